@@ -54,6 +54,18 @@ proptest! {
         }
     }
 
+    /// A form feed is a space that none of the parser's short cuts knows.
+    #[test]
+    fn the_short_cuts_read_what_the_full_grammar_reads(text in damaged()) {
+        let read = |space: &str| {
+            let source = decode(&text).replace('#', "//").replace(' ', space);
+            let (module, errors) = parse(&source);
+            let places: Vec<_> = errors.iter().map(|error| error.span).collect();
+            (format!("{:?} {:?}", module.statements, module.comments).replace("\\u{c}", " "), places)
+        };
+        prop_assert_eq!(read(" "), read("\x0c"));
+    }
+
     #[test]
     fn white_space_does_not_change_what_is_printed(gaps in prop::collection::vec("[ \t\n]{1,3}|\r\n", 50)) {
         let code = &GRAMMAR[GRAMMAR.find(".pragma").unwrap()..GRAMMAR.find(".section").unwrap()].replace("/* a comment among the parameters */", "/*c*/");

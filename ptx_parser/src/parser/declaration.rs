@@ -1,9 +1,9 @@
 //! The grammar of variables, parameters and function headers.
 
 use winnow::Parser;
-use winnow::combinator::{delimited, opt, preceded, repeat, separated, terminated};
+use winnow::combinator::{delimited, opt, repeat, separated, terminated};
 
-use super::operand::{operand, operands};
+use super::operand::{operand, operands_after};
 use super::tokens::{Parsed, Stop, Tokens, expect};
 use crate::ast::{
     Declaration, Directive, Function, FunctionKind, Linkage, Operand, Pointee, Space, Text, Type,
@@ -43,15 +43,19 @@ pub(super) fn integer(input: &mut Tokens<'_>) -> Parsed<u64> {
         .ok_or(Stop::Expected("an integer"))
 }
 
+pub(super) fn has_dot(word: &str) -> bool {
+    memchr::memchr(b'.', word.as_bytes()).is_some()
+}
+
 /// A name with no dots in it.
+#[inline]
 pub(super) fn name<'a>(input: &mut Tokens<'a>) -> Parsed<Text<'a>> {
-    if !input.at(Kind::Word)
-        || input.text().bytes().any(|byte| byte == b'.')
-        || input.text() == "WARP_SZ"
-    {
+    let text = input.text();
+    if !input.at(Kind::Word) || has_dot(text) || text == "WARP_SZ" {
         return Err(Stop::Expected("a name"));
     }
-    Ok(input.take().into())
+    input.advance();
+    Ok(text.into())
 }
 
 pub(super) fn string<'a>(input: &mut Tokens<'a>) -> Parsed<Text<'a>> {
@@ -72,12 +76,9 @@ fn attributes<'a>(input: &mut Tokens<'a>) -> Parsed<Vec<Operand<'a>>> {
         ".managed" => Ok(Operand::Name(input.take().into())),
         ".unified" => {
             let name = Operand::Name(input.take().into());
-            let ids = delimited(
-                expect(Kind::OpenParen, "`(`"),
-                operands,
-                expect(Kind::CloseParen, "`)`"),
-            )
-            .parse_next(input)?;
+            expect(Kind::OpenParen, "`(`")(input)?;
+            let ids = operands_after(input, input.previous_end)?;
+            expect(Kind::CloseParen, "`)`")(input)?;
             Ok(Operand::Apply(Box::new([name, Operand::List(ids.into())])))
         }
         _ => Err(Stop::ExpectedOneOf(
@@ -94,6 +95,7 @@ fn attributes<'a>(input: &mut Tokens<'a>) -> Parsed<Vec<Operand<'a>>> {
 }
 
 /// Everything up to and including the type.
+#[inline(always)]
 fn head<'a>(input: &mut Tokens<'a>, linkage: Option<Linkage>) -> Parsed<Declaration<'a>> {
     let (mut space, mut bank, mut align, mut listed) = (None, None, None, Vec::new());
     loop {
@@ -145,23 +147,17 @@ fn head<'a>(input: &mut Tokens<'a>, linkage: Option<Linkage>) -> Parsed<Declarat
 }
 
 /// A name with its range or dimensions.
+#[inline(always)]
 pub(super) fn variable<'a>(input: &mut Tokens<'a>) -> Parsed<Variable<'a>> {
-    let size = |input: &mut Tokens<'a>| {
-        if input.at(Kind::CloseBracket) {
-            Ok(None)
-        } else {
-            integer(input).map(Some)
-        }
-    };
-    let (name, count, dimensions) = (
-        name,
-        opt(delimited(Kind::Less, integer, expect(Kind::Greater, "`>`"))),
-        repeat(
-            0..,
-            delimited(Kind::OpenBracket, size, expect(Kind::CloseBracket, "`]`")),
-        ),
-    )
-        .parse_next(input)?;
+    let name = name(input)?;
+    let count =
+        opt(delimited(Kind::Less, integer, expect(Kind::Greater, "`>`"))).parse_next(input)?;
+    let mut dimensions = Vec::new();
+    while input.eat(Kind::OpenBracket) {
+        let is_open = input.at(Kind::CloseBracket);
+        dimensions.push(if is_open { None } else { Some(integer(input)?) });
+        expect(Kind::CloseBracket, "`]`")(input)?;
+    }
     Ok(Variable {
         name,
         count,
@@ -180,12 +176,18 @@ pub(super) fn declaration<'a>(
         // ptxas takes a declaration of nothing.
         return Ok(declaration);
     }
-    let initialised =
-        (variable, opt(preceded(Kind::Assign, operand))).map(|(variable, initialiser)| Variable {
-            initialiser,
-            ..variable
-        });
-    declaration.variables = separated(1.., initialised, Kind::Comma).parse_next(input)?;
+    // Nearly every declaration has one name.
+    declaration.variables = Vec::with_capacity(1);
+    loop {
+        let mut variable = variable(input)?;
+        if input.eat(Kind::Assign) {
+            variable.initialiser = Some(operand(input)?);
+        }
+        declaration.variables.push(variable);
+        if !input.eat(Kind::Comma) {
+            break;
+        }
+    }
     declaration.variables.shrink_to_fit();
     Ok(declaration)
 }

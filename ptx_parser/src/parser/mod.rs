@@ -3,6 +3,7 @@
 mod declaration;
 mod directive;
 mod operand;
+mod plain;
 mod recovery;
 mod tokens;
 
@@ -10,7 +11,7 @@ use winnow::Parser;
 use winnow::combinator::separated;
 use winnow::stream::Stream;
 
-use self::declaration::{declaration, empty_function, header, name, strings, variable};
+use self::declaration::{declaration, empty_function, has_dot, header, name, strings, variable};
 use self::tokens::{Mark, Parsed, Stop, Tokens, expect};
 use crate::ast::{
     Function, FunctionKind, Instruction, Linkage, Operand, Span, Statement, StatementKind, Targets,
@@ -162,49 +163,36 @@ impl<'a> Reader<'a> {
         while !self.unwinding && !self.input.eat(Kind::CloseBrace) {
             let (mark, start) = (self.input.checkpoint(), self.input.current.span.start);
             let parsed = match self.input.current.kind {
-                Kind::OpenBrace if depth < MAX_BLOCK_DEPTH => {
-                    self.input.advance();
-                    let mut inner = self.block(depth + 1);
-                    inner.shrink_to_fit();
-                    Ok(StatementKind::Block(inner))
-                }
-                Kind::OpenBrace => Ok(self.skip_deep_block()),
-                _ => self.body_statement(depth),
+                Kind::Word | Kind::At => self.instruction_or_label(&mut statements),
+                _ => self
+                    .other_statement(depth)
+                    .map(|kind| self.push(&mut statements, start, kind)),
             };
-            let kind = parsed.unwrap_or_else(|stop| self.recover_in_body(stop, mark));
-            statements.push(Statement {
-                span: self.input.span_from(start),
-                kind,
-            });
+            if let Err(stop) = parsed {
+                let kind = self.recover_in_body(stop, mark);
+                self.push(&mut statements, start, kind);
+            }
         }
         statements
     }
 
-    #[inline(always)]
-    fn body_statement(&mut self, depth: usize) -> Parsed<StatementKind<'a>> {
+    fn push(&self, statements: &mut Vec<Statement<'a>>, start: u32, kind: StatementKind<'a>) {
+        let span = self.input.span_from(start);
+        statements.push(Statement { span, kind });
+    }
+
+    #[inline(never)]
+    fn other_statement(&mut self, depth: usize) -> Parsed<StatementKind<'a>> {
         let input = &mut self.input;
         let kind = input.current.kind;
         match kind {
-            Kind::Word => {
-                let word = input.take();
-                if input.at(Kind::Colon) && !word.contains('.') {
-                    input.advance();
-                    return self.labelled(word.into());
-                }
-                self.instruction(None, word)
-            }
-            Kind::At => {
+            Kind::OpenBrace if depth < MAX_BLOCK_DEPTH => {
                 input.advance();
-                let negated = input.eat(Kind::Bang);
-                let mut guard = Box::new(Operand::Name(
-                    name(input).map_err(|_| Stop::Expected("a predicate"))?,
-                ));
-                if negated {
-                    guard = Box::new(Operand::Unary(UnaryOperator::Not, guard));
-                }
-                let word = expect(Kind::Word, "an instruction")(input)?;
-                self.instruction(Some(guard), word)
+                let mut inner = self.block(depth + 1);
+                inner.shrink_to_fit();
+                Ok(StatementKind::Block(inner))
             }
+            Kind::OpenBrace => Ok(self.skip_deep_block()),
             _ if input.eat_text(".loc") => directive::loc(input),
             _ if input.eat_text(".loc_intermediate") => directive::loc_intermediate(input),
             _ if input.eat_text(".target") => directive::target(input),
@@ -217,39 +205,67 @@ impl<'a> Reader<'a> {
         }
     }
 
-    #[inline(always)]
-    fn instruction(
-        &mut self,
-        guard: Option<Box<Operand<'a>>>,
-        word: &'a str,
-    ) -> Parsed<StatementKind<'a>> {
+    /// Adds its statement itself, since returning one would copy it twice more.
+    // Inlined without optimisation, it would make each level of scopes take several kB of stack.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn instruction_or_label(&mut self, statements: &mut Vec<Statement<'a>>) -> Parsed<()> {
         let input = &mut self.input;
-        let mut form = Text::from(word);
-        if input.at(Kind::Dotted) {
-            let mut joined = word.to_owned();
-            while input.at(Kind::Dotted)
-                && !(input.starts_line() && matches!(input.text(), ".loc" | ".reg" | ".pragma"))
-            {
-                joined.push_str(input.take());
-            }
-            form = joined.into();
-        }
-        let operands = if input.at(Kind::Semicolon) {
-            Vec::new()
+        let start = input.current.span.start;
+        let guard = if input.at(Kind::At) {
+            Some(guard(input)?)
         } else {
-            operand::operands(input)?
+            None
         };
-        self.end_statement("`,` or `;`")?;
-        Ok(StatementKind::Instruction(Instruction {
-            guard,
-            form,
-            operands,
-        }))
+        let word = input.text();
+        let mut form = Text::from(word);
+        let mut form_end = Some(input.current.span.end);
+        // Only these bytes can start something other than an operand, or a comment before it.
+        if matches!(input.next_byte(), b':' | b';' | b'.' | b'/' | b'#' | ..b' ') {
+            input.advance();
+            if input.at(Kind::Colon) && guard.is_none() && !has_dot(word) {
+                return self.labelled(statements, start, word);
+            }
+            if input.at(Kind::Dotted) {
+                form = with_spaced_modifiers(input, word).into();
+            }
+            form_end = (!input.at(Kind::Semicolon)).then_some(input.previous_end);
+        }
+        let operands = match form_end {
+            Some(end) => operand::operands_after(input, end)?,
+            None => Vec::new(),
+        };
+        if input.at(Kind::Semicolon) {
+            input.advance_inline();
+        } else {
+            self.end_statement("`,` or `;`")?;
+        }
+        let span = self.input.span_from(start);
+        plain::push_with(statements, || Statement {
+            span,
+            kind: StatementKind::Instruction(Instruction {
+                guard,
+                form,
+                operands,
+            }),
+        });
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn labelled(
+        &mut self,
+        statements: &mut Vec<Statement<'a>>,
+        start: u32,
+        name: &'a str,
+    ) -> Parsed<()> {
+        self.input.advance();
+        let kind = self.after_label(name.into())?;
+        self.push(statements, start, kind);
+        Ok(())
     }
 
     /// A label, or one of the three directives that take their name from a label.
-    #[inline(never)]
-    fn labelled(&mut self, name: Text<'a>) -> Parsed<StatementKind<'a>> {
+    fn after_label(&mut self, name: Text<'a>) -> Parsed<StatementKind<'a>> {
         let input = &mut self.input;
         let list = match input.text() {
             ".branchtargets" => StatementKind::BranchTargets,
@@ -328,4 +344,33 @@ impl<'a> Reader<'a> {
         }
         Ok(())
     }
+}
+
+/// `@p` or `@!p`. The stream is left at the instruction's first word.
+#[inline(never)]
+fn guard<'a>(input: &mut Tokens<'a>) -> Parsed<Box<Operand<'a>>> {
+    input.advance();
+    let negated = input.eat(Kind::Bang);
+    let predicate = name(input).map_err(|_| Stop::Expected("a predicate"))?;
+    if !input.at(Kind::Word) {
+        return Err(Stop::Expected("an instruction"));
+    }
+    let guard = Box::new(Operand::Name(predicate));
+    Ok(if negated {
+        Box::new(Operand::Unary(UnaryOperator::Not, guard))
+    } else {
+        guard
+    })
+}
+
+/// A form whose modifiers stand apart, as in `add .s32`.
+#[cold]
+fn with_spaced_modifiers(input: &mut Tokens<'_>, word: &str) -> String {
+    let mut joined = word.to_owned();
+    while input.at(Kind::Dotted)
+        && !(input.starts_line() && matches!(input.text(), ".loc" | ".reg" | ".pragma"))
+    {
+        joined.push_str(input.take());
+    }
+    joined
 }

@@ -6,34 +6,65 @@
 use winnow::Parser;
 use winnow::combinator::terminated;
 
+use super::plain;
 use super::tokens::{Parsed, Stop, Tokens, expect};
 use crate::ast::{BinaryOperator, Operand, Text, UnaryOperator};
 use crate::lexer::Kind;
+use crate::lexer::common::{byte, skip_spaces};
 use crate::limits::MAX_EXPRESSION_DEPTH;
 
-/// One or more operands with commas between them.
+/// One or more operands with commas between them, after the token that ends at `end`.
+///
+/// Most of a text passes through this loop, so it reads [plain](super::plain) operands and the
+/// commas that touch them straight from the bytes.
 #[inline(always)]
-pub(super) fn operands<'a>(input: &mut Tokens<'a>) -> Parsed<Vec<Operand<'a>>> {
-    // The hottest loop of the parser. `separated` would add a checkpoint for each operand.
+pub(super) fn operands_after<'a>(input: &mut Tokens<'a>, end: u32) -> Parsed<Vec<Operand<'a>>> {
+    let source = input.source;
+    let text = source.as_bytes();
     let mut operands = Vec::with_capacity(4);
+    let mut after = end as usize;
     loop {
-        let (kind, text) = (input.current.kind, input.text());
-        if kind == Kind::Word && text != "WARP_SZ" {
-            operands.push(Operand::Name(text.into()));
-            if input.skip_with_comma() {
-                continue;
+        let start = skip_spaces(text, after);
+        // An address or a sign adds to the depth, which only the full grammar counts.
+        let end = plain::leaf(source, start, &mut operands).or_else(|| match byte(text, start) {
+            _ if input.depth > MAX_EXPRESSION_DEPTH / 2 => None,
+            b'[' => plain::address(source, start, &mut operands),
+            b'-' => plain::negative(source, start, &mut operands),
+            _ => None,
+        });
+        if let Some(end) = end {
+            let closer = match byte(text, end) {
+                b',' => {
+                    after = end + 1;
+                    continue;
+                }
+                b';' => Some(Kind::Semicolon),
+                b'}' => Some(Kind::CloseBrace),
+                _ => None,
+            };
+            if let Some(closer) = closer {
+                input.stand_at(closer, end);
+                return Ok(operands);
             }
-            if !ends_operand(input.current.kind) {
-                let name = operands.pop();
-                operands.push(expression(input, name)?);
-            }
-        } else {
-            operands.push(operand(input)?);
+            operands.pop();
         }
-        if !input.eat(Kind::Comma) {
+        push_operand(input, after, &mut operands)?;
+        if !input.at(Kind::Comma) {
             return Ok(operands);
         }
+        after = input.current.span.end as usize;
     }
+}
+
+#[inline(never)]
+fn push_operand<'a>(
+    input: &mut Tokens<'a>,
+    after: usize,
+    operands: &mut Vec<Operand<'a>>,
+) -> Parsed<()> {
+    input.resume(after);
+    operands.push(operand(input)?);
+    Ok(())
 }
 
 #[inline(always)]
@@ -62,13 +93,7 @@ fn ends_operand(kind: Kind) -> bool {
 
 #[inline(always)]
 fn leaf<'a>(input: &mut Tokens<'a>) -> Operand<'a> {
-    let is_word = input.at(Kind::Word);
-    let text = input.take();
-    if is_word && text != "WARP_SZ" {
-        Operand::Name(text.into())
-    } else {
-        Operand::Number(text.into())
-    }
+    plain::Leaf::new(input.current.kind, input.take()).operand()
 }
 
 fn deeper(input: &mut Tokens<'_>) -> Parsed<()> {
@@ -152,7 +177,9 @@ fn unary<'a>(input: &mut Tokens<'a>) -> Parsed<Operand<'a>> {
             let cast = match input.text() {
                 ".s64" => UnaryOperator::ToSigned,
                 ".u64" => UnaryOperator::ToUnsigned,
-                _ => return closed_by(input, Kind::CloseParen, "`,` or `)`").map(Operand::List),
+                _ => {
+                    return closed_by(input, Kind::CloseParen, "`,` or `)`").map(Operand::List);
+                }
             };
             input.advance();
             if !input.at(Kind::CloseParen) {
@@ -179,16 +206,18 @@ fn closed_by<'a>(
     if input.eat(closer) {
         return Ok(Box::default());
     }
-    terminated(operands, expect(closer, what))
-        .map(Vec::into_boxed_slice)
-        .parse_next(input)
+    let items = operands_after(input, input.previous_end)?;
+    expect(closer, what)(input)?;
+    Ok(items.into())
 }
 
 fn address<'a>(input: &mut Tokens<'a>) -> Parsed<Operand<'a>> {
     input.advance();
     let first = operand(input)?;
     let parts: Box<[Operand<'a>]> = if input.eat(Kind::Comma) {
-        std::iter::once(first).chain(operands(input)?).collect()
+        std::iter::once(first)
+            .chain(operands_after(input, input.previous_end)?)
+            .collect()
     } else {
         Box::new([first])
     };

@@ -6,7 +6,7 @@ use winnow::Parser;
 use winnow::error::{Needed, ParserError};
 use winnow::stream::{Offset, Stream, StreamIsPartial};
 
-use crate::lexer::{Kind, next_token};
+use crate::lexer::{Kind, common, next_token};
 use crate::text::Span;
 
 #[derive(Clone, Copy, Debug)]
@@ -55,16 +55,45 @@ impl<'a> Tokens<'a> {
         tokens
     }
 
-    /// Passes a `,` and the token before it in one step, if the `,` touches that token.
+    /// Goes on after a token that ends at `end`, for a caller that has read up to there itself.
     #[inline(always)]
-    pub fn skip_with_comma(&mut self) -> bool {
-        let touches = self.source.as_bytes().get(self.current.span.end as usize) == Some(&b',');
-        self.current.span.end += u32::from(touches);
+    pub fn resume(&mut self, end: usize) {
+        self.current.span.end = end as u32;
         self.advance();
-        touches
     }
 
+    /// Stands at a one-byte token that touches the token before it.
+    #[inline(always)]
+    pub fn stand_at(&mut self, kind: Kind, position: usize) {
+        let start = position as u32;
+        self.previous_end = start;
+        self.current = Token {
+            kind,
+            span: Span {
+                start,
+                end: start + 1,
+            },
+        };
+    }
+
+    /// The first byte after the current token that is not a space.
+    #[inline(always)]
+    pub fn next_byte(&self) -> u8 {
+        let text = self.source.as_bytes();
+        common::byte(
+            text,
+            common::skip_spaces(text, self.current.span.end as usize),
+        )
+    }
+
+    #[inline(never)]
     pub fn advance(&mut self) {
+        self.advance_inline();
+    }
+
+    /// For the hottest places, where a copy of the lexer learns its own branches.
+    #[inline(always)]
+    pub fn advance_inline(&mut self) {
         self.previous_end = self.current.span.end;
         let mut position = self.previous_end as usize;
         loop {
@@ -118,8 +147,9 @@ impl<'a> Tokens<'a> {
         found
     }
 
+    #[inline(always)]
     pub fn eat_text(&mut self, text: &str) -> bool {
-        let found = self.text() == text;
+        let found = self.source.as_bytes().get(self.current.span.range()) == Some(text.as_bytes());
         if found {
             self.advance();
         }
