@@ -8,6 +8,7 @@ mod ptx_bench;
 mod ptx_chores;
 mod ptx_diff;
 mod ptx_print;
+mod ptx_seeds;
 mod ptx_table;
 
 mod workspace;

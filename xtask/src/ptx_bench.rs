@@ -1,16 +1,29 @@
-//! Measures `ptx_parser`: speed beside ptxas, peak memory, and growth with the input.
+//! Measures `ptx_parser`: speed beside ptxas and another parser, peak memory, and growth with the input.
 //!
 //! Times are CPU times, so that other work on the machine counts little.
 
-use crate::ptx_chores::{File, Ptxas, architecture};
+use crate::ptx_chores::{File, Files, Ptxas, architecture};
 use anyhow::{Context, Result, ensure};
 use std::fs;
 use std::hint::black_box;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// ptxas takes minutes over larger files.
 const MAX_COMPILED_BYTES: usize = 1 << 20;
+
+/// How often we and a rival take turns, so that a busy spell cannot fall on one side only.
+const TURNS: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    files: Files,
+    /// Another parser to race. Given files, it parses each five times and prints a line for each:
+    /// the path, its bytes, the least seconds and the number of errors, with tabs between
+    #[arg(long, value_name = "PROGRAM")]
+    rival: Option<PathBuf>,
+}
 
 fn thread_seconds() -> f64 {
     let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
@@ -41,6 +54,10 @@ fn time(mut work: impl FnMut()) -> f64 {
         thread_seconds() - start
     };
     (0..5).map(once).fold(f64::MAX, f64::min)
+}
+
+fn parse(text: &str) {
+    black_box(ptx_parser::parse(text));
 }
 
 fn check(text: &str) {
@@ -97,7 +114,69 @@ fn growth(label: &str, line: impl Fn(usize) -> String) {
     );
 }
 
-pub fn run(ptxas: &Ptxas, files: &[File]) -> Result<()> {
+/// The rival's seconds for each file, and whether it found no error there.
+fn rival_times(program: &Path, files: &[File]) -> Result<Vec<(f64, bool)>> {
+    let name = program.display();
+    let output = Command::new(program)
+        .args(files.iter().map(|file| &file.path))
+        .output()
+        .with_context(|| format!("cannot run {name}"))?;
+    ensure!(output.status.success(), "{name} failed: {}", output.status);
+    let read = |line: &str| {
+        let mut fields = line.rsplit('\t');
+        let errors: u64 = fields.next()?.parse().ok()?;
+        Some((fields.next()?.parse().ok()?, errors == 0))
+    };
+    let times: Vec<_> = String::from_utf8_lossy(&output.stdout)
+        .lines()
+        .map(|line| read(line).with_context(|| format!("{name} printed {line:?}, not a time")))
+        .collect::<Result<_>>()?;
+    ensure!(
+        times.len() == files.len(),
+        "{name} gave {} times for {} files",
+        times.len(),
+        files.len()
+    );
+    Ok(times)
+}
+
+/// How many times as fast as the rival we parse: the lesser of all files and those that it takes.
+fn race(rival: &Path, files: &[File]) -> Result<f64> {
+    let mut ours = vec![f64::MAX; files.len()];
+    let mut theirs = vec![(f64::MAX, true); files.len()];
+    for _ in 0..TURNS {
+        for (best, (seconds, clean)) in theirs.iter_mut().zip(rival_times(rival, files)?) {
+            *best = (seconds.min(best.0), clean);
+        }
+        for (best, file) in ours.iter_mut().zip(files) {
+            *best = time(|| parse(&file.text)).min(*best);
+        }
+    }
+    let mut least = f64::MAX;
+    for (label, all) in [("all", true), ("without an error from the rival", false)] {
+        let chosen = || (0..files.len()).filter(|&index| all || theirs[index].1);
+        let sum = |of: &dyn Fn(usize) -> f64| chosen().map(of).sum::<f64>();
+        let megabytes = sum(&|index| files[index].text.len() as f64) / 1e6;
+        let (ours, theirs) = (sum(&|index| ours[index]), sum(&|index| theirs[index].0));
+        println!(
+            "{label}, {} files, {megabytes:.1} MB: we parse {:.0} MB/s and the rival {:.0} MB/s, {:.2}x as fast",
+            chosen().count(),
+            megabytes / ours,
+            megabytes / theirs,
+            theirs / ours
+        );
+        least = least.min(theirs / ours);
+    }
+    Ok(least)
+}
+
+pub fn run(ptxas: &Ptxas, options: &Options) -> Result<()> {
+    let files = &options.files.read()?;
+    let lead = options
+        .rival
+        .as_ref()
+        .map(|rival| race(rival, files))
+        .transpose()?;
     let megabytes = files.iter().map(|file| file.text.len()).sum::<usize>() as f64 / 1e6;
     let total = |work: fn(&str)| {
         files
@@ -105,7 +184,7 @@ pub fn run(ptxas: &Ptxas, files: &[File]) -> Result<()> {
             .map(|file| time(|| work(&file.text)))
             .sum::<f64>()
     };
-    let parsing = total(|text| drop(black_box(ptx_parser::parse(text))));
+    let parsing = total(parse);
     let checking = total(check);
     println!(
         "{} files, {megabytes:.1} MB: parsing {:.0} MB/s, checking {:.0} MB/s",
@@ -158,5 +237,9 @@ pub fn run(ptxas: &Ptxas, files: &[File]) -> Result<()> {
             .arg(&largest.path),
     )?;
     ensure!(theirs / ours >= 50.0, "missed the target of 50x");
+    ensure!(
+        lead.is_none_or(|lead| lead >= 1.5),
+        "missed the target of 1.5x the rival"
+    );
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! The chores that compare `ptx_parser` with NVIDIA's `ptxas`, and what they share.
 
-use crate::{ptx_bench, ptx_diff, ptx_print, ptx_table, workspace};
+use crate::{ptx_bench, ptx_diff, ptx_print, ptx_seeds, ptx_table, workspace};
 use anyhow::{Context, Result, ensure};
 use ptx_parser::ast::StatementKind;
 use ptx_parser::isa::Target;
@@ -29,7 +29,9 @@ enum Chore {
     /// Compile files before and after printing them, and compare the machine code
     Print(Files),
     /// Measure the speed and memory of parsing and checking
-    Bench(Files),
+    Bench(ptx_bench::Options),
+    /// Write the fuzzer's first inputs and its dictionary, under fuzz/corpus
+    Seeds,
     #[command(hide = true)]
     PeakMemory { file: PathBuf },
 }
@@ -57,7 +59,8 @@ pub fn run(options: &Options) -> Result<()> {
         Chore::Diff(options) => ptx_diff::run(&ptxas, options),
         Chore::Table => ptx_table::run(&ptxas),
         Chore::Print(files) => ptx_print::run(&ptxas, &files.read()?),
-        Chore::Bench(files) => ptx_bench::run(&ptxas, &files.read()?),
+        Chore::Bench(options) => ptx_bench::run(&ptxas, options),
+        Chore::Seeds => ptx_seeds::run(),
         Chore::PeakMemory { file } => ptx_bench::print_peak_memory(file),
     }
 }
