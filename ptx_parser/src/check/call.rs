@@ -1,8 +1,8 @@
 //! Checks calls against signatures, and the lists of targets that calls and branches use.
 
 use super::Checker;
+use super::fault::{Fault, Verdict};
 use super::name::Named;
-use super::operand::{Fault, Verdict};
 use super::scope::{Symbol, Variable};
 use crate::ast::{FunctionKind, Operand, Space, Targets};
 use crate::diagnostic::{counted, quoted};

@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use super::Checker;
+use super::fault::{Fault, Verdict};
 use super::name::Named;
-use super::operand::{Fault, Verdict};
 use super::scope::{Role, Symbol};
 use crate::ast::{Instruction, Operand, Space, Type};
 use crate::diagnostic::{Severity, one_of, quoted};

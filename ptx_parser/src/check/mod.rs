@@ -1,14 +1,17 @@
 //! Finds what is wrong in statements that parse.
 
+mod address;
 mod call;
 mod debug;
 mod declaration;
+mod fault;
 mod function;
 mod header;
 mod instruction;
 mod name;
 mod operand;
 mod scope;
+mod value;
 
 use std::rc::Rc;
 

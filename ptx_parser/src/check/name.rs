@@ -3,7 +3,7 @@
 use logos::Logos;
 
 use super::Checker;
-use super::operand::{Fault, Verdict};
+use super::fault::{Fault, Verdict};
 use super::scope::{Symbol, Variable, numbered};
 use crate::ast::{Operand, Space, Span, Type};
 use crate::constant::Constant;

@@ -74,7 +74,7 @@ fn operand(pattern: &Pattern) -> String {
             };
             let whole = match value.length {
                 Length::Scalar | Length::One => register,
-                Length::Exactly(length) => {
+                Length::Exactly(length) | Length::AtLeast(length) => {
                     format!("{{{}}}", vec![register; length as usize].join(", "))
                 }
                 Length::Any => format!("{{{}}}", vec![register; 4].join(", ")),

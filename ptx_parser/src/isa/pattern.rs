@@ -38,6 +38,8 @@ pub(crate) enum Length {
     /// A scalar, in braces or not.
     One,
     Exactly(u32),
+    /// Coordinates, which may be padded to two or four.
+    AtLeast(u32),
     Any,
 }
 
@@ -208,6 +210,10 @@ impl Modifiers<'_> {
         let (length, rest) = match rest.strip_prefix('{').and_then(|rest| rest.split_once('}')) {
             Some(("*", rest)) => (Length::Any, rest),
             Some(("v", rest)) if self.number("v") == 0 => (Length::One, rest),
+            Some((range, rest)) if range.ends_with("..") => (
+                Length::AtLeast(self.evaluate(range.trim_end_matches('.'))),
+                rest,
+            ),
             Some((formula, rest)) => (Length::Exactly(self.evaluate(formula)), rest),
             // Where the type is fixed, ptxas mostly takes one register in braces too, and CUTLASS writes that.
             None if matches!(rest, "b8" | "b16" | "b32" | "b64" | "u16" | "u64" | "f32") => {
