@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +77,11 @@ class Player:
             self.child.wait()
 
 
+def finish_all(players: Sequence[Player]) -> None:
+    with ThreadPoolExecutor(len(players)) as pool:
+        list(pool.map(Player.finish, players))
+
+
 def take_turns(rounds: int, *turns: Callable[[], float]) -> list[list[float]]:
     """Samples of each turn. The order swaps every round, and the first round only warms up."""
     samples: list[list[float]] = [[] for _ in turns]
@@ -102,6 +108,8 @@ class Bench:
         self.output(["cc", "-O2", "-pthread", "-o", self.calls_program, source, "-ldl"])
         self.driver = Path()
         self.has_gpu = False
+        # Whether PyTorch has run, so that its libraries need not come from the disk.
+        self.torch_is_cached = False
         self.long_trace: Path | None = None
 
     def output(self, command: Command, variables: Variables | None = None) -> str:

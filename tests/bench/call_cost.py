@@ -5,8 +5,8 @@ import statistics
 from functools import partial
 from pathlib import Path
 
-from bench import Bench, BrokenError, take_turns
-from figures import differences, ratios, scaled
+from bench import Bench, BrokenError, finish_all, take_turns
+from figures import against_the_others, differences, ratios, scaled
 
 THREADS = 8
 
@@ -46,22 +46,28 @@ def launch(bench: Bench) -> None:
     bench.need_gpu()
     # A batch is shorter than the driver's queue, so the GPU's pace cannot hide the recorder's.
     pairs, rounds, count = 5, 100, 500
-    times, slowdowns = [], []
-    for _ in range(pairs):
-        trace = bench.fresh("trace")
-        untraced, traced = bench.start_pair(trace)
-        turns = [partial(player.ask, "launch", count) for player in (untraced, traced)]
-        bare, recorded = take_turns(rounds, *turns)
-        untraced.finish()
-        traced.finish()
-        # Sums, because the recorder pays for a new chunk in only a few of the batches.
-        times.append(statistics.mean(bare))
-        slowdowns.append(sum(recorded) / sum(bare))
-        if bench.summary(trace)["launches"] != (rounds + 1) * count:
-            raise BrokenError("launches are missing from the trace")
-    bench.figures.add("empty launch, untraced", scaled(times, 1000), "us")
-    bench.figures.add("empty launch, traced", slowdowns, "x", at_most=1.05)
-    bench.figures.remark(f"all {pairs * (rounds + 1) * count:,} launches are in the traces")
+    traces = [bench.fresh("trace") for _ in range(pairs)]
+    variables = bench.loading(bench.driver)
+    players = []
+    for trace in traces:
+        players.append(bench.start([bench.calls_program], variables))
+        players.append(bench.start(bench.recording([bench.calls_program], trace)))
+    for player in players:
+        player.wait_until_ready()
+    samples = take_turns(rounds, *(partial(player.ask, "launch", count) for player in players))
+    finish_all(players)
+    # Means, because the recorder pays for new pages in only a few of the batches.
+    costs = [statistics.mean(times) for times in samples]
+    bare, recorded = costs[0::2], costs[1::2]
+    figures = bench.figures
+    figures.add("empty launch, untraced", scaled(bare, 1000), "us")
+    figures.add("empty launch, untraced against the others", against_the_others(bare), "x")
+    slowdowns = scaled(recorded, statistics.median(bare))
+    figures.add("empty launch, traced", slowdowns, "x", at_most=1.05)
+    made = (rounds + 1) * count
+    if any(bench.summary(trace)["launches"] != made for trace in traces):
+        raise BrokenError("launches are missing from the trace")
+    figures.remark(f"all {pairs * made:,} launches are in the traces")
 
 
 def drop_in(bench: Bench) -> None:

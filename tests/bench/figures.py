@@ -43,6 +43,14 @@ def scaled(samples: Sequence[float], divisor: float) -> list[float]:
     return [sample / divisor for sample in samples]
 
 
+def against_the_others(samples: Sequence[float]) -> list[float]:
+    """Each sample over the median of the rest. For equal processes it shows the resolution."""
+    return [
+        sample / statistics.median([*samples[:index], *samples[index + 1 :]])
+        for index, sample in enumerate(samples)
+    ]
+
+
 class Figures:
     """Prints each row as it comes, and appends it with its samples to a file."""
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib.util
-import json
 import os
 import statistics
 import sys
@@ -12,12 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from bench import PROGRAMS, Bench, BrokenError, Command, Player, SkipError, take_turns
-from figures import ratios, scaled
+from bench import PROGRAMS, Bench, BrokenError, Command, SkipError, finish_all, take_turns
+from figures import against_the_others, ratios, scaled
 
 PROGRAM: Command = [sys.executable, PROGRAMS / "training_steps.py"]
 STEPS_IN_A_RUN = 70
-SECONDS_FOR_RUNS = 55
 
 
 def need_torch(bench: Bench) -> None:
@@ -27,19 +25,19 @@ def need_torch(bench: Bench) -> None:
 
 
 def pin(pid: int) -> None:
-    """Gives every thread of a process the same few cores: a step keeps two threads busy."""
-    cores = sorted(os.sched_getaffinity(0))[-4:]
+    """Gives a process one core, the same for all. Its two busy threads never work at once."""
+    core = max(os.sched_getaffinity(0))
     for thread in os.listdir(f"/proc/{pid}/task"):
         with contextlib.suppress(ProcessLookupError):
-            os.sched_setaffinity(int(thread), cores)
+            os.sched_setaffinity(int(thread), [core])
 
 
 def step(bench: Bench) -> None:
-    """Processes differ from each other by several percent, so each figure is over several."""
+    """Equal processes differ from each other, so each figure is over several."""
     need_torch(bench)
-    pairs, profiled_count, rounds, steps = 6, 2, 25, 3
+    pairs, profiled_count, rounds, steps = 7, 2, 25, 2
     traces = [bench.fresh("trace") for _ in range(pairs)]
-    variables = bench.loading(bench.driver)
+    variables = bench.loading(bench.driver) | {"PYTHONHASHSEED": "0"}
     players = []
     for trace in traces:
         players.append(bench.start([*PROGRAM, "turns"], variables))
@@ -48,16 +46,18 @@ def step(bench: Bench) -> None:
     for pid in [player.wait_until_ready() for player in players]:
         pin(pid)
     samples = take_turns(rounds, *(partial(player.ask, "steps", steps) for player in players))
-    with ThreadPoolExecutor(len(players)) as pool:
-        list(pool.map(Player.finish, players))
+    finish_all(players)
+    bench.torch_is_cached = True
 
-    bare, recorded = samples[0 : 2 * pairs : 2], samples[1 : 2 * pairs : 2]
-    typical = [statistics.median(times) for times in zip(*bare, strict=True)]
-    figures = bench.figures
-    figures.add("training step, untraced", scaled([*map(statistics.median, bare)], 1e6), "ms")
-    slowdowns = [statistics.median(ratios(*pair)) for pair in zip(recorded, bare, strict=True)]
+    # Means, because the recorder pays for new pages in only a few of the steps.
+    costs = [statistics.mean(times) for times in samples]
+    bare, recorded = costs[0 : 2 * pairs : 2], costs[1 : 2 * pairs : 2]
+    typical, figures = statistics.median(bare), bench.figures
+    figures.add("training step, untraced", scaled(bare, 1e6), "ms")
+    figures.add("training step, untraced against the others", against_the_others(bare), "x")
+    slowdowns = scaled(recorded, typical)
     figures.add("training step, traced", slowdowns, "x", at_most=1.03)
-    profiled = [statistics.median(ratios(times, typical)) for times in samples[2 * pairs :]]
+    profiled = scaled(costs[2 * pairs :], typical)
     cupti = figures.add("training step, CUPTI through torch.profiler", profiled, "x")
     figures.add("training step, traced against CUPTI", scaled(slowdowns, cupti), "x", at_most=1)
     expect_same_launches(bench, traces)
@@ -78,41 +78,41 @@ def bytes_on_disk(paths: Iterable[Path]) -> int:
 
 def trace_size(bench: Bench, trace: Path) -> None:
     summary = bench.summary(trace)
-    shown = bench.output([bench.cutape, "show", trace, "--json", "--only", "Launch"])
-    kernels = [json.loads(line).get("kernel") or {} for line in shown.splitlines()]
-    parameters = sum(p["size"] for kernel in kernels for p in kernel.get("params") or [])
     # An image that was loaded twice is stored once, and earns no second allowance.
     loaded = sum(module["bytes"] for module in summary["modules"])
     images = min(loaded, bytes_on_disk(trace.rglob("images/*")))
     total = bytes_on_disk(trace.rglob("*"))
-    bench.figures.remark(f"{total:,} bytes: {images:,} of images, {parameters:,} of parameters")
-    rest = (total - images - parameters) / summary["calls"]
+    bench.figures.remark(f"{total:,} bytes: {images:,} of images")
+    rest = (total - images) / summary["calls"]
     bench.figures.add("the rest of the trace on disk", [rest], "bytes a call", at_most=24)
 
 
 def whole_run(bench: Bench) -> None:
+    """Traced and untraced runs start together, so that they meet the same machine."""
     need_torch(bench)
+    waves, pairs = 3, 2
     program = [*PROGRAM, str(STEPS_IN_A_RUN)]
     variables = bench.loading(bench.driver)
-    traces: list[Path] = []
-    bare: list[float] = []
-    recorded: list[float] = []
 
-    def time_one(command: Command, samples: list[float]) -> None:
+    def seconds(command: Command) -> float:
         start = time.monotonic()
         bench.output(command, variables)
-        samples.append(time.monotonic() - start)
+        return time.monotonic() - start
 
     # An idle context keeps the GPU set up between runs, as a server's persistence mode does.
     bench.start([bench.calls_program], variables).wait_until_ready()
-    end = time.monotonic() + SECONDS_FOR_RUNS
-    # The first run reads the libraries from disk.
-    bench.output([*PROGRAM, "1"], variables)
-    while len(traces) < 3 or time.monotonic() + bare[-1] + recorded[-1] < end:
-        traces.append(bench.fresh("trace"))
-        runs = [(program, bare), (list(bench.recording(program, traces[-1])), recorded)]
-        for command, samples in runs[:: 1 if len(traces) % 2 else -1]:
-            time_one(command, samples)
+    if not bench.torch_is_cached:
+        seconds([*PROGRAM, "1"])
+    traces: list[Path] = []
+    times: list[float] = []
+    for _ in range(waves):
+        commands: list[Command] = []
+        for _ in range(pairs):
+            traces.append(bench.fresh("trace"))
+            commands += [program, bench.recording(program, traces[-1])]
+        with ThreadPoolExecutor(len(commands)) as pool:
+            times += pool.map(seconds, commands)
+    bare, recorded = times[0::2], times[1::2]
     bench.figures.add(f"a run of {STEPS_IN_A_RUN} steps, untraced", bare, "s")
     bench.figures.add("the whole run, traced", ratios(recorded, bare), "x", at_most=1.05)
     expect_same_launches(bench, traces)

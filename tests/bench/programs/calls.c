@@ -22,7 +22,7 @@ static const char EMPTY_KERNEL[] = ".version 7.0\n.target sm_75\n.address_size 6
 static void *driver, *context;
 static int (*get_current)(void **);
 static int (*set_current)(void *);
-static cpu_set_t allowed_cores;
+static int cores[CPU_SETSIZE], core_count;
 
 static void fail(const char *what) {
     fprintf(stderr, "calls: %s failed\n", what);
@@ -60,17 +60,33 @@ static void mixed_calls(long count) {
     }
 }
 
-/* Moves this thread to the nth allowed core, counted from the last. */
+/* Whether a virtual core is the first on its physical one. */
+static int leads_its_siblings(int core) {
+    char path[96];
+    int first = core;
+    snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", core);
+    FILE *siblings = fopen(path, "r");
+    if (!siblings) return 1;
+    if (fscanf(siblings, "%d", &first) != 1) first = core;
+    fclose(siblings);
+    return first == core;
+}
+
+/* Lists the allowed cores from the last, so that threads share a physical core only if they must. */
+static void list_cores(void) {
+    cpu_set_t allowed;
+    CHECK(sched_getaffinity(0, sizeof allowed, &allowed));
+    for (int leading = 1; leading >= 0; leading--)
+        for (int core = CPU_SETSIZE - 1; core >= 0; core--)
+            if (CPU_ISSET(core, &allowed) && leads_its_siblings(core) == leading)
+                cores[core_count++] = core;
+}
+
 static void pin(int nth) {
-    nth %= CPU_COUNT(&allowed_cores);
-    for (int core = CPU_SETSIZE - 1; core >= 0; core--) {
-        if (!CPU_ISSET(core, &allowed_cores) || nth-- > 0) continue;
-        cpu_set_t one;
-        CPU_ZERO(&one);
-        CPU_SET(core, &one);
-        sched_setaffinity(0, sizeof one, &one);
-        return;
-    }
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(cores[nth % core_count], &one);
+    sched_setaffinity(0, sizeof one, &one);
 }
 
 struct Worker {
@@ -85,8 +101,7 @@ struct Worker {
 static void *work(void *argument) {
     struct Worker *worker = argument;
     /* With too few cores, time on the wall would count the waiting for one. */
-    clockid_t clock =
-        CPU_COUNT(&allowed_cores) < MOST_THREADS ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
+    clockid_t clock = core_count < MOST_THREADS ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
     pin(worker->index);
     small_calls(1);
     pthread_barrier_wait(worker->start);
@@ -194,7 +209,7 @@ int main(void) {
     int (*retain)(void **, int) = find("cuDevicePrimaryCtxRetain");
     get_current = find("cuCtxGetCurrent");
     set_current = find("cuCtxSetCurrent");
-    CHECK(sched_getaffinity(0, sizeof allowed_cores, &allowed_cores));
+    list_cores();
     CHECK(init(0));
     CHECK(retain(&context, 0));
     CHECK(set_current(context));

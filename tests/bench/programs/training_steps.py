@@ -1,7 +1,7 @@
 """A launch-bound training step: eager PyTorch on a small convolution and transformer model.
 
 With a number, it takes that many steps and ends. With `turns` or `profiled-turns`, it prints its
-pid and then answers each line `steps COUNT 1` on stdin with the median nanoseconds of a step.
+pid and then answers each line `steps COUNT 1` on stdin with the mean nanoseconds of a step.
 """
 
 import os
@@ -47,7 +47,7 @@ def take_turns() -> None:
     for line in sys.stdin:
         # The first step of a turn finds the caches filled by another process.
         step()
-        print(statistics.median(step() for _ in range(int(line.split()[1]))), flush=True)
+        print(statistics.mean(step() for _ in range(int(line.split()[1]))), flush=True)
 
 
 if sys.argv[1] == "turns":
