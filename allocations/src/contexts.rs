@@ -13,6 +13,7 @@ pub struct Contexts {
 
 impl Contexts {
     /// 0 if there is none, or it is unknown.
+    #[inline]
     pub fn current(&self, tid: u32) -> u64 {
         let top = self.stacks.get(&tid).and_then(|stack| stack.last());
         top.copied().unwrap_or(0)
@@ -36,6 +37,11 @@ impl Contexts {
     }
 
     pub fn set(&mut self, tid: u32, context: u64) {
+        let top = self.stacks.get_mut(&tid).and_then(|stack| stack.last_mut());
+        if let Some(top) = top.filter(|_| context != 0) {
+            *top = context;
+            return;
+        }
         self.pop(tid);
         if context != 0 {
             self.push(tid, context);

@@ -139,6 +139,7 @@ impl Model {
     }
 
     /// The context that is current on a thread, or 0.
+    #[inline]
     pub fn context(&self, tid: u32) -> u64 {
         self.contexts.current(tid)
     }

@@ -22,7 +22,7 @@ pub struct Event<'a> {
 
 impl<'a> Event<'a> {
     /// Looks at a call that was read from `processes`.
-    #[inline]
+    #[inline(always)]
     pub fn new(processes: &'a [Process], raw: RawCall<'a>) -> Self {
         let (function, status) = match raw.what {
             What::Known { call, outcome } => (
@@ -123,10 +123,25 @@ impl<'a> Event<'a> {
 
 /// Hands over all calls in time order. `progress` is told now and then what share is done.
 #[inline]
-pub fn read_all(
+pub fn read_all(processes: &[Process], progress: impl FnMut(f64), mut take: impl FnMut(&Event)) {
+    read_into(
+        processes,
+        progress,
+        &mut take,
+        |take, event| take(event),
+        |_, _, _| false,
+    );
+}
+
+/// Like [`read_all`]. Repeated queries that succeed may first be offered to `count`, by process and
+/// function id, a little before their time. One that it accepts is not handed to `take`.
+#[inline]
+pub fn read_into<R>(
     processes: &[Process],
     mut progress: impl FnMut(f64),
-    mut take: impl FnMut(&Event),
+    reader: &mut R,
+    take: impl Fn(&mut R, &Event),
+    count: impl Fn(&mut R, usize, u16) -> bool,
 ) {
     const PROGRESS_CALLS: u64 = 1 << 20;
     let first = start_ns(processes);
@@ -135,13 +150,14 @@ pub fn read_all(
         .map(|process| process.header.latest.wall_ns);
     let span = ends.max().unwrap_or(0).saturating_sub(first).max(1);
     let mut calls = Calls::new(processes);
-    let mut count = 0u64;
+    let mut taken = 0u64;
     while let Some(raw) = calls.next_call() {
-        take(&Event::new(processes, raw));
-        count += 1;
-        if count.is_multiple_of(PROGRESS_CALLS) {
+        take(reader, &Event::new(processes, raw));
+        taken += 1;
+        if taken.is_multiple_of(PROGRESS_CALLS) {
             progress(raw.at_ns.saturating_sub(first) as f64 / span as f64);
         }
+        calls.take_repeats(|process, function| count(reader, process, function));
     }
 }
 

@@ -21,4 +21,4 @@ pub mod timeline;
 pub mod traffic;
 mod unsettled;
 
-pub use event::{Event, is_routine, read_all};
+pub use event::{Event, is_routine, read_all, read_into};

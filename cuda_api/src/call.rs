@@ -5,7 +5,6 @@ use crate::value::{Scope, Side, Value};
 use crate::{Argument, FUNCTIONS, tables};
 use cuda_types::CUresult;
 use std::cell::OnceCell;
-use trace_format::limits::WORDS;
 use trace_format::record::{self, Piece, PieceKind, Pieces, Spot};
 
 /// A `CUresult`.
@@ -36,6 +35,18 @@ impl std::fmt::Display for Status {
         }
     }
 }
+
+/// The most arguments that a function has. A call is moved about, so it has no room for more.
+const WORDS: usize = {
+    let (mut most, mut id) = (0, 0);
+    while id < FUNCTIONS.len() {
+        if FUNCTIONS[id].parameters.len() > most {
+            most = FUNCTIONS[id].parameters.len();
+        }
+        id += 1;
+    }
+    most
+};
 
 /// A call of a known function.
 pub struct Call<'a> {
@@ -140,7 +151,7 @@ impl<'a> Call<'a> {
         let is_kernel = |piece: &Piece| piece.kind == PieceKind::Kernel;
         // A handle of unknown origin is only asked about once the driver has accepted it.
         let [before, after] = self.pieces;
-        let pieces = if { after }.any(|piece| is_kernel(&piece)) {
+        let pieces = if !after.0.is_empty() && { after }.any(|piece| is_kernel(&piece)) {
             after
         } else {
             before

@@ -28,7 +28,9 @@ impl Function {
     /// Whether it has a role.
     #[inline]
     pub fn does(&self, role: Role) -> bool {
-        self.roles.contains(&role)
+        // Inlined, this compares one byte for a role that has no operands.
+        #[allow(clippy::manual_contains)]
+        self.roles.iter().any(|own| *own == role)
     }
 }
 

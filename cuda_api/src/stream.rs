@@ -1,7 +1,8 @@
 //! Finds the stream that a call works on. The header's types say where it is.
 
 use crate::schema::{Count, Field, Shape};
-use crate::{Argument, Call, Function};
+use crate::{Argument, Call, FUNCTIONS, Function};
+use std::sync::LazyLock;
 
 /// `CU_STREAM_LEGACY`.
 pub const LEGACY_STREAM: u64 = 1;
@@ -29,6 +30,12 @@ impl Function {
     /// Where it takes its stream.
     #[inline]
     pub fn stream_operand(&self) -> StreamOperand {
+        static ALL: LazyLock<Vec<StreamOperand>> =
+            LazyLock::new(|| FUNCTIONS.iter().map(Function::find_stream).collect());
+        ALL[usize::from(self.id)]
+    }
+
+    fn find_stream(&self) -> StreamOperand {
         if let Some(index) = self.parameters.iter().position(is_stream) {
             return StreamOperand::Argument(Argument(index));
         }
@@ -86,7 +93,7 @@ impl Call<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{FUNCTIONS, id};
+    use crate::id;
     use cuda_types::{CUDA_LAUNCH_PARAMS, CUlaunchConfig};
     use std::mem::offset_of;
 

@@ -1,7 +1,7 @@
 //! Writes the exported stubs of `dump`.
 //!
-//! A stub turns its arguments into words, and hands them to `forward` or `query` with a closure
-//! that makes the real call with the very same arguments.
+//! A stub turns its arguments into words, and hands them to `forward`, `query` or a lane with a
+//! closure that makes the real call with the very same arguments.
 
 use crate::shape::{Api, Count, Function, Shape};
 use proc_macro2::TokenStream;
@@ -22,6 +22,16 @@ pub fn generate(api: &Api) -> TokenStream {
         #(#stubs)*
         /// The address of each stub, by function id.
         pub static STUBS: [Stub; #count] = [#(Stub(#symbols as *const ())),*];
+    }
+}
+
+/// The function of `dump`'s lanes that was written for this one's signature.
+fn lane(symbol: &str) -> Option<TokenStream> {
+    match symbol.trim_end_matches("_ptsz") {
+        "cuLaunchKernel" | "cuLaunchCooperativeKernel" => Some(quote!(launch)),
+        "cuLaunchKernelEx" => Some(quote!(launch_ex)),
+        "cuKernelGetName" | "cuFuncGetName" => Some(quote!(name)),
+        _ => None,
     }
 }
 
@@ -68,7 +78,9 @@ fn stub(function: &Function, id: u16) -> TokenStream {
                 format!("{symbol} cannot be a query: it takes more than numbers and their outputs");
             return quote!(compile_error!(#message););
         };
-        quote!(query(#id, [#(#words),*], [#(#sizes),*], #invoke))
+        quote!(query(#id, [#(#words),*], &[#(#sizes),*], move #invoke))
+    } else if let Some(lane) = lane(&function.symbol) {
+        quote!(lanes::#lane(#id, [#(#words),*], move #invoke))
     } else {
         quote!(forward(#id, &[#(#words),*], &#invoke))
     };

@@ -1,6 +1,7 @@
 //! Hands out mapped regions of `calls.bin`, and under `--keep` uses the oldest again.
 
 use crate::clock;
+use crate::region::Region;
 use crate::shelter::{self, lock};
 use std::collections::VecDeque;
 use std::fs::{File, Metadata};
@@ -10,7 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use trace_format::block::{self, Anchor, FileHeader, PAGE};
+use trace_format::block::{Anchor, FileHeader, PAGE};
 
 /// A thread's first region. Most threads make few calls.
 pub const SMALLEST_REGION: usize = 16 << 10;
@@ -18,83 +19,19 @@ pub const SMALLEST_REGION: usize = 16 << 10;
 pub const LARGEST_REGION: usize = 512 << 10;
 /// Under `--keep` all regions have one size. A launch with the most parameter bytes fits in it.
 const SMALLEST_KEPT_REGION: usize = 64 << 10;
+/// The file grows by a quarter of its length, up to this. Growing and mapping take locks of the
+/// whole file and process, on which threads would otherwise queue for each region.
+const LARGEST_GROWTH: usize = 4 << 20;
 /// How many regions of ended threads stay mapped for new threads to fill.
 const SPARE_REGIONS: usize = 16;
-
-/// Whole pages of the file, mapped. Blocks fill them from the start.
-pub struct Region {
-    pub start: *mut u8,
-    pub size: usize,
-    /// Where the next block begins.
-    pub used: usize,
-    offset: u64,
-}
-
-// SAFETY: a region is the only view of its part of the file, and has one owner at a time.
-unsafe impl Send for Region {}
-
-impl Region {
-    fn map(file: &File, offset: u64, size: usize) -> io::Result<Self> {
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        // SAFETY: a new mapping of space that the file has.
-        let start = unsafe {
-            libc::mmap(
-                std::ptr::null_mut(),
-                size,
-                access,
-                libc::MAP_SHARED,
-                file.as_raw_fd(),
-                offset as i64,
-            )
-        };
-        if start == libc::MAP_FAILED {
-            return Err(io::Error::last_os_error());
-        }
-        let region = Self {
-            start: start.cast(),
-            size,
-            used: 0,
-            offset,
-        };
-        // One request costs less than a fault for each page. It also fails politely where a fault
-        // would raise SIGBUS, as on a full file system that cannot reserve space.
-        // SAFETY: the range is the mapping just made.
-        if unsafe { libc::madvise(start, size, libc::MADV_POPULATE_WRITE) } != 0
-            && io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT)
-        {
-            return Err(io::ErrorKind::StorageFull.into());
-        }
-        Ok(region)
-    }
-
-    /// The word at a byte offset. A store to it is one step, even for a process being killed.
-    pub fn word(&self, offset: usize) -> &AtomicU64 {
-        assert!(offset.is_multiple_of(8) && offset < self.size);
-        // SAFETY: it is aligned and inside the mapping, which lasts as long as `self`.
-        unsafe { AtomicU64::from_ptr(self.start.add(offset).cast()) }
-    }
-
-    /// Makes all from `used` on one free block.
-    pub fn mark_rest_free(&self) {
-        self.word(self.used).store(
-            block::block_word(block::FREE, self.size - self.used),
-            Ordering::Release,
-        );
-    }
-}
-
-impl Drop for Region {
-    fn drop(&mut self) {
-        // SAFETY: the mapping is ours, and nothing points into it any more.
-        unsafe { libc::munmap(self.start.cast(), self.size) };
-    }
-}
 
 #[derive(Default)]
 struct Space {
     /// Full regions, oldest first, each with the time at which it was given up.
     retired: VecDeque<(u64, u64)>,
     spare: Vec<Region>,
+    /// The end of the file, mapped and not yet handed out. Never under `--keep`.
+    fresh: Option<Region>,
     /// The size of all regions that were ever retired.
     retired_bytes: u64,
 }
@@ -136,6 +73,7 @@ impl CallsFile {
         std::fs::rename(draft, &path)?;
         let about = file.metadata()?;
         let region = std::mem::ManuallyDrop::new(Region::map(&file, 0, PAGE)?);
+        region.populate()?;
         Ok(Self {
             path,
             identity: (about.dev(), about.ino()),
@@ -177,32 +115,64 @@ impl CallsFile {
         {
             return Ok(space.spare.swap_remove(index));
         }
+        let size = wished.max(needed).next_multiple_of(PAGE);
+        let region = match (self.kept_region_size(), space.fresh.take()) {
+            (Some(size), _) => self.with_file(|file| self.next_in_ring(&mut space, file, size))?,
+            (None, fresh) => {
+                let mut fresh = match fresh.filter(|fresh| fresh.size >= needed) {
+                    Some(fresh) => fresh,
+                    None => self.with_file(|file| self.grow_ahead(file, size))?,
+                };
+                space.fresh = fresh.split_off(size);
+                fresh
+            }
+        };
         drop(space);
-        let size = self
-            .kept_region_size()
-            .unwrap_or(wished.max(needed).next_multiple_of(PAGE));
+        region.populate()?;
+        region.mark_rest_free();
+        Ok(region)
+    }
+
+    fn with_file(&self, work: impl FnOnce(&File) -> io::Result<Region>) -> io::Result<Region> {
         shelter::files(|| {
             let file = File::options().read(true).write(true).open(&self.path)?;
             self.check_identity(file.metadata()?)?;
-            let region = Region::map(&file, self.reserve(&file, size)?, size)?;
-            region.mark_rest_free();
-            Ok(region)
+            work(&file)
         })
     }
 
-    fn reserve(&self, file: &File, size: usize) -> io::Result<u64> {
-        let mut space = lock(&self.space);
-        let length = self.header[FileHeader::LENGTH].load(Ordering::Relaxed);
+    fn length(&self) -> u64 {
+        self.header[FileHeader::LENGTH].load(Ordering::Relaxed)
+    }
+
+    fn next_in_ring(&self, space: &mut Space, file: &File, size: usize) -> io::Result<Region> {
         // Idle threads each hold a region. However many they are, a quarter of the size is left for history.
         let history = (space.retired.len() * size) as u64;
         if self
             .keep
-            .is_some_and(|keep| length + size as u64 > keep && history >= keep / 4)
+            .is_some_and(|keep| self.length() + size as u64 > keep && history >= keep / 4)
             && let Some((offset, retired_at)) = space.retired.pop_front()
         {
             self.header[FileHeader::HORIZON].store(retired_at, Ordering::Release);
-            return Ok(offset);
+            return Region::map(file, offset, size);
         }
+        self.grow(file, size)
+    }
+
+    /// Grows by more than `size`, unless the disk or a limit leaves no room for that.
+    fn grow_ahead(&self, file: &File, size: usize) -> io::Result<Region> {
+        let ahead = (self.length() as usize / 4 / PAGE * PAGE).min(LARGEST_GROWTH);
+        if ahead > size
+            && let Ok(region) = self.grow(file, ahead)
+        {
+            return Ok(region);
+        }
+        self.grow(file, size)
+    }
+
+    /// The caller holds the lock of the space.
+    fn grow(&self, file: &File, size: usize) -> io::Result<Region> {
+        let length = self.length();
         loop {
             // SAFETY: the descriptor is open.
             match unsafe { libc::posix_fallocate(file.as_raw_fd(), length as i64, size as i64) } {
@@ -212,7 +182,7 @@ impl CallsFile {
             }
         }
         self.header[FileHeader::LENGTH].store(length + size as u64, Ordering::Release);
-        Ok(length)
+        Region::map(file, length, size)
     }
 
     /// Takes back a region that is full.

@@ -1,20 +1,21 @@
 //! Follows a call's pointers as the tables say, and copies what they lead to into its record.
 
 use crate::forward::Open;
+use crate::kernels::Layout;
 use crate::memory;
 use crate::thread::Thread;
 use cuda_api::Role;
 use cuda_api::schema::{Choice, Count, KernelUse, Pointer, Shape, Sibling};
 use cuda_types::{CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT};
 use trace_format::limits::PARAMETER_BYTES;
-use trace_format::record::{PieceKind, Spot};
+use trace_format::record::{Body, PieceKind, Spot};
 
 /// A longer array is taken for a wrong length, and is shown by its address.
 const MAX_ARRAY_BYTES: u64 = 1 << 20;
 /// A longer string is cut.
 pub const MAX_TEXT_BYTES: usize = 1 << 20;
 /// Arrays up to this size, such as a launch's attributes, are as trusted as a struct.
-const DIRECT_ARRAY_BYTES: usize = 512;
+pub const DIRECT_ARRAY_BYTES: usize = 512;
 /// How many pairs of `extra` are looked at.
 const MAX_EXTRA_PAIRS: u64 = 8;
 
@@ -231,47 +232,58 @@ impl Encoder<'_, '_> {
         if !kernel.wanted && self.pass == Pass::Inputs && self.open.function.does(Role::Launch) {
             self.open.wanted = false;
         }
-        let (id, params) = (kernel.entry.id, kernel.entry.params.as_deref());
-        let bytes = match (sibling(usage.params), sibling(usage.extra), params) {
-            (Some(array), _, Some(params)) => {
-                let sources = (0..params.len() as u64)
-                    .map(|index| direct(array.wrapping_add(8 * index), 8).unwrap_or(0));
-                let whole = sources.clone().all(|source| memory::plausible(source, 0));
-                let bytes = body.numbered_piece(
-                    PieceKind::Kernel,
-                    spot,
-                    id,
-                    if whole { kernel.size } else { 0 },
-                );
-                for (param, source) in params.iter().zip(sources).filter(|_| whole) {
-                    // SAFETY: the driver reads just these bytes of each parameter.
-                    unsafe { memory::copy(source, &mut bytes[param.range()]) };
-                }
-                bytes
-            }
-            (None, Some(extra), _) => {
-                let (source, length) = packed_buffer(extra).unwrap_or_default();
-                let length = length.min(params.map_or(PARAMETER_BYTES, |_| kernel.size));
-                let bytes = body.numbered_piece(PieceKind::Kernel, spot, id, length);
-                if length > 0 {
-                    // SAFETY: the driver reads this much of the buffer.
-                    unsafe { memory::copy(source, bytes) };
-                }
-                bytes
-            }
-            _ if usage.params.is_none() => {
-                let mut staged = process.kernels.staged(handle);
-                staged.resize(params.map_or(staged.len(), |_| kernel.size), 0);
-                let bytes = body.numbered_piece(PieceKind::Kernel, spot, id, staged.len());
-                bytes.copy_from_slice(&staged);
-                bytes
-            }
-            _ => body.numbered_piece(PieceKind::Kernel, spot, id, 0),
+        self.open.kernel = handle;
+        let layout = &kernel.layout;
+        let bytes = if usage.params.is_some() {
+            let [array, extra] = [usage.params, usage.extra].map(|at| sibling(at).unwrap_or(0));
+            arguments(body, spot, layout, array, extra)
+        } else {
+            let mut staged = process.kernels.staged(handle);
+            staged.resize(layout.known_size().unwrap_or(staged.len()), 0);
+            let bytes = body.numbered_piece(PieceKind::Kernel, spot, layout.id, staged.len());
+            bytes.copy_from_slice(&staged);
+            bytes
         };
         let note = process.log.is_some().then(|| kernel.note(bytes))?;
         self.open.note(self.thread, || note);
         Some(())
     }
+}
+
+/// Adds a kernel's piece, from the values of `kernelParams` and `extra`. Gives the parameter bytes.
+#[inline(always)]
+pub fn arguments<'b>(
+    body: &'b mut Body,
+    spot: Spot,
+    layout: &Layout,
+    array: u64,
+    extra: u64,
+) -> &'b [u8] {
+    let mut packed = 0;
+    let mut params = [].as_slice();
+    let source = |index| direct(array.wrapping_add(8 * index as u64), 8).unwrap_or(0);
+    let length = match (array, extra, layout.params.as_deref()) {
+        (1.., _, Some(all)) if (0..all.len()).all(|index| memory::plausible(source(index), 0)) => {
+            params = all;
+            layout.size
+        }
+        (0, 1.., _) => {
+            let length;
+            (packed, length) = packed_buffer(extra).unwrap_or_default();
+            length.min(layout.known_size().unwrap_or(PARAMETER_BYTES))
+        }
+        _ => 0,
+    };
+    let bytes = body.numbered_piece(PieceKind::Kernel, spot, layout.id, length);
+    for (index, param) in params.iter().enumerate() {
+        // SAFETY: the driver reads just these bytes of each parameter.
+        unsafe { memory::copy(source(index), &mut bytes[param.range()]) };
+    }
+    if packed != 0 {
+        // SAFETY: the driver reads this much of the buffer.
+        unsafe { memory::copy(packed, bytes) };
+    }
+    bytes
 }
 
 /// The address and length of the arguments that `extra` names.

@@ -1,5 +1,6 @@
 //! The path of a call: record its inputs, make it, record its outputs.
 
+use crate::bases::Topic;
 use crate::encode::{self, Pass};
 use crate::thread::{self, Thread};
 use crate::writer::{OpenQuery, QueryKey, QueryResult, Writer};
@@ -17,6 +18,8 @@ pub struct Open<'a> {
     pub words: &'a [u64],
     /// The number of the module that it loads.
     pub module: Option<u32>,
+    /// The handle of the kernel that it names, or 0.
+    pub kernel: u64,
     /// It names a kernel that can be asked about only once the driver has accepted the handle.
     pub unknown_kernel: bool,
     /// It passes the filters.
@@ -37,11 +40,22 @@ impl<'a> Open<'a> {
             function,
             words,
             module: None,
+            kernel: 0,
             unknown_kernel: false,
             wanted: false,
             recorded: false,
             body: Vec::new(),
             notes: Vec::new(),
+        }
+    }
+
+    /// A call whose beginning a short path has recorded.
+    #[inline(always)]
+    pub fn begun(id: u16, words: &'a [u64]) -> Self {
+        Self {
+            wanted: true,
+            recorded: true,
+            ..Self::new(id, words)
         }
     }
 
@@ -124,18 +138,28 @@ pub fn begin(thread: &mut Thread, open: &mut Open, tag: u8) {
         if thread.process.log.is_some() {
             open.body = thread.body.bytes().to_vec();
         }
-        open.recorded = thread.writer.begin(tag, thread.body.bytes());
+        let body = thread.body.bytes();
+        open.recorded = (tag == CALL && begin_as_changes(&mut thread.writer, open, body))
+            || thread.writer.begin(tag, body);
     }
 }
 
+/// Only calls that carry memory are long enough, and alike enough, to be worth the search.
+#[inline(always)]
+fn begin_as_changes(writer: &mut Writer, open: &Open, body: &[u8]) -> bool {
+    let topic = || Some(Topic::of_call(open.function.id, open.kernel, body));
+    open.function.inputs != 0 && writer.begin_quickly(topic(), body).is_some()
+}
+
 #[inline(never)]
-fn finish(thread: &mut Thread, open: &mut Open, status: u32) {
+pub fn finish(thread: &mut Thread, open: &mut Open, status: u32) {
     let now = clock::ticks();
     play_roles(thread, open, status);
     if open.wanted {
         follow_outputs(thread, open, status);
-        if open.recorded {
-            thread.writer.finish(now, &mut thread.body);
+        let (writer, body) = (&mut thread.writer, &mut thread.body);
+        if open.recorded && !writer.finish_as_changes(now, open.function.id, body.bytes()) {
+            writer.finish(now, body);
         }
         write_log(thread, open);
     }
@@ -189,27 +213,18 @@ pub fn write_log(thread: &mut Thread, open: &Open) {
 pub unsafe fn query<const N: usize>(
     id: u16,
     words: [u64; N],
-    sizes: [u8; N],
+    sizes: &'static [u8; N],
     invoke: impl Fn(usize) -> u32,
 ) -> u32 {
-    let (local, key) = (thread::local(), query_key(id, &words, &sizes));
+    // The slow paths get copies. What they borrowed would have to live in memory on every path.
+    let (local, key) = (thread::local(), query_key(id, &words, sizes));
     let Some(Some(open)) = local.with_writer(|writer| writer.begin_repeat(&key, N + 1)) else {
-        return first_query(id, &{ words }, &sizes, &invoke);
+        return first_query(id, &{ words }, sizes, &{ invoke });
     };
     let status = call_real(id, invoke);
-    let result = query_result(status, &words, &sizes);
+    let result = query_result(status, &words, sizes);
     if local.with_writer(|writer| writer.finish_repeat(open, &result)) != Some(true) {
-        let words = { words };
-        finish_query(
-            &mut Open {
-                wanted: true,
-                recorded: true,
-                ..Open::new(id, &words)
-            },
-            Some(open),
-            &sizes,
-            status,
-        );
+        finish_changed_query(id, &{ words }, open, sizes, status);
     }
     status
 }
@@ -237,7 +252,7 @@ fn query_result(status: u32, words: &[u64], sizes: &[u8]) -> QueryResult {
     result
 }
 
-#[inline(never)]
+#[cold]
 fn first_query(id: u16, words: &[u64], sizes: &[u8], invoke: Invoke) -> u32 {
     if inspect::may_be_on()
         && let Some(status) = inspect::forward_query(id, words, invoke)
@@ -268,6 +283,11 @@ fn first_query(id: u16, words: &[u64], sizes: &[u8], invoke: Invoke) -> u32 {
         None => thread::local().count_lost_call(),
     }
     status
+}
+
+#[cold]
+fn finish_changed_query(id: u16, words: &[u64], query: OpenQuery, sizes: &[u8], status: u32) {
+    finish_query(&mut Open::begun(id, words), Some(query), sizes, status);
 }
 
 #[inline(never)]

@@ -9,16 +9,32 @@ use std::collections::hash_map::{Entry as Slot, HashMap};
 use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use trace_format::catalog::{self, Entry};
+use trace_format::catalog::{self, Entry, Param};
 use trace_format::limits::PARAMETER_BYTES;
 
 /// A kernel that is in the catalog.
 pub struct Kernel {
     pub entry: catalog::Kernel,
-    /// The length of its parameter bytes.
-    pub size: usize,
+    pub layout: Layout,
     /// Whether its launches pass the filter.
     pub wanted: bool,
+}
+
+/// What it takes to record a kernel's arguments.
+#[derive(Clone)]
+pub struct Layout {
+    /// The kernel's id in the catalog.
+    pub id: u32,
+    /// The length of its parameter bytes.
+    pub size: usize,
+    pub params: Option<Arc<[Param]>>,
+}
+
+impl Layout {
+    #[inline(always)]
+    pub fn known_size(&self) -> Option<usize> {
+        self.params.as_ref().map(|_| self.size)
+    }
 }
 
 impl Kernel {
@@ -245,9 +261,14 @@ impl Kernels {
                 tables.count += 1;
                 entry.id = tables.count;
                 process.catalog(&Entry::Kernel(entry.clone()));
+                let layout = Layout {
+                    id: entry.id,
+                    size,
+                    params: entry.params.as_deref().map(Arc::from),
+                };
                 let kernel = Arc::new(Kernel {
                     entry,
-                    size,
+                    layout,
                     wanted,
                 });
                 tables.by_name.insert(key, kernel.clone());
@@ -269,8 +290,14 @@ fn passes(process: &Process, name: &str) -> bool {
 /// A thread's own copy of the kernels that it launched, so that a launch takes no lock.
 #[derive(Default)]
 pub struct KnownKernels {
-    by_handle: HashMap<u64, Arc<Kernel>, BuildHasherDefault<AddressHasher>>,
+    by_handle: HashMap<u64, Known, BuildHasherDefault<AddressHasher>>,
     generation: u64,
+}
+
+struct Known {
+    kernel: Arc<Kernel>,
+    /// A copy, if launches are wanted. It spares them a cache miss.
+    layout: Option<Layout>,
 }
 
 impl KnownKernels {
@@ -281,10 +308,23 @@ impl KnownKernels {
             self.by_handle.clear();
             self.generation = generation;
         }
-        Some(match self.by_handle.entry(handle) {
+        let known = match self.by_handle.entry(handle) {
             Slot::Occupied(known) => known.into_mut(),
-            Slot::Vacant(new) => new.insert(process.kernels.describe(process, handle, accepted)?),
-        })
+            Slot::Vacant(new) => {
+                let kernel = process.kernels.describe(process, handle, accepted)?;
+                let layout = kernel.wanted.then(|| kernel.layout.clone());
+                new.insert(Known { kernel, layout })
+            }
+        };
+        Some(&known.kernel)
+    }
+
+    /// The layout of a kernel that the thread has met, if its launches are wanted.
+    #[inline(always)]
+    pub fn layout(&self, process: &Process, handle: u64) -> Option<&Layout> {
+        let is_fresh = process.kernels.generation.load(Ordering::Acquire) == self.generation;
+        let known = self.by_handle.get(&handle).filter(|_| is_fresh)?;
+        known.layout.as_ref()
     }
 }
 
@@ -296,10 +336,12 @@ impl Hasher for AddressHasher {
         self.write_u64(trace_format::varint::little_endian(bytes));
     }
 
+    #[inline(always)]
     fn write_u64(&mut self, address: u64) {
         self.0 = address.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26);
     }
 
+    #[inline(always)]
     fn finish(&self) -> u64 {
         self.0
     }

@@ -18,6 +18,7 @@
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu")))]
 compile_error!("the recorder supports x86-64 Linux with glibc");
 
+mod bases;
 mod blind;
 mod calls_file;
 mod clock;
@@ -29,6 +30,7 @@ mod identity;
 mod inspect;
 mod kernel_layout;
 mod kernels;
+mod lanes;
 mod linker;
 mod log;
 mod look_up;
@@ -36,6 +38,7 @@ mod memory;
 mod modules;
 mod private_tables;
 mod process;
+mod region;
 mod roles;
 mod settings;
 mod shelter;

@@ -45,6 +45,19 @@ pub unsafe fn number(address: u64, size: u8) -> Option<u64> {
     })
 }
 
+/// Whether a string is just this text, which holds no NUL.
+///
+/// # Safety
+/// The string must be readable, up to its NUL.
+#[inline(always)]
+pub unsafe fn is_text(address: u64, text: &[u8]) -> bool {
+    // SAFETY: neither read goes past the string's NUL, nor the first past the end of the text.
+    unsafe {
+        libc::strncmp(address as _, text.as_ptr().cast(), text.len()) == 0
+            && (address as *const u8).add(text.len()).read() == 0
+    }
+}
+
 /// Replaces an output.
 ///
 /// # Safety

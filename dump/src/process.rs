@@ -8,7 +8,7 @@ use crate::log::{Log, Stderr};
 use crate::modules::Modules;
 use crate::settings::{self, Settings};
 use crate::shelter::{self, Racy, lock};
-use crate::{clock, driver, identity, roles};
+use crate::{clock, driver, identity, lanes, roles};
 use cuda_api::{FUNCTIONS, Function};
 use std::sync::{Mutex, OnceLock};
 use trace_format::catalog::Entry;
@@ -114,6 +114,7 @@ impl Process {
             warnings: Mutex::default(),
             appending: Mutex::default(),
         };
+        lanes::open(&process);
         if let Err(error) = driver::get() {
             stderr.say(&error.to_string());
         }

@@ -3,6 +3,7 @@
 #![allow(non_snake_case, clippy::too_many_arguments)]
 
 use crate::forward::{forward, query};
+use crate::lanes;
 use core::ffi::c_void;
 use cuda_types::*;
 

@@ -12,16 +12,18 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{Ordering, compiler_fence};
 use trace_format::record::Body;
 
+/// What most calls need lies side by side, up to the start of the writer.
+#[repr(C)]
 pub struct Thread {
-    pub writer: Writer,
     pub process: &'static Process,
+    errno: &'static Cell<i32>,
     /// The record being built.
     pub body: Body,
     /// The most bytes that it may have.
     pub largest_body: usize,
-    pub lines: Lines,
     pub kernels: KnownKernels,
-    errno: &'static Cell<i32>,
+    pub writer: Writer,
+    pub lines: Lines,
 }
 
 /// Stands for the state while it is in use. A call that arrives meanwhile comes from inside one of
@@ -112,6 +114,23 @@ impl Local {
         compiler_fence(Ordering::SeqCst);
         self.state.set(state);
         Some(result)
+    }
+
+    /// Like [`with`], for work that makes no system call, on a thread that has its state. A panic
+    /// is not reported: the caller then does the work the usual way, and meets it again.
+    #[inline(always)]
+    pub fn briefly(&self, work: impl FnOnce(&mut Thread) -> Option<()>) -> Option<()> {
+        let state = self.state.get();
+        if state <= BUSY {
+            return None;
+        }
+        self.state.set(BUSY);
+        compiler_fence(Ordering::SeqCst);
+        // SAFETY: as in `with`.
+        let result = catch_unwind(AssertUnwindSafe(|| work(unsafe { &mut *state })));
+        compiler_fence(Ordering::SeqCst);
+        self.state.set(state);
+        result.ok()?
     }
 
     /// Counts a call of the program's that could not be recorded.

@@ -1,11 +1,17 @@
 //! Writes one thread's records into its block, and remembers its recent queries.
 
-use crate::calls_file::{CallsFile, LARGEST_REGION, Region, SMALLEST_REGION};
+use crate::bases::{Bases, Topic};
+use crate::calls_file::{CallsFile, LARGEST_REGION, SMALLEST_REGION};
 use crate::clock;
 use crate::process::Process;
+use crate::region::Region;
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
 use trace_format::block::{self, CallsHeader};
-use trace_format::record::{self, END, REPEAT, REPEAT_BEGUN, SLOTS};
+use trace_format::delta::{self, Base};
+use trace_format::record::{
+    self, CALL, CALL_DELTA, END, REPEAT, REPEAT_BEGUN, RETURN, RETURN_DELTA, SLOTS,
+};
+use trace_format::varint::little_endian;
 
 /// Kept free at a block's end. When no more space can be had, the calls that are open can still
 /// say that they returned.
@@ -33,6 +39,8 @@ pub struct OpenQuery {
     blocks: u64,
 }
 
+/// What each call needs comes first.
+#[repr(C)]
 pub struct Writer {
     /// Where the next record goes. It points at an `END`, or is null before the first block.
     cursor: *mut u8,
@@ -42,6 +50,9 @@ pub struct Writer {
     next_anchor: u64,
     calls: u64,
     blocks: u64,
+    /// The block's first byte.
+    block: *const u8,
+    bases: Bases,
     process: &'static Process,
     region: Option<Region>,
     reserve_left: usize,
@@ -79,6 +90,7 @@ impl Writer {
             next_anchor: 0,
             calls: 0,
             blocks: 0,
+            block: std::ptr::null(),
             process,
             region: None,
             reserve_left: 0,
@@ -87,6 +99,7 @@ impl Writer {
             // SAFETY: `gettid` takes nothing and cannot fail.
             tid: unsafe { libc::syscall(libc::SYS_gettid) } as u32,
             queries: [Query::default(); SLOTS],
+            bases: Bases::new(),
         }
     }
 
@@ -110,13 +123,56 @@ impl Writer {
         written
     }
 
+    /// Like [`Self::begin`], unless that takes a system call. With a topic, it may record only
+    /// what differs from an earlier call.
+    #[inline(always)]
+    pub fn begin_quickly(&mut self, topic: Option<Topic>, body: &[u8]) -> Option<()> {
+        let now = clock::ticks();
+        let written = now <= self.next_anchor
+            && match topic {
+                Some(topic) => self.append_changes([CALL, CALL_DELTA], now, topic, body),
+                None => self.append(CALL, now, body),
+            };
+        written.then(|| self.calls += 1)
+    }
+
+    /// Records a return with long outputs, if possible as what differs from an earlier one.
+    #[inline(always)]
+    pub fn finish_as_changes(&mut self, now: u64, function: u16, body: &[u8]) -> bool {
+        body.len() >= delta::SHORTEST_BODY && now <= self.next_anchor && {
+            let first = record::read_return(body).and_then(|(_, mut pieces)| pieces.next());
+            let output = first.map_or(0, |piece| little_endian(piece.bytes));
+            let topic = Topic::of_return(function, output);
+            self.append_changes([RETURN, RETURN_DELTA], now, topic, body)
+        }
+    }
+
+    /// Records a return whose body is the topic's earlier one, if `fits` says so of that.
+    #[inline(always)]
+    pub fn finish_as_before(
+        &mut self,
+        now: u64,
+        topic: Topic,
+        fits: impl FnOnce(&[u8]) -> bool,
+    ) -> Option<()> {
+        let range = self.bases.place(topic).range(topic)?;
+        let (base, out) = self.base_and_room(range);
+        if now > self.next_anchor || !fits(base.bytes) {
+            return None;
+        }
+        let length = delta::write_unchanged(out, now.saturating_sub(self.last_ticks), base)?;
+        // SAFETY: the record and the `END` after it lie inside `room`.
+        unsafe { self.commit_timed(RETURN_DELTA, now, length) };
+        Some(())
+    }
+
     /// Records that the innermost open call returned.
     #[inline]
     pub fn finish(&mut self, now: u64, body: &mut record::Body) {
-        if !self.write(record::RETURN, now, body.bytes()) {
+        if !self.write(RETURN, now, body.bytes()) {
             body.drop_pieces();
             self.room += std::mem::take(&mut self.reserve_left);
-            self.append(record::RETURN, now, body.bytes());
+            self.append(RETURN, now, body.bytes());
             self.reserve_left = std::mem::take(&mut self.room);
             self.queries.fill(Query::default());
         }
@@ -126,7 +182,7 @@ impl Writer {
     #[inline(always)]
     pub fn finish_bare(&mut self) -> bool {
         let now = clock::ticks();
-        now <= self.next_anchor && self.append(record::RETURN, now, record::SUCCESS)
+        now <= self.next_anchor && self.append(RETURN, now, record::SUCCESS)
     }
 
     #[inline(always)]
@@ -155,10 +211,57 @@ impl Writer {
         else {
             return false;
         };
-        self.last_ticks = self.last_ticks.max(now);
         // SAFETY: the record and the `END` after it lie inside `room`.
-        unsafe { self.commit(tag, length) };
+        unsafe { self.commit_timed(tag, now, length) };
         true
+    }
+
+    /// Appends the changes to the topic's earlier body, or else a whole body that takes its place.
+    #[inline(always)]
+    fn append_changes(&mut self, tags: [u8; 2], now: u64, topic: Topic, body: &[u8]) -> bool {
+        if let Some(range) = self.bases.place(topic).range(topic) {
+            let (base, out) = self.base_and_room(range);
+            let ticks = now.saturating_sub(self.last_ticks);
+            if let Some(length) = delta::write_untagged(out, ticks, base, body) {
+                // SAFETY: the record and the `END` after it lie inside `room`.
+                unsafe { self.commit_timed(tags[1], now, length) };
+                return true;
+            }
+        }
+        self.append_base(tags[0], now, topic, body)
+    }
+
+    #[inline(never)]
+    fn append_base(&mut self, tag: u8, now: u64, topic: Topic, body: &[u8]) -> bool {
+        let written = self.append(tag, now, body);
+        if written && (delta::SHORTEST_BODY..=delta::LONGEST_BODY).contains(&body.len()) {
+            let end = self.cursor as usize - self.block as usize;
+            self.bases.place(topic).set(topic, end - body.len()..end);
+        }
+        written
+    }
+
+    /// A body that `bases` holds, and the free bytes. Both last only until the next record.
+    #[inline(always)]
+    fn base_and_room<'a>(&mut self, range: std::ops::Range<usize>) -> (Base<'a>, &'a mut [u8]) {
+        // SAFETY: `bases` holds only ranges of this block, which lie before the cursor. `room`
+        // bytes from the cursor are mapped, and only this thread writes them.
+        unsafe {
+            let base = Base {
+                offset: range.start,
+                bytes: std::slice::from_raw_parts(self.block.add(range.start), range.len()),
+            };
+            (base, std::slice::from_raw_parts_mut(self.cursor, self.room))
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::commit`].
+    #[inline(always)]
+    unsafe fn commit_timed(&mut self, tag: u8, now: u64, length: usize) {
+        self.last_ticks = self.last_ticks.max(now);
+        // SAFETY: the caller vouches for the length.
+        unsafe { self.commit(tag, length) };
     }
 
     /// Stores the tag that makes a record count, after all the rest of it.
@@ -211,10 +314,12 @@ impl Writer {
             .word(region.used)
             .store(block::block_word(block::CALLS, size), Ordering::Release);
 
+        self.block = region.start.wrapping_add(region.used);
         self.cursor = region.start.wrapping_add(region.used + CallsHeader::BYTES);
         (self.room, self.reserve_left) = (size - CallsHeader::BYTES - RESERVE, RESERVE);
         self.last_ticks = anchor.ticks;
         self.blocks += 1;
+        self.bases.clear();
         self.queries.fill(Query::default());
         self.region
             .replace(region)

@@ -95,8 +95,12 @@ fn one_damaged_process_does_not_hide_the_others() {
 
 #[test]
 fn no_changed_byte_crashes_a_reader() {
-    for (program, scenario) in [("calls", "structures"), ("launches", "every_kind")] {
-        let case = Case::new(program, scenario).record();
+    for (program, scenario) in [
+        ("calls", "structures"),
+        ("launches", "every_kind"),
+        ("repeats", "rounds"),
+    ] {
+        let case = Case::new(program, scenario).arg("4").record();
         let path = format!("trace/{program}/calls.bin");
         let whole = fs::read(case.path(&path)).unwrap();
         let places: Vec<_> = (0..whole.len()).filter(|&at| whole[at] != 0).collect();

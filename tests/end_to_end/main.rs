@@ -30,6 +30,7 @@ mod lookups;
 mod modules;
 mod processes;
 mod ranks;
+mod repeats;
 mod replay;
 mod report;
 mod run;

@@ -17,23 +17,31 @@ fn holds(now: &Value, then: &Value) -> bool {
     }
 }
 
+fn assert_reads_as_it_did(case: &Case, command: &str, sample: &str) {
+    let outcome = case.cutape(&[command, sample, "--json"]).exits(0);
+    assert_eq!(outcome.stderr, "");
+    let then = json_lines(&std::fs::read_to_string(format!("{sample}.{command}.jsonl")).unwrap());
+    let now = json_lines(&outcome.stdout);
+    assert!(
+        !then.is_empty() && now.len() == then.len(),
+        "{command} gave {} lines",
+        now.len()
+    );
+    for (now, then) in now.iter().zip(&then) {
+        assert!(holds(now, then), "{now}\nwas\n{then}");
+    }
+}
+
+#[test]
+fn records_that_hold_changes_read_as_they_did() {
+    assert_reads_as_it_did(&Case::empty(), "show", &format!("{VERSION_1}-changes"));
+}
+
 #[test]
 fn version_1_reads_as_it_did() {
     let case = Case::empty();
     for command in ["show", "buffer"] {
-        let outcome = case.cutape(&[command, VERSION_1, "--json"]).exits(0);
-        assert_eq!(outcome.stderr, "");
-        let then =
-            json_lines(&std::fs::read_to_string(format!("{VERSION_1}.{command}.jsonl")).unwrap());
-        let now = json_lines(&outcome.stdout);
-        assert!(
-            !then.is_empty() && now.len() == then.len(),
-            "{command} gave {} lines",
-            now.len()
-        );
-        for (now, then) in now.iter().zip(&then) {
-            assert!(holds(now, then), "{now}\nwas\n{then}");
-        }
+        assert_reads_as_it_did(&case, command, VERSION_1);
     }
     case.cutape(&["buffer", VERSION_1, "1", "--type", "f32"])
         .exits(0);

@@ -7,6 +7,7 @@
 
 pub mod block;
 pub mod catalog;
+pub mod delta;
 pub mod gpu_time;
 pub mod limits;
 pub mod meta;

@@ -19,6 +19,10 @@ pub const BLIND: u8 = 4;
 pub const STACK: u8 = 5;
 /// When an earlier launch ran on the GPU. [`crate::gpu_time`] reads the body.
 pub const GPU_TIME: u8 = 6;
+/// Like [`CALL`], with the body given as changes to an earlier one. See [`crate::delta`].
+pub const CALL_DELTA: u8 = 0x11;
+/// The same for a [`RETURN`].
+pub const RETURN_DELTA: u8 = 0x12;
 /// Plus a slot: like [`CALL`], and the slot remembers the call and what it returns.
 pub const QUERY: u8 = 0x40;
 /// Plus a slot: the call that the slot remembers began again.
@@ -179,9 +183,9 @@ impl Body {
     /// Adds a piece. Returns the spot of its first byte, and the bytes, which must all be filled in.
     #[inline(always)]
     pub fn piece(&mut self, kind: PieceKind, spot: Spot, length: usize) -> (Spot, &mut [u8]) {
-        let needed = self.length + 3 * varint::MAX_BYTES + length;
+        let needed = self.length + 4 * varint::MAX_BYTES + length;
         if needed > self.room.len() {
-            self.room.resize(needed, 0);
+            self.grow(needed);
         }
         let room = self.room.as_mut_slice();
         let at = put(room, self.length, u64::from(spot.parent) << 3 | kind as u64);
@@ -198,8 +202,13 @@ impl Body {
         )
     }
 
+    #[cold]
+    fn grow(&mut self, bytes: usize) {
+        self.room.resize(bytes, 0);
+    }
+
     /// Adds a piece that starts with a catalog id. Returns the `length` zeros after the id.
-    #[inline]
+    #[inline(always)]
     pub fn numbered_piece(
         &mut self,
         kind: PieceKind,
@@ -207,10 +216,10 @@ impl Body {
         id: u32,
         length: usize,
     ) -> &mut [u8] {
-        let mut prefix = [0; varint::MAX_BYTES];
-        let used = varint::write(&mut prefix, id.into());
-        let (head, rest) = self.piece(kind, spot, used + length).1.split_at_mut(used);
-        copy(head, &prefix[..used]);
+        let used = varint::length(id.into());
+        self.piece(kind, spot, used + length);
+        let at = put(&mut self.room, self.length - used - length, id.into());
+        let rest = &mut self.room[at..at + length];
         if length > 0 {
             rest.fill(0);
         }
@@ -243,7 +252,7 @@ pub struct Pieces<'a>(pub &'a [u8]);
 impl<'a> Iterator for Pieces<'a> {
     type Item = Piece<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Piece<'a>> {
         let mut rest = self.0;
         let head = varint::take(&mut rest)?;
@@ -270,6 +279,7 @@ impl<'a> Iterator for Pieces<'a> {
 
 impl<'a> Piece<'a> {
     /// The catalog id that a kernel or module piece starts with, and the bytes after it.
+    #[inline]
     pub fn numbered(&self) -> Option<(u32, &'a [u8])> {
         let mut rest = self.bytes;
         Some((varint::take(&mut rest)? as u32, rest))
@@ -284,10 +294,7 @@ pub fn function_id(mut body: &[u8]) -> Option<u16> {
 
 /// Reads a call's body: its words go into `words`. Returns their count, and the pieces.
 #[inline]
-pub fn read_call<'a>(
-    mut body: &'a [u8],
-    words: &mut [[u8; 8]; limits::WORDS],
-) -> Option<(usize, Pieces<'a>)> {
+pub fn read_call<'a>(mut body: &'a [u8], words: &mut [[u8; 8]]) -> Option<(usize, Pieces<'a>)> {
     varint::take(&mut body)?;
     let (&count, mut rest) = body.split_first()?;
     for word in words.get_mut(..count.into())? {

@@ -6,6 +6,13 @@
 /// The longest encoding.
 pub const MAX_BYTES: usize = 9;
 
+/// How many bytes `value` takes.
+#[inline(always)]
+pub fn length(value: u64) -> usize {
+    // Up to 63, multiplying by 37/256 is dividing by 7.
+    (((value | 1).ilog2() * 37 / 256 + 1) as usize).min(MAX_BYTES)
+}
+
 /// Writes `value` at the start of `out` and returns its length. Bytes after that may change.
 #[inline(always)]
 pub fn write(out: &mut [u8; MAX_BYTES], value: u64) -> usize {
@@ -13,8 +20,7 @@ pub fn write(out: &mut [u8; MAX_BYTES], value: u64) -> usize {
         out[0] = (value << 1 | 1) as u8;
         return 1;
     }
-    // Up to 63, multiplying by 37/256 is dividing by 7.
-    let length = (value.ilog2() * 37 / 256 + 1) as usize;
+    let length = length(value);
     if length <= 8 {
         out[..8].copy_from_slice(&((value << 1 | 1) << (length - 1)).to_le_bytes());
         length
@@ -26,20 +32,29 @@ pub fn write(out: &mut [u8; MAX_BYTES], value: u64) -> usize {
 }
 
 /// Takes one integer off the front of `bytes`.
-#[inline]
+#[inline(always)]
 pub fn take(bytes: &mut &[u8]) -> Option<u64> {
-    let first = *bytes.first()?;
+    let (&first, rest) = bytes.split_first()?;
+    if first & 1 == 1 {
+        *bytes = rest;
+        return Some(u64::from(first >> 1));
+    }
     let length = first.trailing_zeros() as usize + 1;
     let value = if first == 0 {
-        little_endian(bytes.get(1..MAX_BYTES)?)
+        u64::from_le_bytes(*rest.first_chunk()?)
     } else if let Some(word) = bytes.first_chunk() {
         let unused = 64 - 8 * length;
         u64::from_le_bytes(*word) << unused >> (unused + length)
     } else {
-        little_endian(bytes.get(..length)?) >> length
+        near_the_end(bytes.get(..length)?) >> length
     };
     *bytes = &bytes[length..];
     Some(value)
+}
+
+#[inline(never)]
+fn near_the_end(bytes: &[u8]) -> u64 {
+    little_endian(bytes)
 }
 
 /// The value of the first 8 bytes, or of fewer if there are no more.

@@ -9,7 +9,7 @@ use crate::fault::FaultWatch;
 use crate::listing::Describer;
 use crate::state::{Concerns, State};
 use crate::traffic::Traffic;
-use crate::{Event, gpu_times, is_routine, read_all, stacks};
+use crate::{Event, gpu_times, is_routine, read_into, stacks};
 use cuda_api::{Call, FUNCTION_COUNT, FUNCTIONS, Function, Role, Status};
 use foldhash::HashMap;
 use std::cmp::Reverse;
@@ -23,9 +23,13 @@ const MAX_UNFINISHED: usize = 1024;
 /// Reads all calls. `progress` is told now and then what share of the time span is done.
 pub fn summarise(processes: &[Process], progress: impl FnMut(f64)) -> Vec<Summary> {
     let mut tallies: Vec<_> = processes.iter().map(Tally::new).collect();
-    read_all(processes, progress, |event| {
-        tallies[event.raw.process].add(event)
-    });
+    read_into(
+        processes,
+        progress,
+        &mut tallies,
+        |tallies, event| tallies[event.raw.process].add(event),
+        |tallies, process, function| tallies[process].count_repeat(function),
+    );
     tallies
         .into_iter()
         .zip(processes)
@@ -44,6 +48,8 @@ struct Tally {
     /// By function id, and as yet without names.
     known: Vec<FunctionRow>,
     unknown: BTreeMap<String, FunctionRow>,
+    /// By function id.
+    is_plain_query: [bool; FUNCTION_COUNT],
     /// By function id, status, and whether it was injected.
     errors: BTreeMap<(u16, Status, bool), u64>,
     launches: HashMap<Option<u32>, u64>,
@@ -66,6 +72,8 @@ impl Tally {
         Self {
             known: vec![FunctionRow::default(); FUNCTION_COUNT],
             unknown: BTreeMap::new(),
+            is_plain_query: (FUNCTIONS.each_ref())
+                .map(|function| function.does(Role::Query) && !Concerns::of(function).waits),
             errors: BTreeMap::new(),
             launches: HashMap::default(),
             launches_by_stack: HashMap::default(),
@@ -81,6 +89,17 @@ impl Tally {
             traffic: Traffic::default(),
             faults: FaultWatch::default(),
         }
+    }
+
+    /// Counts a repeated query that succeeded, unless it may tell that launches have run.
+    #[inline(always)]
+    fn count_repeat(&mut self, function: u16) -> bool {
+        let id = usize::from(function);
+        let is_plain = self.is_plain_query.get(id) == Some(&true);
+        if is_plain {
+            self.known[id].calls += 1;
+        }
+        is_plain
     }
 
     #[inline]
@@ -111,9 +130,9 @@ impl Tally {
             || concerns.loads
             || self.state.follows(concerns)
             || (self.faults.follows(concerns) && !event.failed()))
-            && let Some(call) = event.call()
+            && let Some(call) = &event.call()
         {
-            self.add_call(event, &call, concerns);
+            self.add_call(event, call, concerns);
         }
     }
 
@@ -161,8 +180,9 @@ impl Tally {
             }
         } else if concerns.launches && !event.failed() {
             let mut kernels = call.kernels().map(|launch| launch.kernel);
-            for kernel in [kernels.next()].into_iter().chain(kernels.map(Some)) {
-                *self.launches.entry(kernel).or_default() += 1;
+            *self.launches.entry(kernels.next()).or_default() += 1;
+            for kernel in kernels {
+                *self.launches.entry(Some(kernel)).or_default() += 1;
             }
         }
         self.state.apply(event, call);

@@ -92,7 +92,8 @@ fn choose(visit: &mut Visit, obstacle: Option<&str>) -> Option<(Launch, [bool; O
         .next()
         .map(|kernel| kernel.bytes)
         .unwrap_or_default();
-    let unreadable = arguments.is_empty() && (kernel.size > 0 || kernel.entry.params.is_none());
+    let unreadable =
+        arguments.is_empty() && (kernel.layout.size > 0 || kernel.entry.params.is_none());
     let obstacle = match obstacle {
         _ if capturing => Halt::Capturing.to_string(),
         Some(obstacle) => obstacle.to_owned(),

@@ -91,6 +91,11 @@ impl Inspector {
         })
     }
 
+    /// Whether an option does anything around a function's calls.
+    pub fn looks_at(&self, id: u16) -> bool {
+        self.interests[usize::from(id)] != Interest::default()
+    }
+
     /// Does one step's work under its own guard, so that a fault in it does not cost the record.
     fn visit<R>(
         &'static self,

@@ -30,7 +30,7 @@ pub fn scan(file: &File, file_length: u64) -> (Vec<Vec<Block>>, Option<String>) 
         }
         let word = little_endian(&bytes);
         let Some((kind, size)) = block::split_block_word(word) else {
-            // Zeros are space that was reserved when the process died. Space is reserved in
+            // Zeros are space that was reserved and never used. Space is reserved in
             // pages, so whole blocks are found again at the start of one.
             if word != 0 {
                 damage.get_or_insert(format!(

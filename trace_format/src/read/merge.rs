@@ -107,8 +107,31 @@ impl<'a> Calls<'a> {
     }
 
     /// The next call. It borrows the reader's buffers, so this is no `Iterator`.
-    #[inline]
+    #[inline(always)]
     pub fn next_call(&mut self) -> Option<RawCall<'_>> {
+        self.current = self.next_lane();
+        let lane = &self.lanes[self.current?];
+        Some(lane.thread.as_ref()?.call(lane.process))
+    }
+
+    /// Passes over the successful repeated queries that follow the last call in its thread, for
+    /// as long as `take` accepts their process and function. They are most of a program's calls,
+    /// and this is many times faster than reading each. It ignores what other threads did meanwhile.
+    #[inline(always)]
+    pub fn take_repeats(&mut self, mut take: impl FnMut(usize, u16) -> bool) {
+        if let Some(index) = self.current
+            && let Lane {
+                process,
+                thread: Some(thread),
+                ..
+            } = &mut self.lanes[index]
+        {
+            thread.take_repeats(|function| take(*process, function));
+        }
+    }
+
+    /// The lane whose thread holds the next call.
+    fn next_lane(&mut self) -> Option<usize> {
         loop {
             let index = match self.current.take() {
                 Some(index) => index,
@@ -116,7 +139,7 @@ impl<'a> Calls<'a> {
                     let Reverse((_, index)) = self.waiting.pop()?;
                     let lane = &mut self.lanes[index];
                     if lane.thread.is_some() {
-                        return self.hand_out(index);
+                        return Some(index);
                     }
                     lane.thread = Some(Box::new(Thread::new(
                         &self.processes[lane.process],
@@ -129,7 +152,7 @@ impl<'a> Calls<'a> {
             let thread = lane.thread.as_mut()?;
             if thread.advance().is_none() {
                 lane.thread = None;
-            } else if lane.done > 0 && thread.call(0).number <= lane.done {
+            } else if lane.done > 0 && thread.number <= lane.done {
                 self.current = Some(index);
             } else if self
                 .waiting
@@ -138,15 +161,8 @@ impl<'a> Calls<'a> {
             {
                 self.waiting.push(Reverse((thread.at_ns, index)));
             } else {
-                return self.hand_out(index);
+                return Some(index);
             }
         }
-    }
-
-    #[inline]
-    fn hand_out(&mut self, index: usize) -> Option<RawCall<'_>> {
-        self.current = Some(index);
-        let lane = &self.lanes[index];
-        Some(lane.thread.as_ref()?.call(lane.process))
     }
 }

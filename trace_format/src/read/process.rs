@@ -129,10 +129,9 @@ impl Process {
     #[inline]
     pub fn wall_ns(&self, ticks: u64) -> u64 {
         let elapsed = ticks.saturating_sub(self.header.start.ticks);
-        self.header
-            .start
-            .wall_ns
-            .saturating_add((elapsed as f64 * self.ns_per_tick) as u64)
+        // Through signed numbers, which the processor converts in one step.
+        let ns = elapsed.min(i64::MAX as u64) as i64 as f64 * self.ns_per_tick;
+        self.header.start.wall_ns.saturating_add(ns as i64 as u64)
     }
 
     /// Whether the oldest calls were dropped to keep the size.

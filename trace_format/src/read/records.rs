@@ -4,8 +4,8 @@ use super::Process;
 use super::index::Block;
 use super::process::open_plain;
 use crate::block::{self, CallsHeader};
-use crate::record::{BLIND, CALL, END, QUERY, REPEAT_BEGUN};
-use crate::{CALLS_FILE, varint};
+use crate::record::{BLIND, CALL, CALL_DELTA, END, QUERY, REPEAT, REPEAT_BEGUN, RETURN_DELTA};
+use crate::{CALLS_FILE, delta, varint};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
@@ -37,7 +37,7 @@ pub struct Record {
 impl Record {
     #[inline]
     pub fn begins_call(&self) -> bool {
-        matches!(self.tag, CALL | BLIND | QUERY..)
+        matches!(self.tag, CALL | CALL_DELTA | BLIND | QUERY..)
     }
 }
 
@@ -61,13 +61,24 @@ impl<'a> Records<'a> {
         &self.bytes[record.body.clone()]
     }
 
+    /// Replaces `whole` with the body of a call or a return. Gives false if it is damaged.
+    #[inline(always)]
+    pub fn whole_body(&self, record: &Record, whole: &mut Vec<u8>) -> bool {
+        if matches!(record.tag, CALL_DELTA | RETURN_DELTA) {
+            return delta::read(&self.bytes, record.body.clone(), whole).is_some();
+        }
+        whole.clear();
+        whole.extend_from_slice(self.body(record));
+        true
+    }
+
     /// The tag of the next record in this block.
     #[inline]
     pub fn peek(&self) -> u8 {
         self.bytes.get(self.at).copied().unwrap_or(END)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self) -> Option<Record> {
         loop {
             if let Some(record) = self.next_in_block() {
@@ -78,7 +89,16 @@ impl<'a> Records<'a> {
         }
     }
 
-    #[inline]
+    /// Passes over the one-byte records that come next, for as long as `take` accepts their tags.
+    #[inline(always)]
+    pub fn take_repeats(&mut self, mut take: impl FnMut(u8) -> bool) {
+        let rest = self.bytes.get(self.at..).unwrap_or_default().iter();
+        let count = rest.take_while(|&&tag| tag >= REPEAT && take(tag)).count();
+        self.at += count;
+        self.calls = self.calls.wrapping_add(count as u64);
+    }
+
+    #[inline(always)]
     pub fn next_in_block(&mut self) -> Option<Record> {
         let tag = self.peek();
         if tag == END {

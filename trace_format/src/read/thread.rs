@@ -3,7 +3,9 @@
 use super::index::Block;
 use super::records::Records;
 use super::{Process, RawCall, What};
-use crate::record::{self, BLIND, CALL, QUERY, REMARK, REPEAT, REPEAT_BEGUN, RETURN, SLOTS};
+use crate::record::{
+    self, BLIND, CALL, CALL_DELTA, QUERY, REMARK, REPEAT, REPEAT_BEGUN, RETURN, RETURN_DELTA, SLOTS,
+};
 use crate::{limits, varint};
 
 /// The bodies of a call and of its return.
@@ -14,6 +16,7 @@ struct Bodies {
     returned: bool,
     /// The block that it was remembered in, for a query's slot.
     block: u64,
+    function: u16,
 }
 
 /// Holds a thread's next call.
@@ -26,7 +29,7 @@ pub struct Thread<'a> {
     tag: u8,
     thread: u32,
     tid: u32,
-    number: u64,
+    pub number: u64,
     /// When the call began, or for a repeated query the last time known.
     pub at_ns: u64,
     at_ticks: u64,
@@ -58,7 +61,7 @@ impl<'a> Thread<'a> {
     }
 
     /// Moves to the next call, if there is one.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self) -> Option<()> {
         self.remarks.clear();
         self.stack = None;
@@ -81,10 +84,12 @@ impl<'a> Thread<'a> {
             let whole = if record.tag >= REPEAT_BEGUN {
                 bodies.block == block.offset && bodies.returned
             } else {
-                bodies.call.clear();
-                bodies.call.extend_from_slice(self.records.body(&record));
                 bodies.block = block.offset;
-                record.tag == BLIND || record::function_id(&bodies.call).is_some()
+                self.records.whole_body(&record, &mut bodies.call)
+                    && (record.tag == BLIND
+                        || record::function_id(&bodies.call)
+                            .map(|function| bodies.function = function)
+                            .is_some())
             };
             if !whole {
                 self.records.give_up_block();
@@ -104,17 +109,33 @@ impl<'a> Thread<'a> {
         }
     }
 
-    #[inline]
+    /// See [`super::Calls::take_repeats`].
+    #[inline(always)]
+    pub fn take_repeats(&mut self, mut take: impl FnMut(u16) -> bool) {
+        let block = self.records.block.map(|block| block.offset);
+        self.records.take_repeats(|tag| {
+            let slot = self.bodies.get(1 + usize::from(tag) % SLOTS);
+            slot.is_some_and(|slot| {
+                Some(slot.block) == block
+                    && slot.returned
+                    && slot.outcome.first() == record::SUCCESS.first()
+                    && take(slot.function)
+            })
+        });
+    }
+
+    #[inline(always)]
     fn find_return(&mut self) {
         let bodies = &mut self.bodies[self.current];
-        bodies.outcome.clear();
         bodies.returned = false;
-        if self.records.peek() != RETURN {
+        if !matches!(self.records.peek(), RETURN | RETURN_DELTA) {
             self.look_ahead();
         } else if let Some(record) = self.records.next_in_block() {
-            bodies.outcome.extend_from_slice(self.records.body(&record));
-            bodies.returned = true;
+            bodies.returned = self.records.whole_body(&record, &mut bodies.outcome);
             self.end_ticks = self.records.ticks;
+            if !bodies.returned {
+                self.records.give_up_block();
+            }
         }
     }
 
@@ -132,7 +153,7 @@ impl<'a> Thread<'a> {
                 break;
             }
             match record.tag {
-                CALL | QUERY..REPEAT => inner.push(ahead.calls),
+                CALL | CALL_DELTA | QUERY..REPEAT => inner.push(ahead.calls),
                 REMARK if inner.is_empty() => {
                     self.remarks
                         .push(String::from_utf8_lossy(ahead.body(&record)).into_owned());
@@ -140,11 +161,13 @@ impl<'a> Thread<'a> {
                 record::STACK if inner.is_empty() => {
                     self.stack = varint::take(&mut ahead.body(&record)).map(|id| id as u32);
                 }
-                RETURN if inner.pop().is_none() => {
+                RETURN | RETURN_DELTA if inner.pop().is_none() => {
                     let bodies = &mut self.bodies[self.current];
-                    bodies.outcome.extend_from_slice(ahead.body(&record));
-                    bodies.returned = true;
+                    bodies.returned = ahead.whole_body(&record, &mut bodies.outcome);
                     self.end_ticks = ahead.ticks;
+                    if !bodies.returned {
+                        ahead.give_up_block();
+                    }
                     return;
                 }
                 _ => {}
@@ -155,7 +178,7 @@ impl<'a> Thread<'a> {
     }
 
     /// The call that [`Self::advance`] moved to.
-    #[inline]
+    #[inline(always)]
     pub fn call(&self, process: usize) -> RawCall<'_> {
         let bodies = &self.bodies[self.current];
         let timed = self.tag < REPEAT_BEGUN && !self.process.meta.from_log;

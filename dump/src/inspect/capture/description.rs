@@ -138,7 +138,7 @@ pub fn describe(visit: &Visit, launch: &Launch, function: u64) -> Result<capsule
     });
     // A buffer passed through `extra` may stop short of the last parameter's end.
     let mut arguments = launch.arguments.clone();
-    arguments.resize(arguments.len().max(launch.kernel.size), 0);
+    arguments.resize(arguments.len().max(launch.kernel.layout.size), 0);
     let program = std::env::current_exe().unwrap_or_default();
     Ok(capsule::Launch {
         kernel: entry.name.clone(),

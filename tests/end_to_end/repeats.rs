@@ -1,0 +1,92 @@
+//! A call that is much like an earlier one takes a short path and a short record, and loses nothing.
+
+use crate::harness::*;
+
+const ROUNDS: usize = 300;
+
+fn rounds(flags: &[&str]) -> Case {
+    let case = Case::new("repeats", "rounds").arg(ROUNDS.to_string());
+    case.flags(flags).record()
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+#[test]
+fn each_round_keeps_its_own_values() {
+    let calls = rounds(&[]).calls();
+    let rounds = calls[calls.len() - 9 * ROUNDS..].chunks(9);
+    for (round, calls) in (1u32..).zip(rounds) {
+        let name = ["_Z5scalePfi", "axpy"][round as usize % 2];
+        assert_eq!(calls[0]["args"]["name"], name);
+        for launch in &calls[1..5] {
+            let kernel = &launch["kernel"];
+            assert_eq!(kernel["grid"], json!([round, 1, 1]));
+            assert_eq!(kernel["params"][0]["bytes"], hex(&round.to_le_bytes()));
+            assert_eq!(kernel["params"][2]["pointers"][0]["offset"], 4 * round);
+        }
+        let wide = hex(&f64::from(round).to_le_bytes());
+        assert_eq!(calls[5]["kernel"]["params"][1]["bytes"], wide);
+        let succeeded = calls.iter().map(|call| call["status"] == "CUDA_SUCCESS");
+        assert!(succeeded.eq((0..9).map(|index| index < 6)), "{calls:?}");
+    }
+}
+
+/// Host addresses differ from run to run.
+fn without_addresses(text: &str) -> String {
+    let mut parts = text.split("0x");
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |all, part| {
+        all + part.trim_start_matches(|digit: char| digit.is_ascii_hexdigit())
+    })
+}
+
+#[test]
+fn the_short_paths_record_what_the_tables_do() {
+    // With a live log, every call goes by the tables.
+    let [quick, by_tables] = [rounds(&[]), rounds(&["--text"])].map(|case| case.calls());
+    assert_eq!(quick.len(), by_tables.len());
+    for (quick, by_tables) in quick.iter().zip(&by_tables) {
+        let [one, other] = [quick, by_tables].map(|call| {
+            let args = without_addresses(&call["args"].to_string());
+            json!([
+                call["function"],
+                args,
+                call["status"],
+                call["kernel"]["name"]
+            ])
+        });
+        assert_eq!(one, other);
+    }
+}
+
+#[test]
+fn long_parameters_that_hardly_change_take_little_room() {
+    let case = Case::new("repeats", "long_parameters").record();
+    let file = case.path("trace/repeats/calls.bin").metadata().unwrap();
+    assert!(file.len() < 10 * 32764, "{} bytes", file.len());
+    let kernels = case.kernels();
+    assert_eq!(kernels.len(), 200);
+    for (round, kernel) in (1..).zip(kernels) {
+        let expected = format!("{}{round:02x}", "00".repeat(round));
+        let bytes = kernel["params"][0]["bytes"].as_str().unwrap();
+        assert_eq!(bytes.len(), 2 * 32764);
+        assert_eq!(bytes.trim_end_matches("00"), expected);
+    }
+}
+
+#[test]
+fn a_name_is_read_again_though_its_address_is_the_same() {
+    let names = ["1", "2", "22", ""].map(|end| format!("a_long_kernel_name_{end}"));
+    let case = names.iter().fold(
+        Case::new("repeats", "changing_name").driver("renaming"),
+        Case::arg,
+    );
+    let calls = case.record().calls_of("cuFuncGetName");
+    let found = column(&column(&calls, "args"), "name");
+    assert_eq!(found.len(), 3 * names.len());
+    for (found, expected) in found.chunks(3).zip(names) {
+        assert!(found.iter().all(|name| *name == expected), "{found:?}");
+    }
+}

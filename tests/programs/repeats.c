@@ -1,0 +1,62 @@
+/* The same calls over and over with small differences, as in a training loop. */
+#include "scenario.h"
+
+/* Round N takes each route with N in the grid, in a parameter and in an attribute. */
+SCENARIO(rounds) {
+    start();
+    Handle axpy = kernel("axpy"), padded = kernel("padded"), scale = kernel("_Z5scalePfi");
+    CUdeviceptr x = allocate(1 << 20), y = allocate(256);
+    struct {
+        unsigned count;
+        float factor;
+        CUdeviceptr x, y;
+    } packed = {0, 2.5f, x, y}, *values = AT_EDGE(packed);
+    size_t size = sizeof packed;
+    void *each[] = {&values->count, &values->factor, &values->x, &values->y};
+    void *together[] = {EXTRA_SIZE, &size, EXTRA_BUFFER, values, NULL};
+    void **params = at_edge(each, sizeof each);
+    LaunchAttribute priority = {.id = 8}, *attribute = AT_EDGE(priority);
+    LaunchConfig shape = {{1, 1, 1}, {256, 1, 1}}, *config = AT_EDGE(shape);
+    for (unsigned round = 1; round <= atol(arguments[0]); round++) {
+        const char *name;
+        double wide = round;
+        values->count = attribute->value.words[0] = config->grid[0] = round;
+        values->x = x + 4 * round;
+        config->attributes = round % 3 ? attribute : NULL;
+        config->attribute_count = round % 3 == 1;
+        OK(cuFuncGetName(&name, round % 2 ? axpy : scale));
+        OK(cuLaunchKernel(axpy, round, 1, 1, 256, 1, 1, 0, NULL, params, NULL));
+        OK(cuLaunchKernel_ptsz(axpy, round, 1, 1, 256, 1, 1, 0, NULL, NULL, together));
+        OK(cuLaunchCooperativeKernel(axpy, round, 1, 1, 256, 1, 1, 0, NULL, params));
+        OK(cuLaunchKernelEx(config, axpy, params, NULL));
+        OK(launch(padded, (void *[]){&round, &wide, &round}));
+        FAILS(launch(axpy, NULL));
+        FAILS(cuLaunchKernelEx(NULL, axpy, params, NULL));
+        FAILS(cuFuncGetName(&name, NULL));
+    }
+}
+
+/* Launch N of a kernel with 32,764 parameter bytes has N in the Nth of them. */
+SCENARIO(long_parameters) {
+    static unsigned char bytes[32764];
+    start();
+    Handle largest = kernel("largest");
+    for (int round = 1; round <= 200; round++) {
+        bytes[round] = round;
+        OK(launch(largest, (void *[]){bytes}));
+        bytes[round] = 0;
+    }
+}
+
+/* Over the `renaming` driver: each argument in turn is the name at one address. */
+SCENARIO(changing_name) {
+    static char text[256];
+    Handle none;
+    const char *name;
+    start();
+    FAILS(cuModuleLoad(&none, text));
+    for (char **next = arguments; *next; next++) {
+        strcpy(text, *next);
+        for (int i = 0; i < 3; i++) OK(cuFuncGetName(&name, context));
+    }
+}

@@ -1,0 +1,222 @@
+//! Records that give their body as the changes to an earlier body in the same block.
+//!
+//! A program launches the same kernels over and over, with hundreds of parameter bytes of which few
+//! differ. Each byte that is written costs the program its share of a page fault.
+
+use crate::record::END;
+use crate::varint;
+use std::ops::Range;
+
+/// The longest body that can be given as changes.
+pub const LONGEST_BODY: usize = (1 << 16) - 1;
+/// The shortest that is worth it.
+pub const SHORTEST_BODY: usize = 20;
+/// The most bytes that writing such a record touches beyond the length of the whole body.
+pub const OVERHEAD: usize = 64;
+
+/// A body that lies in full in the block.
+#[derive(Clone, Copy, Debug)]
+pub struct Base<'a> {
+    /// Where it starts in the block.
+    pub offset: usize,
+    /// Its bytes.
+    pub bytes: &'a [u8],
+}
+
+/// Writes all of a record but its tag, and an [`END`] after it. Returns the record's length, or
+/// nothing if the lengths do not allow it, or the changes take more than about half of the body.
+#[inline(always)]
+pub fn write_untagged(out: &mut [u8], ticks: u64, base: Base, body: &[u8]) -> Option<usize> {
+    let length = body.len();
+    if length != base.bytes.len() || !(SHORTEST_BODY..=LONGEST_BODY).contains(&length) {
+        return None;
+    }
+    match same(base.bytes, body) {
+        true => write_unchanged(out, ticks, base),
+        false => write_changed(out, ticks, base, body),
+    }
+}
+
+#[inline(never)]
+fn write_changed(out: &mut [u8], ticks: u64, base: Base, body: &[u8]) -> Option<usize> {
+    let length = body.len();
+    let out = out.get_mut(..length + OVERHEAD)?;
+    let length_at = 1 + varint::write(out[1..].first_chunk_mut()?, ticks);
+    // The length comes first but is known last, so its width is chosen for the worst case.
+    let width = if length < 128 { 1 } else { 2 };
+    let start = length_at + width;
+    let mut at = start + varint::write(out[start..].first_chunk_mut()?, base.offset as u64);
+    at += varint::write(out[at..].first_chunk_mut()?, length as u64);
+    let limit = at + (length / 2).min(16_000);
+    at = write_changes(out, at, limit, base.bytes, body)?;
+    let used = at - start;
+    match width {
+        1 => out[length_at] = (used << 1 | 1) as u8,
+        _ => out[length_at..start].copy_from_slice(&((used << 2 | 2) as u16).to_le_bytes()),
+    }
+    out[at] = END;
+    Some(at)
+}
+
+/// Like [`write_untagged`], for a body that is known to equal the base.
+#[inline(always)]
+pub fn write_unchanged(out: &mut [u8], ticks: u64, base: Base) -> Option<usize> {
+    let out: &mut [u8; OVERHEAD] = out.first_chunk_mut()?;
+    let start = 2 + varint::write(out[1..].first_chunk_mut()?, ticks);
+    let mut at = start + varint::write(out[start..].first_chunk_mut()?, base.offset as u64);
+    at += varint::write(out[at..].first_chunk_mut()?, base.bytes.len() as u64);
+    out[start - 1] = ((at - start) << 1 | 1) as u8;
+    out[at] = END;
+    Some(at)
+}
+
+/// Whether two short bodies of one length are seen to be equal, without a loop or a call.
+#[inline(always)]
+fn same(one: &[u8], other: &[u8]) -> bool {
+    one.len() <= 32
+        && one.first_chunk::<16>() == other.first_chunk()
+        && one.last_chunk::<16>() == other.last_chunk()
+}
+
+#[inline(always)]
+fn write_changes(
+    out: &mut [u8],
+    mut at: usize,
+    limit: usize,
+    old: &[u8],
+    new: &[u8],
+) -> Option<usize> {
+    let word = |bytes: &[u8], at| Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
+    let mut next = 0;
+    while next < new.len() {
+        let (old_rest, new_rest) = (old[next..].as_chunks::<32>(), new[next..].as_chunks::<32>());
+        let pairs = old_rest.0.iter().zip(new_rest.0);
+        next += 32 * pairs.take_while(|(old, new)| old == new).count();
+        for _ in 0..4 {
+            // The last word may overlap the one before.
+            let offset = next.min(new.len() - 8);
+            let bytes = word(new, offset)?;
+            let different = word(old, offset)? ^ bytes;
+            if different != 0 {
+                let first = different.trailing_zeros() as usize / 8;
+                let last = different.ilog2() as usize / 8;
+                let head = (offset + first) << 3 | (last - first);
+                at += varint::write(out.get_mut(at..)?.first_chunk_mut()?, head as u64);
+                *out.get_mut(at..)?.first_chunk_mut()? = (bytes >> (8 * first)).to_le_bytes();
+                at += last - first + 1;
+                if at > limit {
+                    return None;
+                }
+            }
+            next = offset + 8;
+            if next == new.len() {
+                break;
+            }
+        }
+    }
+    Some(at)
+}
+
+/// Puts the whole body of a record, whose own body lies at `record` in `block`, into `whole`.
+/// Gives nothing if the record is damaged.
+#[inline]
+pub fn read(block: &[u8], record: Range<usize>, whole: &mut Vec<u8>) -> Option<()> {
+    let (before, mut changes) = block.get(..record.end)?.split_at_checked(record.start)?;
+    let offset = varint::take(&mut changes)? as usize;
+    let length = varint::take(&mut changes)? as usize;
+    let base = before.get(offset..)?.get(..length)?;
+    if length > LONGEST_BODY {
+        return None;
+    }
+    whole.clear();
+    whole.extend_from_slice(base);
+    while !changes.is_empty() {
+        let head = varint::take(&mut changes)? as usize;
+        let bytes = changes.split_off(..head % 8 + 1)?;
+        let place = whole.get_mut(head >> 3..)?.get_mut(..bytes.len())?;
+        place
+            .iter_mut()
+            .zip(bytes)
+            .for_each(|(to, from)| *to = *from);
+    }
+    Some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn numbers(mut seed: u64) -> impl FnMut() -> usize {
+        move || {
+            seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            (seed >> 33) as usize
+        }
+    }
+
+    /// A block that holds `old` and then `new` as changes, and where the second's body lies.
+    fn block_of(old: &[u8], new: &[u8]) -> Option<(Vec<u8>, Range<usize>)> {
+        let mut out = vec![0xff; new.len() + OVERHEAD];
+        let base = Base {
+            offset: 200,
+            bytes: old,
+        };
+        let length = write_untagged(&mut out, u64::MAX, base, new)?;
+        assert_eq!(out[length], END);
+        let mut rest = &out[1..length];
+        assert_eq!(varint::take(&mut rest), Some(u64::MAX));
+        assert_eq!(varint::take(&mut rest), Some(rest.len() as u64));
+        let block = [&[0; 200], old, rest].concat();
+        let body = block.len() - rest.len()..block.len();
+        Some((block, body))
+    }
+
+    #[test]
+    fn any_changes_come_back_and_few_are_never_refused() {
+        let mut next = numbers(1);
+        let lengths = (SHORTEST_BODY..300).chain([4096, 33_000, LONGEST_BODY]);
+        for length in lengths {
+            let old: Vec<u8> = (0..length).map(|_| next() as u8).collect();
+            for count in [0, 1, 2, length / 24, length / 7, length] {
+                let mut new = old.clone();
+                (0..count).for_each(|_| new[next() % length] ^= 1 << (next() % 8));
+                match block_of(&old, &new) {
+                    Some((block, body)) => {
+                        assert!(body.len() <= length / 2 + 5);
+                        let mut whole = vec![1, 2, 3];
+                        assert_eq!(read(&block, body, &mut whole), Some(()));
+                        assert!(whole == new, "{count} changes in {length} bytes");
+                    }
+                    None => assert!(count > length / 24 + 1, "{count} in {length} were refused"),
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_change_of_any_one_byte_is_seen() {
+        for length in SHORTEST_BODY..100 {
+            for place in 0..length {
+                let (old, mut new) = (vec![7; length], vec![7; length]);
+                new[place] = 8;
+                let (block, body) = block_of(&old, &new).unwrap();
+                let mut whole = Vec::new();
+                read(&block, body, &mut whole).unwrap();
+                assert_eq!(whole, new);
+            }
+        }
+    }
+
+    #[test]
+    fn damage_gives_nothing_or_a_body_of_bounded_length() {
+        let mut next = numbers(2);
+        let (block, body) = block_of(&[1; 64], &[[1; 60].as_slice(), &[2; 4]].concat()).unwrap();
+        let mut refused = 0;
+        for _ in 0..5000 {
+            let (mut block, mut whole) = (block.clone(), Vec::new());
+            block[body.start + next() % body.len()] = next() as u8;
+            refused += usize::from(read(&block, body.clone(), &mut whole).is_none());
+            assert!(whole.len() <= body.start);
+        }
+        assert!(refused > 1000);
+    }
+}
