@@ -138,6 +138,12 @@ impl<'a> Checker<'a> {
                 name,
                 format!("{} is already declared in this scope", quoted(name)),
             );
+        } else if let Some(number) = count.and_then(|count| self.scopes.covered_by(name, count)) {
+            let covered = quoted(&format!("{name}{number}"));
+            self.error(
+                name,
+                format!("this range includes {covered}, which is already declared in this scope"),
+            );
         }
     }
 

@@ -54,6 +54,8 @@ pub(super) struct Scopes<'a> {
     starts: Vec<usize>,
     names: HashMap<Text<'a>, usize>,
     ranges: HashMap<Text<'a>, usize>,
+    /// For each depth of scope, the least number that a variable has after each prefix.
+    least: Vec<HashMap<String, u64>>,
 }
 
 /// Splits `%r12` into `%r` and 12.
@@ -74,6 +76,7 @@ impl<'a> Scopes<'a> {
     }
 
     pub fn close(&mut self) {
+        self.least.truncate(self.starts.len());
         let start = self.starts.pop().unwrap_or_default();
         for entry in self.entries.drain(start..).rev() {
             let map = if entry.count.is_some() {
@@ -111,6 +114,9 @@ impl<'a> Scopes<'a> {
             return Some(std::mem::replace(&mut entry.symbol, symbol));
         }
         let is_plain_variable = count.is_none() && matches!(symbol, Symbol::Variable(_));
+        if is_plain_variable {
+            self.note_number(name);
+        }
         let covering = self
             .in_range(name)
             .filter(|&index| is_plain_variable && index >= start);
@@ -121,6 +127,25 @@ impl<'a> Scopes<'a> {
             hidden,
         });
         covering.map(|index| self.entries[index].symbol)
+    }
+
+    fn note_number(&mut self, name: &str) {
+        // ptxas lets a later range cover `a0` or `a01`.
+        let Some((prefix, number)) =
+            numbered(name).filter(|(prefix, _)| !name[prefix.len()..].starts_with('0'))
+        else {
+            return;
+        };
+        let depth = self.starts.len();
+        self.least.resize_with(depth + 1, HashMap::default);
+        let least = self.least[depth].entry(prefix.into()).or_insert(number);
+        *least = number.min(*least);
+    }
+
+    /// The number of a variable of this scope that a new range would declare again.
+    pub fn covered_by(&self, prefix: &str, count: u64) -> Option<u64> {
+        let least = *self.least.get(self.starts.len())?.get(prefix)?;
+        (least < count).then_some(least)
     }
 
     #[inline]

@@ -104,7 +104,7 @@ impl<'a> Checker<'a> {
                     .filter(|_| value.ty.class != Class::Bits));
                 continue;
             };
-            let held = ValueType::of_register(match self.named(name)? {
+            let mut held = ValueType::of_register(match self.named(name)? {
                 Named::Register(ty, 1) => ty,
                 Named::Special(special, 1) if special.ty.bits() == 32 => Type::B32,
                 Named::Special(special, 1) => special.ty,
@@ -113,6 +113,17 @@ impl<'a> Checker<'a> {
                 Named::Other(Symbol::Unknown | Symbol::Function(_)) => continue,
                 _ => return ensure(false, item, Expected::Register(value.ty, value.wider)),
             });
+            if held == ValueType::PREDICATE && value.ty != held {
+                // ptxas counts a predicate as 32 bits here.
+                held = ValueType {
+                    class: Class::Encoded,
+                    bits: 32,
+                };
+                mistyped.get_or_insert(Fault::Mismatch(
+                    item,
+                    Expected::Register(value.ty, value.wider),
+                ));
+            }
             let first = *first.get_or_insert(held);
             let like_first = Expected::Register(
                 ValueType {
