@@ -227,15 +227,15 @@ pub fn run(ptxas: &Ptxas, options: &Options) -> Result<()> {
         theirs / ours
     );
 
-    let largest = files
-        .iter()
-        .max_by_key(|file| file.text.len())
-        .context("no files")?;
-    crate::workspace::execute(
-        Command::new(std::env::current_exe()?)
-            .args(["ptx", "peak-memory"])
-            .arg(&largest.path),
-    )?;
+    // On small files the process's fixed costs would hide the tree's.
+    let most = files.iter().map(|file| file.text.len()).max().unwrap_or(0);
+    for file in files.iter().filter(|file| file.text.len() >= most / 2) {
+        crate::workspace::execute(
+            Command::new(std::env::current_exe()?)
+                .args(["ptx", "peak-memory"])
+                .arg(&file.path),
+        )?;
+    }
     ensure!(theirs / ours >= 50.0, "missed the target of 50x");
     ensure!(
         lead.is_none_or(|lead| lead >= 1.5),

@@ -18,8 +18,20 @@ struct Classes {
 }
 
 #[inline(always)]
+fn window(text: &[u8], position: usize) -> Option<u8x16> {
+    Some(u8x16::new(
+        text.get(position..position + WINDOW)?.try_into().ok()?,
+    ))
+}
+
+#[inline(always)]
+fn bits(lanes: u8x16) -> u32 {
+    lanes.move_mask().cast_unsigned()
+}
+
+#[inline(always)]
 fn classes(text: &[u8], position: usize) -> Option<Classes> {
-    let bytes = u8x16::new(text.get(position..position + WINDOW)?.try_into().ok()?);
+    let bytes = window(text, position)?;
     let each = u8x16::splat;
     let within = |bytes: u8x16, first: u8, last: u8| {
         let offset = bytes - each(first);
@@ -28,12 +40,33 @@ fn classes(text: &[u8], position: usize) -> Option<Classes> {
     let digit = within(bytes, b'0', b'9');
     let letter = within(bytes | each(0x20), b'a', b'z');
     let sign = bytes.cmp_eq(each(b'_')) | bytes.cmp_eq(each(b'$'));
-    let bits = |lanes: u8x16| lanes.move_mask().cast_unsigned();
     Some(Classes {
         digit: bits(digit),
         name: bits(digit | letter | sign),
         dot: bits(bytes.cmp_eq(each(b'.'))),
     })
+}
+
+/// A guess from 1 to 4 at the items of a list that starts here, from its commas before any `;`.
+#[inline(always)]
+pub(crate) fn likely_items(text: &[u8], position: usize) -> usize {
+    let (Some(near), Some(far)) = (window(text, position), window(text, position + WINDOW)) else {
+        return 4;
+    };
+    let find = |byte| {
+        bits(near.cmp_eq(u8x16::splat(byte))) | bits(far.cmp_eq(u8x16::splat(byte))) << WINDOW
+    };
+    let ends = find(b';');
+    let from_first = find(b',') & (ends ^ ends.wrapping_sub(1));
+    let from_second = from_first & from_first.wrapping_sub(1);
+    let from_third = from_second & from_second.wrapping_sub(1);
+    // Long names push commas out of sight, so a list that goes on gets room for one more.
+    let more = [
+        from_first != 0,
+        from_second != 0,
+        (from_third != 0) | (ends == 0),
+    ];
+    1 + more.map(usize::from).iter().sum::<usize>()
 }
 
 /// The byte at a position, or NUL past the end.

@@ -217,7 +217,10 @@ fn parameters<'a>(input: &mut Tokens<'a>) -> Parsed<Option<Vec<Declaration<'a>>>
         separated(1.., parameter, Kind::Comma),
         expect(Kind::CloseParen, "`,` or `)`"),
     )
-    .map(Some)
+    .map(|mut list: Vec<_>| {
+        list.shrink_to_fit();
+        Some(list)
+    })
     .parse_next(input)
 }
 

@@ -173,6 +173,7 @@ impl<'a> Reader<'a> {
                 self.push(&mut statements, start, kind);
             }
         }
+        statements.shrink_to_fit();
         statements
     }
 
@@ -188,9 +189,7 @@ impl<'a> Reader<'a> {
         match kind {
             Kind::OpenBrace if depth < MAX_BLOCK_DEPTH => {
                 input.advance();
-                let mut inner = self.block(depth + 1);
-                inner.shrink_to_fit();
-                Ok(StatementKind::Block(inner))
+                Ok(StatementKind::Block(self.block(depth + 1)))
             }
             Kind::OpenBrace => Ok(self.skip_deep_block()),
             _ if input.eat_text(".loc") => directive::loc(input),

@@ -10,7 +10,7 @@ use super::plain;
 use super::tokens::{Parsed, Stop, Tokens, expect};
 use crate::ast::{BinaryOperator, Operand, Text, UnaryOperator};
 use crate::lexer::Kind;
-use crate::lexer::common::{byte, skip_spaces};
+use crate::lexer::common::{byte, likely_items, skip_spaces};
 use crate::limits::MAX_EXPRESSION_DEPTH;
 
 /// One or more operands with commas between them, after the token that ends at `end`.
@@ -21,7 +21,7 @@ use crate::limits::MAX_EXPRESSION_DEPTH;
 pub(super) fn operands_after<'a>(input: &mut Tokens<'a>, end: u32) -> Parsed<Vec<Operand<'a>>> {
     let source = input.source;
     let text = source.as_bytes();
-    let mut operands = Vec::with_capacity(4);
+    let mut operands = Vec::with_capacity(likely_items(text, end as usize));
     let mut after = end as usize;
     loop {
         let start = skip_spaces(text, after);
