@@ -263,7 +263,15 @@ fn what_ptxas_only_tolerates_is_no_error() {
             .map(|found| found.severity)
             .collect::<Vec<_>>()
     };
-    assert_eq!(findings(kernel(".reg .b32 ;")), []);
+    for harmless in [
+        ".reg .b32 ;",
+        ".u64;",
+        ".align 4 .v2 .u32;",
+        "suld.b.1d.b32.trap {%r0, %r1}, [%rd0, {%r2}];",
+        "sust.b.1d.v2.b32.trap [%rd0, {%r2}], %r0;",
+    ] {
+        assert_eq!(findings(kernel(harmless)), [], "{harmless}");
+    }
     assert_eq!(
         findings(kernel("ret;").replace("8.0", "7.10")),
         [Severity::Warning]
@@ -271,6 +279,7 @@ fn what_ptxas_only_tolerates_is_no_error() {
     for doubtful in [
         "add.sat.sat.s32 %r0, %r0, 1;",
         "add.s32.rank %r0, %r0, 1;",
+        "min.pred.s32 %r0, %r0, 1;",
         "ld.global.b32 %r0, [%r1];",
     ] {
         assert_eq!(

@@ -144,8 +144,10 @@ pub(crate) fn resolve(form: &str, platform: Platform) -> Result<Vec<Signature>, 
         let is_repeat = |index: usize| {
             table::is_in("repeatable", words[index]) && words[..index].contains(&words[index])
         };
-        let idle = (1..words.len())
-            .rfind(|&index| table::is_in("stray", words[index]) || is_repeat(index));
+        let is_stray = |word: &str| {
+            table::is_in("stray", word) || (word == "pred" && table::is_in("straypred", words[0]))
+        };
+        let idle = (1..words.len()).rfind(|&index| is_stray(words[index]) || is_repeat(index));
         let Some(word) = idle
             .filter(|_| words.len() <= MAX_MODIFIERS)
             .map(|index| words.remove(index))

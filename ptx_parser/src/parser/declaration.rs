@@ -2,6 +2,7 @@
 
 use winnow::Parser;
 use winnow::combinator::{delimited, opt, repeat, separated, terminated};
+use winnow::stream::Stream;
 
 use super::operand::{operand, operands_after};
 use super::tokens::{Parsed, Stop, Tokens, expect};
@@ -94,6 +95,16 @@ fn attributes<'a>(input: &mut Tokens<'a>) -> Parsed<Vec<Operand<'a>>> {
     .parse_next(input)
 }
 
+/// Whether a type and a `;` come next. ptxas asks no state space of a declaration of nothing.
+#[cold]
+pub(super) fn at_bare_type(input: &mut Tokens<'_>) -> bool {
+    let mark = input.checkpoint();
+    let _ = input.eat_text(".v2") || input.eat_text(".v4");
+    let found = input.eat_with(Type::from_name).is_some() && input.at(Kind::Semicolon);
+    input.reset(&mark);
+    found
+}
+
 /// Everything up to and including the type.
 #[inline(always)]
 fn head<'a>(input: &mut Tokens<'a>, linkage: Option<Linkage>) -> Parsed<Declaration<'a>> {
@@ -119,6 +130,7 @@ fn head<'a>(input: &mut Tokens<'a>, linkage: Option<Linkage>) -> Parsed<Declarat
             break;
         }
     }
+    let space = space.or_else(|| at_bare_type(input).then_some(Space::Reg));
     let space = space.ok_or(Stop::ExpectedOneOf(
         "a state space, such as `.reg` or `.param`",
         Space::NAMES,

@@ -11,7 +11,9 @@ use winnow::Parser;
 use winnow::combinator::separated;
 use winnow::stream::Stream;
 
-use self::declaration::{declaration, empty_function, has_dot, header, name, strings, variable};
+use self::declaration::{
+    at_bare_type, declaration, empty_function, has_dot, header, name, strings, variable,
+};
 use self::tokens::{Mark, Parsed, Stop, Tokens, expect};
 use crate::ast::{
     Function, FunctionKind, Instruction, Linkage, Operand, Span, Statement, StatementKind, Targets,
@@ -91,6 +93,9 @@ impl<'a> Reader<'a> {
             ".func" => return self.function(FunctionKind::Function, linkage, mark, depth),
             ".reg" | ".param" | ".local" | ".shared" | ".global" | ".const" | ".tex" | ".align"
             | ".attribute" => StatementKind::Declaration(Box::new(declaration(input, linkage)?)),
+            _ if at_bare_type(input) => {
+                StatementKind::Declaration(Box::new(declaration(input, linkage)?))
+            }
             _ if input.current.span.start != start => {
                 return Err(Stop::ExpectedOneOf(
                     "`.entry`, `.func` or a state space",
