@@ -1,12 +1,13 @@
 /* The simulated driver with a GPU that takes time: `number` runs for as many microseconds as its
- * argument says, after the work before it. The first launch spends 30 ms loading its code. Like
+ * argument says, after the work before it. A launch call takes 50 us before its kernel is queued and
+ * as long after. The first waits until the GPU can go on, and spends 30 ms loading its code. Like
  * the real driver, it minds calls on events during a capture, and events that outlive a context. */
 #include "wrapping.h"
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { NOT_READY = 600 };
+enum { NOT_READY = 600, NOT_SUPPORTED = 801 };
 static int64_t busy_until;
 static int capturing, events, loaded;
 
@@ -16,7 +17,42 @@ static int64_t now(void) {
     return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-static int64_t next_free(void) { return busy_until > now() ? busy_until : now(); }
+static void spend(int64_t nanoseconds) {
+    for (int64_t end = now() + nanoseconds; now() < end;) continue;
+}
+
+/* An event to record, or else a kernel to run. */
+static struct Work {
+    int64_t *event, nanoseconds;
+} queued[8];
+static int queued_count;
+static volatile uint32_t *awaited_word;
+static uint32_t awaited_value;
+
+/* Starts the queued work, unless the GPU is waiting for a word. */
+static int go_on(void) {
+    if (awaited_word && (int32_t)(*awaited_word - awaited_value) < 0) return 0;
+    if (queued_count && busy_until < now()) busy_until = now();
+    for (int i = 0; i < queued_count; i++) {
+        busy_until += queued[i].nanoseconds;
+        if (queued[i].event) *queued[i].event = busy_until;
+    }
+    awaited_word = NULL;
+    queued_count = 0;
+    return 1;
+}
+
+static void enqueue(int64_t *event, int64_t nanoseconds) {
+    go_on();
+    if (queued_count == 8) abort();
+    if (event) *event = INT64_MAX;
+    queued[queued_count++] = (struct Work){event, nanoseconds};
+    go_on();
+}
+
+static void drain(void) {
+    while (!go_on() || busy_until >= now()) usleep(100);
+}
 
 static void complain_if(int wrong, const char *what) {
     if (wrong) printf("driver: %s\n", what);
@@ -27,13 +63,27 @@ CUresult cuLaunchKernel(Handle function, unsigned gx, unsigned gy, unsigned gz, 
                         void **extra) {
     CUresult status =
         SIMULATED(cuLaunchKernel)(function, gx, gy, gz, bx, by, bz, shared, stream, params, extra);
-    if (!loaded++) usleep(30000);
-    if (!capturing && !status) busy_until = next_free() + 1000 * *(int64_t *)params[0];
+    if (!loaded++) drain(), usleep(30000);
+    spend(50000);
+    if (!capturing && !status) enqueue(NULL, 1000 * *(int64_t *)params[0]);
+    spend(50000);
+    /* As under a debugger, which nothing announces. */
+    if (getenv("LAUNCHES_BLOCK")) drain();
     return status;
 }
 
+CUresult cuStreamWaitValue32_v2(Handle stream, CUdeviceptr word, uint32_t value, unsigned flags) {
+    complain_if(capturing, "a stream was held during a capture");
+    complain_if(!go_on(), "a stream was left waiting");
+    if (getenv("REFUSES_WAITS")) return NOT_SUPPORTED;
+    if (getenv("REPORTS_WAITS")) fprintf(stderr, "driver: held\n");
+    awaited_word = (uint32_t *)word;
+    awaited_value = value;
+    return SUCCESS;
+}
+
 CUresult cuGraphLaunch(Handle graph, Handle stream) {
-    busy_until = next_free() + 200000000;
+    enqueue(NULL, 200000000);
     return SIMULATED(cuGraphLaunch)(graph, stream);
 }
 
@@ -51,12 +101,13 @@ CUresult cuEventDestroy_v2(Handle event) {
 
 CUresult cuEventRecord(Handle event, Handle stream) {
     complain_if(capturing, "an event was recorded during a capture");
-    *(int64_t *)event = next_free();
+    enqueue(event, 0);
     return SUCCESS;
 }
 
 CUresult cuEventQuery(Handle event) {
     complain_if(capturing, "an event was queried during a capture");
+    go_on();
     return *(int64_t *)event > now() ? NOT_READY : SUCCESS;
 }
 
@@ -66,11 +117,13 @@ CUresult cuEventElapsedTime(float *milliseconds, Handle first, Handle second) {
     return SUCCESS;
 }
 
-CUresult cuStreamQuery(Handle stream) { return busy_until > now() ? NOT_READY : SUCCESS; }
+CUresult cuStreamQuery(Handle stream) {
+    return !go_on() || busy_until > now() ? NOT_READY : SUCCESS;
+}
 
 static CUresult wait_for(const char *what) {
     printf("driver: waited for %s\n", what);
-    while (busy_until >= now()) usleep(1000);
+    drain();
     return SUCCESS;
 }
 

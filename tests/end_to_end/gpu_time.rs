@@ -44,6 +44,42 @@ fn queued_kernels_get_their_own_times_and_are_ranked_by_them() {
     );
 }
 
+/// Records 100 launches of 110 µs each, and gives how many of them held their stream.
+fn on_an_idle_gpu(variable: Option<&str>) -> (Vec<u64>, usize) {
+    let case = Case::new("around", "times_on_an_idle_gpu").driver("timing");
+    let case = (variable.into_iter().chain(["REPORTS_WAITS"]))
+        .fold(case, |case, name| case.env(name, "1"))
+        .flags(&["--gpu-time"])
+        .record_unchanged(Mode::Run);
+    let launches = case.calls_of("cuLaunchKernel");
+    assert_eq!(launches.len(), 100);
+    let durations = launches.iter().map(|call| gpu(call, "duration_ns"));
+    let held = case.outcome.stderr.matches("driver: held").count();
+    (durations.collect(), held)
+}
+
+#[test]
+fn the_time_of_a_launch_call_is_no_part_of_its_kernels() {
+    let (durations, _) = on_an_idle_gpu(None);
+    // A hold that loses its core for a millisecond ends early, so a busy machine spoils some.
+    let exact = durations.iter().filter(|&&ns| ns == 110_000).count();
+    assert!(exact > 10, "{durations:?}");
+}
+
+#[test]
+fn launches_that_block_unannounced_go_through_and_are_soon_left_alone() {
+    let (_, held) = on_an_idle_gpu(Some("LAUNCHES_BLOCK"));
+    // Eight in a row, and one more try.
+    assert_eq!(held, 9);
+}
+
+#[test]
+fn launches_are_timed_without_a_hold_where_none_can_be_had() {
+    for variable in ["CUDA_LAUNCH_BLOCKING", "REFUSES_WAITS"] {
+        assert_eq!(on_an_idle_gpu(Some(variable)).1, 0, "{variable}");
+    }
+}
+
 #[test]
 fn times_are_read_before_a_context_ends_and_at_exit() {
     let case = recorded("times_at_reset_and_exit");

@@ -62,6 +62,14 @@ static void await_by_polling(void) {
     while (cuStreamQuery(NULL) != SUCCESS) usleep(1000);
 }
 
+SCENARIO(times_on_an_idle_gpu) {
+    start();
+    for (int i = 0; i < 100; i++) {
+        run_for(110, NULL);
+        await_by_polling();
+    }
+}
+
 SCENARIO(times_at_reset_and_exit) {
     start();
     run_for(1000, NULL);

@@ -2,7 +2,6 @@
 
 import json
 import re
-import statistics
 import sys
 from pathlib import Path
 
@@ -42,16 +41,21 @@ def same_durations_as_profiler(case):
     )
     errors = [mine / theirs - 1 for mine, theirs in pairs if theirs > 100]
     require(len(errors) >= 5 * REPEATS, f"only {len(errors)} kernels took over 100 microseconds")
-    groups = [errors[first : first + REPEATS] for first in range(0, len(errors), REPEATS)]
-    medians = [statistics.median(group) for group in groups]
     within = sum(abs(error) <= 0.1 for error in errors)
     case.notes.append(
-        f"{within} of {len(errors)} within 10%, from {min(errors):+.1%} to {max(errors):+.1%}, "
-        f"medians {' '.join(f'{median:+.1%}' for median in medians)}"
+        f"{within} of {len(errors)} within 10%, from {min(errors):+.1%} to {max(errors):+.1%}"
     )
-    # A launch can lose its thread's core, or share the GPU with another process.
-    require(within >= 0.9 * len(errors), "over a tenth of the kernels are more than 10% off")
-    require(max(map(abs, medians)) <= 0.1, "a kind of launch is more than 10% off")
+    same("kernels that are more than 10% off", len(errors) - within, 0)
+
+
+@case_named("gpu-time-blocking", {})
+@case_named("gpu-time-launch-blocking", {"CUDA_LAUNCH_BLOCKING": "1"})
+def launches_that_wait_go_through(case, environment):
+    program = nvcc(case, "blocking_launches", PROGRAMS / "blocking_launches.cu")
+    trace, process = record(case, [program], "--gpu-time", environment=environment)
+    same("output", process.stdout, untraced_output(case, [program]))
+    same("parts that succeeded", process.stdout.count(": cudaSuccess"), 7)
+    expect_all_timed(trace.launches)
 
 
 @case_named("gpu-time-graph")

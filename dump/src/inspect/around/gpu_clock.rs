@@ -20,7 +20,7 @@ pub fn now_ns() -> i64 {
 /// What the host saw of a launch.
 #[derive(Clone, Copy)]
 pub struct Seen {
-    /// Just before its first event was issued.
+    /// Just before its first event was issued or, if its stream was held, let go.
     pub issued_ns: i64,
     /// Its stream had no work then.
     pub idle: bool,
@@ -65,7 +65,7 @@ impl Clock {
         }
         first = first.max(seen.issued_ns);
         self.base_ns += first - estimate;
-        // While the driver prepares the launch or loads its code, the GPU is only waiting.
+        // If the stream was not held all along, the GPU idled while the driver prepared the launch.
         let waited = Some(seen.submitted_ns - first).filter(|ns| (0..between_ns).contains(ns));
         let waited = waited.unwrap_or(0);
         (first + waited, between_ns - waited)

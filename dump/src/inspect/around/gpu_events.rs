@@ -1,6 +1,7 @@
 //! The events that `--gpu-time` has in one context: spare ones, and those around unread launches.
 
 use super::gpu_clock::{Clock, Seen, now_ns};
+use super::gpu_hold::Words;
 use crate::driver::{self, ask, ask_for};
 use crate::inspect::gate::{Gate, StreamId};
 use crate::shelter::lock;
@@ -8,7 +9,7 @@ use crate::thread::Thread;
 use cuda_api::{Status, id};
 use cuda_types::CUresult;
 use std::collections::{HashMap, VecDeque};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use trace_format::gpu_time::GpuTime;
 use trace_format::record::GPU_TIME;
 
@@ -39,6 +40,7 @@ type Base = Option<(Clock, u64)>;
 pub struct Events {
     context: u64,
     pub device: u32,
+    words: OnceLock<Option<Words>>,
     lists: Mutex<Lists>,
     /// Held by the one thread that is reading times. A launch or a wait never waits for it.
     base: Mutex<Base>,
@@ -83,9 +85,20 @@ impl Events {
             context,
             // SAFETY: it takes an output.
             device: unsafe { ask_for(id::cuCtxGetDevice, [0; 3]) }?,
+            words: OnceLock::new(),
             lists: Mutex::default(),
             base: Mutex::default(),
         })
+    }
+
+    /// What this context's streams can be made to wait for.
+    pub fn words(&self) -> Option<Words> {
+        // Not `get_or_init`: no thread may wait for another's driver call.
+        if self.words.get().is_none() {
+            let _entered = Entered::new(self.context);
+            _ = self.words.set(Words::new());
+        }
+        *self.words.get()?
     }
 
     pub fn take_pair(&self) -> Result<[u64; 2], &'static str> {

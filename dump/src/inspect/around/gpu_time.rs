@@ -5,16 +5,22 @@
 
 use super::gpu_clock::{Seen, now_ns};
 use super::gpu_events::{Events, Timed};
+use super::gpu_hold::{Hold, Holds};
 use crate::driver::{ask, ask_for};
 use crate::inspect::Visit;
 use crate::inspect::stream::Handle;
 use crate::shelter::lock;
 use crate::thread;
-use cuda_api::{Argument, Function, PER_THREAD_STREAM, Place, Role, Status, StreamOperand, id};
+use cuda_api::{
+    Argument, Call, Function, PER_THREAD_STREAM, Place, Role, Status, StreamOperand, id,
+};
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 use trace_format::gpu_time::GpuTime;
+
+static LAUNCHES_BLOCK: LazyLock<bool> =
+    LazyLock::new(|| std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value != "0"));
 
 /// What a function means to the timing.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,6 +40,7 @@ pub struct Timer {
     contexts: Mutex<HashMap<u64, Arc<Events>>>,
     /// The references to each device's primary context that were seen being taken.
     retained: Mutex<HashMap<u32, u64>>,
+    holds: Holds,
 }
 
 /// A launch whose first event has been issued.
@@ -42,6 +49,7 @@ pub struct Started {
     pair: [u64; 2],
     issued_ns: i64,
     idle: bool,
+    hold: Option<Hold>,
 }
 
 impl Step {
@@ -164,6 +172,9 @@ fn start(visit: &mut Visit) -> Option<Started> {
     let pair = events.take_pair().map_err(explain).ok()?;
     // SAFETY: it takes a stream.
     let idle = unsafe { ask(id::cuStreamQuery, [stream]) } == Status::SUCCESS;
+    let hold = (!runs_before_return(visit.call))
+        .then(|| inspector.around.timer.holds.begin(events.words()?, stream))
+        .flatten();
     let issued_ns = now_ns();
     // SAFETY: it takes an event and a stream.
     if unsafe { ask(id::cuEventRecord, [pair[0], stream]) } != Status::SUCCESS {
@@ -175,25 +186,31 @@ fn start(visit: &mut Visit) -> Option<Started> {
         pair,
         issued_ns,
         idle,
+        hold,
     })
 }
 
+/// Whether the work is meant to be running long before the call returns.
+fn runs_before_return(call: &Call) -> bool {
+    call.function.does(Role::LaunchGraph) || *LAUNCHES_BLOCK
+}
+
 fn finish(visit: &mut Visit, started: Started, succeeded: bool) {
-    static LAUNCHES_BLOCK: LazyLock<bool> = LazyLock::new(|| {
-        std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value != "0")
-    });
     let returned_ns = now_ns();
     let Started {
         events,
         pair,
         issued_ns,
         idle,
+        hold,
     } = started;
     let (gate, call, thread) = (&visit.inspector.gate, visit.call, &mut *visit.thread);
     let stream = call.stream();
     // SAFETY: it takes an event and a stream.
     let issue = |_pass| unsafe { ask(id::cuEventRecord, [pair[1], stream]) } == Status::SUCCESS;
-    if !(succeeded && gate.pass().is_some_and(issue)) {
+    let is_timed = succeeded && gate.pass().is_some_and(issue);
+    let release = hold.and_then(Hold::release);
+    if !is_timed {
         return events.give_back(pair);
     }
     let is_graph = call.function.does(Role::LaunchGraph);
@@ -208,8 +225,9 @@ fn finish(visit: &mut Visit, started: Started, succeeded: bool) {
     let Some(kernel) = kernel.or(is_graph.then_some(0)) else {
         return events.give_back(pair);
     };
-    // Both of these can be running long before the call returns.
-    let submitted_ns = if is_graph || *LAUNCHES_BLOCK {
+    let issued_ns = release.map_or(issued_ns, |release| release.at_ns);
+    let came_together = release.is_some_and(|release| !release.overdue);
+    let submitted_ns = if came_together || runs_before_return(call) {
         issued_ns
     } else {
         returned_ns

@@ -3,6 +3,7 @@
 mod backtrace;
 mod gpu_clock;
 mod gpu_events;
+mod gpu_hold;
 mod gpu_time;
 mod objects;
 
