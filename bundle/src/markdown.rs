@@ -70,6 +70,12 @@ fn process(out: &mut String, summary: &Summary) {
     block(out, "**Run**", facts(summary));
     let failure = real_failure(summary).map(|call| call.lines.clone());
     block(out, "**First failed call**", failure.unwrap_or_default());
+    let differing = summary.side_by_side.iter().flat_map(|all| &all.first);
+    block(
+        out,
+        "**First launch that differs on the second driver**",
+        differing.flat_map(|call| call.lines.clone()),
+    );
     let unfinished = summary.unfinished.iter().take(ROWS);
     block(
         out,

@@ -3,13 +3,15 @@
 //! Everything is rebuilt from a list of what may stay, so that padding, and whatever a later
 //! release adds to the format, is left out unless it is named here.
 
+use analysis::Event;
 use analysis::ending::Ending;
+use analysis::summary::differs_side_by_side;
 use cuda_api::schema::Shape;
 use cuda_api::{Call, FUNCTIONS, Function, Role, Value, id};
 use std::collections::HashMap;
 use std::io;
 use std::path::Path;
-use trace_format::catalog::{Catalog, Kernel, Module};
+use trace_format::catalog::{Catalog, Kernel, Module, Outcome};
 use trace_format::limits::WORDS;
 use trace_format::meta::{Driver, Meta, Options};
 use trace_format::read::{Calls, Process, What};
@@ -17,6 +19,8 @@ use trace_format::record::{self, Body, PieceKind, Pieces};
 use trace_format::write::{NewCall, Writer};
 
 const REDACTED: &str = "redacted";
+/// The remark that this stands for names buffers and quotes their values.
+const DIFFERS: &str = "side by side: differs on the second driver";
 
 /// The same in every bundle, so that two of them can be compared.
 fn pseudonym(name: &[u8]) -> String {
@@ -131,7 +135,15 @@ fn catalog(process: &Process) -> Catalog {
     let catalog = &process.catalog;
     let damage =
         (!process.problems().is_empty()).then(|| "the original trace is damaged".to_owned());
+    let mut inspected = catalog.inspected.clone();
+    inspected.retain(|outcome, _| {
+        matches!(
+            outcome,
+            Outcome::Agreed | Outcome::Differed | Outcome::NotCompared
+        )
+    });
     Catalog {
+        inspected,
         modules: catalog.modules.iter().map(module).collect(),
         kernels: catalog.kernels.iter().map(kernel).collect(),
         warnings: hidden(catalog.warnings.first())
@@ -143,7 +155,8 @@ fn catalog(process: &Process) -> Catalog {
 }
 
 fn copy_calls(process: &Process, writer: &mut Writer) -> io::Result<()> {
-    let mut calls = Calls::new(std::slice::from_ref(process));
+    let processes = std::slice::from_ref(process);
+    let mut calls = Calls::new(processes);
     let mut bodies: [Body; 2] = Default::default();
     while let Some(raw) = calls.next_call() {
         let name;
@@ -167,13 +180,15 @@ fn copy_calls(process: &Process, writer: &mut Writer) -> io::Result<()> {
                 }
             }
         };
-        // Without this one remark, an injected error would pass for the driver's own.
-        let injected = raw
-            .remarks
-            .iter()
-            .find(|remark| *remark == cuda_api::injection::REMARK);
+        let event = Event::new(processes, raw);
+        let marks = [
+            // Without it, an injected error would pass for the driver's own.
+            event.is_injected().then_some(cuda_api::injection::REMARK),
+            differs_side_by_side(&event).then_some(DIFFERS),
+        ];
+        let remarks: Vec<_> = marks.into_iter().flatten().map(str::to_owned).collect();
         writer.add(&NewCall {
-            remarks: injected.map_or(&[], std::slice::from_ref),
+            remarks: &remarks,
             ..NewCall::in_place_of(&raw, what)
         })?;
     }

@@ -130,6 +130,25 @@ fn a_redacted_bundle_holds_no_marker_and_still_shows_the_failure() {
 }
 
 #[test]
+fn a_redacted_bundle_says_which_launch_differed_side_by_side_but_not_how() {
+    let second = build::driver("altering");
+    let case = Case::new("computations", "childless").driver("computing");
+    let case = (case.flags(&["--side-by-side", second.to_str().unwrap()])).record();
+    let page = case.cutape(&["bundle", "trace", "--out", "bug", "--redact"]);
+    let page = page.exits(0).stdout;
+    assert_has!(page, "compared  1 of", "First launch that differs");
+    assert_lacks!(page + &unpacked(&case, "bug"), "offset 43");
+    let [whole, redacted] = ["trace", "bug"].map(|path| {
+        let compared = &only(case.json(&["summary", path]))["side_by_side"];
+        let launches = case.json(&["show", path, "--only", "Launch"]);
+        let is_marked = |call: &Value| call["remarks"].to_string().contains("differs");
+        let counts = ["compared", "differed"].map(|key| compared[key].as_u64().unwrap());
+        (counts, launches.iter().position(is_marked).unwrap())
+    });
+    assert_eq!(redacted, whole);
+}
+
+#[test]
 fn a_long_trace_of_several_threads_keeps_its_calls_when_redacted() {
     for scenario in ["training", "workers"] {
         let case = Case::new("variants", scenario).record();

@@ -197,8 +197,11 @@ impl Writer {
             .write_all_at(header.map(u64::to_le_bytes).as_flattened(), 0)?;
 
         let warnings = catalog.warnings.into_iter();
+        let inspected = (catalog.inspected.into_iter())
+            .flat_map(|(outcome, count)| (0..count).map(move |_| Entry::Inspected { outcome }));
         let entries = (catalog.modules.into_values().map(Entry::Module))
             .chain(catalog.kernels.into_values().map(Entry::Kernel))
+            .chain(inspected)
             .chain(warnings.map(|text| Entry::Warning { text }));
         let mut lines = BufWriter::new(File::create_new(self.folder.join(CATALOG_FILE))?);
         for entry in entries {

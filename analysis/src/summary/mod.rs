@@ -38,7 +38,7 @@ pub fn summarise(processes: &[Process], progress: impl FnMut(f64)) -> Vec<Summar
 }
 
 /// Whether the recorder remarked that the second driver gave other results for this launch.
-fn differs_side_by_side(event: &Event) -> bool {
+pub fn differs_side_by_side(event: &Event) -> bool {
     let remarks = event.raw.remarks.iter();
     let mut said = remarks.filter_map(|remark| remark.strip_prefix("side by side: "));
     said.any(|remark| remark.starts_with("differs") || remark.contains(", first at offset "))
