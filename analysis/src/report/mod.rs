@@ -55,27 +55,40 @@ fn clipped_lines(lines: &[String]) -> String {
 pub fn make(
     processes: &[Process],
     caveats: impl FnOnce() -> Vec<String>,
+    progress: impl FnMut(f64),
+) -> Page {
+    // Nothing else depends on `check`, so it reads the trace beside the rest.
+    std::thread::scope(|scope| {
+        let checking = scope.spawn(|| check::check(processes, false, |_| {}));
+        let reports = || (checking.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        compose(processes, reports, caveats, progress)
+    })
+}
+
+fn compose(
+    processes: &[Process],
+    reports: impl FnOnce() -> Vec<Report>,
+    caveats: impl FnOnce() -> Vec<String>,
     mut progress: impl FnMut(f64),
 ) -> Page {
-    let mut pass = |number: u8, done: f64| progress((f64::from(number) + done) / 4.0);
+    let mut pass = |number: u8, done: f64| progress((f64::from(number) + done) / 3.0);
     let summaries = summary::summarise(processes, |done| pass(0, done));
-    let reports = check::check(processes, false, |done| pass(1, done));
     let modules = ptx::check(processes, &summaries);
-    let verdict = Verdict::of(&summaries, &modules, &reports);
+    let mut verdict = Verdict::of_calls(&summaries);
 
     let origin_ns = start_ns(processes);
     let ends = (summaries.iter().zip(processes))
         .map(|(summary, process)| process.header.start.wall_ns.saturating_add(summary.span_ns));
     let span_ns = ends.max().unwrap_or(0).saturating_sub(origin_ns).max(1);
     let span = origin_ns..origin_ns.saturating_add(span_ns);
-    let focus_ns = verdict
-        .focus
-        .as_ref()
-        .map(|focus| focus.wall_ns.saturating_sub(origin_ns));
+    let focus = verdict.focus.take();
+    let focus_ns = (focus.as_ref()).map(|focus| focus.wall_ns.saturating_sub(origin_ns));
     let total = summaries.iter().map(|summary| summary.calls).sum();
-    let calls = calls::read(processes, total, verdict.focus, &span, |number, done| {
-        pass(2 + number, done)
+    let calls = calls::read(processes, total, focus, &span, |number, done| {
+        pass(1 + number, done)
     });
+    let reports = reports();
+    verdict.complete(&summaries, &modules, &reports);
 
     let plots = (0..)
         .zip(&calls.plots)

@@ -27,7 +27,7 @@ impl Focus {
 
 #[derive(Default)]
 pub struct Verdict {
-    /// Never empty.
+    /// Never empty once complete.
     pub items: Vec<Value>,
     pub focus: Option<Focus>,
 }
@@ -43,12 +43,18 @@ fn is_injected(call: &Notable) -> bool {
 }
 
 impl Verdict {
-    pub fn of(summaries: &[Summary], modules: &ptx::Results, reports: &[Report]) -> Self {
+    /// The part that decides the focus.
+    pub fn of_calls(summaries: &[Summary]) -> Self {
         let mut verdict = Self::default();
         verdict.add_failures(summaries);
         verdict.add_differences(summaries);
         verdict.add_unfinished(summaries);
-        verdict.add_ptx_errors(modules);
+        verdict
+    }
+
+    /// Adds all that names no call.
+    pub fn complete(&mut self, summaries: &[Summary], modules: &ptx::Results, reports: &[Report]) {
+        self.add_ptx_errors(modules);
         let mut findings = (0..).zip(reports).flat_map(|(process, report)| {
             report
                 .findings
@@ -58,10 +64,10 @@ impl Verdict {
         if let Some((process, first)) = findings.next() {
             let title = format!("{} of API misuse", counted(1 + findings.count(), "finding"));
             let note = format!("{}: {}", first.kind.name(), first.message);
-            verdict.items.push(json!({"level": "bad", "title": title, "process": process, "note": shown(&note), "link": "findings"}));
+            self.items.push(json!({"level": "bad", "title": title, "process": process, "note": shown(&note), "link": "findings"}));
         }
-        let calls_are_fine = verdict.items.is_empty();
-        verdict.add_ending(summaries);
+        let calls_are_fine = self.items.is_empty();
+        self.add_ending(summaries);
         if calls_are_fine {
             let failed: u64 = summaries.iter().map(|summary| summary.failed).sum();
             let partial = summaries
@@ -79,11 +85,9 @@ impl Verdict {
                     counted(failed as usize, "call")
                 ),
             };
-            verdict
-                .items
+            self.items
                 .push(json!({"level": "good", "title": title, "note": note}));
         }
-        verdict
     }
 
     fn add_call(&mut self, level: &str, title: String, note: &str, process: usize, call: &Notable) {
