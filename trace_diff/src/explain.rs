@@ -38,6 +38,9 @@ fn describe(
     let (mut calls, mut reducer) = (Calls::new(processes), Reducer::new(process, terms));
     let mut is_open = centre.is_some();
     while let Some(raw) = calls.next_call().filter(|_| missing > 0 || is_open) {
+        if raw.repeat {
+            continue;
+        }
         let event = Event::new(processes, raw);
         let (part, site) = (
             terms.part(&event),
@@ -129,6 +132,20 @@ fn field([a, b]: [Option<&Label>; 2]) -> Field {
     Field { name, a, b }
 }
 
+fn fields_of(labels: [Option<&Label>; 2]) -> Vec<Field> {
+    match labels {
+        [Some(a), Some(b)] if !a.parts.is_empty() => (a.parts.iter().zip(&b.parts))
+            .filter(|(a, b)| a != b)
+            .map(|((name, a), (_, b))| Field {
+                name: (*name).to_owned(),
+                a: a.clone(),
+                b: b.clone(),
+            })
+            .collect(),
+        _ => vec![field(labels)],
+    }
+}
+
 /// `findings` are in order. The first gets the calls around it.
 pub fn explain(processes: [&Process; 2], terms: Terms, findings: &[Finding]) -> Vec<Difference> {
     let described = crate::on_both_sides(|side| {
@@ -155,8 +172,8 @@ pub fn explain(processes: [&Process; 2], terms: Terms, findings: &[Finding]) -> 
                 b: b.status.clone(),
             });
         }
-        fields.extend(finding.mismatches.iter().take(FIELDS).map(|mismatch| {
-            field([0, 1].map(|side| calls[side]?.labels.get(mismatch.leaves[side]?)))
+        fields.extend(finding.mismatches.iter().take(FIELDS).flat_map(|mismatch| {
+            fields_of([0, 1].map(|side| calls[side]?.labels.get(mismatch.leaves[side]?)))
         }));
         let [a, b] = calls.map(|described| described.map(|described| described.call.clone()));
         Difference {

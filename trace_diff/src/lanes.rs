@@ -1,16 +1,14 @@
 //! Reads two processes side by side, and aligns the steps of each pair of threads.
 
 use crate::align::{Edit, Window, realign};
+use crate::feed::{Feed, Order};
 use crate::judge::Judge;
 use crate::limits::{WAITING_BYTES, WINDOW};
-use crate::reducer::{Depth, Reducer};
 use crate::step::{Keys, Step};
 use crate::threads::Thread;
-use crate::traits::{Part, Terms};
-use analysis::Event;
-use foldhash::HashMap;
+use crate::traits::Terms;
 use std::collections::VecDeque;
-use trace_format::read::{Calls, Process};
+use trace_format::read::Process;
 
 /// One thread's half of a lane.
 #[derive(Default)]
@@ -21,8 +19,7 @@ struct Queue {
     first: usize,
     bytes: usize,
     total: u64,
-    /// How many steps this reading has met, and how many any reading has judged.
-    met: u64,
+    /// How many steps any reading has judged.
     judged: u64,
 }
 
@@ -65,13 +62,25 @@ struct Lane {
 
 impl Lane {
     fn bytes(&self) -> [usize; 2] {
-        self.queues.each_ref().map(|queue| queue.bytes)
+        [self.queues[0].bytes, self.queues[1].bytes]
+    }
+
+    #[inline]
+    fn take(&mut self, side: usize, step: Step, index: usize, judge: &mut Judge) {
+        let queue = &mut self.queues[side];
+        queue.bytes += step.bytes();
+        queue.keys.push(step.keys);
+        queue.steps.push_back(step);
+        let other = &self.queues[1 - side];
+        if !other.steps.is_empty() || other.later() == 0 {
+            self.advance(index, judge);
+        }
     }
 
     /// Judges as many steps as can be without reading more.
     fn advance(&mut self, index: usize, judge: &mut Judge) {
         loop {
-            let [a, b] = self.queues.each_ref().map(Queue::window);
+            let (a, b) = (self.queues[0].window(), self.queues[1].window());
             let has = |count: usize| {
                 [a, b]
                     .iter()
@@ -98,9 +107,9 @@ impl Lane {
     }
 
     fn apply(&mut self, edit: Edit, index: usize, judge: &mut Judge) {
-        let steps =
-            [0, 1].map(|side| (edit != Edit::Only(1 - side)).then(|| self.queues[side].pop())?);
-        judge.steps(steps, index);
+        let mut pop =
+            |side: usize| (edit != Edit::Only(1 - side)).then(|| self.queues[side].pop())?;
+        judge.steps([pop(0), pop(1)], index);
     }
 }
 
@@ -112,65 +121,34 @@ pub fn compare(
     judge: &mut Judge,
     progress: &mut impl FnMut(u64),
 ) {
-    let mut lane_of: [HashMap<u32, usize>; 2] = Default::default();
     let mut lanes: Vec<Lane> = threads.iter().map(|_| Lane::default()).collect();
-    for (index, pair) in threads.iter().enumerate() {
-        for (side, thread) in pair.iter().enumerate() {
-            lane_of[side].extend(thread.map(|thread| (thread.number, index)));
-            lanes[index].queues[side].total = thread.map_or(0, |thread| thread.steps);
+    for (lane, pair) in lanes.iter_mut().zip(threads) {
+        for (queue, thread) in lane.queues.iter_mut().zip(pair) {
+            queue.total = thread.map_or(0, |thread| thread.steps);
         }
     }
-    let processes = processes.map(std::slice::from_ref);
     for reading in 0.. {
-        let mut calls = processes.map(|process| Some(Calls::new(process)));
-        let mut reducers = processes.map(|process| Reducer::new(&process[0], terms));
-        let (mut waiting, mut count) = ([0; 2], 0u64);
-        while calls.iter().any(Option::is_some) {
-            let side =
-                usize::from(calls[0].is_none() || (calls[1].is_some() && waiting[1] < waiting[0]));
-            let Some(raw) = calls[side].as_mut().and_then(Calls::next_call) else {
-                calls[side] = None;
-                continue;
-            };
-            count += 1;
-            if reading == 0 && count.is_multiple_of(1 << 18) {
-                progress(1 << 18);
-            }
-            let event = Event::new(processes[side], raw);
-            let part = terms.part(&event);
-            let index = (part == Part::Step)
-                .then(|| lane_of[side].get(&terms.thread(&event)))
-                .flatten();
-            let is_wanted = index.map_or(part == Part::Query && reading == 0, |&index| {
-                let lane = &mut lanes[index];
-                let queue = &mut lane.queues[side];
-                queue.met += 1;
+        let order = |side: usize| {
+            let wanted = |(index, lane): (usize, &Lane)| {
+                let queue = &lane.queues[side];
                 // A trace that is still growing is compared as far as it was surveyed.
-                !lane.is_parked && (queue.judged + 1..=queue.total).contains(&queue.met)
-            });
-            let depth = if is_wanted {
-                Depth::Step
-            } else {
-                Depth::Effect
+                Some((
+                    threads[index][side]?.number,
+                    (index, queue.judged..queue.total),
+                ))
             };
-            match (reducers[side].take(&event, part, depth), index) {
-                (None, _) => {}
-                (Some(step), None) => judge.query(side, step),
-                (Some(step), Some(&index)) => {
-                    let lane = &mut lanes[index];
-                    let before = lane.bytes();
-                    let queue = &mut lane.queues[side];
-                    queue.bytes += step.bytes();
-                    queue.keys.push(step.keys);
-                    queue.steps.push_back(step);
-                    lane.advance(index, judge);
-                    waiting = [0, 1].map(|side| waiting[side] + lane.bytes()[side] - before[side]);
-                    if waiting[0] + waiting[1] > WAITING_BYTES {
-                        park(&mut lanes, &mut waiting);
-                    }
-                }
+            Order {
+                queries: reading == 0,
+                threads: lanes.iter().enumerate().filter_map(wanted).collect(),
             }
-        }
+        };
+        let [of_a, of_b] = [order(0), order(1)];
+        std::thread::scope(|scope| {
+            let feeds = [(processes[0], of_a), (processes[1], of_b)]
+                .map(|(process, order)| Some(Feed::start(scope, process, terms, order)));
+            let mut progress = |calls| progress(if reading == 0 { calls } else { 0 });
+            read(feeds, &mut lanes, judge, &mut progress);
+        });
         let mut is_done = true;
         for (index, lane) in lanes.iter_mut().enumerate() {
             if std::mem::take(&mut lane.is_parked) {
@@ -182,10 +160,39 @@ pub fn compare(
                     .for_each(|queue| queue.total = queue.judged + queue.steps.len() as u64);
                 lane.advance(index, judge);
             }
-            lane.queues.iter_mut().for_each(|queue| queue.met = 0);
         }
         if is_done {
             break;
+        }
+    }
+}
+
+/// Takes steps from whichever run has fewer waiting, until both have ended.
+fn read(
+    mut feeds: [Option<Feed>; 2],
+    lanes: &mut [Lane],
+    judge: &mut Judge,
+    progress: &mut impl FnMut(u64),
+) {
+    let mut waiting = [0; 2];
+    loop {
+        let side =
+            usize::from(feeds[0].is_none() || (feeds[1].is_some() && waiting[1] < waiting[0]));
+        let Some(feed) = &mut feeds[side] else { return };
+        match feed.next(progress) {
+            None => feeds[side] = None,
+            Some((None, step)) => judge.query(side, step),
+            Some((Some(index), _)) if lanes[index].is_parked => {}
+            Some((Some(index), step)) => {
+                let lane = &mut lanes[index];
+                let before = lane.bytes();
+                lane.take(side, step, index, judge);
+                let after = lane.bytes();
+                waiting = [0, 1].map(|side| waiting[side] + after[side] - before[side]);
+                if waiting[0] + waiting[1] > WAITING_BYTES {
+                    park(lanes, &mut waiting);
+                }
+            }
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Finds where two runs part.
 //!
 //! Each call is reduced to a step without times or addresses (`reducer`, `fields`). Threads are
-//! matched (`threads`) and their steps aligned while both traces are read (`lanes`, `align`).
+//! matched (`threads`) and their steps aligned while both traces are read (`feed`, `lanes`, `align`).
 //! `judge` keeps the first few differences of each kind, and `explain` reads those calls again.
 
 #![forbid(unsafe_code)]
@@ -9,6 +9,7 @@
 mod align;
 mod contents;
 mod explain;
+mod feed;
 mod fields;
 mod judge;
 mod lanes;

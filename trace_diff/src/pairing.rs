@@ -134,6 +134,13 @@ impl Pairing {
         let mut last_group = u32::MAX;
         loop {
             let heads = [a.leaves.get(at[0]), b.leaves.get(at[1])];
+            if let [Some(a), Some(b)] = heads
+                && a.place == b.place
+                && a.atom.is_plainly(&b.atom)
+            {
+                at = at.map(|at| at + 1);
+                continue;
+            }
             let taken = match heads {
                 [None, None] => return found,
                 [Some(a), Some(b)] => match a.place.cmp(&b.place) {

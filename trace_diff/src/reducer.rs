@@ -1,7 +1,7 @@
 //! Turns the calls of one process into steps, and follows the objects that they name.
 
 use crate::fields::{Label, Walk};
-use crate::step::{Keys, Object, Site, Step, hash};
+use crate::step::{Keys, Leaf, Object, Position, Site, Step, hash};
 use crate::traits::{Part, Terms, Traits};
 use analysis::Event;
 use analysis::listing::Describer;
@@ -61,6 +61,8 @@ pub struct Reducer {
     handles: Handles,
     /// The hash of each kernel's name.
     kernels: HashMap<u32, u64>,
+    /// Room for the next step's leaves.
+    spare: Vec<Leaf>,
     steps: u64,
     calls: u64,
 }
@@ -76,20 +78,24 @@ impl Reducer {
             kernels: kernels
                 .map(|(id, kernel)| (*id, hash(&kernel.name)))
                 .collect(),
+            spare: Vec::new(),
             steps: 0,
             calls: 0,
         }
     }
 
-    /// Takes every call, in time order.
+    /// Takes back the emptied list of a step's leaves.
+    pub fn reuse(&mut self, leaves: Vec<Leaf>) {
+        self.spare = leaves;
+    }
+
+    /// Takes every call but repeated queries, in time order.
+    #[inline]
     pub fn take(&mut self, event: &Event, part: Part, depth: Depth) -> Option<Step> {
         // A query comes before the step that follows it, in whichever run it is.
         let position = (2 * self.steps + u64::from(part == Part::Step), self.calls);
         self.calls += 1;
         self.steps += u64::from(part == Part::Step);
-        if event.raw.repeat {
-            return None;
-        }
         let traits = event.function.map(Traits::of);
         let is_wanted = part != Part::Ignored && !matches!(depth, Depth::Effect);
         let is_walked = is_wanted
@@ -97,6 +103,19 @@ impl Reducer {
         if !is_walked && !traits.is_some_and(|traits| traits.concerns.allocations) {
             return None;
         }
+        self.reduce(event, part, depth, position, is_walked)
+    }
+
+    fn reduce(
+        &mut self,
+        event: &Event,
+        part: Part,
+        depth: Depth,
+        position: Position,
+        is_walked: bool,
+    ) -> Option<Step> {
+        let traits = event.function.map(Traits::of);
+        let is_wanted = part != Part::Ignored && !matches!(depth, Depth::Effect);
         let site = Site {
             thread: event.raw.thread,
             number: event.raw.number,
@@ -130,20 +149,26 @@ impl Reducer {
             Depth::Labels(labels) => Some(labels),
             _ => None,
         };
-        let mut walk = Walk::new(event, &call, self.terms, &mut self.handles, labels);
+        let room = std::mem::take(&mut self.spare);
+        let mut walk = Walk::new(event, &call, self.terms, &mut self.handles, labels, room);
         (walk.model, walk.made) = (self.state.model(), made.as_ref());
         walk.arguments();
         if part == Part::Step && !self.terms.flat {
             walk.context(context);
         }
-        walk.module();
-        let mut kernels = 0;
-        for (index, launch) in call.kernels().enumerate() {
+        if !traits.concerns.launches {
+            walk.module();
+        }
+        // Nearly always there is at most one, and the record is then searched only once.
+        let mut all = call.kernels();
+        let (first, others): (_, Vec<_>) = (all.next(), all.collect());
+        let (launches, mut kernels) = (first.iter().chain(&others), 0);
+        for (index, launch) in launches.clone().enumerate() {
             let name = self.kernels.get(&launch.kernel).copied();
             kernels = hash((kernels, name));
             walk.kernel(index, name, launch.kernel);
         }
-        for launch in call.kernels() {
+        for launch in launches {
             walk.parameters(
                 self.describer
                     .signature(event.process, launch.kernel)

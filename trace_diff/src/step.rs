@@ -8,6 +8,7 @@ pub const MODULE: u32 = 65;
 pub const KERNEL: u32 = 66;
 pub const PARAMETERS: u32 = 67;
 
+#[inline(always)]
 pub fn hash(value: impl Hash) -> u64 {
     foldhash::quality::FixedState::default().hash_one(value)
 }
@@ -56,6 +57,18 @@ pub enum Atom {
     Object(Object, u64, Use),
 }
 
+impl Atom {
+    /// Whether the two agree whatever else is known, and teach nothing.
+    #[inline]
+    pub fn is_plainly(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Exact(a), Self::Exact(b)) | (Self::Loose(a, _), Self::Loose(b, _)) => a == b,
+            (Self::Any, Self::Any) => true,
+            _ => false,
+        }
+    }
+}
+
 /// One field. A step's leaves are sorted by place.
 #[derive(Clone, Copy, Debug)]
 pub struct Leaf {
@@ -71,7 +84,7 @@ pub struct Site {
     pub number: u64,
 }
 
-/// Orders the calls of both runs: the process's steps so far, then all its calls so far.
+/// Orders the calls of both runs: the process's steps so far, then its calls so far.
 pub type Position = (u64, u64);
 
 /// Hashes of a step, from the least telling to the most.

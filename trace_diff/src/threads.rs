@@ -4,9 +4,10 @@ use crate::limits::{SURVEYED_CALLS, UNLIKE_THREADS};
 use crate::reducer::{Depth, Reducer};
 use crate::step::{Atom, hash};
 use crate::traits::{Part, Terms};
+use analysis::Event;
 use foldhash::HashMap;
 use std::collections::VecDeque;
-use trace_format::read::Process;
+use trace_format::read::{Calls, Process};
 
 const BUCKETS: usize = 256;
 const OPENING: usize = 16;
@@ -38,55 +39,57 @@ pub fn survey(process: &Process, terms: Terms) -> Survey {
     };
     let mut reducer = Reducer::new(process, terms);
     let mut places = HashMap::default();
-    analysis::read_all(
-        std::slice::from_ref(process),
-        |_| {},
-        |event| {
-            survey.calls += 1;
-            survey.has_blind_calls |= event.is_blind();
-            let part = terms.part(event);
-            if part != Part::Step {
-                reducer.take(event, part, Depth::Effect);
-                return;
+    let processes = std::slice::from_ref(process);
+    let mut calls = Calls::new(processes);
+    while let Some(raw) = calls.next_call() {
+        survey.calls += 1;
+        if raw.repeat {
+            continue;
+        }
+        let event = &Event::new(processes, raw);
+        survey.has_blind_calls |= event.is_blind();
+        let part = terms.part(event);
+        if part != Part::Step {
+            reducer.take(event, part, Depth::Effect);
+            continue;
+        }
+        let number = terms.thread(event);
+        let place = *places.entry(number).or_insert(survey.threads.len());
+        if place == survey.threads.len() {
+            survey.threads.push(Thread {
+                number,
+                steps: 0,
+                signatures: [0; 2],
+                histogram: [0; BUCKETS],
+                opening: Vec::new(),
+            });
+        }
+        let thread = &mut survey.threads[place];
+        thread.steps += 1;
+        let depth = if thread.steps <= SURVEYED_CALLS {
+            Depth::Step
+        } else {
+            Depth::Effect
+        };
+        let Some(step) = reducer.take(event, part, depth) else {
+            continue;
+        };
+        thread.signatures = thread.signatures.map(|sum| hash((sum, step.keys.exact)));
+        if thread.opening.len() < OPENING {
+            thread.opening.push(step.keys.exact);
+        }
+        for leaf in &step.leaves {
+            // Workers that do the same differ only in which buffer or stream they were handed.
+            if let Atom::Object(object, ..) = leaf.atom
+                && object.maker != event.raw.tid
+            {
+                thread.signatures[0] = hash((thread.signatures[0], object.id));
             }
-            let number = terms.thread(event);
-            let place = *places.entry(number).or_insert(survey.threads.len());
-            if place == survey.threads.len() {
-                survey.threads.push(Thread {
-                    number,
-                    steps: 0,
-                    signatures: [0; 2],
-                    histogram: [0; BUCKETS],
-                    opening: Vec::new(),
-                });
-            }
-            let thread = &mut survey.threads[place];
-            thread.steps += 1;
-            let depth = if thread.steps <= SURVEYED_CALLS {
-                Depth::Step
-            } else {
-                Depth::Effect
-            };
-            let Some(step) = reducer.take(event, part, depth) else {
-                return;
-            };
-            thread.signatures = thread.signatures.map(|sum| hash((sum, step.keys.exact)));
-            if thread.opening.len() < OPENING {
-                thread.opening.push(step.keys.exact);
-            }
-            for leaf in &step.leaves {
-                // Workers that do the same differ only in which buffer or stream they were handed.
-                if let Atom::Object(object, ..) = leaf.atom
-                    && object.maker != event.raw.tid
-                {
-                    thread.signatures[0] = hash((thread.signatures[0], object.id));
-                }
-            }
-            for key in [step.keys.coarse, step.keys.exact] {
-                thread.histogram[key as usize % BUCKETS] += 1;
-            }
-        },
-    );
+        }
+        for key in [step.keys.coarse, step.keys.exact] {
+            thread.histogram[key as usize % BUCKETS] += 1;
+        }
+    }
     survey
 }
 

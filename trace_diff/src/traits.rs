@@ -2,11 +2,13 @@
 
 use analysis::Event;
 use analysis::state::Concerns;
-use cuda_api::schema::Shape;
+use cuda_api::schema::{Field, Shape};
 use cuda_api::{FUNCTION_COUNT, FUNCTIONS, Function, Role, id};
 use cuda_types::CUresult;
 use std::sync::LazyLock;
 use trace_format::read::Process;
+
+const MANY_NUMBERS: usize = 4;
 
 /// What both runs have recorded, and so what can be compared.
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +36,8 @@ impl Terms {
         if self.flat { 0 } else { event.raw.thread }
     }
 
+    /// For any call but a repeated query, which takes no part.
+    #[inline]
     pub fn part(self, event: &Event) -> Part {
         let Some(function) = event.function else {
             return match self.blind {
@@ -50,7 +54,6 @@ impl Terms {
         };
         let traits = Traits::of(function);
         match traits.part {
-            _ if event.raw.repeat => Part::Ignored,
             Part::Ignored if event.failed() && !is_waiting() => Part::Query,
             part => part,
         }
@@ -67,7 +70,6 @@ pub enum Part {
     Ignored,
 }
 
-#[derive(Clone, Copy)]
 pub struct Traits {
     part: Part,
     pub concerns: Concerns,
@@ -77,6 +79,12 @@ pub struct Traits {
     pub creates: bool,
     pub asks_device: bool,
     pub releases: bool,
+    /// Its plain numbers, if it has many: the index of each, and the bits of its word that it leaves.
+    pub numbers: Vec<(usize, u32)>,
+    /// The parameters that get leaves, with the first of those numbers standing for all, and without.
+    pub walked: [Vec<usize>; 2],
+    /// A bit for each parameter that equal runs do not share.
+    pub volatile: u32,
 }
 
 impl Traits {
@@ -126,7 +134,27 @@ impl Traits {
             "Import",
             "Open",
         ];
+        let parameters = || function.parameters.iter().enumerate();
+        let volatile = parameters().fold(0, |bits, (index, field)| {
+            bits | u32::from(is_volatile(function, field.name)) << index
+        });
+        let mut numbers: Vec<_> = parameters()
+            .filter(|(index, field)| is_number(field) && volatile >> index & 1 == 0)
+            .map(|(index, field)| (index, 64 - 8 * field.shape.size() as u32))
+            .collect();
+        if numbers.len() < MANY_NUMBERS {
+            numbers.clear();
+        }
+        let walked = [numbers.get(1..).unwrap_or_default(), &[]].map(|left_out| {
+            let is_left_out = |index| left_out.iter().any(|number| number.0 == index);
+            let kept = parameters()
+                .filter(|(index, field)| !is_left_out(*index) && !is_kernel_part(field));
+            kept.map(|(index, _)| index).collect()
+        });
         Self {
+            numbers,
+            walked,
+            volatile,
             part,
             concerns: Concerns::of(function),
             changes_handles: gives_handle
@@ -144,8 +172,22 @@ impl Traits {
     }
 }
 
+fn is_number(field: &Field) -> bool {
+    use Shape::*;
+    matches!(field.shape, Unsigned(_) | Signed(_) | Named(..) | Flags(..))
+        && !field.name.starts_with('_')
+}
+
+/// The kernel and its parameters are compared as groups of their own.
+fn is_kernel_part(field: &Field) -> bool {
+    match field.shape {
+        Shape::Address => matches!(field.name, "kernelParams" | "extra"),
+        _ => matches!(field.shape, Shape::Kernel(_)),
+    }
+}
+
 /// Whether an output is a serial number, a descriptor or a gauge, which equal runs do not share.
-pub fn is_volatile(function: &Function, argument: &str) -> bool {
+fn is_volatile(function: &Function, argument: &str) -> bool {
     match argument {
         "free" | "pciBusId" | "uuid" | "luid" | "ctxId" | "streamId" | "greenCtxId" | "id_out"
         | "graphId" | "nodeId" | "toolsNodeId" | "shareableHandle" | "handle_out" | "fname"

@@ -9,6 +9,8 @@ use trace_format::varint::little_endian;
 
 /// Where Linux maps programs, libraries, stacks and the driver's ranges.
 const LIKELY_ADDRESSES: Range<u64> = 0x5500_0000_0000..0x8000_0000_0000;
+/// Nothing is mapped in the first page.
+const FIRST_ADDRESS: u64 = 4096;
 const LARGE_STRUCT_BYTES: usize = 512;
 
 impl Walk<'_> {
@@ -95,6 +97,9 @@ impl Walk<'_> {
         };
         let mut rest = bytes.to_vec();
         for (at, word) in allocations::words(bytes, base) {
+            if word < FIRST_ADDRESS {
+                continue;
+            }
             let in_graph =
                 |(allocation, _): &(&Allocation, u64)| allocation.kind == MemoryKind::Graph;
             let found = self.model.and_then(|model| {
@@ -114,21 +119,28 @@ impl Walk<'_> {
             }
         }
         // A log shows a small struct as one word, and so loses its size.
-        let used = rest
-            .iter()
-            .rposition(|byte| *byte != 0)
-            .map_or(0, |last| last + 1);
+        let used = without_last_zeros(&rest);
         // A struct of one byte is nearly always an empty class, whose byte is never set.
         let rank = if bytes.len() == 1 {
             u32::MAX
         } else {
             bytes.len() as u32
         };
-        self.leaves[whole].atom = Atom::Loose(hash(&rest[..used]), rank);
+        self.leaves[whole].atom = Atom::Loose(hash(used), rank);
         if let Some(labels) = &mut self.labels {
             labels[whole].bytes = rest;
         }
     }
+}
+
+fn without_last_zeros(mut bytes: &[u8]) -> &[u8] {
+    while let Some(rest) = bytes.strip_suffix(&[0; 8]) {
+        bytes = rest;
+    }
+    while let [rest @ .., 0] = bytes {
+        bytes = rest;
+    }
+    bytes
 }
 
 fn parameter_name(index: usize, parameter: &Parameter) -> String {

@@ -4,7 +4,7 @@ mod kernel;
 
 use crate::reducer::Handles;
 use crate::step::{Atom, CONTEXT, Leaf, MODULE, Object, Use, hash};
-use crate::traits::{Terms, Traits, is_identity, is_volatile};
+use crate::traits::{Terms, Traits, is_identity};
 use allocations::{Allocation, Model};
 use analysis::{Event, labels};
 use cuda_api::schema::Shape;
@@ -22,6 +22,8 @@ pub struct Label {
     pub text: String,
     /// A struct's bytes, with its pointers zeroed.
     pub bytes: Vec<u8>,
+    /// The name and text of each number, for a leaf that stands for several.
+    pub parts: Vec<(&'static str, String)>,
 }
 
 /// What the values below an argument share.
@@ -53,12 +55,14 @@ pub struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
+    #[inline]
     pub fn new(
         event: &'a Event,
         call: &'a Call,
         terms: Terms,
         handles: &'a mut Handles,
         labels: Option<&'a mut Vec<Label>>,
+        leaves: Vec<Leaf>,
     ) -> Self {
         Self {
             model: None,
@@ -71,7 +75,7 @@ impl<'a> Walk<'a> {
             path: String::new(),
             place: (0, 0),
             within: Within::default(),
-            leaves: Vec::with_capacity(call.function.parameters.len() + 6),
+            leaves,
             hashes: [0; 2],
             given: Vec::new(),
         }
@@ -85,7 +89,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, atom: Atom, text: impl FnOnce() -> String) {
         let atom = match atom {
             Atom::Exact(bits) if self.within.is_volatile => Atom::Loose(bits, VOLATILE_RANK),
@@ -109,11 +113,18 @@ impl<'a> Walk<'a> {
             atom,
         });
         self.place.1 += 1;
+        if self.labels.is_some() {
+            self.label(text);
+        }
+    }
+
+    #[cold]
+    fn label(&mut self, text: impl FnOnce() -> String) {
         if let Some(labels) = &mut self.labels {
             labels.push(Label {
                 name: self.path.clone(),
                 text: text(),
-                bytes: Vec::new(),
+                ..Label::default()
             });
         }
     }
@@ -124,8 +135,26 @@ impl<'a> Walk<'a> {
             call.named(name)
                 .is_some_and(|value| is_identity(&value.text()))
         };
-        for (index, (name, value)) in call.arguments().enumerate() {
-            let is_volatile = is_volatile(call.function, name)
+        let traits = Traits::of(call.function);
+        // A log may lack any one of them.
+        let numbers = if self.terms.flat {
+            &[][..]
+        } else {
+            &traits.numbers
+        };
+        let mut arguments = call.arguments();
+        let mut next = 0;
+        for &index in &traits.walked[usize::from(numbers.is_empty())] {
+            let Some((name, value)) =
+                arguments.nth(index - std::mem::replace(&mut next, index + 1))
+            else {
+                break;
+            };
+            if numbers.first().is_some_and(|first| first.0 == index) {
+                self.numbers(numbers);
+                continue;
+            }
+            let is_volatile = traits.volatile >> index & 1 == 1
                 || (name == "pi" && names_identity("attrib"))
                 || (name == "data" && names_identity("attribute"));
             self.begin(
@@ -148,6 +177,20 @@ impl<'a> Walk<'a> {
             } else {
                 self.value(name, value);
             }
+        }
+    }
+
+    /// One leaf for all these arguments, which halves the leaves of a launch.
+    fn numbers(&mut self, numbers: &[(usize, u32)]) {
+        let call = self.call;
+        let sum = numbers.iter().fold(0, |sum, &(index, unused_bits)| {
+            hash((sum, call.word(Argument(index)) << unused_bits))
+        });
+        self.begin(numbers[0].0 as u32, Within::default(), String::new);
+        self.push(Atom::Exact(sum), String::new);
+        if let Some(label) = self.labels.as_mut().and_then(|labels| labels.last_mut()) {
+            let parts = (numbers.iter()).filter_map(|(index, _)| call.arguments().nth(*index));
+            label.parts = parts.map(|(name, value)| (name, value.text())).collect();
         }
     }
 
@@ -335,7 +378,15 @@ impl<'a> Walk<'a> {
     }
 
     /// The leaves, and the hashes of the inputs and of everything.
+    #[inline]
     pub fn finish(mut self) -> (Vec<Leaf>, [u64; 2]) {
+        if !self.given.is_empty() {
+            self.name_given();
+        }
+        (self.leaves, self.hashes)
+    }
+
+    fn name_given(&mut self) {
         let (function, raw) = (self.call.function, &self.event.raw);
         // A module's kernels end with it unseen, and their values are then given out again.
         let finds_kernel = matches!(
@@ -346,7 +397,7 @@ impl<'a> Walk<'a> {
             ]
         );
         let creates = Traits::of(function).creates;
-        for (index, value) in self.given {
+        for (index, value) in std::mem::take(&mut self.given) {
             let origin = hash((function.id, self.hashes[0], self.leaves[index].place));
             let known = self.handles.live.get(&value).map(|handle| handle.object);
             self.leaves[index].atom =
@@ -362,6 +413,5 @@ impl<'a> Walk<'a> {
                     }
                 };
         }
-        (self.leaves, self.hashes)
     }
 }
