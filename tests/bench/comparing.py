@@ -1,32 +1,72 @@
 """How long `diff` takes on two long traces. It uses the simulated driver."""
 
+import json
+import os
+import shutil
+import subprocess
+import threading
+import time
+from dataclasses import dataclass
 from pathlib import Path
 
-from bench import Bench
-from scale import time_command
+from bench import PATIENCE_SECONDS, PROGRAMS, Bench, BrokenError, Command
 
 CALLS = 10_000_000
+# The queries before each launch. PyTorch makes about 14. Launches are the dearest calls to read.
+MIXES = {"calls of a training job": 14, "launches": 0}
+# What long_run.c plants in a changed run: a scalar, an insertion, and a last call that fails.
+PLANTED = {"argument": 1, "only-in-b": 100, "status": 1}
 
 
-def record(bench: Bench, command: str, count: int) -> Path:
-    trace = bench.fresh("trace")
-    player = bench.start(bench.recording([bench.calls_program], trace, bench.simulated_driver()))
-    player.wait_until_ready()
-    player.ask(command, count)
-    player.finish()
+@dataclass
+class Measured:
+    output: str
+    seconds: float
+    cpu_seconds: float
+    peak_mib: float
+
+
+def measure(bench: Bench, command: Command, status: int = 0) -> Measured:
+    output = bench.fresh("output")
+    start = time.monotonic()
+    with output.open("wb") as out:
+        child = subprocess.Popen(command, env=bench.variables, stdout=out, stderr=out)
+    watchdog = threading.Timer(PATIENCE_SECONDS, child.kill)
+    watchdog.start()
+    _, child.returncode, usage = os.wait4(child.pid, 0)
+    seconds = time.monotonic() - start
+    watchdog.cancel()
+    text = output.read_text()
+    if os.waitstatus_to_exitcode(child.returncode) != status:
+        raise BrokenError(f"{command[1]} ended with wait status {child.returncode}: {text[-800:]}")
+    return Measured(text, seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def record(bench: Bench, queries: int, *words: str) -> Path:
+    program, trace, driver = (
+        bench.scratch / "long_run",
+        bench.fresh("trace"),
+        bench.simulated_driver(),
+    )
+    if not program.exists():
+        linking = ["-pthread", f"-L{driver.parent}", f"-l:{driver.name}"]
+        bench.output(["cc", "-O2", "-o", program, PROGRAMS / "long_run.c", *linking])
+    bench.output(bench.recording([program, str(CALLS), str(queries), *words], trace, driver))
     return trace
 
 
 def diff(bench: Bench) -> None:
-    queries = [record(bench, "mixed", CALLS) for _ in range(2)]
-    bench.expect_recorded(queries[0], cuCtxGetCurrent=CALLS // 8 * 7)
-    launches = [record(bench, "launch", CALLS + extra) for extra in (0, 0, 1)]
-    bench.expect_recorded(launches[0], cuLaunchKernel=CALLS)
-    for what, a, b, status in [
-        ("queries and changes of context", queries[0], queries[1], 0),
-        ("equal launches", launches[0], launches[1], 0),
-        ("launches with one more at the end", launches[1], launches[2], 1),
-    ]:
-        seconds, peak = time_command(bench, [bench.cutape, "diff", a, b], status)
-        bench.figures.add(f"diff, {CALLS:,} {what}", [seconds], "s", at_most=20)
-        bench.figures.add("its memory", [peak], "MiB", at_most=1024)
+    for mix, queries in MIXES.items():
+        first = record(bench, queries)
+        for how, words, expected in [("equal", [], {}), ("changed", ["changed"], PLANTED)]:
+            second = record(bench, queries, *words)
+            command: Command = [bench.cutape, "diff", first, second, "--json"]
+            run = measure(bench, command, int(bool(expected)))
+            verdict = json.loads(run.output.splitlines()[-1])
+            if verdict["counts"] != expected or min(verdict["calls"]) < CALLS:
+                raise BrokenError(f"diff of {how} runs gave {verdict}")
+            bench.figures.add(f"diff, {CALLS:,} {mix}, {how}", [run.seconds], "s", at_most=20)
+            bench.figures.add("its CPU time", [run.cpu_seconds], "s")
+            bench.figures.add("its memory", [run.peak_mib], "MiB", at_most=1024)
+            shutil.rmtree(second)
+        shutil.rmtree(first)

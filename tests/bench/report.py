@@ -1,23 +1,22 @@
-"""The report of a long trace stays small. This uses the simulated driver."""
+"""The report of a long trace stays small and quick. This uses the simulated driver."""
 
-import time
+import shutil
 
-from bench import Bench
-
-CALLS = 10_000_000
+from bench import Bench, BrokenError
+from comparing import CALLS, MIXES, measure, record
 
 
 def report(bench: Bench) -> None:
-    trace = bench.fresh("trace")
-    _, traced = bench.start_pair(trace, bench.simulated_driver())
-    # Launches make the longest rows, and none of them is left out as a repeated query.
-    traced.ask("launch", CALLS)
-    traced.finish()
-    bench.expect_recorded(trace, cuLaunchKernel=CALLS)
-    page = bench.fresh("report")
-    start = time.monotonic()
-    bench.output([bench.cutape, "report", trace, "--out", page])
-    seconds = time.monotonic() - start
-    megabytes = page.stat().st_size / 1e6
-    bench.figures.add(f"report of {CALLS:,} launches", [megabytes], "MB", at_most=20)
-    bench.figures.add("time to write it", [seconds], "s")
+    for mix, queries in MIXES.items():
+        trace, page = record(bench, queries, "changed"), bench.fresh("report")
+        if (calls := bench.summary(trace)["calls"]) < CALLS:
+            raise BrokenError(f"the trace has only {calls:,} calls")
+        run = measure(bench, [bench.cutape, "report", trace, "--out", page])
+        if "cuMemFree_v2 failed" not in run.output:
+            raise BrokenError(f"the verdict is not the planted failure: {run.output}")
+        megabytes = page.stat().st_size / 1e6
+        bench.figures.add(f"report of {CALLS:,} {mix}", [megabytes], "MB", at_most=20)
+        bench.figures.add("time to write it", [run.seconds], "s")
+        bench.figures.add("its CPU time", [run.cpu_seconds], "s")
+        bench.figures.add("its memory", [run.peak_mib], "MiB")
+        shutil.rmtree(trace)
