@@ -1,5 +1,6 @@
 //! Turns the text of arguments back into the bytes that the recorder would have stored.
 
+use crate::dialect;
 use crate::limits::CALL_BYTES;
 use crate::line::{self, inside, integer};
 use cuda_api::Function;
@@ -41,11 +42,13 @@ impl<'a> Encoded<'a> {
         };
         let given = line::fields(arguments).unwrap_or_default();
         let scope = Spot::default();
+        // A private function's spare registers are no arguments.
+        let is_spare = |field: &Field| field.name.starts_with('_');
+        let is_whole =
+            given.len() == function.parameters.len() || function.parameters.iter().any(is_spare);
         for (index, field) in tags_first(function.parameters) {
             // Parameters have been renamed between releases of the header, but never moved.
-            let by_place = given
-                .get(index)
-                .filter(|_| given.len() == function.parameters.len());
+            let by_place = given.get(index).filter(|_| is_whole);
             let found = given.iter().find(|(name, _)| *name == field.name);
             let text = found.or(by_place).map_or("?", |(_, text)| *text);
             let target = Target {
@@ -54,7 +57,7 @@ impl<'a> Encoded<'a> {
                 scope,
                 index: 0,
             };
-            if this.value(&field.shape, text, target).is_none() {
+            if this.value(&field.shape, text, target).is_none() && !is_spare(field) {
                 this.unread.push((field.name, text));
             }
         }
@@ -111,7 +114,7 @@ impl<'a> Encoded<'a> {
             Shape::Nothing => return Some(()),
             Shape::Pointer(pointer) => return self.pointer(pointer, text, target),
             Shape::Uuid | Shape::Bytes(_) => {
-                let bytes = line::hex_bytes(text).filter(|bytes| bytes.len() == shape.size())?;
+                let bytes = dialect::bytes(text).filter(|bytes| bytes.len() == shape.size())?;
                 return self.put(target, &bytes);
             }
             Shape::Array(item, count) => {
@@ -160,7 +163,10 @@ impl<'a> Encoded<'a> {
     }
 
     fn structure(&mut self, fields: &'static [Field], text: &str, target: Target) -> Option<()> {
-        let given = line::fields(inside(text, '{', '}')?)?;
+        let given = match dialect::attribute(text) {
+            Some((id, value)) => vec![("id", id), ("value", value)],
+            None => line::fields(inside(text, '{', '}')?)?,
+        };
         for (_, field) in tags_first(fields) {
             let target = Target {
                 spot: target.spot.after(field.offset),
@@ -201,7 +207,7 @@ impl<'a> Encoded<'a> {
         if read.is_none() {
             self.pieces[side].truncate(before.0);
             self.kernels.truncate(before.1);
-            let address = integer(text).filter(|_| pointer.before)?;
+            let address = integer(text).filter(|_| pointer.before && text.starts_with("0x"))?;
             self.put(target, &address.to_le_bytes())?;
         }
         Some(())
@@ -215,6 +221,10 @@ impl<'a> Encoded<'a> {
         side: usize,
     ) -> Option<()> {
         let is_one = matches!(pointer.count, Count::One);
+        let text = match pointer.item {
+            Shape::Choice(_) => dialect::attribute(text).map_or(text, |(_, value)| value),
+            _ => text,
+        };
         let item_shape = match pointer.item {
             Shape::Choice(choice) if is_one => &self.case(choice, from)?.shape,
             ref item => item,
@@ -222,7 +232,7 @@ impl<'a> Encoded<'a> {
         let item = item_shape.size();
         let (bytes, texts) = match item_shape {
             Shape::Text => (Some(line::string(text)?.into_bytes()), Vec::new()),
-            Shape::Bytes(1) => (Some(line::hex_bytes(text)?), Vec::new()),
+            Shape::Bytes(1) => (Some(dialect::bytes(text)?), Vec::new()),
             _ if is_one => (None, vec![text]),
             _ => (None, line::items(inside(text, '[', ']')?)?),
         };

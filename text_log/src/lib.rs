@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod code;
+mod dialect;
 mod encode;
 pub mod limits;
 mod line;
@@ -123,7 +124,7 @@ fn function_named(name: &str) -> Option<&'static Function> {
             .map(|function| (function.name, function))
             .collect()
     });
-    ALL.get(name).copied()
+    ALL.get(dialect::function_name(name)).copied()
 }
 
 fn status_named(name: &str) -> Option<Status> {

@@ -80,7 +80,8 @@ pub fn inside(text: &str, open: char, close: char) -> Option<&str> {
 pub fn integer(text: &str) -> Option<u64> {
     match text.strip_prefix("0x") {
         Some(digits) => u64::from_str_radix(digits, 16).ok(),
-        None if text == "NULL" => Some(0),
+        None if text == "NULL" || text == "false" => Some(0),
+        None if text == "true" => Some(1),
         None if text.starts_with('-') => text.parse::<i64>().ok().map(|number| number as u64),
         None => text.parse().ok(),
     }
