@@ -3,7 +3,7 @@
 use crate::fields::Label;
 use crate::judge::Finding;
 use crate::limits::FIELDS;
-use crate::reducer::{Depth, Reducer};
+use crate::reducer::{Depth, Reducer, next_call};
 use crate::step::Site;
 use crate::traits::{Part, Terms};
 use crate::{CallText, Difference, Field};
@@ -37,7 +37,7 @@ fn describe(
     let processes = std::slice::from_ref(process);
     let (mut calls, mut reducer) = (Calls::new(processes), Reducer::new(process, terms));
     let mut is_open = centre.is_some();
-    while let Some(raw) = calls.next_call().filter(|_| missing > 0 || is_open) {
+    while let Some(raw) = next_call(&mut calls, &mut 0).filter(|_| missing > 0 || is_open) {
         if raw.repeat {
             continue;
         }

@@ -1,6 +1,6 @@
 //! Reduces the calls of one run on a thread of its own, while earlier ones are being compared.
 
-use crate::reducer::{Depth, Reducer};
+use crate::reducer::{Depth, Reducer, next_call};
 use crate::step::{Leaf, Step};
 use crate::traits::{Part, Terms};
 use analysis::Event;
@@ -76,7 +76,7 @@ fn read(process: &Process, terms: Terms, order: Order, out: &SyncSender<Batch>) 
         .map(|(thread, wanted)| (thread, (0, wanted)))
         .collect();
     let mut batch = Batch::default();
-    while let Some(raw) = calls.next_call() {
+    while let Some(raw) = next_call(&mut calls, &mut batch.calls) {
         if batch.leaves.len() >= BATCH_LEAVES || batch.calls >= BATCH_CALLS {
             let next = Batch {
                 steps: Vec::with_capacity(batch.steps.len()),
@@ -85,7 +85,6 @@ fn read(process: &Process, terms: Terms, order: Order, out: &SyncSender<Batch>) 
             };
             out.send(std::mem::replace(&mut batch, next)).ok()?;
         }
-        batch.calls += 1;
         if raw.repeat {
             continue;
         }

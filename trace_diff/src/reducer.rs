@@ -8,7 +8,7 @@ use analysis::listing::Describer;
 use analysis::state::State;
 use cuda_api::Role;
 use foldhash::HashMap;
-use trace_format::read::Process;
+use trace_format::read::{Calls, Process, RawCall};
 
 /// A handle that is live.
 #[derive(Clone, Copy)]
@@ -43,6 +43,16 @@ impl Handles {
         self.live.insert(value, handle);
         handle
     }
+}
+
+/// Passes quickly over most repeated queries, and adds to `count` all calls that it read.
+#[inline(always)]
+pub fn next_call<'a>(calls: &'a mut Calls, count: &mut u64) -> Option<RawCall<'a>> {
+    calls.take_repeats(|_, _| {
+        *count += 1;
+        true
+    });
+    calls.next_call().inspect(|_| *count += 1)
 }
 
 /// How much is wanted of a call.

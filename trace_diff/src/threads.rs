@@ -1,7 +1,7 @@
 //! Decides which thread of one run is which of the other, from the calls that they begin with.
 
 use crate::limits::{SURVEYED_CALLS, UNLIKE_THREADS};
-use crate::reducer::{Depth, Reducer};
+use crate::reducer::{Depth, Reducer, next_call};
 use crate::step::{Atom, hash};
 use crate::traits::{Part, Terms};
 use analysis::Event;
@@ -41,8 +41,7 @@ pub fn survey(process: &Process, terms: Terms) -> Survey {
     let mut places = HashMap::default();
     let processes = std::slice::from_ref(process);
     let mut calls = Calls::new(processes);
-    while let Some(raw) = calls.next_call() {
-        survey.calls += 1;
+    while let Some(raw) = next_call(&mut calls, &mut survey.calls) {
         if raw.repeat {
             continue;
         }

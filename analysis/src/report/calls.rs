@@ -7,7 +7,7 @@ use super::verdict::Focus;
 use crate::listing::Describer;
 use crate::memory_curve::{Level, MemoryCurve};
 use crate::state::{Concerns, State};
-use crate::{Event, read_all};
+use crate::{Event, read_into};
 use serde_json::{Value, json};
 use trace_format::read::Process;
 
@@ -62,6 +62,27 @@ fn is_real_failure(event: &Event) -> bool {
     event.failed() && event.function.is_some() && !event.failed_routinely()
 }
 
+/// Hands over the calls that the page could list, of a trace that has `total` in all.
+fn read_listable(
+    processes: &[Process],
+    total: u64,
+    progress: impl FnMut(f64),
+    mut take: impl FnMut(&Event),
+) {
+    let is_short = total <= SHORT_TRACE;
+    read_into(
+        processes,
+        progress,
+        &mut take,
+        |take, event| {
+            if is_short || !event.raw.repeat || is_real_failure(event) {
+                take(event);
+            }
+        },
+        |_, _, _| !is_short,
+    );
+}
+
 /// `total` is the number of all calls. `progress` is told which of two passes is how far.
 pub fn read(
     processes: &[Process],
@@ -70,18 +91,15 @@ pub fn read(
     span: &Span,
     mut progress: impl FnMut(u8, f64),
 ) -> Calls {
-    let is_listable =
-        |event: &Event| total <= SHORT_TRACE || !event.raw.repeat || is_real_failure(event);
     let is_focus = |event: &Event| focus.as_ref().is_some_and(|focus| focus.is(event));
     let (mut listable, mut focus_at) = (0u64, None);
-    read_all(
+    read_listable(
         processes,
+        total,
         |done| progress(0, done),
         |event| {
-            if is_listable(event) {
-                focus_at = focus_at.or(is_focus(event).then_some(listable));
-                listable += 1;
-            }
+            focus_at = focus_at.or(is_focus(event).then_some(listable));
+            listable += 1;
         },
     );
     let before = focus_at.map_or(0..0, |at| at.saturating_sub(NEIGHBOURS)..at + 1);
@@ -96,13 +114,11 @@ pub fn read(
     let mut readers: Vec<_> = processes.iter().map(reader).collect();
     let mut groups = [(); 5].map(|()| Rows::new(CALL_GROUP_BYTES));
     let mut next = 0;
-    read_all(
+    read_listable(
         processes,
+        total,
         |done| progress(1, done),
         |event| {
-            if !is_listable(event) {
-                return;
-            }
             let (index, reader) = (next, &mut readers[event.raw.process]);
             next += 1;
             let concerns = event.function.map(Concerns::of).unwrap_or_default();
