@@ -276,6 +276,21 @@ fn what_ptxas_only_tolerates_is_no_error() {
         findings(kernel("ret;").replace("8.0", "7.10")),
         [Severity::Warning]
     );
+    for (target, severity) in [
+        ("sm_80add", Severity::Warning),
+        ("sm_80xa", Severity::Error),
+        ("sm_120", Severity::Error),
+    ] {
+        assert_eq!(
+            findings(kernel("ret;").replace("sm_80", target)),
+            [severity],
+            "{target}"
+        );
+    }
+    assert_eq!(
+        findings(HEADER.replace("sm_80", "sm_120")),
+        [Severity::Warning]
+    );
     for doubtful in [
         "add.sat.sat.s32 %r0, %r0, 1;",
         "add.s32.rank %r0, %r0, 1;",

@@ -24,16 +24,21 @@ const OPTIONS: &[&str] = &[
     "map_f64_to_f32",
 ];
 
-/// A target's name up to the end of its number and suffix.
-fn without_tail(name: &str) -> &str {
-    let tail = name
-        .trim_start_matches(|c: char| !c.is_ascii_digit())
-        .trim_start_matches(|c: char| c.is_ascii_digit());
-    &name[..name.len() - tail.strip_prefix(['a', 'f']).unwrap_or(tail).len()]
+/// What ptxas makes of a name such as `sm_80x`: its number, and its last letter if `a` or `f`.
+fn read_loosely(name: &str) -> Option<Target> {
+    let digits = name.find('_')? + 1;
+    let tail = name[digits..].trim_start_matches(|character: char| character.is_ascii_digit());
+    Some(Target {
+        suffix: tail.chars().last().filter(|last| matches!(last, 'a' | 'f')),
+        ..Target::parse(&name[..name.len() - tail.len()])?
+    })
 }
 
 impl<'a> Checker<'a> {
     pub(super) fn header(&mut self, kind: &StatementKind<'a>) {
+        if !matches!(kind, StatementKind::AddressSize(_)) {
+            self.early_target = None;
+        }
         let outcome = match (self.stage, kind) {
             (Stage::Lost, _)
             | (Stage::Start | Stage::Version | Stage::Target, StatementKind::Invalid) => {
@@ -78,6 +83,13 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn header_is_complete(&mut self) {
+        // ptxas compares the target with the version only once something follows the header.
+        if let Some(found) = self
+            .early_target
+            .and_then(|index| self.diagnostics.get_mut(index))
+        {
+            found.severity = Severity::Warning;
+        }
         match self.stage {
             Stage::Start if self.source.contains('\r') && !self.source.contains('\n') => {
                 self.error_here(
@@ -127,12 +139,12 @@ impl<'a> Checker<'a> {
             {
                 self.set_target(name, target, since);
             } else if let Some((target, _)) =
-                Target::known().find(|(known, _)| Some(*known) == Target::parse(without_tail(name)))
+                Target::known().find(|(known, _)| Some(*known) == read_loosely(name))
             {
                 self.report(
                     Severity::Warning,
                     self.span_of(name),
-                    format!("ptxas ignores what follows `{target}` in {}", quoted(name)),
+                    format!("ptxas reads {} as `{target}`", quoted(name)),
                 );
             } else if !OPTIONS.contains(&&**name) {
                 let targets: Vec<_> = Target::known()
@@ -167,6 +179,7 @@ impl<'a> Checker<'a> {
 
     fn set_target(&mut self, name: &str, target: Target, since: Version) {
         if self.platform.version.is_some_and(|version| version < since) {
+            self.early_target = Some(self.diagnostics.len());
             self.require(name, &since.to_string());
             // Which of the two is wrong cannot be told, so the version limits nothing more.
             self.platform.version = None;

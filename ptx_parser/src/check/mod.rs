@@ -31,6 +31,8 @@ pub(crate) struct Checker<'a> {
     diagnostics: Vec<Diagnostic>,
     platform: Platform,
     stage: header::Stage,
+    /// Which diagnostic says that the target is too new, while nothing has followed the header.
+    early_target: Option<usize>,
     independent_textures: bool,
     wide_addresses: bool,
     scopes: Scopes<'a>,
