@@ -112,12 +112,23 @@ fn heading(summary: &Summary, process: &Process, terminal: &mut Terminal) -> io:
         ""
     };
     let command = clipped(&summary.command_line.join(" "), NAME_CHARACTERS);
+    // What a text log lacks is left unsaid.
+    let unless_log = |text: String| {
+        if process.meta.from_log {
+            String::new()
+        } else {
+            text
+        }
+    };
     writeln!(
         terminal,
-        "{strong}{}{strong:#}, pid {}{running}: {}",
+        "{strong}{}{strong:#}{}",
         labels::process(process),
-        summary.pid,
-        escape(&command)
+        unless_log(format!(
+            ", pid {}{running}: {}",
+            summary.pid,
+            escape(&command)
+        ))
     )?;
     let driver = &summary.driver;
     let version = driver
@@ -132,7 +143,9 @@ fn heading(summary: &Summary, process: &Process, terminal: &mut Terminal) -> io:
         .flatten()
         .chain(devices)
         .collect();
-    writeln!(terminal, "driver: {}", escape(&parts.join(", ")))?;
+    if !parts.is_empty() {
+        writeln!(terminal, "driver: {}", escape(&parts.join(", ")))?;
+    }
     let routine = summary.errors.iter().filter(|row| row.routine);
     let routine = match routine.map(|row| row.calls).sum() {
         0 => String::new(),
@@ -140,10 +153,13 @@ fn heading(summary: &Summary, process: &Process, terminal: &mut Terminal) -> io:
     };
     writeln!(
         terminal,
-        "{} on {} in {}; {} failed{routine}",
+        "{}{}; {} failed{routine}",
         totals(summary.calls, summary.launches, summary.modules.len()),
-        counted(summary.threads as u64, "thread"),
-        duration(summary.span_ns),
+        unless_log(format!(
+            " on {} in {}",
+            counted(summary.threads as u64, "thread"),
+            duration(summary.span_ns)
+        )),
         grouped(summary.failed)
     )?;
     if summary.graph_launches > 0 {
@@ -365,7 +381,10 @@ fn tables(summary: &Summary, all: bool, terminal: &mut Terminal) -> io::Result<(
         [
             row.number.to_string(),
             row.kind.clone(),
-            size::format(row.bytes),
+            match row.bytes {
+                0 => "-".to_owned(),
+                bytes => size::format(bytes),
+            },
             status,
             row.problem.clone().unwrap_or_default(),
         ]

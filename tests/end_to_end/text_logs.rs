@@ -53,6 +53,60 @@ fn a_zluda_log_is_shown_and_summarised() {
     assert_eq!(summary["memory"]["peak_bytes"], 256);
 }
 
+/// Lines as `zluda_trace` writes them, and two as `zluda_dump` did, with its other byte order.
+const THEIRS: &str = r#"cuDeviceGetName(name: "Some GPU", len: 256, dev: 0) -> CUDA_SUCCESS
+cuDeviceGetLuid(luid: {04030201-08070605}, deviceNodeMask: 0, dev: 0) -> CUDA_SUCCESS
+cuGetExportTable(ppExportTable: 0x7000, pExportTableId: {6cfbd56b-f45b-4ae7-8987-d93912fd9df9}) -> CUDA_SUCCESS
+{6cfbd56b-f45b-4ae7-8987-d93912fd9df9}::1(result: 0x8000, fatbinc_wrapper: 0x5000) -> CUDA_SUCCESS
+cuLibraryLoadData(library: 0x9000, code: 0x6000, jitOptions: CU_JIT_MAX_REGISTERS, jitOptionsValues: 0x20, numJitOptions: 0, libraryOptions: CU_LIBRARY_BINARY_IS_PRESERVED, libraryOptionValues: 0x1, numLibraryOptions: 1) -> CUDA_SUCCESS
+    Saved module to module_0002.ptx
+cuOccupancyMaxActiveClusters(numClusters: 7, func: 0x0, config: { gridDimX: 3, gridDimY: 1, gridDimZ: 1, blockDimX: 128, blockDimY: 1, blockDimZ: 1, sharedMemBytes: 0, hStream: 0x0, numAttrs: 1, attrs: [CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION = { x: 3, y: 1, z: 1 }] }) -> CUDA_SUCCESS
+cuPointerGetAttribute(data: true, attribute: CU_POINTER_ATTRIBUTE_IS_MANAGED, ptr: 0x2000) -> CUDA_SUCCESS
+cuStreamSetAttribute(hStream: 0x0, attr: CU_LAUNCH_ATTRIBUTE_PRIORITY, value_out: CU_LAUNCH_ATTRIBUTE_PRIORITY = 1)  -> CUDA_SUCCESS
+cuProfilerStart(...) -> UNKNOWN
+    No function cuProfilerStart in the underlying library
+cuLaunchKernelEx(config: { gridDimX: 3, gridDimY: 1, gridDimZ: 1, blockDimX: 128, blockDimY: 1, blockDimZ: 1, sharedMemBytes: 0, hStream: 0x0, numAttrs: 0, attrs: [] }, f: 0x0, kernelParams: NULL, extra: NULL) -> CUDA_SUCCESS
+"#;
+
+/// The same calls as cutape writes them.
+const OURS: &str = r#"cuDeviceGetName(name: "Some GPU", len: 256, dev: 0) -> CUDA_SUCCESS
+cuDeviceGetLuid(luid: 0102030405060708, deviceNodeMask: 0, dev: 0) -> CUDA_SUCCESS
+cuGetExportTable(ppExportTable: 0x7000, pExportTableId: 6bd5fb6c-5bf4-e74a-8987-d93912fd9df9) -> CUDA_SUCCESS
+6bd5fb6c[1](module: 0x8000, image: 0x5000) -> CUDA_SUCCESS
+cuLibraryLoadData(library: 0x9000, code: 0x6000, jitOptions: [], jitOptionsValues: [], numJitOptions: 0, libraryOptions: [CU_LIBRARY_BINARY_IS_PRESERVED], libraryOptionValues: [1], numLibraryOptions: 1) -> CUDA_SUCCESS
+cuOccupancyMaxActiveClusters(numClusters: 7, func: 0x0, config: {gridDimX: 3, gridDimY: 1, gridDimZ: 1, blockDimX: 128, blockDimY: 1, blockDimZ: 1, sharedMemBytes: 0, hStream: 0x0, attrs: [{id: CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, value: {clusterDim: {x: 3, y: 1, z: 1}}}], numAttrs: 1}) -> CUDA_SUCCESS
+cuPointerGetAttribute(data: 1, attribute: CU_POINTER_ATTRIBUTE_IS_MANAGED, ptr: 0x2000) -> CUDA_SUCCESS
+cuStreamSetAttribute(hStream: 0x0, attr: CU_LAUNCH_ATTRIBUTE_PRIORITY, value: {priority: 1}) -> CUDA_SUCCESS
+cuProfilerStart() -> CUDA_ERROR_UNKNOWN
+cuLaunchKernelEx(config: {gridDimX: 3, gridDimY: 1, gridDimZ: 1, blockDimX: 128, blockDimY: 1, blockDimZ: 1, sharedMemBytes: 0, hStream: 0x0, attrs: NULL, numAttrs: 0}, f: 0x0, kernelParams: 0x0, extra: 0x0) -> CUDA_SUCCESS
+"#;
+
+#[test]
+fn what_zluda_writes_in_its_own_way_equals_our_own_log() {
+    let case = with_log(THEIRS);
+    case.write("ours", OURS);
+    let [theirs, ours] = ["log.txt", "ours"].map(|log| case.json(&["show", log]));
+    assert_eq!(column(&theirs, "function"), column(&ours, "function"));
+    assert_eq!(column(&theirs, "status"), column(&ours, "status"));
+    // The last launch has an empty array in one and a null one in the other.
+    assert_eq!(column(&theirs, "args")[..9], column(&ours, "args")[..9]);
+    case.cutape(&["diff", "log.txt", "ours"]).exits(0);
+    case.write("other", OURS.replace("{x: 3", "{x: 2"));
+    case.cutape(&["diff", "log.txt", "other"]).exits(1);
+}
+
+#[test]
+fn a_summary_has_the_device_and_says_nothing_that_a_log_lacks() {
+    let summary = with_log(THEIRS).cutape(&["summary", "log.txt"]).stdout;
+    assert_has!(
+        summary,
+        "driver: Some GPU (?)",
+        "ptx",
+        "first failed call: cuProfilerStart"
+    );
+    assert_lacks!(summary, "pid", " ns", "thread 0");
+}
+
 #[test]
 fn logs_are_compared_whatever_their_addresses_prefixes_and_line_ends() {
     let case = with_log(LOG);
@@ -104,8 +158,8 @@ fn a_file_without_calls_is_refused_by_name() {
 fn damaged_lines_are_read_or_skipped_and_stay_text() {
     let (mut random, mut text) = (Seeded(5), Vec::new());
     for _ in 0..300 {
-        let mut copy = LOG.as_bytes().to_vec();
-        for _ in 0..12 {
+        let mut copy = [LOG, THEIRS].concat().into_bytes();
+        for _ in 0..24 {
             let at = random.below(copy.len() as u64) as usize;
             copy[at] = b"(){}[],:\"\\ -0x9\x1b\xff\n"[random.below(18) as usize];
         }

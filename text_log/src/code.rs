@@ -1,5 +1,6 @@
 //! Works out a log's modules and kernels, from its calls and from cutape's remarks under them.
 
+use crate::dialect;
 use crate::encode::Encoded;
 use crate::limits::PARAMETERS;
 use crate::line::integer;
@@ -72,7 +73,9 @@ impl Code {
         let number = function.roles.iter().any(loads).then(|| {
             let number = self.catalog.modules.len() as u32 + 1;
             let module = take(remarks, "module ", module_remark).unwrap_or(Module {
-                kind: "unknown".to_owned(),
+                kind: dialect::module_kind(remarks)
+                    .unwrap_or("unknown")
+                    .to_owned(),
                 ..Module::default()
             });
             self.catalog

@@ -1,6 +1,6 @@
 //! Where ZLUDA's tracers write something in another way than cutape does.
 
-use crate::line::{hex_bytes, inside};
+use crate::line::{hex_bytes, inside, integer};
 
 /// The tracers' names for the private table through which runtimes up to 11 load modules.
 const RUNTIME_TABLE: [&str; 3] = [
@@ -20,10 +20,18 @@ pub fn function_name(given: &str) -> &str {
     }
 }
 
-/// The bytes of a UUID, a LUID or an opaque handle, in the order in which they lie in memory.
+/// The bytes of a UUID, a LUID, a tensor map or an opaque handle, in the order in which they lie in memory.
 pub fn bytes(text: &str) -> Option<Vec<u8>> {
     if let Some(digits) = text.strip_prefix("0x") {
         return Some(hex_bytes(digits)?.into_iter().rev().collect());
+    }
+    if let Some(words) =
+        (text.strip_prefix("{ opaque: [")).and_then(|rest| rest.strip_suffix("] }"))
+    {
+        let words = words
+            .split(", ")
+            .map(|word| Some(integer(word)?.to_le_bytes()));
+        return Some(words.collect::<Option<Vec<_>>>()?.concat());
     }
     let mut bytes = hex_bytes(text)?;
     let numbers: &[_] = match (inside(text, '{', '}'), bytes.len()) {
@@ -41,4 +49,25 @@ pub fn bytes(text: &str) -> Option<Vec<u8>> {
 /// Splits a launch attribute, `NAME = value`.
 pub fn attribute(text: &str) -> Option<(&str, &str)> {
     (text.split_once(" = ")).filter(|(name, _)| name.starts_with("CU_") && !name.contains(' '))
+}
+
+/// A function that the driver lacks is logged with no status, though the program is given one.
+pub fn status<'a>(given: &'a str, remarks: &[String]) -> &'a str {
+    let is_missing = |remark: &String| remark.starts_with("No function ");
+    match given {
+        "UNKNOWN" if remarks.iter().any(is_missing) => "CUDA_ERROR_UNKNOWN",
+        _ => given,
+    }
+}
+
+/// The kind of an image, from the files that its load was saved to. Only a fatbin's are numbered twice.
+pub fn module_kind(remarks: &[String]) -> Option<&'static str> {
+    let mut files =
+        (remarks.iter()).filter_map(|line| line.strip_prefix("Saved module to module_"));
+    match files.next()?.split_once('.')? {
+        (numbers, _) if numbers.contains('_') => Some("fatbin"),
+        (_, "ptx") => Some("ptx"),
+        (_, "elf") => Some("cubin"),
+        _ => None,
+    }
 }

@@ -96,6 +96,11 @@ impl<'a> Encoded<'a> {
         self.number(0, Spot::argument(index), 8, followed.then_some(0))
     }
 
+    /// The `int` that an argument points to.
+    pub fn integer_output(&mut self, index: usize) -> Option<u32> {
+        Some(self.number(0, Spot::argument(index), 4, Some(0))? as u32)
+    }
+
     /// The string that an argument points to.
     pub fn text(&self, index: usize) -> Option<String> {
         let mut pieces = self.pieces.iter().flatten();
@@ -207,10 +212,45 @@ impl<'a> Encoded<'a> {
         if read.is_none() {
             self.pieces[side].truncate(before.0);
             self.kernels.truncate(before.1);
-            let address = integer(text).filter(|_| pointer.before && text.starts_with("0x"))?;
+            // For an array of handles, such a number may be its first item.
+            let is_list = !matches!(pointer.count, Count::One) && pointer.item.size() == 8;
+            let address =
+                integer(text).filter(|_| pointer.before && !is_list && text.starts_with("0x"))?;
             self.put(target, &address.to_le_bytes())?;
         }
         Some(())
+    }
+
+    /// The items of an array, if the log has them all.
+    fn items<'t>(
+        &mut self,
+        pointer: &Pointer,
+        text: &'t str,
+        from: Target,
+    ) -> Option<Vec<&'t str>> {
+        let count = match &pointer.count {
+            Count::By {
+                sibling,
+                minus,
+                divisor,
+            } if !sibling.indirect => {
+                let spot = from.scope.after(sibling.offset);
+                let number = self.number(from.side, spot, sibling.size.into(), None)?;
+                Some(number.saturating_sub(*minus) / divisor)
+            }
+            _ => None,
+        };
+        let Some(list) = inside(text, '[', ']') else {
+            // Of most arrays, ZLUDA writes the first item alone, even if there is none.
+            return count
+                .filter(|count| *count <= 1)
+                .map(|count| vec![text; count as usize]);
+        };
+        let items = line::items(list)?;
+        // It writes nothing for a launch attribute that it does not know.
+        let lacks_some =
+            matches!(pointer.item, Shape::Struct(_)) && count > Some(items.len() as u64);
+        (!lacks_some).then_some(items)
     }
 
     fn pointee(
@@ -234,7 +274,7 @@ impl<'a> Encoded<'a> {
             Shape::Text => (Some(line::string(text)?.into_bytes()), Vec::new()),
             Shape::Bytes(1) => (Some(dialect::bytes(text)?), Vec::new()),
             _ if is_one => (None, vec![text]),
-            _ => (None, line::items(inside(text, '[', ']')?)?),
+            _ => (None, self.items(pointer, text, from)?),
         };
         self.size += bytes.as_ref().map_or(item * texts.len(), Vec::len) + size_of::<Spot>();
         if self.size > CALL_BYTES {
@@ -260,7 +300,9 @@ fn tags_first(fields: &'static [Field]) -> impl Iterator<Item = (usize, &'static
     fn depends(shape: &Shape) -> bool {
         match shape {
             Shape::Choice(_) | Shape::Kernel(_) => true,
-            Shape::Pointer(pointer) => depends(&pointer.item),
+            Shape::Pointer(pointer) => {
+                matches!(pointer.count, Count::By { .. }) || depends(&pointer.item)
+            }
             _ => false,
         }
     }

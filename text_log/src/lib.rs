@@ -9,10 +9,12 @@ mod dialect;
 mod encode;
 pub mod limits;
 mod line;
+mod machine;
 
 use code::Code;
-use cuda_api::{FUNCTIONS, Function, Status, id};
+use cuda_api::{FUNCTIONS, Function, Status};
 use encode::Encoded;
+use machine::Machine;
 use std::collections::HashMap;
 use std::io::{self, BufRead, Read};
 use std::path::Path;
@@ -64,6 +66,7 @@ pub fn import(mut log: impl BufRead, folder: &Path) -> Result<Skipped, Error> {
             ..Meta::default()
         },
         code: Code::default(),
+        machine: Machine::default(),
         bodies: Default::default(),
         calls: 0,
     };
@@ -103,6 +106,7 @@ pub fn import(mut log: impl BufRead, folder: &Path) -> Result<Skipped, Error> {
     if importer.calls == 0 {
         return Err(Error::NoCalls);
     }
+    importer.machine.describe(&mut importer.meta);
     importer
         .writer
         .finish(&importer.meta, importer.code.catalog)?;
@@ -113,6 +117,7 @@ struct Importer {
     writer: Writer,
     meta: Meta,
     code: Code,
+    machine: Machine,
     bodies: [Body; 2],
     calls: u64,
 }
@@ -144,7 +149,7 @@ impl Importer {
             return Ok(());
         };
         self.calls += 1;
-        let status = status_named(line.status);
+        let status = status_named(dialect::status(line.status, remarks));
         let is_open = matches!(line.status, "UNKNOWN" | "(did not return)");
         let name;
         let what = match function_named(line.function).filter(|_| status.is_some() || is_open) {
@@ -189,11 +194,8 @@ impl Importer {
     ) {
         let mut call = Encoded::new(function, arguments, status == Some(Status::SUCCESS));
         let module = self.code.follow(function, &mut call, remarks);
-        if function.id == id::cuDriverGetVersion {
-            let version = call.pieces[1]
-                .first()
-                .and_then(|(_, bytes)| bytes.first_chunk());
-            self.meta.driver.version = version.map(|bytes| i32::from_le_bytes(*bytes));
+        if status == Some(Status::SUCCESS) {
+            self.machine.follow(function, &mut call);
         }
         let words = call
             .words

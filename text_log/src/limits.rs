@@ -10,3 +10,5 @@ pub const REMARK_BYTES: usize = 1 << 20;
 pub const CALL_BYTES: usize = 4 << 20;
 /// The most parameters of a kernel.
 pub const PARAMETERS: usize = 4096;
+/// The most devices that are listed.
+pub const DEVICES: u32 = 1024;

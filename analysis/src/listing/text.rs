@@ -143,7 +143,11 @@ impl Describer {
             .module()
             .and_then(|number| event.process.catalog.modules.get(&number))
         {
-            indented(out, &module.to_string());
+            // ZLUDA's logs give no size.
+            match event.process.meta.from_log && module.bytes == 0 {
+                true => indented(out, &format!("module {}: {}", module.number, module.kind)),
+                false => indented(out, &module.to_string()),
+            }
         }
         for (position, launch) in call.kernels().enumerate() {
             let Some(kernel) = self.known(event.process, launch.kernel) else {

@@ -7,7 +7,7 @@ use crate::step::{Atom, CONTEXT, Leaf, MODULE, Object, Use, hash};
 use crate::traits::{Terms, Traits, is_identity};
 use allocations::{Allocation, Model};
 use analysis::{Event, labels};
-use cuda_api::schema::Shape;
+use cuda_api::schema::{Count, Shape};
 use cuda_api::{Argument, Call, CudaDisplay, Role, Value};
 
 /// Smaller handles are constants, such as the default streams, or indices.
@@ -233,6 +233,14 @@ impl<'a> Walk<'a> {
                     self.within.is_output |= !pointer.before;
                     self.value(name, target);
                     return self.within = was;
+                }
+                // ZLUDA's logs do not tell a null array from an empty one.
+                None if address == Some(0)
+                    && self.terms.flat
+                    && !self.within.is_output
+                    && matches!(pointer.count, Count::By { .. }) =>
+                {
+                    return;
                 }
                 None if address == Some(0) => Atom::Exact(0),
                 None => Atom::Unknown,
