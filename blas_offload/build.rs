@@ -1,0 +1,60 @@
+//! Generates an exported stub and a table entry for every routine under every name.
+
+use blas_shared::naming::{NAMINGS, Naming, Place};
+use blas_shared::routines::{Argument, Operation, Routine, Storage};
+use std::fmt::Write;
+use std::path::Path;
+
+/// The arguments whose product is about the call's work. `Side` stands for the M or N that it picks.
+fn factors(routine: Routine) -> &'static [Argument] {
+    use {Argument::*, Operation::*};
+    match routine.operation() {
+        Gemm => &[M, N, K],
+        Symm | Trmm | Trsm => &[M, N, Side],
+        Syrk | Syr2k => &[N, N, K],
+        Gemv(_) | Ger => &[M, N],
+        Symv(Storage::Band) | Trmv(Storage::Band) => &[N, K],
+        Symv(_) | Trmv(_) | Syr(_) => &[N, N],
+        HostOnly => &[],
+        Axpy | Copy | Scal | Rot | Dot | Nrm2 | Iamax => &[N],
+    }
+}
+
+fn word_of(wanted: Argument, naming: &Naming, routine: Routine) -> usize {
+    match naming.places(routine).find(|found| found.0 == wanted) {
+        Some((_, Place::Word(word))) => word,
+        _ => panic!("{} has no {wanted:?}", routine.name()),
+    }
+}
+
+fn main() {
+    let (mut entries, mut stubs, mut count) = (String::new(), String::new(), 0);
+    for (index, naming) in NAMINGS.iter().enumerate() {
+        for routine in Routine::all() {
+            let factors = factors(routine);
+            let words: Vec<_> = (factors.iter())
+                .map(|factor| word_of(*factor, naming, routine))
+                .collect();
+            writeln!(
+                entries,
+                "Entry::new({}, {index}, &{words:?}, {}, {}),",
+                routine.0,
+                factors.contains(&Argument::Side),
+                naming.words(routine)
+            )
+            .unwrap();
+            writeln!(stubs, "stub!({}, {count});", naming.symbol(routine)).unwrap();
+            count += 1;
+        }
+    }
+    let code = format!(
+        "const COUNT: usize = {count};\nstatic ENTRIES: [Entry; COUNT] = [\n{entries}];\n{stubs}"
+    );
+    let folder = std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
+    std::fs::write(Path::new(&folder).join("entries.rs"), code).expect("OUT_DIR is writable");
+    println!("cargo::rerun-if-changed=build.rs");
+    // Lazy binding would run the loader from inside `malloc`.
+    for flag in ["-Bsymbolic-functions", "-z,nodelete", "-z,now"] {
+        println!("cargo::rustc-cdylib-link-arg=-Wl,{flag}");
+    }
+}

@@ -1,0 +1,157 @@
+//! Reads a caller's arguments, turns a row-major call into a column-major one, and checks it.
+
+use super::{Call, Scalar, Trans, conjugate};
+use crate::entry::Frame;
+use blas_shared::naming::{Naming, Place};
+use blas_shared::routines::{Argument, Operation, Routine};
+
+pub const ROW_MAJOR: u32 = 101;
+pub const COLUMN_MAJOR: u32 = 102;
+
+/// An option as Fortran's letter, or 0 if it is no option of CBLAS.
+#[inline]
+pub fn letter(word: usize, is_cblas: bool) -> u8 {
+    if !is_cblas {
+        // SAFETY: Fortran passes the address of each string.
+        return unsafe { *(word as *const u8) }.to_ascii_uppercase();
+    }
+    match word as u32 {
+        111 | 131 => b'N',
+        112 => b'T',
+        113 => b'C',
+        121 | 132 => b'U',
+        122 | 141 => b'L',
+        142 => b'R',
+        _ => 0,
+    }
+}
+
+pub fn integer(word: usize, is_cblas: bool, is_wide: bool) -> i64 {
+    // SAFETY: Fortran passes the address of each integer.
+    unsafe {
+        match (is_cblas, is_wide) {
+            (true, true) => word as i64,
+            (true, false) => (word as i32).into(),
+            (false, true) => (word as *const i64).read_unaligned(),
+            (false, false) => (word as *const i32).read_unaligned().into(),
+        }
+    }
+}
+
+fn scalar(frame: Frame, place: Place, is_double: bool, is_complex: bool) -> Option<Scalar> {
+    let address = match place {
+        Place::Float(index) if is_double => return Some([f64::from_bits(frame.float(index)), 0.0]),
+        Place::Float(index) => return Some([f32::from_bits(frame.float(index) as u32).into(), 0.0]),
+        Place::Word(index) => Some(frame.word(index)).filter(|address| *address != 0)?,
+    };
+    // SAFETY: the caller passed the address of a scalar of this type.
+    let part = |nth| unsafe {
+        match is_double {
+            true => (address as *const f64).add(nth).read_unaligned(),
+            false => (address as *const f32).add(nth).read_unaligned().into(),
+        }
+    };
+    Some([part(0), if is_complex { part(1) } else { 0.0 }])
+}
+
+impl Call {
+    /// Gives nothing for a call that the program's own BLAS must judge.
+    pub fn decode(frame: Frame, routine: Routine, naming: &Naming, is_wide: bool) -> Option<Self> {
+        use Argument::*;
+        let mut call = Self::new(routine);
+        for (argument, place) in naming.places(routine) {
+            let word = match place {
+                Place::Word(index) => frame.word(index),
+                Place::Float(_) => 0,
+            };
+            // CBLAS numbers each kind of option from its own multiple of ten.
+            let option = |tens: u32| {
+                (!naming.is_cblas || word as u32 / 10 == tens).then(|| letter(word, naming.is_cblas))
+            };
+            let is_first = |tens, first, second| {
+                option(tens).filter(|it| [first, second].contains(it)).map(|it| it == first)
+            };
+            let trans = || match option(11)? {
+                b'N' => Some(Trans::N),
+                b'C' if routine.is_complex() => Some(Trans::C),
+                b'T' | b'C' => Some(Trans::T),
+                _ => None,
+            };
+            let number = || integer(word, naming.is_cblas, is_wide);
+            let count = || usize::try_from(number()).ok();
+            let scalar = |is_complex| scalar(frame, place, routine.is_double(), is_complex);
+            match argument {
+                TransA => call.trans[0] = trans()?,
+                TransB => call.trans[1] = trans()?,
+                Uplo => call.is_upper = is_first(12, b'U', b'L')?,
+                Diag => call.is_unit = is_first(13, b'U', b'N')?,
+                Side => call.is_left = is_first(14, b'L', b'R')?,
+                M => call.m = count()?,
+                N => call.n = count()?,
+                K => call.k = count()?,
+                Kl => call.kl = count()?,
+                Ku => call.ku = count()?,
+                Alpha => call.alpha = scalar(routine.is_complex())?,
+                Beta => call.beta = scalar(routine.is_complex())?,
+                RealAlpha => call.alpha = scalar(false)?,
+                RealBeta => call.beta = scalar(false)?,
+                Data(slot) => call.arrays[slot].address = word,
+                Stride(slot) => call.arrays[slot].stride = number(),
+                Parameters => call.parameters = word,
+            }
+        }
+        let is_update = matches!(call.operation(), Operation::Syrk | Operation::Syr2k);
+        if is_update && ![Trans::N, call.mirror()].contains(&call.trans[0]) {
+            return None;
+        }
+        if naming.has_layout(routine) {
+            match frame.word(0) as u32 {
+                ROW_MAJOR => call.transpose(),
+                COLUMN_MAJOR => {}
+                _ => return None,
+            }
+        }
+        call.is_sound().then_some(call)
+    }
+
+    /// What turns one triangle of the routine's symmetric or Hermitian matrix into the other.
+    pub fn mirror(&self) -> Trans {
+        if self.routine.conjugates() { Trans::C } else { Trans::T }
+    }
+
+    /// A row-major matrix is its transpose in column-major order, so transpose the whole equation.
+    fn transpose(&mut self) {
+        use Operation::*;
+        self.is_upper = !self.is_upper;
+        self.is_left = !self.is_left;
+        if self.has(Argument::M) {
+            (self.m, self.n, self.kl, self.ku) = (self.n, self.m, self.ku, self.kl);
+        }
+        let was = self.trans[0];
+        match self.operation() {
+            Gemm => {
+                self.arrays.swap(0, 1);
+                self.trans.swap(0, 1);
+            }
+            Syrk | Syr2k => {
+                self.trans[0] = if was == Trans::N { self.mirror() } else { Trans::N };
+                if self.routine.conjugates() {
+                    self.alpha = conjugate(self.alpha);
+                }
+            }
+            Gemv(_) | Trmv(_) => {
+                self.trans[0] = if was == Trans::N { Trans::T } else { Trans::N };
+                self.conjugates_vectors = was == Trans::C;
+            }
+            Symv(_) | Syr(_) => self.conjugates_vectors = self.routine.conjugates(),
+            Ger => {
+                self.arrays.swap(1, 2);
+                self.conjugates_vectors = self.routine.conjugates();
+            }
+            _ => {}
+        }
+        if self.conjugates_vectors && self.operation() != Ger {
+            (self.alpha, self.beta) = (conjugate(self.alpha), conjugate(self.beta));
+        }
+    }
+}

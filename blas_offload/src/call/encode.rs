@@ -1,0 +1,154 @@
+//! Makes a call: to cuBLAS, or to the program's own BLAS in either convention.
+
+use super::decode::COLUMN_MAJOR;
+use super::{Call, Scalar};
+use crate::tally::THREAD;
+use blas_shared::naming::{Naming, Place};
+use blas_shared::routines::{Argument, Operation};
+
+/// Arguments for a C function. It ignores those that it does not take.
+#[derive(Default)]
+pub struct Words {
+    words: [usize; 16],
+    count: usize,
+    floats: [u64; 2],
+}
+
+impl Words {
+    pub fn of(given: &[usize]) -> Self {
+        let mut words = Self::default();
+        given.iter().for_each(|word| words.push(*word));
+        words
+    }
+
+    fn push(&mut self, word: usize) {
+        self.words[self.count] = word;
+        self.count += 1;
+    }
+
+    /// # Safety
+    /// The function must take these arguments.
+    pub unsafe fn pass_to(&self, function: usize) -> i32 {
+        type W = usize;
+        type Function = unsafe extern "C" fn(f64, f64, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W) -> i32;
+        let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = self.words;
+        let [x, y] = self.floats.map(f64::from_bits);
+        // SAFETY: the caller vouches for it, and in the System V convention further arguments do no harm.
+        unsafe {
+            std::mem::transmute::<usize, Function>(function)(x, y, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
+        }
+    }
+}
+
+impl Call {
+    /// A scalar as it lies in memory.
+    fn bits(&self, scalar: Scalar) -> [u64; 2] {
+        if self.routine.is_double() {
+            return scalar.map(f64::to_bits);
+        }
+        let [real, imaginary] = scalar.map(|part| u64::from((part as f32).to_bits()));
+        [real | imaginary << 32, 0]
+    }
+
+    /// An integer, an address, or an option in cuBLAS's numbering.
+    fn word(&self, argument: Argument, scalars: &[[u64; 2]; 2]) -> usize {
+        use Argument::*;
+        match argument {
+            TransA => self.trans[0] as usize,
+            TransB => self.trans[1] as usize,
+            Uplo => self.is_upper.into(),
+            Side => (!self.is_left).into(),
+            Diag => self.is_unit.into(),
+            M => self.m,
+            N => self.n,
+            K => self.k,
+            Kl => self.kl,
+            Ku => self.ku,
+            Alpha | RealAlpha => scalars[0].as_ptr() as usize,
+            Beta | RealBeta => scalars[1].as_ptr() as usize,
+            Data(slot) => self.arrays[slot].address,
+            Stride(slot) => self.arrays[slot].stride as usize,
+            Parameters => self.parameters,
+        }
+    }
+
+    /// Whether cuBLAS's 32-bit integers can describe it.
+    pub fn fits_cublas(&self) -> bool {
+        let counts = [self.m, self.n, self.k, self.kl, self.ku];
+        counts.iter().all(|count| i32::try_from(*count).is_ok())
+            && self.operands().all(|it| i32::try_from(it.region.span().len() / it.region.element).is_ok() || (self.routine.level() == 3 && i32::try_from(it.region.stride).is_ok()))
+    }
+
+    /// Gives cuBLAS's status. A function's result arrives in `result`.
+    ///
+    /// # Safety
+    /// The function must be the routine's counterpart, and the arrays on the device.
+    pub unsafe fn run_cublas(&self, function: usize, handle: usize, result: &mut [u64; 2]) -> i32 {
+        let scalars = Aligned([self.bits(self.alpha), self.bits(self.beta)]);
+        let mut words = Words::of(&[handle]);
+        for argument in self.routine.arguments() {
+            words.push(self.word(*argument, &scalars.0));
+        }
+        let mut returned = Aligned([0; 2]);
+        if self.operation() == Operation::Trmm {
+            // cuBLAS writes to a third matrix, which may be B.
+            words.push(self.arrays[1].address);
+            words.push(self.arrays[1].stride as usize);
+        } else {
+            words.push(&raw mut returned as usize);
+        }
+        // SAFETY: the arguments follow the table, and what they point to outlives the call.
+        let status = unsafe { words.pass_to(function) };
+        *result = returned.0;
+        status
+    }
+
+    /// Runs a level 3 call in the program's BLAS. Its 64-bit integers read the same in 32 bits.
+    ///
+    /// # Safety
+    /// The function must be the routine under that naming, and the arrays on the host.
+    pub unsafe fn run_own(&self, function: usize, naming: &Naming) {
+        use Argument::*;
+        let scalars = Aligned([self.bits(self.alpha), self.bits(self.beta)]);
+        let (mut words, mut referred, mut strings) = (Words::default(), [0; 16], 0);
+        if naming.is_cblas {
+            words.push(COLUMN_MAJOR as usize);
+        }
+        for ((argument, place), cell) in naming.places(self.routine).zip(&mut referred) {
+            let mut word = self.word(argument, &scalars.0);
+            let options: &[(u8, usize)] = match argument {
+                TransA | TransB => &[(b'N', 111), (b'T', 112), (b'C', 113)],
+                Uplo => &[(b'L', 122), (b'U', 121)],
+                Diag => &[(b'N', 131), (b'U', 132)],
+                Side => &[(b'L', 141), (b'R', 142)],
+                _ => &[],
+            };
+            if let Some(&(letter, number)) = options.get(word) {
+                word = if naming.is_cblas { number } else { letter.into() };
+                strings += usize::from(!naming.is_cblas);
+            }
+            let is_address = matches!(argument, Alpha | Beta | RealAlpha | RealBeta | Data(_));
+            match place {
+                Place::Float(index) => {
+                    words.floats[index] = scalars.0[usize::from(matches!(argument, Beta | RealBeta))][0];
+                }
+                Place::Word(_) if naming.is_cblas || is_address => words.push(word),
+                Place::Word(_) => {
+                    *cell = word;
+                    words.push(std::ptr::from_ref(cell) as usize);
+                }
+            }
+        }
+        (0..strings).for_each(|_| words.push(1));
+        THREAD.with(|thread| {
+            thread.is_nested.set(true);
+            // SAFETY: the arguments follow the table, and what they point to outlives the call.
+            unsafe { words.pass_to(function) };
+            thread.is_nested.set(false);
+        });
+    }
+}
+
+/// cuBLAS reads and writes double complex numbers as aligned to 16 bytes.
+#[repr(C, align(16))]
+struct Aligned<T>(T);

@@ -1,0 +1,78 @@
+//! Keeps measurements between runs, in files that say what was measured and carry a checksum.
+
+use std::fs::{self, DirBuilder, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Read;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+/// A figure that was taken on a busy machine must not last for ever.
+const LIFETIME_SECONDS: u64 = 7 * 24 * 3600;
+
+/// Machines may share a home folder, and containers on one machine have many host names.
+static MACHINE: LazyLock<String> = LazyLock::new(|| {
+    let processors = start_of("/proc/cpuinfo".into()).unwrap_or_default();
+    let model = processors.lines().find(|line| line.starts_with("model name"));
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    format!("{} × {cores}", model.unwrap_or_default())
+});
+
+fn start_of(path: PathBuf) -> Option<String> {
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
+    let mut bytes = Vec::new();
+    file.ok()?.take(8192).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into())
+}
+
+/// What tells one GPU from another, without starting the driver.
+pub fn gpu_subject() -> String {
+    let cards = fs::read_dir("/proc/driver/nvidia/gpus").into_iter().flatten().flatten();
+    let models: Vec<_> = cards
+        .filter_map(|card| Some(start_of(card.path().join("information"))?.lines().next()?.to_owned()))
+        .collect();
+    let visible = std::env::var_os("CUDA_VISIBLE_DEVICES");
+    let settings = &crate::settings::SETTINGS;
+    format!("GPU {models:?} {visible:?} {:?} {:?} {}", settings.cublas, settings.copy_threads, settings.tf32)
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+fn path(subject: &str) -> Option<PathBuf> {
+    let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
+    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")))?;
+    Some(cache.join(format!("cutape/offload/{:016x}", hash((&*MACHINE, subject)))))
+}
+
+fn text(subject: &str, numbers: &[f64]) -> String {
+    let numbers: Vec<_> = numbers.iter().map(|number| format!("{number:e}")).collect();
+    let body = format!("{}\n{}\n{subject}\n", numbers.join(" "), *MACHINE);
+    format!("{body}{:016x}\n", hash(&body))
+}
+
+/// Gives nothing for a file that is missing, old or in any way damaged.
+pub fn load<const N: usize>(subject: &str) -> Option<[f64; N]> {
+    let path = path(subject)?;
+    let age = path.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
+    let found = start_of(path).filter(|_| age.as_secs() < LIFETIME_SECONDS)?;
+    let numbers = found.lines().next()?.split(' ').map(|word| word.parse().ok());
+    let numbers: [f64; N] = numbers.collect::<Option<Vec<_>>>()?.try_into().ok()?;
+    (found == text(subject, &numbers)).then_some(numbers)
+}
+
+/// A cache that cannot be written only means measuring again.
+pub fn store(subject: &str, numbers: &[f64]) {
+    let Some(path) = path(subject) else { return };
+    let draft = path.with_extension(std::process::id().to_string());
+    let folder = path.parent().unwrap_or(&path);
+    let written = (DirBuilder::new().recursive(true).mode(0o700).create(folder))
+        .and_then(|()| fs::write(&draft, text(subject, numbers)))
+        .and_then(|()| fs::rename(&draft, &path));
+    if written.is_err() {
+        let _ = fs::remove_file(draft);
+    }
+}

@@ -1,0 +1,304 @@
+//! The cost model: picks the CPU or the GPU for each call, and learns from how long calls take.
+//!
+//! Calibrated speeds predict a call's time until calls like it have been timed. A cost that is paid
+//! once, such as starting the GPU or loading a kernel, is paid only after gains have been forgone.
+
+mod cache;
+mod speeds;
+
+pub use speeds::Speeds;
+
+use crate::call::Call;
+use crate::entry::Binding;
+use crate::gpu::{self, Phase};
+use crate::process::{self, lock};
+use crate::settings::SETTINGS;
+use crate::tally;
+use blas_shared::routines::Routine;
+use speeds::Peaks;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::Mutex;
+
+/// The GPU must promise to be this much faster, and more while the CPU's time is still in doubt.
+const MARGIN: f64 = 1.25;
+const MARGIN_IN_DOUBT: f64 = 3.0;
+const SURE_AFTER: u32 = 3;
+
+/// The start runs beside the program, so it pays once this share of its length has been forgone.
+const START_SHARE: f64 = 0.1;
+
+/// About what the first call of a kind costs beyond the later ones, in seconds.
+const FIRST_CALL: f64 = 0.01;
+
+/// The slower side is tried again once that would cost less than one part in so many.
+const RETRY_SHARE: f64 = 100.0;
+
+/// A shorter call on the CPU costs less than a probe that would predict it.
+const PROBED_WORK: f64 = 2e10;
+
+/// What one core moves through its caches at best, in bytes a second.
+const CPU_MEMORY: f64 = 40e9;
+
+/// Calls that should take about the same time for their work.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Kind {
+    blas: Blas,
+    routine: u8,
+    /// Logarithms.
+    work: i16,
+    copied: i16,
+}
+
+/// A library's address and its threads.
+type Blas = (usize, u32);
+
+/// Seconds for a unit of work, as seen so far.
+#[derive(Clone, Copy, Default)]
+struct Pace {
+    calls: u32,
+    seconds: Option<f64>,
+}
+
+impl Pace {
+    /// Noise only ever adds time, so a fast call counts at once and a slow one by degrees.
+    fn learn(&mut self, seconds: f64, trust: f64) {
+        self.seconds = Some(match self.seconds {
+            Some(old) if old < seconds => old + trust * (seconds.min(2.0 * old) - old),
+            _ => seconds,
+        });
+    }
+}
+
+#[derive(Default)]
+struct History {
+    cpu: Pace,
+    gpu: Pace,
+    forgone: f64,
+    /// Seconds on the faster side since the slower one was tried.
+    unchallenged: f64,
+}
+
+struct Model {
+    speeds: Speeds,
+    knows_gpu: bool,
+    seems_absent: bool,
+    peaks: BTreeMap<Blas, Peaks>,
+    kinds: BTreeMap<Kind, History>,
+    forgone: f64,
+    started_at: u64,
+}
+
+static MODEL: Mutex<Option<Model>> = Mutex::new(None);
+
+fn with_model<T>(work: impl FnOnce(&mut Model) -> T) -> T {
+    work(lock(&MODEL).get_or_insert_with(|| {
+        let cached = Speeds::load();
+        Model {
+            speeds: cached.unwrap_or(Speeds::HOPEFUL),
+            knows_gpu: cached.is_some(),
+            seems_absent: gpu::seems_absent(),
+            peaks: BTreeMap::new(),
+            kinds: BTreeMap::new(),
+            forgone: 0.0,
+            started_at: 0,
+        }
+    }))
+}
+
+/// A call whose time the model wants to hear.
+#[derive(Clone, Copy)]
+pub struct Trial {
+    kind: Kind,
+    work: f64,
+    on_gpu: f64,
+}
+
+pub enum Choice {
+    Cpu(Option<Trial>),
+    Gpu(Trial),
+}
+
+/// The nanoseconds that the calls in line for the GPU should take.
+static BACKLOG: AtomicU64 = AtomicU64::new(0);
+
+/// A call's place in that line.
+pub struct Queued(u64);
+
+impl Queued {
+    pub fn join(trial: &Trial) -> Self {
+        let nanoseconds = (trial.on_gpu.min(1e3) * 1e9) as u64;
+        BACKLOG.fetch_add(nanoseconds, Relaxed);
+        Self(nanoseconds)
+    }
+}
+
+impl Drop for Queued {
+    fn drop(&mut self) {
+        BACKLOG.fetch_sub(self.0, Relaxed);
+    }
+}
+
+pub fn choose(binding: &'static Binding, call: &Call, is_resident: [bool; 3]) -> Choice {
+    let foreign = call.operands().filter(|it| !is_resident[it.slot]);
+    let copied: usize = foreign
+        .map(|it| it.region.bytes() * (usize::from(it.is_read) + usize::from(it.is_written)))
+        .sum();
+    let (work, copied, is_matrix) = (call.work(), copied as f64, call.routine.level() == 3);
+    // A matrix in managed memory may bring its short vectors along.
+    if work == 0.0 || call.alpha == [0.0; 2] || (!is_matrix && copied * 8.0 > work) {
+        return Choice::Cpu(None);
+    }
+    let blas = (binding.library.span.start, binding.library.threads());
+    let kind = Kind {
+        blas,
+        routine: call.routine.0,
+        work: (work.log2() * 2.0) as i16,
+        copied: (copied + 1.0).log2() as i16,
+    };
+    let mut trial = Trial {
+        kind,
+        work,
+        on_gpu: 0.0,
+    };
+    let mut decide = || {
+        with_model(|model| {
+            let peaks = (model.peaks.entry(blas)).or_insert_with(|| Peaks::load(binding.library, blas.1));
+            let history = model.kinds.entry(kind).or_default();
+            let on_cpu = match history.cpu.seconds {
+                Some(pace) => pace * work,
+                None if is_matrix => peaks.predict(call)?,
+                None => work / CPU_MEMORY,
+            };
+            let predicted = || model.speeds.predict(call, copied);
+            trial.on_gpu = history.gpu.seconds.map_or_else(predicted, |pace| pace * work);
+            Some(model.prefers_gpu(&trial, on_cpu, is_resident.contains(&true)))
+        })
+    };
+    let mut is_for_gpu = decide().or_else(|| {
+        let is_worth_it = SETTINGS.eager || work >= PROBED_WORK;
+        let (work, seconds) = is_worth_it.then(|| speeds::probe(binding, call))??;
+        learn_peak(blas, call.routine, work, seconds);
+        decide()
+    });
+    if is_for_gpu == Some(true) && gpu::phase() != Phase::Ready {
+        gpu::start(call.routine, false);
+        gpu::await_start();
+        // The start may have measured the GPU.
+        is_for_gpu = decide();
+    }
+    if is_for_gpu == Some(true) {
+        return Choice::Gpu(trial);
+    }
+    let is_due = |model: &mut Model| {
+        let says_why = model.seems_absent && work >= 2e7;
+        let is_due = says_why || model.forgone >= START_SHARE * model.speeds.start;
+        model.started_at = process::now();
+        is_due
+    };
+    if gpu::phase() == Phase::Cold && with_model(is_due) {
+        gpu::start(call.routine, true);
+    }
+    Choice::Cpu(Some(trial))
+}
+
+impl Model {
+    fn prefers_gpu(&mut self, trial: &Trial, on_cpu: f64, has_residents: bool) -> bool {
+        let history = self.kinds.entry(trial.kind).or_default();
+        let on_gpu = trial.on_gpu + BACKLOG.load(Relaxed) as f64 * 1e-9;
+        let is_sure = history.cpu.calls >= SURE_AFTER;
+        let margin = if is_sure || SETTINGS.eager { MARGIN } else { MARGIN_IN_DOUBT };
+        let gain = on_cpu - on_gpu;
+        let gains = on_cpu > margin * on_gpu;
+        let phase = gpu::phase();
+        if phase != Phase::Ready && !SETTINGS.eager {
+            let elapsed = if phase == Phase::Cold { 0.0 } else { process::seconds_since(self.started_at) };
+            let wait = (self.speeds.start - elapsed).max(self.speeds.start / 4.0);
+            if on_cpu > 2.0 * (wait + on_gpu) {
+                return true;
+            }
+            if gains {
+                self.forgone += gain;
+                history.forgone += gain;
+                tally::whole().too_early.fetch_add(1, Relaxed);
+            }
+            return false;
+        }
+        if gains && history.gpu.calls == 0 {
+            history.forgone += gain;
+            return SETTINGS.eager || history.forgone >= FIRST_CALL;
+        }
+        // Trying the CPU would drag managed memory off the card.
+        let is_open = match gains {
+            true => !has_residents && (!is_sure || on_cpu < 4.0 * on_gpu),
+            false => phase == Phase::Ready && is_sure && on_gpu < 2.0 * on_cpu,
+        };
+        let first_call = if history.gpu.calls == 0 { FIRST_CALL } else { 0.0 };
+        let stake = gain.abs().max(on_cpu.min(on_gpu) / 4.0) + first_call;
+        history.unchallenged += on_cpu.min(on_gpu);
+        let is_retry = is_open && history.unchallenged > RETRY_SHARE * stake;
+        if is_retry {
+            history.unchallenged = 0.0;
+        }
+        gains != is_retry
+    }
+}
+
+fn learn_peak(blas: Blas, routine: Routine, work: f64, seconds: f64) {
+    with_model(|model| {
+        if let Some(peaks) = model.peaks.get_mut(&blas) {
+            peaks.learn(routine.precision(), work, seconds);
+        }
+    });
+}
+
+pub fn ran_on_cpu(trial: &Trial, seconds: f64) {
+    if process::is_forked() {
+        return;
+    }
+    let (_ours, routine) = (crate::objects::Ours::enter(), Routine(trial.kind.routine));
+    with_model(|model| {
+        let pace = &mut model.kinds.entry(trial.kind).or_default().cpu;
+        pace.calls = pace.calls.saturating_add(1);
+        pace.learn(seconds / trial.work, 0.05);
+    });
+    if routine.level() == 3 {
+        learn_peak(trial.kind.blas, routine, trial.work, seconds.max(1e-7));
+    }
+}
+
+pub fn ran_on_gpu(trial: &Trial, seconds: f64) {
+    // A wait in line says nothing about this kind of call.
+    let was_alone = BACKLOG.load(Relaxed) <= (trial.on_gpu * 1e9) as u64;
+    with_model(|model| {
+        let pace = &mut model.kinds.entry(trial.kind).or_default().gpu;
+        pace.calls = pace.calls.saturating_add(1);
+        // The first loads kernels and allocates.
+        if pace.calls > 1 && was_alone {
+            pace.learn(seconds / trial.work, 0.3);
+        }
+    });
+}
+
+pub fn knows_gpu() -> bool {
+    with_model(|model| model.knows_gpu)
+}
+
+/// Takes what the start found out, and keeps it for later runs if it `is_typical`.
+pub fn started(seconds: f64, measured: Option<Speeds>, is_typical: bool) {
+    let Some(measured) = measured else { return };
+    let speeds = Speeds {
+        start: seconds,
+        ..measured
+    };
+    with_model(|model| model.speeds = speeds);
+    if is_typical {
+        speeds.store();
+    }
+}
+
+pub fn save() {
+    if let Some(model) = MODEL.try_lock().ok().as_ref().and_then(|it| it.as_ref()) {
+        model.peaks.values().for_each(Peaks::store);
+    }
+}

@@ -1,0 +1,71 @@
+//! Measures the GPU for the cost model, which also loads the kernels that most calls need.
+
+use super::driver::{Function::*, Result};
+use super::engine::Engine;
+use crate::call::{Call, Region};
+use crate::choice::Speeds;
+use crate::process::{self, now, seconds_since};
+use blas_shared::routines::Routine;
+
+const LARGEST: usize = 2048;
+
+/// A product that takes this long says enough.
+const ENOUGH_SECONDS: f64 = 1e-3;
+
+/// The best of three.
+fn time(engine: &mut Engine, work: impl Fn(&mut Engine) -> Result) -> Result<f64> {
+    let mut best = f64::MAX;
+    for _ in 0..3 {
+        engine.begin_call();
+        let start = now();
+        work(engine)?;
+        engine.finish()?;
+        best = best.min(seconds_since(start));
+    }
+    Ok(best.max(1e-7))
+}
+
+/// Multiplies ever larger squares in the arena, and gives the last one's operations a second.
+pub fn product_rate(engine: &mut Engine, routine: Routine) -> Result<f64> {
+    let (start, half) = (engine.arena.address, engine.arena.bytes / 512 * 256);
+    engine.driver.call(cuMemsetD8Async, &[start, 0x3f, half, engine.compute_stream])?;
+    let most = (half / routine.element()).isqrt().clamp(1, LARGEST);
+    let mut n = most.min(128);
+    loop {
+        let call = Call::square(routine, n, [start, start, start + half]);
+        let seconds = time(engine, |engine| engine.launch(&call).map(drop))?;
+        if n == most || seconds > ENOUGH_SECONDS || !process::may_use_gpu() {
+            return Ok(call.work() / seconds);
+        }
+        n = most.min(n * 4);
+    }
+}
+
+pub fn measure(engine: &mut Engine) -> Result<Speeds> {
+    let (driver, stream, arena) = (engine.driver, engine.compute_stream, engine.arena);
+    let source = vec![1u8; arena.bytes.min(64 << 20)];
+    let upload = |engine: &mut Engine, rows| {
+        let region = Region {
+            address: source.as_ptr() as usize,
+            rows,
+            columns: 1,
+            stride: rows,
+            element: 1,
+        };
+        engine.upload(&region, arena.address, false, stream)
+    };
+    let fill = |_: &mut Engine| driver.call(cuMemsetD8Async, &[arena.address, 0, arena.bytes, stream]);
+    let mut speeds = Speeds {
+        // Three uploads, a kernel and a download, each about as slow to start as the others.
+        latency: time(engine, |engine| (0..5).try_for_each(|_| upload(engine, 1)))?,
+        copy: source.len() as f64 / time(engine, |engine| upload(engine, source.len()))?,
+        memory: arena.bytes as f64 / time(engine, fill)?,
+        ..Speeds::HOPEFUL
+    };
+    for (precision, rate) in speeds.products.iter_mut().enumerate() {
+        if process::may_use_gpu() {
+            *rate = product_rate(engine, Routine(precision as u8))?;
+        }
+    }
+    Ok(speeds)
+}

@@ -1,0 +1,90 @@
+//! Threads that share a copy: one core moves memory far more slowly than the bus takes it.
+
+use crate::process::{self, lock};
+use crate::settings::SETTINGS;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+
+/// More would only compete for the memory bus.
+const MOST_THREADS: usize = 12;
+
+/// Waking a thread takes as long as copying a small block, so it waits this long for the next.
+const LINGER_NS: u64 = 300_000;
+
+type Work<'a> = &'a (dyn Fn(usize) + Sync);
+
+#[derive(Default)]
+struct Board {
+    /// The address of the current `Work`.
+    work: AtomicUsize,
+    /// Pieces that nobody has taken yet.
+    untaken: AtomicUsize,
+    unfinished: AtomicUsize,
+    posted_at: AtomicU64,
+    sleepers: Mutex<usize>,
+    bell: Condvar,
+}
+
+impl Board {
+    fn help(&self) {
+        while let Ok(left) = self.untaken.fetch_update(AcqRel, Acquire, |left| left.checked_sub(1)) {
+            // SAFETY: `share` does not return, nor post other work, while this piece is unfinished.
+            unsafe { (*(self.work.load(Acquire) as *const Work))(left - 1) };
+            self.unfinished.fetch_sub(1, Release);
+        }
+    }
+
+    fn serve(&self) {
+        let linger = crate::settings::tune("T_LINGER", LINGER_NS as usize) as u64;
+        loop {
+            self.help();
+            if process::now() < self.posted_at.load(Relaxed) + linger {
+                std::hint::spin_loop();
+                continue;
+            }
+            let mut sleepers = lock(&self.sleepers);
+            if self.untaken.load(Acquire) == 0 {
+                *sleepers += 1;
+                sleepers = self.bell.wait(sleepers).unwrap_or_else(PoisonError::into_inner);
+                *sleepers -= 1;
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Crew {
+    board: Option<Arc<Board>>,
+}
+
+impl Crew {
+    fn hire() -> Arc<Board> {
+        let board = Arc::<Board>::default();
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        for _ in 1..SETTINGS.copy_threads.unwrap_or(cores.min(MOST_THREADS)) {
+            let board = Arc::clone(&board);
+            process::spawn("cutape-copy", move || board.serve());
+        }
+        board
+    }
+
+    /// Calls `work` with each number below `pieces`. The caller takes part, so a slow waker costs nothing.
+    pub fn share(&mut self, pieces: usize, work: Work) {
+        if pieces <= 1 {
+            return (0..pieces).for_each(work);
+        }
+        let board = self.board.get_or_insert_with(Self::hire);
+        board.work.store(&raw const work as usize, Release);
+        board.unfinished.store(pieces, Release);
+        board.posted_at.store(process::now(), Relaxed);
+        board.untaken.store(pieces, Release);
+        if *lock(&board.sleepers) > 0 {
+            board.bell.notify_all();
+        }
+        board.help();
+        while board.unfinished.load(Acquire) > 0 {
+            std::thread::yield_now();
+        }
+        board.posted_at.store(process::now(), Relaxed);
+    }
+}

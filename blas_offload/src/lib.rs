@@ -1,0 +1,24 @@
+//! `libblas_offload.so`: preloaded into a program, it runs BLAS calls on the GPU when that is faster.
+//!
+//! Rules for code that lives in another's process:
+//!
+//! 1. A call that stays on the CPU reaches the routine that it would have reached without us, with
+//!    its registers and stack as they were and no Rust frame in between. So do all calls that we do
+//!    not fully understand, which is how bad arguments reach the program's `xerbla`.
+//! 2. A small call takes no lock, makes no system call and writes only its own thread's counters.
+//! 3. A tile is written only once all of it is back on the host, and tiles are written in order. So
+//!    after any error the program's BLAS can do the rest.
+//! 4. `errno` and the floating-point flags go back unchanged. No file descriptor is kept, and our
+//!    threads take no signals.
+//! 5. A forked child never touches the GPU, nor a lock that guards it.
+
+mod call;
+mod choice;
+mod entry;
+mod gpu;
+mod loader;
+mod objects;
+mod offload;
+mod process;
+mod settings;
+mod tally;

@@ -1,0 +1,119 @@
+//! Gets managed memory, never more than the card has free.
+
+use crate::gpu::driver::{self, Function::*};
+use crate::gpu::{self, Phase};
+use crate::process::{self, lock};
+use crate::settings::SETTINGS;
+use crate::tally;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
+
+const PAGE: usize = 4096;
+const ATTACH_GLOBAL: usize = 1;
+
+/// A loop's temporary arrays get the same blocks again, whose pages are on the card already.
+const MOST_SPARES: usize = 8;
+static SPARES: Mutex<Vec<Block>> = Mutex::new(Vec::new());
+
+/// This process's share of the tally's managed bytes.
+static HELD: AtomicUsize = AtomicUsize::new(0);
+
+/// An allocation of the driver's, and the whole pages in it that the program gets.
+#[derive(Clone, Copy)]
+pub struct Block {
+    base: usize,
+    pub address: usize,
+    capacity: usize,
+    slack: usize,
+}
+
+pub fn any_managed() -> bool {
+    HELD.load(Relaxed) > 0
+}
+
+fn is_open() -> bool {
+    process::may_use_gpu() && gpu::phase() != Phase::Lost
+}
+
+fn give_back(bytes: usize) {
+    HELD.fetch_sub(bytes, Relaxed);
+    tally::whole().managed_bytes.fetch_sub(bytes as u64, SeqCst);
+}
+
+pub fn finish() {
+    if any_managed() {
+        give_back(HELD.load(Relaxed));
+    }
+}
+
+/// Gives nothing if there is no room.
+fn request(bytes: usize) -> driver::Result<Option<usize>> {
+    let current = process::without_signals(driver::enter)?;
+    let driver = current.0;
+    // Without it, the program would crash if it touched its memory while a kernel runs.
+    if driver.attribute(driver::CONCURRENT_MANAGED_ACCESS)? == 0 {
+        return Ok(None);
+    }
+    // The card counts managed memory only once it has moved there, so all of it is counted here,
+    // and some twice. What is left over is for cuBLAS.
+    let free = driver.free_memory()?;
+    let limit = (free - free / 8).min(SETTINGS.managed_limit.unwrap_or(usize::MAX));
+    let promise = |held: u64| held.checked_add(bytes as u64).filter(|all| *all <= limit as u64);
+    if tally::whole().managed_bytes.fetch_update(SeqCst, SeqCst, promise).is_err() {
+        return Ok(None);
+    }
+    HELD.fetch_add(bytes, Relaxed);
+    let base = driver.make(cuMemAllocManaged, &[bytes, ATTACH_GLOBAL]);
+    Ok(base.inspect_err(|_| give_back(bytes)).ok())
+}
+
+impl Block {
+    pub fn new(size: usize, alignment: usize) -> Option<Self> {
+        if !is_open() {
+            return None;
+        }
+        let (capacity, slack) = (size.checked_next_multiple_of(PAGE)?, alignment.max(PAGE));
+        let mut spares = lock(&SPARES);
+        let fits = |spare: &Self| spare.capacity == capacity && spare.address % slack == 0;
+        if let Some(index) = spares.iter().rposition(fits) {
+            return Some(spares.remove(index));
+        }
+        drop(spares);
+        let bytes = capacity.checked_add(slack)?;
+        let ask = || request(bytes).inspect_err(|why| gpu::lose(why)).ok()?;
+        let base = ask().or_else(|| {
+            let spares = std::mem::take(&mut *lock(&SPARES));
+            spares.iter().for_each(Self::destroy);
+            spares.first().and_then(|_| ask())
+        })?;
+        Some(Self {
+            base,
+            address: base.next_multiple_of(slack),
+            capacity,
+            slack,
+        })
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    pub fn release(self) {
+        if process::is_forked() {
+            // SAFETY: in a child it is a plain mapping of that size, which the program has freed.
+            unsafe { libc::munmap(self.address as *mut _, self.capacity) };
+        } else if process::may_use_gpu() {
+            let mut spares = lock(&SPARES);
+            spares.push(self);
+            let oldest = (spares.len() > MOST_SPARES).then(|| spares.remove(0));
+            drop(spares);
+            oldest.iter().for_each(Self::destroy);
+        }
+    }
+
+    fn destroy(&self) {
+        if driver::enter().and_then(|current| current.0.call(cuMemFree_v2, &[self.base])).is_ok() {
+            give_back(self.capacity + self.slack);
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! The object list that a tracking run writes, and the oracle that is made from it. Both are blas2cuda's formats.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+/// Real lines are under 200 bytes. A longer one than this ends the reading.
+const LONGEST_LINE: u64 = 65536;
+
+/// Only so many bad lines are named one by one.
+const MOST_COMPLAINTS: usize = 20;
+
+/// What happened to an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Happening {
+    Made = b'T' as isize,
+    Used = b'C' as isize,
+    Freed = b'U' as isize,
+}
+
+/// A line of the object list.
+#[derive(Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Event<'a> {
+    pub happening: Happening,
+    /// The allocation's number in its process.
+    pub nth: u64,
+    pub address: usize,
+    /// The allocator, the routine or `free`.
+    pub function: &'a str,
+    pub size: u64,
+    pub thread: u64,
+    pub nanoseconds: u64,
+}
+
+impl fmt::Display for Event<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self {
+            nth,
+            address,
+            function,
+            size,
+            thread,
+            ..
+        } = self;
+        let letter = char::from(self.happening as u8);
+        let (seconds, rest) = (
+            self.nanoseconds / 1_000_000_000,
+            self.nanoseconds % 1_000_000_000,
+        );
+        write!(
+            out,
+            "{letter} #{nth} [{address:#x}] fun=[{function}] reqsize=[{size}] tid=[{thread}] time=[{seconds}s+{rest}ns] uid=[{nth}]"
+        )
+    }
+}
+
+/// Splits `D #12 rest`.
+fn opening(line: &str) -> Option<(&str, u64, &str)> {
+    let (letter, rest) = line.split_once('#')?;
+    let (number, rest) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
+    Some((letter.trim(), number.parse().ok()?, rest))
+}
+
+impl<'a> Event<'a> {
+    fn parse(line: &'a str) -> Option<Self> {
+        let (letter, nth, rest) = opening(line)?;
+        let field = |start: &str| Some(rest.split_once(start)?.1.split_once(']')?.0);
+        let (seconds, fraction) = field("time=[")?.strip_suffix("ns")?.split_once("s+")?;
+        let is_word = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        Some(Self {
+            happening: match letter {
+                "T" => Happening::Made,
+                "C" => Happening::Used,
+                "U" => Happening::Freed,
+                _ => return None,
+            },
+            nth,
+            address: usize::from_str_radix(field("[0x")?, 16).ok()?,
+            function: field("fun=[").filter(is_word)?,
+            size: field("reqsize=[")?.parse().ok()?,
+            thread: field("tid=[")?.parse().ok()?,
+            nanoseconds: (seconds.parse::<u64>().ok()?.checked_mul(1_000_000_000)?)
+                .checked_add(fraction.parse().ok()?)?,
+        })
+    }
+}
+
+/// Hands each line that is not blank to `take`, and complains of those that it refuses.
+fn read_lines(
+    path: &Path,
+    expected: &str,
+    mut take: impl FnMut(&str) -> Option<()>,
+) -> io::Result<Vec<String>> {
+    let mut reader = BufReader::new(File::open(path)?);
+    let (mut complaints, mut refused, mut line) = (Vec::new(), 0, Vec::new());
+    for number in 1u64.. {
+        line.clear();
+        match (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut line)? as u64 {
+            0 => break,
+            LONGEST_LINE => return Err(io::Error::other(format!("line {number} is too long"))),
+            _ if number == 1 && line.starts_with(b"\x1f\x8b") => {
+                return Err(io::Error::other("it is compressed; gunzip it first"));
+            }
+            _ => {}
+        }
+        let text = String::from_utf8_lossy(&line);
+        let text = text.trim_start_matches('\u{feff}').trim();
+        if !text.is_empty() && take(text).is_none() {
+            refused += 1;
+            if refused <= MOST_COMPLAINTS {
+                let start: String = text.chars().take(80).collect();
+                complaints.push(format!(
+                    "{}:{number}: bad line {start:?}; expected {expected}",
+                    path.display()
+                ));
+            }
+        }
+    }
+    if refused > MOST_COMPLAINTS {
+        let more = refused - MOST_COMPLAINTS;
+        complaints.push(format!("{}: {more} more bad lines", path.display()));
+    }
+    Ok(complaints)
+}
+
+/// The allocations that an oracle puts on the device, and a complaint about each bad line.
+pub fn read_oracle(path: &Path) -> io::Result<(BTreeSet<u64>, Vec<String>)> {
+    let mut on_device = BTreeSet::new();
+    let complaints = read_lines(path, "`H #<nth>` or `D #<nth>`", |line| {
+        match opening(line)? {
+            ("D", nth, _) => _ = on_device.insert(nth),
+            ("H", ..) => {}
+            _ => return None,
+        }
+        Some(())
+    })?;
+    Ok((on_device, complaints))
+}
+
+/// A line of the oracle.
+#[derive(Debug)]
+pub struct Verdict {
+    /// Whether a BLAS call used the object.
+    pub on_device: bool,
+    nth: u64,
+    function: String,
+    size: u64,
+    made: u64,
+    freed: Option<u64>,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self {
+            nth,
+            function,
+            size,
+            made,
+            ..
+        } = self;
+        let letter = if self.on_device { 'D' } else { 'H' };
+        let freed = self.freed.map_or("None".into(), |time| time.to_string());
+        write!(
+            out,
+            "{letter} #{nth} U{nth} fun=[{function}] reqsize=[{size}] alive=({made}, {freed})"
+        )
+    }
+}
+
+/// Makes the oracle from an object list, with a complaint about each bad line.
+pub fn judge(list: &Path) -> io::Result<(Vec<Verdict>, Vec<String>)> {
+    let (mut verdicts, mut first) = (BTreeMap::new(), None);
+    let complaints = read_lines(list, "a T, C or U line of an object list", |line| {
+        let event = Event::parse(line)?;
+        let time = (event.nanoseconds).saturating_sub(*first.get_or_insert(event.nanoseconds));
+        let verdict = verdicts.entry(event.nth).or_insert_with(|| Verdict {
+            on_device: false,
+            nth: event.nth,
+            function: event.function.into(),
+            size: event.size,
+            made: time,
+            freed: None,
+        });
+        match event.happening {
+            Happening::Made => {}
+            Happening::Used => (verdict.on_device, verdict.size) = (true, event.size),
+            Happening::Freed => verdict.freed = Some(time),
+        }
+        Some(())
+    })?;
+    Ok((verdicts.into_values().collect(), complaints))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LINE: &str = "C #7 [0x7f00] fun=[dgemm_] reqsize=[4096] tid=[12] time=[3s+45ns] uid=[7]";
+
+    #[test]
+    fn an_event_is_written_as_it_was_read() {
+        assert_eq!(Event::parse(LINE).unwrap().to_string(), LINE);
+    }
+
+    #[test]
+    fn whatever_a_damaged_line_gives_can_be_read_again() {
+        let mut state = 1u64;
+        let mut below = |limit: usize| {
+            state = state.wrapping_mul(6364136223846793005).wrapping_add(1);
+            (state >> 33) as usize % limit
+        };
+        for _ in 0..20_000 {
+            let mut line: Vec<char> = LINE.chars().collect();
+            for _ in 0..3 {
+                let at = below(line.len());
+                let piece = ["", "#", "]", "é", " ", "99999999999999999999", "-"][below(7)];
+                line.splice(at..at + 1, piece.chars());
+            }
+            let line: String = line.into_iter().collect();
+            if let Some(event) = Event::parse(&line) {
+                assert_eq!(Event::parse(&event.to_string()).as_ref(), Some(&event));
+            }
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! The counters behind the closing table, laid out so that processes can share them in one mapping.
+
+use crate::routines::Routine;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+/// The variable in which `cutape offload` names the shared tally.
+pub const VARIABLE: &str = "CUTAPE_OFFLOAD_TALLY";
+
+/// The name of its memory file, by which a process knows that it has the right one.
+pub const FILE_NAME: &str = "cutape-offload-tally";
+
+/// Threads beyond this many at once share a sheet, and may lose counts.
+const SHEETS: usize = 8192;
+
+/// A thread's calls of one routine on the CPU.
+#[repr(C)]
+#[allow(missing_docs)]
+pub struct OnCpu {
+    pub calls: AtomicU64,
+    pub nanoseconds: AtomicU64,
+}
+
+/// All calls of one routine on the GPU.
+#[repr(C)]
+#[allow(missing_docs)]
+pub struct OnGpu {
+    pub calls: AtomicU64,
+    pub nanoseconds: AtomicU64,
+    pub bytes_up: AtomicU64,
+    pub bytes_down: AtomicU64,
+}
+
+/// Counters that one thread at a time writes, so that they need no locked instruction.
+#[repr(C, align(64))]
+pub struct Sheet {
+    /// Whether a thread has it.
+    pub is_taken: AtomicBool,
+    /// By routine.
+    pub routines: [OnCpu; Routine::LIMIT],
+}
+
+/// Everything that is counted. All zeros is an empty tally.
+#[repr(C)]
+pub struct Tally {
+    /// Whether the options and the device have been reported.
+    pub has_greeted: AtomicBool,
+    /// Whether the loss of the GPU has been reported.
+    pub has_warned: AtomicBool,
+    /// Calls that would have gained from the GPU, had it been started.
+    pub too_early: AtomicU64,
+    /// Operands that the GPU found in managed memory.
+    pub hits: AtomicU64,
+    /// Operands that were copied.
+    pub misses: AtomicU64,
+    /// Managed memory that is held now.
+    pub managed_bytes: AtomicU64,
+    /// By routine.
+    pub on_gpu: [OnGpu; Routine::LIMIT],
+    used: AtomicUsize,
+    sheets: [Sheet; SHEETS],
+}
+
+/// One line of the closing table.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Row {
+    pub routine: &'static str,
+    pub cpu_calls: u64,
+    pub cpu_ns: u64,
+    pub gpu_calls: u64,
+    pub gpu_ns: u64,
+    pub bytes_up: u64,
+    pub bytes_down: u64,
+}
+
+impl Tally {
+    /// A sheet for the calling thread.
+    pub fn claim(&self) -> &Sheet {
+        let free = self.sheets.iter().position(|sheet| {
+            !sheet.is_taken.load(Relaxed) && !sheet.is_taken.swap(true, Relaxed)
+        });
+        let index = free.unwrap_or(SHEETS - 1);
+        self.used.fetch_max(index + 1, Relaxed);
+        &self.sheets[index]
+    }
+
+    /// The routines that were called, those that took longest first.
+    pub fn rows(&self) -> Vec<Row> {
+        let sheets = &self.sheets[..self.used.load(Relaxed).min(SHEETS)];
+        let row = |routine: Routine| {
+            let index = usize::from(routine.0);
+            let sum = |counter: fn(&OnCpu) -> &AtomicU64| {
+                let each = sheets.iter().map(|sheet| counter(&sheet.routines[index]));
+                each.fold(0u64, |sum, one| sum.saturating_add(one.load(Relaxed)))
+            };
+            let gpu = &self.on_gpu[index];
+            Row {
+                routine: routine.name(),
+                cpu_calls: sum(|cpu| &cpu.calls),
+                cpu_ns: sum(|cpu| &cpu.nanoseconds),
+                gpu_calls: gpu.calls.load(Relaxed),
+                gpu_ns: gpu.nanoseconds.load(Relaxed),
+                bytes_up: gpu.bytes_up.load(Relaxed),
+                bytes_down: gpu.bytes_down.load(Relaxed),
+            }
+        };
+        let mut rows: Vec<_> = Routine::all().map(row).collect();
+        rows.retain(|row| row.cpu_calls > 0 || row.gpu_calls > 0);
+        rows.sort_by_key(|row| std::cmp::Reverse(row.cpu_ns.saturating_add(row.gpu_ns)));
+        rows
+    }
+
+    /// The closing table, with sizes as `bytes` writes them. Empty if there was no call.
+    pub fn table(&self, bytes: fn(u64) -> String) -> String {
+        let rows = self.rows();
+        if rows.is_empty() {
+            return String::new();
+        }
+        let line = |[name, a, b, c, d, e, f]: [&str; 7]| {
+            format!("{name:<7} {a:>11} {b:>10} {c:>10} {d:>10} {e:>11} {f:>11}\n")
+        };
+        let mut text = line([
+            "routine",
+            "CPU calls",
+            "CPU time",
+            "GPU calls",
+            "GPU time",
+            "to GPU",
+            "from GPU",
+        ]);
+        for row in &rows {
+            text += &line([
+                row.routine,
+                &row.cpu_calls.to_string(),
+                &duration(row.cpu_ns),
+                &row.gpu_calls.to_string(),
+                &duration(row.gpu_ns),
+                &bytes(row.bytes_up),
+                &bytes(row.bytes_down),
+            ]);
+        }
+        let early = self.too_early.load(Relaxed);
+        if early > 0 && !self.has_warned.load(Relaxed) {
+            text += &format!(
+                "{early} of the CPU calls came before starting the GPU had paid off; --eager waits for it\n"
+            );
+        }
+        text
+    }
+
+    /// The text of `statistics.csv`.
+    pub fn statistics(&self) -> String {
+        let (hits, misses) = (self.hits.load(Relaxed), self.misses.load(Relaxed));
+        format!("Hits, Misses\n{hits}, {misses}\n")
+    }
+}
+
+fn duration(nanoseconds: u64) -> String {
+    let exact = nanoseconds as f64;
+    match nanoseconds {
+        0 => "-".into(),
+        1..1_000_000 => format!("{:.1} µs", exact / 1e3),
+        1_000_000..1_000_000_000 => format!("{:.1} ms", exact / 1e6),
+        _ => format!("{:.2} s", exact / 1e9),
+    }
+}
