@@ -1,4 +1,4 @@
-//! Builds the recorder, its helper, the simulated driver and the demo program, for `cutape` to carry inside it.
+//! Builds the recorder, its helper, the BLAS library, the simulated driver and the demo program, for `cutape` to carry.
 //!
 //! Cargo cannot yet make one package's library file an input of another, so this runs a second cargo.
 
@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const PACKAGES: [(&str, &str); 4] = [
+const PACKAGES: [(&str, &str); 5] = [
     ("dump", "libdump.so"),
     ("replay", "side_by_side"),
+    ("blas_offload", "libblas_offload.so"),
     ("sim_driver", "libsim_driver.so"),
     ("demo_program", "demo_program"),
 ];
@@ -19,6 +20,8 @@ const SOURCES: &[&str] = &[
     "Cargo.lock",
     "Cargo.toml",
     "allocations",
+    "blas_offload",
+    "blas_shared",
     "buffers",
     "capsule",
     "cuda_api",

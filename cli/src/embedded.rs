@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 const RECORDER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libdump.so"));
 const HELPER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/side_by_side"));
+const OFFLOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libblas_offload.so"));
 const SIMULATED_DRIVER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libsim_driver.so"));
 const DEMO_PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/demo_program"));
 
@@ -20,6 +21,9 @@ const DEMO_PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/demo_progr
 ///
 /// For recording without `cutape run`:
 /// LD_LIBRARY_PATH=$(cutape lib-dir) ZLUDA_DUMP_DIR=dump ./program
+///
+/// It also holds the library of `cutape offload`:
+/// LD_PRELOAD=$(cutape lib-dir)/libblas_offload.so ./program
 #[derive(clap::Args)]
 pub struct Args {
     /// Print the simulated driver's folder instead; it needs no GPU and runs no kernels
@@ -31,7 +35,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     let folder = if args.simulated {
         simulated_driver_folder()
     } else {
-        recorder_folder()
+        offload_library().and_then(|_| recorder_folder())
     }?;
     terminal.write_all(folder.as_os_str().as_bytes())?;
     writeln!(terminal)?;
@@ -43,6 +47,10 @@ pub fn recorder_folder() -> Result<PathBuf> {
     place(&folder, capsule::HELPER, HELPER)
         .with_context(|| format!("cannot write in {}", folder.display()))?;
     Ok(folder)
+}
+
+pub fn offload_library() -> Result<PathBuf> {
+    Ok(unpack("lib", blas_shared::LIBRARY, OFFLOAD)?.join(blas_shared::LIBRARY))
 }
 
 pub fn simulated_driver_folder() -> Result<PathBuf> {

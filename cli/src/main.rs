@@ -12,6 +12,7 @@ mod extract;
 mod inputs;
 mod launch_tables;
 mod numbers;
+mod offload;
 mod output_file;
 mod packed;
 mod ptx;
@@ -65,6 +66,8 @@ enum Command {
     Buffer(buffer::Args),
     Replay(replay::Args),
     Capsule(replay::contents::Args),
+    Offload(offload::Args),
+    Oracle(offload::oracle::Args),
     Completions(completions::Args),
 }
 
@@ -86,6 +89,8 @@ impl Command {
             Self::Buffer(args) => buffer::run(args, terminal),
             Self::Replay(args) => replay::run(args, terminal),
             Self::Capsule(args) => replay::contents::run(args, terminal),
+            Self::Offload(args) => offload::run(args, terminal),
+            Self::Oracle(args) => offload::oracle::run(args, terminal),
             Self::Completions(args) => completions::run(args, terminal),
         }
     }

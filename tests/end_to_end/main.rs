@@ -28,6 +28,7 @@ mod kills;
 mod long_jobs;
 mod lookups;
 mod modules;
+mod offload;
 mod processes;
 mod ranks;
 mod repeats;

@@ -1,12 +1,14 @@
 // Calls BLAS as the loader resolves it, and compares with the library's own routines, called directly.
 //
-// Usage: blas LIBRARY PREFIX SCENARIO N. Arrays come from malloc, and what a call must not read holds NaNs.
+// Usage: blas LIBRARY NAMES SCENARIO N, with NAMES such as scipy_%s_64_. Its integers are right in 32 and in
+// 64 bits. Arrays come from malloc, and what a call must not read holds NaNs.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,13 +25,15 @@ typedef void Routine(const void *, ...);
 typedef struct { char type; long rows, columns, ld; char *data; } Matrix;
 
 static void *library;
-static const char *prefix;
+static const char *names;
 static long n;
 
 static Routine *find(void *where, char type, const char *stem) {
-    char name[64];
-    sprintf(name, "%s%c%s_", prefix, type, stem);
+    char plain[16], name[64];
+    sprintf(plain, "%c%s", type, stem);
+    sprintf(name, names, plain);
     void *found = dlsym(where, name);
+    if (!found && where == library) found = dlsym(library, strcat(plain, "_"));
     CHECK(found);
     return found;
 }
@@ -199,15 +203,18 @@ static void allocations(void) {
 
 int main(int count, char **arguments) {
     CHECK(count == 5 && (library = dlopen(arguments[1], RTLD_LAZY | RTLD_GLOBAL)));
-    prefix = arguments[2], n = atol(arguments[4]);
+    names = arguments[2], n = atol(arguments[4]);
 #define IS(name) !strcmp(arguments[3], name)
-    if (IS("level3") || IS("level3-once"))
-        for (int i = 0; i < 32; i += IS("level3") ? 1 : 9) level3("sdcz"[i / 8], i % 8 + (i / 8 % 2 ? 0 : 8) + (IS("level3") ? 0 : 3));
+    if (IS("level3"))
+        for (int i = 0; i < 32; i++) level3("sdcz"[i / 8], i);
+    else if (IS("level3-once"))
+        for (int i = 0; i < 4; i++) level3("sdcz"[i], 3 + i);
     else if (IS("complex")) level3('z', 5), vectors('z', -2);
     else if (IS("vectors"))
         for (int i = 0; i < 12; i++) vectors("sdcz"[i / 3], (long[]){1, -1, -3}[i % 3]);
     else if (IS("product")) product();
     else if (IS("products")) products(0);
+    else if (IS("killed")) product(), raise(SIGKILL);
     else if (IS("guarded")) guarded();
     else if (IS("allocations")) allocations();
     else if (IS("threads")) {

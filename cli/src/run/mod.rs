@@ -1,7 +1,7 @@
 //! `cutape run`: runs a program with the recorder in place of the driver.
 
 mod around;
-mod child;
+pub mod child;
 mod closing;
 mod inherited;
 mod injections;
@@ -12,7 +12,7 @@ mod options;
 use crate::terminal::Terminal;
 use crate::{Outcome, embedded};
 use anyhow::{Result, bail};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::DirBuilder;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirBuilderExt;
@@ -54,24 +54,22 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
         &args.recording,
         Command::new(&args.program[0]).args(&args.program[1..]),
     )?;
-    Ok(Outcome::Code(match &recorded.status {
+    Ok(match &recorded.status {
         Ok(status) => {
             closing::report(&recorded, *status, terminal);
-            exit_code(*status)
+            Outcome::Code(exit_code(*status))
         }
-        Err(error) => {
-            terminal.error(format_args!(
-                "cannot run {}: {error}",
-                args.program[0].display()
-            ));
-            // As a shell would.
-            if error.kind() == ErrorKind::NotFound {
-                127
-            } else {
-                126
-            }
-        }
-    }))
+        Err(error) => failed_to_start(&args.program[0], error, terminal),
+    })
+}
+
+/// Says so, and ends as a shell would.
+pub fn failed_to_start(program: &OsStr, error: &io::Error, terminal: &mut Terminal) -> Outcome {
+    terminal.error(format_args!("cannot run {}: {error}", program.display()));
+    Outcome::Code(match error.kind() {
+        ErrorKind::NotFound => 127,
+        _ => 126,
+    })
 }
 
 pub fn exit_code(status: ExitStatus) -> u8 {
@@ -143,7 +141,7 @@ pub fn record(recording: &Recording, program: &mut Command) -> Result<Recorded> 
     })
 }
 
-fn prepend(program: &mut Command, variable: &str, path: &Path) {
+pub fn prepend(program: &mut Command, variable: &str, path: &Path) {
     let mut list = path.as_os_str().to_owned();
     // An empty entry would stand for the current folder.
     if let Some(others) = std::env::var_os(variable).filter(|others| !others.is_empty()) {

@@ -1,0 +1,41 @@
+//! The cost model. Netlib's BLAS and OpenBLAS differ so much that the right choice is plain under any load.
+
+use super::*;
+
+const OPENBLAS: &str = "/usr/lib/x86_64-linux-gnu/openblas-pthread/libopenblas.so.0";
+
+#[test]
+fn small_calls_and_vectors_never_start_the_gpu() {
+    let Some(mut offload) = Offload::new() else { return };
+    // A start would fail, and say so.
+    offload.set("STANDIN_INIT", 100);
+    for (name, n, calls) in [("level3", 20, 240), ("vectors", 300, 72), ("threads", 20, 40)] {
+        let ran = offload.play("--eager", name, n);
+        assert_eq!((ran.calls(), ran.outcome.warnings().len()), ((calls, 0), 0));
+        assert!(ran.total("cpu_ns") > 0);
+    }
+}
+
+#[test]
+fn the_faster_side_is_chosen_whatever_became_of_the_cache() {
+    let Some(mut offload) = Offload::new().filter(|_| is_there(OPENBLAS, "libopenblas0-pthread")) else {
+        return;
+    };
+    offload.set("STANDIN_BLAS", OPENBLAS);
+    let cache = offload.case.path("cache/cutape/offload");
+    let mut whole = Vec::new();
+    for damage in ["", "1e-9 1e9 1e0 1e0 1e0 1e0 1e0 1e0\n"] {
+        for file in &whole {
+            let text = std::fs::read_to_string(file).unwrap();
+            std::fs::write(file, format!("{damage}{}", text.split_once('\n').unwrap().1)).unwrap();
+        }
+        assert_eq!(offload.play("--eager", "product", 700).calls(), (0, 1));
+        whole = files_under(&cache);
+        assert_eq!(whole.len(), 2, "one for the GPU and one for the BLAS");
+    }
+    std::fs::remove_dir_all(cache).unwrap();
+    let mut program = scenario("products", 500);
+    program[1] = OPENBLAS.into();
+    let ran = offload.set("STANDIN_BLAS", REFERENCE).run("--eager", &program);
+    assert!(ran.calls().0 >= 7, "{:?}", ran.rows);
+}
