@@ -49,8 +49,7 @@ pub fn consider(binding: &'static Binding, frame: Frame) -> Outcome {
     let Some(own) = Own::find(binding) else {
         return UNTIMED;
     };
-    gpu::start(routine, false);
-    gpu::await_start();
+    gpu::start();
     let start = process::now();
     let traffic = match gpu::run(&call, &mut is_resident) {
         Progress::Untouched => return UNTIMED,

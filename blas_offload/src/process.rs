@@ -1,16 +1,20 @@
 //! Living in another's process: its start, forks and exit, its stderr, and the state that is its own.
 
 use crate::settings::SETTINGS;
-use crate::{choice, gpu, objects, tally};
+use crate::{choice, gpu, loader, objects, tally};
 use blas_shared::options;
 use std::arch::asm;
+use std::cell::Cell;
 use std::fmt::Display;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
+
+const PATIENCE_SECONDS: f64 = 10.0;
 
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
+static LOADING: AtomicUsize = AtomicUsize::new(0);
 static STARTED: OnceLock<SystemTime> = OnceLock::new();
 
 #[used]
@@ -33,7 +37,10 @@ impl Drop for MainThread {
     }
 }
 
-thread_local!(static MAIN_THREAD: MainThread = const { MainThread });
+thread_local! {
+    static MAIN_THREAD: MainThread = const { MainThread };
+    static LOADING_HERE: Cell<usize> = const { Cell::new(0) };
+}
 
 extern "C" fn on_load() {
     let _kept = Kept::now();
@@ -56,20 +63,52 @@ extern "C" fn on_load() {
     objects::start(greets);
 }
 
-extern "C" fn before_fork() {
-    // A child that was forked in the middle of a `dlopen` could not use its loader.
-    if !is_forked() {
-        gpu::await_start();
+/// While one lasts, libraries are being loaded or set up. A fork or an exit waits for that to end.
+pub struct Loading;
+
+impl Loading {
+    pub fn begin() -> Self {
+        LOADING.fetch_add(1, SeqCst);
+        LOADING_HERE.set(LOADING_HERE.get() + 1);
+        Self
     }
+
+    /// The driver may fork for its own ends.
+    fn is_elsewhere() -> bool {
+        !is_forked() && LOADING_HERE.get() == 0 && LOADING.load(SeqCst) > 0
+    }
+}
+
+impl Drop for Loading {
+    fn drop(&mut self) {
+        LOADING_HERE.set(LOADING_HERE.get() - 1);
+        LOADING.fetch_sub(1, SeqCst);
+    }
+}
+
+/// The other thread may need the loader's lock, which this one may hold. So no wait is endless.
+pub fn wait_while(condition: impl Fn() -> bool) {
+    let start = now();
+    while condition() && seconds_since(start) < PATIENCE_SECONDS {
+        std::thread::sleep(Duration::from_micros(200));
+    }
+}
+
+extern "C" fn before_fork() {
+    let _kept = Kept::now();
+    wait_while(Loading::is_elsewhere);
     objects::fork::before();
+    loader::before_fork();
 }
 
 extern "C" fn in_parent() {
+    loader::after_fork();
     objects::fork::in_parent();
 }
 
 extern "C" fn in_child() {
     IS_FORKED.store(true, SeqCst);
+    loader::in_child();
     tally::leave_to_parent();
     objects::fork::in_child();
 }
@@ -78,7 +117,7 @@ extern "C" fn in_child() {
 pub extern "C" fn on_exit() {
     if !is_forked() && !IS_EXITING.swap(true, SeqCst) {
         let _kept = Kept::now();
-        gpu::await_rest();
+        wait_while(|| Loading::is_elsewhere() || gpu::is_busy());
     }
 }
 
@@ -165,14 +204,14 @@ pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     }
 }
 
-/// Starts a thread of ours, and tells whether that worked.
-pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> bool {
+/// Starts a thread of ours, if there is room for one.
+pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) {
     let thread = std::thread::Builder::new().name(name.into());
     let body = || {
         let _ours = objects::Ours::enter();
         work();
     };
-    without_signals(|| thread.stack_size(8 << 20).spawn(body).is_ok())
+    let _ = without_signals(|| thread.spawn(body));
 }
 
 /// Puts back `errno` and the floating-point state. NumPy warns of flags that a product raised, and a

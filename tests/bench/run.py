@@ -12,6 +12,7 @@ from pathlib import Path
 
 import call_cost
 import comparing
+import offload
 import report
 import scale
 import training
@@ -29,8 +30,11 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "readers": scale.readers,
     "report": report.report,
     "diff": comparing.diff,
+    "gemm": offload.gemm,
+    "managed": offload.managed,
 }
 GROUPS = {
+    "offload": ["gemm", "managed"],
     "gpu": ["calls", "launch", "drop-in", "step", "whole-run"],
     "host": ["memory", "threads", "readers", "report", "diff"],
 }

@@ -25,11 +25,17 @@ const MARGIN: f64 = 1.25;
 const MARGIN_IN_DOUBT: f64 = 3.0;
 const SURE_AFTER: u32 = 3;
 
-/// The start runs beside the program, so it pays once this share of its length has been forgone.
-const START_SHARE: f64 = 0.1;
+/// Calls that would each gain this many seconds show a program that has much more of it to do, so
+/// they count several times over towards the start.
+const LONG_GAIN: f64 = 0.01;
+const LONG_WEIGHT: f64 = 5.0;
 
-/// About what the first call of a kind costs beyond the later ones, in seconds.
-const FIRST_CALL: f64 = 0.01;
+/// About what the first call of a routine, and of a kind, costs beyond the later ones, in seconds.
+const FIRST_OF_ROUTINE: f64 = 0.05;
+const FIRST_OF_KIND: f64 = 0.01;
+
+/// From about 216³ on, the user hears of a GPU that is missing.
+const NOTABLE_WORK: f64 = 2e7;
 
 /// The slower side is tried again once that would cost less than one part in so many.
 const RETRY_SHARE: f64 = 100.0;
@@ -82,11 +88,11 @@ struct History {
 struct Model {
     speeds: Speeds,
     knows_gpu: bool,
-    seems_absent: bool,
+    /// By routine: whether its kernels are loaded.
+    has_run: [bool; Routine::LIMIT],
     peaks: BTreeMap<Blas, Peaks>,
     kinds: BTreeMap<Kind, History>,
     forgone: f64,
-    started_at: u64,
 }
 
 static MODEL: Mutex<Option<Model>> = Mutex::new(None);
@@ -97,11 +103,10 @@ fn with_model<T>(work: impl FnOnce(&mut Model) -> T) -> T {
         Model {
             speeds: cached.unwrap_or(Speeds::HOPEFUL),
             knows_gpu: cached.is_some(),
-            seems_absent: gpu::seems_absent(),
+            has_run: [false; Routine::LIMIT],
             peaks: BTreeMap::new(),
             kinds: BTreeMap::new(),
             forgone: 0.0,
-            started_at: 0,
         }
     }))
 }
@@ -182,24 +187,16 @@ pub fn choose(binding: &'static Binding, call: &Call, is_resident: [bool; 3]) ->
         decide()
     });
     if is_for_gpu == Some(true) && gpu::phase() != Phase::Ready {
-        gpu::start(call.routine, false);
-        gpu::await_start();
+        gpu::start();
         // The start may have measured the GPU.
         is_for_gpu = decide();
+    } else if work >= NOTABLE_WORK {
+        gpu::check_presence();
     }
-    if is_for_gpu == Some(true) {
-        return Choice::Gpu(trial);
+    match is_for_gpu {
+        Some(true) => Choice::Gpu(trial),
+        _ => Choice::Cpu(Some(trial)),
     }
-    let is_due = |model: &mut Model| {
-        let says_why = model.seems_absent && work >= 2e7;
-        let is_due = says_why || model.forgone >= START_SHARE * model.speeds.start;
-        model.started_at = process::now();
-        is_due
-    };
-    if gpu::phase() == Phase::Cold && with_model(is_due) {
-        gpu::start(call.routine, true);
-    }
-    Choice::Cpu(Some(trial))
 }
 
 impl Model {
@@ -212,28 +209,29 @@ impl Model {
         let gains = on_cpu > margin * on_gpu;
         let phase = gpu::phase();
         if phase != Phase::Ready && !SETTINGS.eager {
-            let elapsed = if phase == Phase::Cold { 0.0 } else { process::seconds_since(self.started_at) };
-            let wait = (self.speeds.start - elapsed).max(self.speeds.start / 4.0);
-            if on_cpu > 2.0 * (wait + on_gpu) {
-                return true;
+            if !gains {
+                return false;
             }
-            if gains {
-                self.forgone += gain;
-                history.forgone += gain;
-                tally::whole().too_early.fetch_add(1, Relaxed);
-            }
-            return false;
+            history.forgone += gain;
+            let is_due = phase == Phase::Cold && gain.max(self.forgone) >= self.speeds.start;
+            self.forgone += gain * if gain > LONG_GAIN { LONG_WEIGHT } else { 1.0 };
+            tally::whole().too_early.fetch_add((!is_due).into(), Relaxed);
+            return is_due;
         }
+        let first_call = match (history.gpu.calls, self.has_run[usize::from(trial.kind.routine)]) {
+            (0, false) => FIRST_OF_ROUTINE,
+            (0, true) => FIRST_OF_KIND,
+            _ => 0.0,
+        };
         if gains && history.gpu.calls == 0 {
             history.forgone += gain;
-            return SETTINGS.eager || history.forgone >= FIRST_CALL;
+            return SETTINGS.eager || history.forgone >= first_call;
         }
         // Trying the CPU would drag managed memory off the card.
         let is_open = match gains {
             true => !has_residents && (!is_sure || on_cpu < 4.0 * on_gpu),
             false => phase == Phase::Ready && is_sure && on_gpu < 2.0 * on_cpu,
         };
-        let first_call = if history.gpu.calls == 0 { FIRST_CALL } else { 0.0 };
         let stake = gain.abs().max(on_cpu.min(on_gpu) / 4.0) + first_call;
         history.unchallenged += on_cpu.min(on_gpu);
         let is_retry = is_open && history.unchallenged > RETRY_SHARE * stake;
@@ -271,6 +269,7 @@ pub fn ran_on_gpu(trial: &Trial, seconds: f64) {
     // A wait in line says nothing about this kind of call.
     let was_alone = BACKLOG.load(Relaxed) <= (trial.on_gpu * 1e9) as u64;
     with_model(|model| {
+        model.has_run[usize::from(trial.kind.routine)] = true;
         let pace = &mut model.kinds.entry(trial.kind).or_default().gpu;
         pace.calls = pace.calls.saturating_add(1);
         // The first loads kernels and allocates.
@@ -285,8 +284,7 @@ pub fn knows_gpu() -> bool {
 }
 
 /// Takes what the start found out, and keeps it for later runs if it `is_typical`.
-pub fn started(seconds: f64, measured: Option<Speeds>, is_typical: bool) {
-    let Some(measured) = measured else { return };
+pub fn started(seconds: f64, measured: Speeds, is_typical: bool) {
     let speeds = Speeds {
         start: seconds,
         ..measured

@@ -1,10 +1,10 @@
-//! Measures the GPU for the cost model, which also loads the kernels that most calls need.
+//! Measures the GPU for the cost model.
 
 use super::driver::{Function::*, Result};
 use super::engine::Engine;
 use crate::call::{Call, Region};
 use crate::choice::Speeds;
-use crate::process::{self, now, seconds_since};
+use crate::process::{now, seconds_since};
 use blas_shared::routines::Routine;
 
 const LARGEST: usize = 2048;
@@ -26,7 +26,7 @@ fn time(engine: &mut Engine, work: impl Fn(&mut Engine) -> Result) -> Result<f64
 }
 
 /// Multiplies ever larger squares in the arena, and gives the last one's operations a second.
-pub fn product_rate(engine: &mut Engine, routine: Routine) -> Result<f64> {
+fn product_rate(engine: &mut Engine, routine: Routine) -> Result<f64> {
     let (start, half) = (engine.arena.address, engine.arena.bytes / 512 * 256);
     engine.driver.call(cuMemsetD8Async, &[start, 0x3f, half, engine.compute_stream])?;
     let most = (half / routine.element()).isqrt().clamp(1, LARGEST);
@@ -34,7 +34,7 @@ pub fn product_rate(engine: &mut Engine, routine: Routine) -> Result<f64> {
     loop {
         let call = Call::square(routine, n, [start, start, start + half]);
         let seconds = time(engine, |engine| engine.launch(&call).map(drop))?;
-        if n == most || seconds > ENOUGH_SECONDS || !process::may_use_gpu() {
+        if n == most || seconds > ENOUGH_SECONDS {
             return Ok(call.work() / seconds);
         }
         n = most.min(n * 4);
@@ -62,10 +62,8 @@ pub fn measure(engine: &mut Engine) -> Result<Speeds> {
         memory: arena.bytes as f64 / time(engine, fill)?,
         ..Speeds::HOPEFUL
     };
-    for (precision, rate) in speeds.products.iter_mut().enumerate() {
-        if process::may_use_gpu() {
-            *rate = product_rate(engine, Routine(precision as u8))?;
-        }
-    }
+    // Complex products run at the rate of real ones, and each kernel takes long to load.
+    let (single, double) = (product_rate(engine, Routine(0))?, product_rate(engine, Routine(1))?);
+    speeds.products = [single, double, single, double];
     Ok(speeds)
 }

@@ -4,6 +4,7 @@
 
 use crate::call::Words;
 use crate::loader::Scope;
+use crate::process::{Loading, without_signals};
 use std::ffi::{CStr, c_char};
 use std::sync::LazyLock;
 
@@ -64,7 +65,8 @@ static DRIVER: LazyLock<Result<Driver>> = LazyLock::new(Driver::load);
 
 static CONTEXT: LazyLock<Result<usize>> = LazyLock::new(|| {
     let driver = get()?;
-    let context = driver.make(cuCtxCreate_v2, &[0, driver.device])?;
+    let _loading = Loading::begin();
+    let context = without_signals(|| driver.make(cuCtxCreate_v2, &[0, driver.device]))?;
     driver.make(cuCtxPopCurrent_v2, &[])?;
     Ok(context)
 });
@@ -90,6 +92,7 @@ impl Drop for Current {
 
 impl Driver {
     fn load() -> Result<Self> {
+        let _loading = Loading::begin();
         // By name first, as cuBLAS will ask for it: under `cutape run` that is the recorder.
         let library = Scope::load(cuda_driver::SONAME.as_ref()).or_else(|_| {
             let found = cuda_driver::Driver::load(None);
@@ -100,7 +103,7 @@ impl Driver {
             device: 0,
             version: 0,
         };
-        crate::process::without_signals(|| driver.call(cuInit, &[0]))?;
+        without_signals(|| driver.call(cuInit, &[0]))?;
         driver.device = driver.make(cuDeviceGet, &[0])?;
         driver.version = driver.make(cuDriverGetVersion, &[])? as i32;
         Ok(driver)

@@ -18,6 +18,8 @@ pub static CHUNK: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| crate
 pub const LANDINGS: usize = 4;
 pub static LARGEST_BLOCK: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| crate::settings::tune("T_BLOCK", 32 << 20));
 
+const MOST_KEPT: usize = 4 << 30;
+
 const NON_BLOCKING: usize = 1;
 const DISABLE_TIMING: usize = 2;
 
@@ -129,6 +131,13 @@ impl Engine {
         grow(self.driver, &mut self.arena, generous, false)
     }
 
+    /// After a huge call, leaves the card to others. Allocating again is little beside such a call.
+    pub fn shrink(&mut self) {
+        if self.arena.bytes > MOST_KEPT {
+            let _ = self.driver.call(cuMemFree_v2, &[std::mem::take(&mut self.arena).address]);
+        }
+    }
+
     /// Pins buffers for blocks of that size.
     pub fn pin(&mut self, block: usize) -> Result {
         let block = block.next_power_of_two().max(64 << 10);
@@ -176,7 +185,6 @@ impl Engine {
 
     /// Moves managed memory to the card in one go, which is much faster than by page faults.
     pub fn prefetch(&self, region: &Region) {
-        if crate::settings::tune("T_PREFETCH", 1) == 0 { return; }
         let span = region.span();
         let arguments = [span.start, span.len(), self.driver.device, self.compute_stream];
         // It is only a hint.

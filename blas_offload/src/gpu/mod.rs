@@ -16,20 +16,14 @@ use crate::call::{Call, Region};
 use crate::process::{self, lock, now, seconds_since};
 use crate::settings::{Force, SETTINGS};
 use crate::{choice, tally};
-use blas_shared::routines::Routine;
 use driver::Result;
 use engine::Engine;
-use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Mutex, Once, TryLockError};
 use std::sync::atomic::{AtomicU8, Ordering::*};
-use std::time::Duration;
 
-/// The thread that starts the GPU needs the loader, which the waiting one may hold. So no wait is endless.
-const PATIENCE_SECONDS: f64 = 20.0;
-
-/// Device memory that is taken at the start: enough to calibrate in, and for middling calls.
+/// Enough device memory to calibrate in.
 const FIRST_ARENA: usize = 256 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,8 +36,6 @@ pub enum Phase {
 
 static PHASE: AtomicU8 = AtomicU8::new(Phase::Cold as u8);
 static ENGINE: Mutex<Option<Engine>> = Mutex::new(None);
-
-thread_local!(static IS_STARTER: Cell<bool> = const { Cell::new(false) });
 
 pub fn phase() -> Phase {
     [Phase::Cold, Phase::Starting, Phase::Ready, Phase::Lost][usize::from(PHASE.load(Acquire))]
@@ -61,12 +53,20 @@ pub fn lose(why: &str) {
     }
 }
 
-/// Whether a start will most likely fail at once, so that trying costs nothing.
-pub fn seems_absent() -> bool {
-    let hidden = std::env::var("CUDA_VISIBLE_DEVICES").is_ok_and(|it| it.is_empty() || it.starts_with('-'));
-    hidden
-        || SETTINGS.cublas.as_ref().is_some_and(|named| !named.is_file())
-        || !["/dev/nvidiactl", "/dev/dxg"].iter().any(|it| Path::new(it).exists())
+/// Tries the start's first step if it will most likely fail at once, so that the user learns why.
+pub fn check_presence() {
+    static CHECKED: Once = Once::new();
+    CHECKED.call_once(|| {
+        let visible = std::env::var("CUDA_VISIBLE_DEVICES");
+        let signs = ["/dev/nvidiactl", "/proc/driver/nvidia", "/dev/dxg"];
+        let is_doubtful = visible.is_ok_and(|it| it.is_empty() || it.starts_with('-'))
+            || !signs.iter().any(|sign| Path::new(sign).exists());
+        if is_doubtful && let Err(why) = driver::get() {
+            lose(&why);
+        } else if let Some(named) = SETTINGS.cublas.as_ref().filter(|named| !named.is_file()) {
+            lose(&format!("cuBLAS cannot be loaded: there is no file {}", named.display()));
+        }
+    });
 }
 
 pub fn describe() {
@@ -81,78 +81,42 @@ fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err("cutape has a bug".into()))
 }
 
-fn open(routine: Routine) -> Result<Option<Engine>> {
-    let start = now();
-    let mark = |what: &str| if crate::settings::tune("T_MARK", 0) == 1 { process::print(&format!("mark {what} {:.3}\n", seconds_since(start))) };
+fn open() -> Result<Engine> {
+    let (start, _loading) = (now(), process::Loading::begin());
     let driver = driver::get()?;
-    mark("init");
     let library = cublas::Cublas::find(driver.version)?;
-    mark("dlopen");
-    if !process::may_use_gpu() {
-        return Ok(None);
-    }
     // SAFETY: it is a plain function. Registered now, it runs before cuBLAS's own handlers.
     unsafe { libc::atexit(process::on_exit) };
-    let _current = process::without_signals(driver::enter)?;
-    mark("context");
+    let _current = driver::enter()?;
     let mut engine = Engine::new(driver, library)?;
-    mark("handle");
-    if SETTINGS.force == Some(Force::Gpu) || !process::may_use_gpu() {
-        return Ok(Some(engine));
+    if SETTINGS.force != Some(Force::Gpu) && !choice::knows_gpu() {
+        let budget = engine.budget(FIRST_ARENA)?;
+        engine.reserve(FIRST_ARENA.min(budget).max(1024), budget)?;
+        engine.pin(budget.min(*engine::CHUNK))?;
+        let speeds = calibrate::measure(&mut engine)?;
+        // A small budget makes the GPU look slower than it is.
+        choice::started(seconds_since(start), speeds, budget >= FIRST_ARENA);
     }
-    let budget = engine.budget(FIRST_ARENA)?;
-    engine.reserve(FIRST_ARENA.min(budget).max(1024), budget)?;
-    engine.pin(budget.min(*LARGEST_BLOCK))?;
-    mark("pinned");
-    calibrate::product_rate(&mut engine, routine)?;
-    mark("warm");
-    let seconds = seconds_since(start);
-    let measured = match choice::knows_gpu() {
-        true => None,
-        false => Some(calibrate::measure(&mut engine)?),
-    };
-    mark("measured");
-    // A small budget, or an exit that cut it short, makes the GPU look slower than it is.
-    choice::started(seconds, measured, budget >= FIRST_ARENA && process::may_use_gpu());
-    Ok(Some(engine))
+    Ok(engine)
 }
 
-/// Starts the GPU unless that has been done, on this thread or else on one of its own.
-pub fn start(routine: Routine, in_background: bool) {
-    if !advance(Phase::Cold, Phase::Starting) {
-        return;
-    }
-    let work = move || {
-        IS_STARTER.set(true);
-        match guarded(|| open(routine)) {
-            Ok(engine) => {
-                *lock(&ENGINE) = engine;
-                advance(Phase::Starting, Phase::Ready);
-            }
+/// Starts the GPU, or waits for the thread that does.
+///
+/// A start in the background would gain little: it halves the speed of a BLAS that uses every core.
+pub fn start() {
+    if advance(Phase::Cold, Phase::Starting) {
+        match guarded(open) {
+            Ok(engine) => *lock(&ENGINE) = Some(engine),
             Err(why) => lose(&why),
         }
-        IS_STARTER.set(false);
-    };
-    if !in_background || !process::spawn("cutape-start", work) {
-        work();
+        advance(Phase::Starting, Phase::Ready);
     }
+    process::wait_while(|| phase() == Phase::Starting);
 }
 
-fn wait_while(condition: impl Fn() -> bool) {
-    let start = now();
-    while condition() && seconds_since(start) < PATIENCE_SECONDS {
-        std::thread::sleep(Duration::from_micros(200));
-    }
-}
-
-pub fn await_start() {
-    wait_while(|| phase() == Phase::Starting && !IS_STARTER.get());
-}
-
-/// Waits until no thread is inside cuBLAS.
-pub fn await_rest() {
-    await_start();
-    wait_while(|| matches!(ENGINE.try_lock(), Err(std::sync::TryLockError::WouldBlock)));
+/// Whether a call is on the GPU now.
+pub fn is_busy() -> bool {
+    matches!(ENGINE.try_lock(), Err(TryLockError::WouldBlock))
 }
 
 /// How far the GPU got with a call.
@@ -175,7 +139,8 @@ pub fn run(call: &Call, is_resident: &mut [bool; 3]) -> Progress {
     let (mut plan, mut written) = (None, 0);
     let outcome = guarded(|| {
         let _current = driver::enter()?;
-        attempt(engine, call, is_resident, &mut plan, &mut written).map_err(|why| {
+        let attempted = attempt(engine, call, is_resident, &mut plan, &mut written);
+        attempted.inspect(|_| engine.shrink()).map_err(|why| {
             match engine.settle().is_err() && is_resident.contains(&true) {
                 true => format!("{why}, and what managed memory held on the GPU may be lost"),
                 false => why,

@@ -2,7 +2,8 @@
 
 use super::crew::Crew;
 use crate::call::{Region, Triangle};
-use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+use std::arch::asm;
+use std::arch::x86_64::_mm_sfence;
 use std::ops::Range;
 
 /// What one thread copies at a time.
@@ -10,6 +11,8 @@ const PIECE: usize = 128 << 10;
 
 /// Larger copies go past the caches, which saves reading what is about to be overwritten.
 static STREAMING: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| crate::settings::tune("T_STREAM", 1 << 20));
+
+static AHEAD: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| crate::settings::tune("T_AHEAD", 4096));
 
 unsafe fn copy(from: usize, to: usize, bytes: usize, streams: bool) {
     let plain = |range: Range<usize>| {
@@ -23,15 +26,29 @@ unsafe fn copy(from: usize, to: usize, bytes: usize, streams: bool) {
     let head = to.wrapping_neg() % 64;
     let tail = bytes - (bytes - head) % 64;
     plain(0..head);
-    for line in (head..tail).step_by(64) {
-        let (from, to) = ((from + line) as *const __m128i, (to + line) as *mut __m128i);
-        // SAFETY: as above, and the destination is aligned.
-        unsafe {
-            _mm_stream_si128(to, _mm_loadu_si128(from));
-            _mm_stream_si128(to.add(1), _mm_loadu_si128(from.add(1)));
-            _mm_stream_si128(to.add(2), _mm_loadu_si128(from.add(2)));
-            _mm_stream_si128(to.add(3), _mm_loadu_si128(from.add(3)));
-        }
+    // SAFETY: as above. The destination is aligned, there is at least one line, and a prefetch never faults.
+    unsafe {
+        asm!(
+            "2:",
+            "prefetcht1 [{from} + {ahead}]",
+            "movups xmm0, [{from}]",
+            "movups xmm1, [{from} + 16]",
+            "movups xmm2, [{from} + 32]",
+            "movups xmm3, [{from} + 48]",
+            "movntps [{to}], xmm0",
+            "movntps [{to} + 16], xmm1",
+            "movntps [{to} + 32], xmm2",
+            "movntps [{to} + 48], xmm3",
+            "add {from}, 64",
+            "add {to}, 64",
+            "sub {left}, 64",
+            "jnz 2b",
+            from = inout(reg) from + head => _,
+            to = inout(reg) to + head => _,
+            left = inout(reg) tail - head => _,
+            ahead = in(reg) *AHEAD,
+            out("xmm0") _, out("xmm1") _, out("xmm2") _, out("xmm3") _,
+        );
     }
     plain(tail..bytes);
 }

@@ -65,12 +65,7 @@ pub fn run(engine: &mut Engine, call: &Call, is_resident: [bool; 3]) -> Result<[
         }
     })?;
     for (operand, place, buffer) in &mut outputs {
-        // One that is in managed memory may have changed already, so the others must follow it.
-        let mut download = || engine.download(&operand.region, *place, buffer.as_mut_ptr() as usize, stream);
-        match call.operands().any(|it| it.is_written && is_resident[it.slot]) {
-            true => download().or_else(|_| download()),
-            false => download(),
-        }?;
+        engine.download(&operand.region, *place, buffer.as_mut_ptr() as usize, stream)?;
     }
     // Only a context that is beyond use has not finished the call.
     engine.finish().or_else(|why| engine.settle().map_err(|_| why))?;

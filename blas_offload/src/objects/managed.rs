@@ -48,7 +48,7 @@ pub fn finish() {
 
 /// Gives nothing if there is no room.
 fn request(bytes: usize) -> driver::Result<Option<usize>> {
-    let current = process::without_signals(driver::enter)?;
+    let current = driver::enter()?;
     let driver = current.0;
     // Without it, the program would crash if it touched its memory while a kernel runs.
     if driver.attribute(driver::CONCURRENT_MANAGED_ACCESS)? == 0 {

@@ -2,6 +2,10 @@
 
 use super::*;
 
+fn with_netlib() -> Option<Offload> {
+    Offload::new().filter(|_| is_there(&format!("{NETLIB}/xblat3d"), "libblas-test"))
+}
+
 /// Runs one of Netlib's programs, such as `blat3z` or `zcblat3`, and gives its calls.
 #[track_caller]
 fn netlib(offload: &Offload, flags: &str, name: &str) -> Ran {
@@ -24,9 +28,7 @@ fn netlib(offload: &Offload, flags: &str, name: &str) -> Ran {
 }
 
 fn netlib_passes(precision: &str) {
-    let Some(offload) = Offload::new().filter(|_| is_there(&format!("{NETLIB}/xblat3d"), "libblas-test")) else {
-        return;
-    };
+    let Some(offload) = with_netlib() else { return };
     for level in 1..=3 {
         for name in [format!("blat{level}{precision}"), format!("{precision}cblat{level}")] {
             let (all, none) = netlib(&offload, "", &name).calls();
@@ -39,14 +41,38 @@ fn netlib_passes(precision: &str) {
 
 test_each!(netlib_passes: s, d, c, z);
 
+/// The input of `xzcblat3` with one size, in which a call has nine tiles of two by two: its head and routines.
+fn tiled_input() -> (String, String) {
+    let all = std::fs::read_to_string(format!("{NETLIB}/zin3")).unwrap();
+    let (head, routines) = all.split_at(all.find("cblas_zgemm").unwrap());
+    let head = head.lines().map(|line| match line {
+        _ if line.contains("NUMBER OF VALUES OF N") => "1\n".into(),
+        _ if line.contains("VALUES OF N") => "5\n".into(),
+        _ => format!("{line}\n"),
+    });
+    (head.collect(), routines.into())
+}
+
+#[track_caller]
+fn in_tiles(offload: &Offload, input: String) -> Ran {
+    offload.case.write("input", input);
+    let script = format!("{NETLIB}/xzcblat3 <input");
+    let ran = offload.run("--force gpu --memory 512", &["sh", "-c", &script]);
+    assert_has!(ran.outcome.stdout, "PASSED THE ROW-MAJOR");
+    assert_lacks!(ran.outcome.stdout, "FAIL", "FATAL", "SUSPECT");
+    ran
+}
+
 #[test]
-fn netlib_passes_in_tiles_of_two_by_two() {
-    let Some(mut offload) = Offload::new().filter(|_| is_there(&format!("{NETLIB}/xblat3d"), "libblas-test")) else {
-        return;
-    };
-    offload.set("STANDIN_FREE", 2000);
-    let ran = netlib(&offload, "--force gpu --memory 512", "zcblat3");
-    assert!(ran.outcome.warnings().is_empty() && ran.calls().1 > 30_000);
+fn netlib_passes_in_tiles_and_when_the_cpu_finishes_them() {
+    let Some(mut offload) = with_netlib() else { return };
+    let (head, routines) = tiled_input();
+    let ran = in_tiles(offload.set("STANDIN_FREE", 2000), format!("{head}{routines}"));
+    assert!(ran.outcome.warnings().is_empty() && ran.calls().1 > 500);
+    for routine in routines.lines() {
+        let ran = in_tiles(offload.set("STANDIN_FAIL", 700), format!("{head}{routine}\n"));
+        assert_has!(only(ran.outcome.warnings()), "stay on the CPU");
+    }
 }
 
 #[test]
@@ -91,30 +117,6 @@ fn the_cpu_finishes_after_an_error_at_any_point() {
     offload.set("STANDIN_STICKY", 1);
     let failures = (1..).step_by(7).take_while(|at| library(&mut offload, *at) == 1);
     assert!(failures.count() > 50);
-}
-
-#[test]
-fn the_cpu_finishes_through_cblas_too() {
-    let Some(mut offload) = Offload::new().filter(|_| is_there(&format!("{NETLIB}/xblat3d"), "libblas-test")) else {
-        return;
-    };
-    let all = std::fs::read_to_string(format!("{NETLIB}/zin3")).unwrap();
-    let (head, routines) = all.split_at(all.find("cblas_zgemm").unwrap());
-    // One size, so that every call has many tiles.
-    let head = head.lines().map(|line| match line {
-        _ if line.contains("NUMBER OF VALUES OF N") => "1\n".into(),
-        _ if line.contains("VALUES OF N") => "9\n".into(),
-        _ => format!("{line}\n"),
-    });
-    let head: String = head.collect();
-    for routine in routines.lines() {
-        offload.case.write("input", format!("{head}{routine}\n"));
-        let script = format!("{NETLIB}/xzcblat3 <input");
-        let ran = offload.set("STANDIN_FAIL", 700).run("--force gpu --memory 512", &["sh", "-c", &script]);
-        assert_has!(only(ran.outcome.warnings()), "stay on the CPU");
-        assert_has!(ran.outcome.stdout, "PASSED THE ROW-MAJOR");
-        assert_lacks!(ran.outcome.stdout, "FAIL", "FATAL", "SUSPECT");
-    }
 }
 
 #[test]

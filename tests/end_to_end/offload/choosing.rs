@@ -17,6 +17,13 @@ fn small_calls_and_vectors_never_start_the_gpu() {
 }
 
 #[test]
+fn one_short_product_does_not_wait_for_the_gpu_to_start() {
+    let Some(offload) = Offload::new() else { return };
+    assert_eq!(offload.play("", "product", 300).calls(), (1, 0));
+    assert_eq!(files_under(&offload.case.path("cache/cutape/offload")).len(), 1, "only the BLAS was measured");
+}
+
+#[test]
 fn the_faster_side_is_chosen_whatever_became_of_the_cache() {
     let Some(mut offload) = Offload::new().filter(|_| is_there(OPENBLAS, "libopenblas0-pthread")) else {
         return;

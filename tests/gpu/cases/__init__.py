@@ -6,6 +6,7 @@ import importlib
 TOPICS = [
     "replay_frameworks",
     "frameworks",
+    "offload",
     "diffs",
     "ranks",
     "around_calls",
