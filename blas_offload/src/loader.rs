@@ -19,7 +19,7 @@ const FORKING: usize = 1 << 32;
 
 pub fn before_fork() {
     GATE.fetch_add(FORKING, SeqCst);
-    process::wait_while(|| GATE.load(SeqCst) % FORKING > 0);
+    process::wait_while(|| !GATE.load(SeqCst).is_multiple_of(FORKING));
 }
 
 pub fn after_fork() {
@@ -50,7 +50,10 @@ pub fn objects() -> Vec<Object> {
         0
     }
     let mut all = Vec::new();
-    while GATE.fetch_update(SeqCst, SeqCst, |gate| (gate < FORKING).then_some(gate + 1)).is_err() {
+    while GATE
+        .fetch_update(SeqCst, SeqCst, |gate| (gate < FORKING).then_some(gate + 1))
+        .is_err()
+    {
         std::thread::yield_now();
     }
     // SAFETY: the callback expects this vector.

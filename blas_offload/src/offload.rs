@@ -59,7 +59,11 @@ pub fn consider(binding: &'static Binding, frame: Frame) -> Outcome {
         }
         Progress::Partly(plan, first, traffic) => {
             for step in (first..plan.tiles()).flat_map(|tile| plan.steps(tile)) {
-                let function = if step.routine == routine { binding.function } else { own.gemm };
+                let function = if step.routine == routine {
+                    binding.function
+                } else {
+                    own.gemm
+                };
                 // SAFETY: a step is the call's own routine or `gemm`, on parts of the caller's arrays.
                 unsafe { step.run_own(function, binding.naming) };
             }
@@ -91,7 +95,8 @@ impl Own {
                 3 => binding.library.function(naming, routine.gemm())?,
                 _ => 0,
             };
-            (naming.is_cblas || Library::returns_plainly(binding.function, routine)).then_some(Self { gemm })
+            (naming.is_cblas || Library::returns_plainly(binding.function, routine))
+                .then_some(Self { gemm })
         })
     }
 }
@@ -116,11 +121,17 @@ fn count(binding: &Binding, call: &Call, is_resident: [bool; 3], traffic: Traffi
     row.bytes_up.fetch_add(traffic.up as u64, Relaxed);
     row.bytes_down.fetch_add(traffic.down as u64, Relaxed);
     for operand in call.operands().filter(|it| it.is_read || it.is_written) {
-        let counter = if is_resident[operand.slot] { &tally.hits } else { &tally.misses };
+        let counter = if is_resident[operand.slot] {
+            &tally.hits
+        } else {
+            &tally.misses
+        };
         counter.fetch_add(1, Relaxed);
     }
     if SETTINGS.options.debug_exec {
         let milliseconds = elapsed as f64 * 1e-6;
-        process::print(&format!("offload: {call} ran on the GPU in {milliseconds:.3} ms\n"));
+        process::print(&format!(
+            "offload: {call} ran on the GPU in {milliseconds:.3} ms\n"
+        ));
     }
 }

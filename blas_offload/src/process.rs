@@ -142,7 +142,10 @@ fn write_statistics() {
         return;
     }
     if let Err(error) = std::fs::write(options::STATISTICS, tally.statistics()) {
-        say(format_args!("cannot write {}: {error}", options::STATISTICS));
+        say(format_args!(
+            "cannot write {}: {error}",
+            options::STATISTICS
+        ));
     }
 }
 
@@ -191,12 +194,15 @@ pub fn seconds_since(start: u64) -> f64 {
     (now() - start) as f64 * 1e-9
 }
 
-/// Runs `work` with all signals blocked, which the threads that it starts inherit.
+/// Runs `work` with signals blocked, which the threads that it starts inherit.
 pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: the pointers are to locals, for which zeros are valid.
     unsafe {
         let (mut all, mut before): (libc::sigset_t, libc::sigset_t) = std::mem::zeroed();
         libc::sigfillset(&mut all);
+        // The program may expect faults in its arrays, as a garbage collector does.
+        libc::sigdelset(&mut all, libc::SIGSEGV);
+        libc::sigdelset(&mut all, libc::SIGBUS);
         libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut before);
         let result = work();
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());

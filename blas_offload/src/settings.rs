@@ -95,7 +95,3 @@ fn read() -> Settings {
         complaints: reader.0,
     }
 }
-
-pub fn tune(name: &str, default: usize) -> usize {
-    env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}

@@ -99,7 +99,10 @@ fn read_lines(
     let (mut complaints, mut refused, mut line) = (Vec::new(), 0, Vec::new());
     for number in 1u64.. {
         line.clear();
-        match (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut line)? as u64 {
+        match (&mut reader)
+            .take(LONGEST_LINE)
+            .read_until(b'\n', &mut line)? as u64
+        {
             0 => break,
             LONGEST_LINE => return Err(io::Error::other(format!("line {number} is too long"))),
             _ if number == 1 && line.starts_with(b"\x1f\x8b") => {

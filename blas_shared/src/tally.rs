@@ -76,9 +76,10 @@ pub struct Row {
 impl Tally {
     /// A sheet for the calling thread.
     pub fn claim(&self) -> &Sheet {
-        let free = self.sheets.iter().position(|sheet| {
-            !sheet.is_taken.load(Relaxed) && !sheet.is_taken.swap(true, Relaxed)
-        });
+        let free = self
+            .sheets
+            .iter()
+            .position(|sheet| !sheet.is_taken.load(Relaxed) && !sheet.is_taken.swap(true, Relaxed));
         let index = free.unwrap_or(SHEETS - 1);
         self.used.fetch_max(index + 1, Relaxed);
         &self.sheets[index]

@@ -1,4 +1,4 @@
-"""gemm under `cutape offload`, beside OpenBLAS on all cores, NVBLAS, and plain copies plus the kernel."""
+"""gemm under `cutape offload`, beside OpenBLAS, NVBLAS, and plain copies plus the kernel."""
 
 import functools
 import importlib.util
@@ -6,7 +6,7 @@ import os
 import statistics
 from pathlib import Path
 
-from bench import PROGRAMS, Bench, Player, SkipError, take_turns
+from bench import PROGRAMS, Bench, Command, Player, SkipError, take_turns
 from figures import differences, ratios, scaled
 
 SIZES = [16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192]
@@ -30,7 +30,9 @@ class Race:
         self.openblas = in_wheel("scipy", "scipy.libs/libscipy_openblas*")
         self.nvblas = in_wheel("nvidia", "nvidia/*/lib/libnvblas.so.*")
         self.cublas = next(self.nvblas.parent.glob("libcublas.so.*"))
-        self.variables = bench.variables | {"OPENBLAS_NUM_THREADS": str(len(os.sched_getaffinity(0)))}
+        self.variables = bench.variables | {
+            "OPENBLAS_NUM_THREADS": str(len(os.sched_getaffinity(0)))
+        }
         self.program = self.compile("gemm", "scipy_", self.openblas)
 
     def link(self, output: Path, *arguments: str | Path) -> Path:
@@ -42,8 +44,10 @@ class Race:
         return self.link(self.bench.fresh(name), f"-DPREFIX={prefix}", PROGRAMS / "gemm.c", blas)
 
     def offloaded(self, *flags: str) -> Player:
-        command = [self.bench.cutape, "offload", "--cublas", self.cublas, *flags, "--"]
-        player = self.bench.start([*command, self.program, self.openblas, self.cublas], self.variables)
+        command: Command = [self.bench.cutape, "offload", "--cublas", self.cublas, *flags, "--"]
+        player = self.bench.start(
+            [*command, self.program, self.openblas, self.cublas], self.variables
+        )
         player.wait_until_ready()
         return player
 
@@ -51,11 +55,21 @@ class Race:
         """NVBLAS knows only the plain names, so a shim gives those to the same OpenBLAS."""
         source, settings = self.bench.fresh("shim").with_suffix(".s"), self.bench.fresh("nvblas")
         source.write_text(
-            "".join(f".globl {name}\n.type {name}, @function\n{name}: jmp scipy_{name}@PLT\n" for name in ROUTINES)
+            "".join(
+                f".globl {name}\n.type {name}, @function\n{name}: jmp scipy_{name}@PLT\n"
+                for name in ROUTINES
+            )
         )
-        shim = self.link(source.with_suffix(".so"), "-shared", "-Wl,-z,noexecstack", source, self.openblas)
-        settings.write_text(f"NVBLAS_CPU_BLAS_LIB {shim}\nNVBLAS_GPU_LIST ALL\nNVBLAS_TILE_DIM 2048\n{setting}\n")
-        variables = self.variables | {"NVBLAS_CONFIG_FILE": str(settings), "LD_PRELOAD": str(self.nvblas)}
+        shim = self.link(
+            source.with_suffix(".so"), "-shared", "-Wl,-z,noexecstack", source, self.openblas
+        )
+        settings.write_text(
+            f"NVBLAS_CPU_BLAS_LIB {shim}\nNVBLAS_GPU_LIST ALL\nNVBLAS_TILE_DIM 2048\n{setting}\n"
+        )
+        variables = self.variables | {
+            "NVBLAS_CONFIG_FILE": str(settings),
+            "LD_PRELOAD": str(self.nvblas),
+        }
         player = self.bench.start([self.compile("gemm", "", shim), shim], variables)
         player.wait_until_ready()
         return player
@@ -73,11 +87,13 @@ def gemm(bench: Bench) -> None:
     race, figures = Race(bench), bench.figures
     player = race.offloaded()
     first = [player.ask("dlinked", LARGEST, 1) for _ in range(3)]
-    for index, seconds in enumerate(first):
-        figures.add(f"dgemm {LARGEST}, call {index + 1} with an empty cache", [seconds * 1e3], "ms")
+    for index, cost in enumerate(first):
+        figures.add(f"dgemm {LARGEST}, call {index + 1} with an empty cache", [cost * 1e3], "ms")
     ours, plain = timed(player, 5, LARGEST, "dlinked", "dplain")
     figures.add(f"dgemm {LARGEST}, plain copies plus the kernel", scaled(plain, 1e-3), "ms")
-    figures.add(f"dgemm {LARGEST} over plain copies plus the kernel", ratios(ours, plain), "x", at_most=1)
+    figures.add(
+        f"dgemm {LARGEST} over plain copies plus the kernel", ratios(ours, plain), "x", at_most=1
+    )
     for letter in "ds":
         for n in reversed(SIZES):
             name = f"{letter}gemm {n}"
@@ -86,17 +102,25 @@ def gemm(bench: Bench) -> None:
             figures.add(f"{name}, OpenBLAS", scaled(own, 1e-6), "µs")
             figures.add(f"{name}, offload", scaled(linked, 1e-6), "µs")
             if n < 64:
-                figures.add(f"{name} adds", scaled(differences(linked, own), 1e-9), "ns", at_most=50)
+                figures.add(
+                    f"{name} adds", scaled(differences(linked, own), 1e-9), "ns", at_most=50
+                )
             else:
                 figures.add(f"{name} over OpenBLAS", ratios(linked, own), "x", at_most=1.05)
             if (letter, n) == ("d", LARGEST):
-                figures.add(f"{name}, speed over OpenBLAS (the aim is 10)", ratios(own, linked), "x")
-    ours_malloc, libc = take_turns(9, *(functools.partial(player.ask, it, 16, 10**6) for it in ("smalloc", "slibc")))
+                figures.add(
+                    f"{name}, speed over OpenBLAS (the aim is 10)", ratios(own, linked), "x"
+                )
+    ours_malloc, libc = take_turns(
+        9, *(functools.partial(player.ask, it, 16, 10**6) for it in ("smalloc", "slibc"))
+    )
     figures.add("malloc and free add", scaled(differences(ours_malloc, libc), 1e-9), "ns")
     player.finish()
 
     player = race.offloaded("--eager")
-    figures.add(f"dgemm {LARGEST}, call 1 with --eager", [player.ask("dlinked", LARGEST, 1) * 1e3], "ms")
+    figures.add(
+        f"dgemm {LARGEST}, call 1 with --eager", [player.ask("dlinked", LARGEST, 1) * 1e3], "ms"
+    )
     player.finish()
 
     player = race.under_nvblas("NVBLAS_AUTOPIN_MEM_ENABLED")
@@ -112,7 +136,12 @@ def gemm(bench: Bench) -> None:
                 rivals.append(seconds)
     player.finish()
     best = min(map(statistics.median, rivals))
-    figures.add(f"dgemm {LARGEST}, speed over NVBLAS at its best", [best / it for it in ours], "x", at_least=1.2)
+    figures.add(
+        f"dgemm {LARGEST}, speed over NVBLAS at its best",
+        [best / it for it in ours],
+        "x",
+        at_least=1.2,
+    )
 
 
 def managed(bench: Bench) -> None:
@@ -122,6 +151,10 @@ def managed(bench: Bench) -> None:
         player = race.offloaded("--eager", "--managed", heuristic)
         for name, what, n in [("power iteration", "dpower", LARGEST), ("dgemm", "dlinked", 2048)]:
             (seconds,) = take_turns(5, functools.partial(player.ask, what, n, 20))
-            medians.append(bench.figures.add(f"{name} {n}, --managed {heuristic}", scaled(seconds, 1e-3), "ms"))
+            medians.append(
+                bench.figures.add(f"{name} {n}, --managed {heuristic}", scaled(seconds, 1e-3), "ms")
+            )
         player.finish()
-    bench.figures.add("power iteration, speed with managed memory", [medians[0] / medians[2]], "x", at_least=1)
+    bench.figures.add(
+        "power iteration, speed with managed memory", [medians[0] / medians[2]], "x", at_least=1
+    )

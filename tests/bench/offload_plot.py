@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from matplotlib import pyplot
+
 from offload import SIZES
 
 rows = map(json.loads, Path(sys.argv[1]).read_text().splitlines())

@@ -41,7 +41,9 @@ pub fn integer(word: usize, is_cblas: bool, is_wide: bool) -> i64 {
 fn scalar(frame: Frame, place: Place, is_double: bool, is_complex: bool) -> Option<Scalar> {
     let address = match place {
         Place::Float(index) if is_double => return Some([f64::from_bits(frame.float(index)), 0.0]),
-        Place::Float(index) => return Some([f32::from_bits(frame.float(index) as u32).into(), 0.0]),
+        Place::Float(index) => {
+            return Some([f32::from_bits(frame.float(index) as u32).into(), 0.0]);
+        }
         Place::Word(index) => Some(frame.word(index)).filter(|address| *address != 0)?,
     };
     // SAFETY: the caller passed the address of a scalar of this type.
@@ -66,10 +68,13 @@ impl Call {
             };
             // CBLAS numbers each kind of option from its own multiple of ten.
             let option = |tens: u32| {
-                (!naming.is_cblas || word as u32 / 10 == tens).then(|| letter(word, naming.is_cblas))
+                (!naming.is_cblas || word as u32 / 10 == tens)
+                    .then(|| letter(word, naming.is_cblas))
             };
             let is_first = |tens, first, second| {
-                option(tens).filter(|it| [first, second].contains(it)).map(|it| it == first)
+                option(tens)
+                    .filter(|it| [first, second].contains(it))
+                    .map(|it| it == first)
             };
             let trans = || match option(11)? {
                 b'N' => Some(Trans::N),
@@ -116,7 +121,11 @@ impl Call {
 
     /// What turns one triangle of the routine's symmetric or Hermitian matrix into the other.
     pub fn mirror(&self) -> Trans {
-        if self.routine.conjugates() { Trans::C } else { Trans::T }
+        if self.routine.conjugates() {
+            Trans::C
+        } else {
+            Trans::T
+        }
     }
 
     /// A row-major matrix is its transpose in column-major order, so transpose the whole equation.
@@ -134,7 +143,11 @@ impl Call {
                 self.trans.swap(0, 1);
             }
             Syrk | Syr2k => {
-                self.trans[0] = if was == Trans::N { self.mirror() } else { Trans::N };
+                self.trans[0] = if was == Trans::N {
+                    self.mirror()
+                } else {
+                    Trans::N
+                };
                 if self.routine.conjugates() {
                     self.alpha = conjugate(self.alpha);
                 }

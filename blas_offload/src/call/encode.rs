@@ -30,12 +30,15 @@ impl Words {
     /// The function must take these arguments.
     pub unsafe fn pass_to(&self, function: usize) -> i32 {
         type W = usize;
-        type Function = unsafe extern "C" fn(f64, f64, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W) -> i32;
+        type Function =
+            unsafe extern "C" fn(f64, f64, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W) -> i32;
         let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = self.words;
         let [x, y] = self.floats.map(f64::from_bits);
         // SAFETY: the caller vouches for it, and in the System V convention further arguments do no harm.
         unsafe {
-            std::mem::transmute::<usize, Function>(function)(x, y, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
+            std::mem::transmute::<usize, Function>(function)(
+                x, y, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p,
+            )
         }
     }
 }
@@ -76,7 +79,10 @@ impl Call {
     pub fn fits_cublas(&self) -> bool {
         let counts = [self.m, self.n, self.k, self.kl, self.ku];
         counts.iter().all(|count| i32::try_from(*count).is_ok())
-            && self.operands().all(|it| i32::try_from(it.region.span().len() / it.region.element).is_ok() || (self.routine.level() == 3 && i32::try_from(it.region.stride).is_ok()))
+            && self.operands().all(|it| {
+                i32::try_from(it.region.span().len() / it.region.element).is_ok()
+                    || (self.routine.level() == 3 && i32::try_from(it.region.stride).is_ok())
+            })
     }
 
     /// Gives cuBLAS's status. A function's result arrives in `result`.
@@ -124,13 +130,18 @@ impl Call {
                 _ => &[],
             };
             if let Some(&(letter, number)) = options.get(word) {
-                word = if naming.is_cblas { number } else { letter.into() };
+                word = if naming.is_cblas {
+                    number
+                } else {
+                    letter.into()
+                };
                 strings += usize::from(!naming.is_cblas);
             }
             let is_address = matches!(argument, Alpha | Beta | RealAlpha | RealBeta | Data(_));
             match place {
                 Place::Float(index) => {
-                    words.floats[index] = scalars.0[usize::from(matches!(argument, Beta | RealBeta))][0];
+                    words.floats[index] =
+                        scalars.0[usize::from(matches!(argument, Beta | RealBeta))][0];
                 }
                 Place::Word(_) if naming.is_cblas || is_address => words.push(word),
                 Place::Word(_) => {

@@ -126,7 +126,9 @@ impl Call {
         }
         let products: f64 = self.dimensions().iter().map(|&it| it as f64).product();
         let is_half = self.is_triangular() || self.operation() == Operation::Syrk;
-        products * if is_half { 1.0 } else { 2.0 } * if self.routine.is_complex() { 4.0 } else { 1.0 }
+        products
+            * if is_half { 1.0 } else { 2.0 }
+            * if self.routine.is_complex() { 4.0 } else { 1.0 }
     }
 
     /// Whether BLAS returns from it at once.

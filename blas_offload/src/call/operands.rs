@@ -102,10 +102,14 @@ impl Call {
             let stride = self.arrays[slot].stride;
             let step = u128::from(stride.unsigned_abs());
             let (fits, elements) = match self.shape(slot) {
-                Shape::Matrix(rows, columns) => {
-                    (stride > 0 && stride as usize >= rows, step * columns as u128)
-                }
-                Shape::Vector(length) => (stride > 0 || (stride < 0 && !is_alone), step * length as u128),
+                Shape::Matrix(rows, columns) => (
+                    stride > 0 && stride as usize >= rows,
+                    step * columns as u128,
+                ),
+                Shape::Vector(length) => (
+                    stride > 0 || (stride < 0 && !is_alone),
+                    step * length as u128,
+                ),
                 Shape::Packed(order) => (true, order as u128 * order as u128),
             };
             fits && elements < LARGEST && (self.arrays[slot].address as u128) < LARGEST << 9
@@ -149,7 +153,11 @@ impl Call {
             is_vector: matches!(shape, Shape::Vector(_)),
             is_read,
             is_written,
-            triangle: is_half.then_some(if self.is_upper { Triangle::Upper } else { Triangle::Lower }),
+            triangle: is_half.then_some(if self.is_upper {
+                Triangle::Upper
+            } else {
+                Triangle::Lower
+            }),
         }
     }
 

@@ -37,9 +37,12 @@ impl Plan {
     pub fn new(call: &Call, largest: usize, budget: usize) -> Option<Self> {
         let element = call.routine.element();
         let dimensions = call.dimensions();
-        let room = largest.min(budget / FEWEST_BLOCKS / 256 * 256).max((budget / FEWEST_BLOCKS).min(256)) / element;
+        let room = largest
+            .min(budget / FEWEST_BLOCKS / 256 * 256)
+            .max((budget / FEWEST_BLOCKS).min(256))
+            / element;
         // With about sixteen parts to the largest operand, little is left that cannot overlap.
-        let wanted = (largest_block(dimensions) / crate::settings::tune("T_PARTS", 16)).max(SMALLEST_EDGE * SMALLEST_EDGE);
+        let wanted = (largest_block(dimensions) / 16).max(SMALLEST_EDGE * SMALLEST_EDGE);
         let elements = room.min(wanted);
         let edge = match elements.isqrt() {
             0 => return None,
@@ -69,7 +72,9 @@ impl Plan {
             edges,
             counts,
             band: match blocks < needed {
-                true => (blocks.saturating_sub(4) / terms).saturating_sub(2).clamp(1, rows),
+                true => (blocks.saturating_sub(4) / terms)
+                    .saturating_sub(2)
+                    .clamp(1, rows),
                 false => 1,
             },
             block,
@@ -97,12 +102,19 @@ impl Plan {
 
     fn part(&self, axis: usize, index: usize) -> Part {
         let start = index * self.edges[axis];
-        (start, self.edges[axis].min(self.call.dimensions()[axis] - start))
+        (
+            start,
+            self.edges[axis].min(self.call.dimensions()[axis] - start),
+        )
     }
 
     /// The block of an array that starts at this row and column of its transpose, if `trans` says so.
     fn at(&self, slot: usize, trans: Trans, row: Part, column: Part) -> Array {
-        let (row, column) = if trans == Trans::N { (row.0, column.0) } else { (column.0, row.0) };
+        let (row, column) = if trans == Trans::N {
+            (row.0, column.0)
+        } else {
+            (column.0, row.0)
+        };
         let Array { address, stride } = self.call.arrays[slot];
         Array {
             address: address + (row + column * stride as usize) * self.call.routine.element(),
@@ -110,7 +122,13 @@ impl Plan {
         }
     }
 
-    fn gemm(&self, trans: [Trans; 2], [m, n, k]: [Part; 3], alpha: Scalar, arrays: [Array; 3]) -> Call {
+    fn gemm(
+        &self,
+        trans: [Trans; 2],
+        [m, n, k]: [Part; 3],
+        alpha: Scalar,
+        arrays: [Array; 3],
+    ) -> Call {
         Call {
             trans,
             m: m.1,
@@ -128,8 +146,14 @@ impl Plan {
             return self.triangular_steps(tile);
         }
         let first = tile / (self.band * self.counts[1]) * self.band;
-        let (within, height) = (tile - first * self.counts[1], self.band.min(self.counts[0] - first));
-        let (rows, columns) = (self.part(0, first + within % height), self.part(1, within / height));
+        let (within, height) = (
+            tile - first * self.counts[1],
+            self.band.min(self.counts[0] - first),
+        );
+        let (rows, columns) = (
+            self.part(0, first + within % height),
+            self.part(1, within / height),
+        );
         let mut steps = Vec::new();
         for index in 0..self.counts[2] {
             self.add_terms([rows, columns, self.part(2, index)], &mut steps);
@@ -175,7 +199,12 @@ impl Plan {
                 let panel = |slot, part| self.at(slot, trans, part, terms);
                 let both = [trans, if trans == N { call.mirror() } else { N }];
                 let product = |left, right, alpha| {
-                    self.gemm(both, parts, alpha, [panel(left, rows), panel(right, columns), c])
+                    self.gemm(
+                        both,
+                        parts,
+                        alpha,
+                        [panel(left, rows), panel(right, columns), c],
+                    )
                 };
                 if rows == columns {
                     steps.push(own(panel(0, rows), panel(1, rows)));
@@ -184,7 +213,11 @@ impl Plan {
                 } else if call.operation() == Operation::Syrk {
                     steps.push(product(0, 0, call.alpha));
                 } else {
-                    let second = if call.routine.conjugates() { conjugate(call.alpha) } else { call.alpha };
+                    let second = if call.routine.conjugates() {
+                        conjugate(call.alpha)
+                    } else {
+                        call.alpha
+                    };
                     steps.extend([product(0, 1, call.alpha), product(1, 0, second)]);
                 }
             }
@@ -197,9 +230,20 @@ impl Plan {
         let (call, count) = (&self.call, self.counts[2]);
         let (trans, solves) = (call.trans[0], call.operation() == Operation::Trsm);
         let needs_earlier = (call.is_upper == (trans == N)) != call.is_left;
-        let index = if needs_earlier == solves { tile % count } else { count - 1 - tile % count };
-        let (diagonal, panel) = (self.part(2, index), self.part(call.is_left.into(), tile / count));
-        let (rows, columns) = if call.is_left { (diagonal, panel) } else { (panel, diagonal) };
+        let index = if needs_earlier == solves {
+            tile % count
+        } else {
+            count - 1 - tile % count
+        };
+        let (diagonal, panel) = (
+            self.part(2, index),
+            self.part(call.is_left.into(), tile / count),
+        );
+        let (rows, columns) = if call.is_left {
+            (diagonal, panel)
+        } else {
+            (panel, diagonal)
+        };
         let b = self.at(1, N, rows, columns);
         let mut own = Call {
             m: rows.1,
@@ -208,12 +252,24 @@ impl Plan {
             ..*call
         };
         let alpha = if solves { [-1.0, 0.0] } else { call.alpha };
-        let others = if needs_earlier { 0..index } else { index + 1..count };
+        let others = if needs_earlier {
+            0..index
+        } else {
+            index + 1..count
+        };
         let product = |other| {
             let terms = self.part(2, other);
             let (trans, left, right) = match call.is_left {
-                true => ([trans, N], self.at(0, trans, rows, terms), self.at(1, N, terms, columns)),
-                false => ([N, trans], self.at(1, N, rows, terms), self.at(0, trans, terms, columns)),
+                true => (
+                    [trans, N],
+                    self.at(0, trans, rows, terms),
+                    self.at(1, N, terms, columns),
+                ),
+                false => (
+                    [N, trans],
+                    self.at(1, N, rows, terms),
+                    self.at(0, trans, terms, columns),
+                ),
             };
             self.gemm(trans, [rows, columns, terms], alpha, [left, right, b])
         };

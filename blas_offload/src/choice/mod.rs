@@ -17,8 +17,8 @@ use crate::tally;
 use blas_shared::routines::Routine;
 use speeds::Peaks;
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The GPU must promise to be this much faster, and more while the CPU's time is still in doubt.
 const MARGIN: f64 = 1.25;
@@ -33,6 +33,9 @@ const LONG_WEIGHT: f64 = 5.0;
 /// About what the first call of a routine, and of a kind, costs beyond the later ones, in seconds.
 const FIRST_OF_ROUTINE: f64 = 0.05;
 const FIRST_OF_KIND: f64 = 0.01;
+
+/// A figure that is this much better than the cached one shows that the machine was busy then.
+const NEWS: f64 = 1.25;
 
 /// From about 216³ on, the user hears of a GPU that is missing.
 const NOTABLE_WORK: f64 = 2e7;
@@ -116,6 +119,7 @@ fn with_model<T>(work: impl FnOnce(&mut Model) -> T) -> T {
 pub struct Trial {
     kind: Kind,
     work: f64,
+    copied: f64,
     on_gpu: f64,
 }
 
@@ -164,11 +168,13 @@ pub fn choose(binding: &'static Binding, call: &Call, is_resident: [bool; 3]) ->
     let mut trial = Trial {
         kind,
         work,
+        copied,
         on_gpu: 0.0,
     };
     let mut decide = || {
         with_model(|model| {
-            let peaks = (model.peaks.entry(blas)).or_insert_with(|| Peaks::load(binding.library, blas.1));
+            let peaks =
+                (model.peaks.entry(blas)).or_insert_with(|| Peaks::load(binding.library, blas.1));
             let history = model.kinds.entry(kind).or_default();
             let on_cpu = match history.cpu.seconds {
                 Some(pace) => pace * work,
@@ -176,7 +182,10 @@ pub fn choose(binding: &'static Binding, call: &Call, is_resident: [bool; 3]) ->
                 None => work / CPU_MEMORY,
             };
             let predicted = || model.speeds.predict(call, copied);
-            trial.on_gpu = history.gpu.seconds.map_or_else(predicted, |pace| pace * work);
+            trial.on_gpu = history
+                .gpu
+                .seconds
+                .map_or_else(predicted, |pace| pace * work);
             Some(model.prefers_gpu(&trial, on_cpu, is_resident.contains(&true)))
         })
     };
@@ -200,11 +209,21 @@ pub fn choose(binding: &'static Binding, call: &Call, is_resident: [bool; 3]) ->
 }
 
 impl Model {
+    fn store(&self) {
+        if self.knows_gpu {
+            self.speeds.store();
+        }
+    }
+
     fn prefers_gpu(&mut self, trial: &Trial, on_cpu: f64, has_residents: bool) -> bool {
         let history = self.kinds.entry(trial.kind).or_default();
         let on_gpu = trial.on_gpu + BACKLOG.load(Relaxed) as f64 * 1e-9;
         let is_sure = history.cpu.calls >= SURE_AFTER;
-        let margin = if is_sure || SETTINGS.eager { MARGIN } else { MARGIN_IN_DOUBT };
+        let margin = if is_sure || SETTINGS.eager {
+            MARGIN
+        } else {
+            MARGIN_IN_DOUBT
+        };
         let gain = on_cpu - on_gpu;
         let gains = on_cpu > margin * on_gpu;
         let phase = gpu::phase();
@@ -215,10 +234,15 @@ impl Model {
             history.forgone += gain;
             let is_due = phase == Phase::Cold && gain.max(self.forgone) >= self.speeds.start;
             self.forgone += gain * if gain > LONG_GAIN { LONG_WEIGHT } else { 1.0 };
-            tally::whole().too_early.fetch_add((!is_due).into(), Relaxed);
+            tally::whole()
+                .too_early
+                .fetch_add((!is_due).into(), Relaxed);
             return is_due;
         }
-        let first_call = match (history.gpu.calls, self.has_run[usize::from(trial.kind.routine)]) {
+        let first_call = match (
+            history.gpu.calls,
+            self.has_run[usize::from(trial.kind.routine)],
+        ) {
             (0, false) => FIRST_OF_ROUTINE,
             (0, true) => FIRST_OF_KIND,
             _ => 0.0,
@@ -270,6 +294,10 @@ pub fn ran_on_gpu(trial: &Trial, seconds: f64) {
     let was_alone = BACKLOG.load(Relaxed) <= (trial.on_gpu * 1e9) as u64;
     with_model(|model| {
         model.has_run[usize::from(trial.kind.routine)] = true;
+        if trial.copied / seconds > NEWS * model.speeds.copy {
+            model.speeds.copy = trial.copied / seconds;
+            model.store();
+        }
         let pace = &mut model.kinds.entry(trial.kind).or_default().gpu;
         pace.calls = pace.calls.saturating_add(1);
         // The first loads kernels and allocates.
@@ -283,16 +311,19 @@ pub fn knows_gpu() -> bool {
     with_model(|model| model.knows_gpu)
 }
 
-/// Takes what the start found out, and keeps it for later runs if it `is_typical`.
-pub fn started(seconds: f64, measured: Speeds, is_typical: bool) {
-    let speeds = Speeds {
-        start: seconds,
-        ..measured
-    };
-    with_model(|model| model.speeds = speeds);
-    if is_typical {
-        speeds.store();
-    }
+/// Takes the calibration, which later runs get too if it `is_typical`.
+pub fn measured(speeds: Speeds, is_typical: bool) {
+    let start = f64::MAX;
+    with_model(|model| (model.speeds, model.knows_gpu) = (Speeds { start, ..speeds }, is_typical));
+}
+
+pub fn started(seconds: f64) {
+    with_model(|model| {
+        if seconds * NEWS < model.speeds.start {
+            model.speeds.start = seconds;
+            model.store();
+        }
+    });
 }
 
 pub fn save() {

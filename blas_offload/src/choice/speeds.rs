@@ -1,8 +1,8 @@
 //! What the GPU and the program's BLAS can do, and the times that follow for a call not yet seen.
 
 use super::cache;
-use crate::call::tiles::Plan;
 use crate::call::Call;
+use crate::call::tiles::Plan;
 use crate::entry::{Binding, Library};
 use crate::offload::Own;
 use crate::process::{now, seconds_since};
@@ -33,7 +33,8 @@ impl Speeds {
     };
 
     pub fn load() -> Option<Self> {
-        let [start, latency, copy, memory, products @ ..] = cache::load::<8>(&cache::gpu_subject())?;
+        let [start, latency, copy, memory, products @ ..] =
+            cache::load::<8>(&cache::gpu_subject())?;
         Some(Self {
             start,
             latency,
@@ -54,7 +55,7 @@ impl Speeds {
             _ => call.work() / self.memory,
         };
         if let Some(budget) = SETTINGS.memory.filter(|_| call.routine.level() == 3) {
-            let Some(plan) = Plan::new(call, *crate::gpu::LARGEST_BLOCK, budget) else {
+            let Some(plan) = Plan::new(call, crate::gpu::LARGEST_BLOCK, budget) else {
                 return f64::INFINITY;
             };
             copied *= plan.passes();
@@ -76,16 +77,30 @@ pub struct Peaks {
 
 /// A probe does this much less than the call that it is for, which is also how far a rate is trusted.
 const PROBE_SHARE: f64 = 256.0;
+const THREADED_PROBE: usize = 320;
 const LARGEST_PROBE: usize = 1024;
 
 fn probe_order(call: &Call) -> usize {
     let per_product = Call::square(call.routine, 1, [0; 3]).work();
-    ((call.work() / PROBE_SHARE / per_product).cbrt() as usize).clamp(32, LARGEST_PROBE)
+    let order = |work: f64| (work / per_product).cbrt() as usize;
+    // Beside an eager start, a probe that is large enough to use threads costs little.
+    let least = if SETTINGS.eager {
+        order(call.work()).min(THREADED_PROBE)
+    } else {
+        0
+    };
+    order(call.work() / PROBE_SHARE)
+        .max(least)
+        .clamp(32, LARGEST_PROBE)
 }
 
 impl Peaks {
     pub fn load(library: &Library, threads: u32) -> Self {
-        let file = library.path.metadata().ok().map(|it| (it.len(), it.modified().ok()));
+        let file = library
+            .path
+            .metadata()
+            .ok()
+            .map(|it| (it.len(), it.modified().ok()));
         // A library that does not tell its threads most likely follows this.
         let asked = std::env::var_os("OMP_NUM_THREADS");
         let subject = format!("BLAS {:?} {file:?} {threads} {asked:?}", library.path);
@@ -132,5 +147,8 @@ pub fn probe(binding: &'static Binding, call: &Call) -> Option<(f64, f64)> {
         unsafe { product.run_own(gemm, binding.naming) };
         seconds_since(start)
     };
-    Some((product.work(), (0..2).map(time).fold(f64::MAX, f64::min).max(1e-7)))
+    Some((
+        product.work(),
+        (0..2).map(time).fold(f64::MAX, f64::min).max(1e-7),
+    ))
 }

@@ -71,7 +71,10 @@ fn look_up(name: &str, caller: usize) -> Option<(usize, Range<usize>)> {
         .filter_map(|object| loader::find_in(&object.path, name))
         .find(|function| !ours.span.contains(function))?;
     let page = caller & !0xfff;
-    Some((function, own.map_or(page..page + 0x1000, |own| own.span.clone())))
+    Some((
+        function,
+        own.map_or(page..page + 0x1000, |own| own.span.clone()),
+    ))
 }
 
 /// The same routine under another name, or else from the system's BLAS.
@@ -97,7 +100,9 @@ fn bind(number: usize, caller: usize) -> &'static Binding {
         .map(|found| (entry.naming(), found))
         .or_else(|| borrow(entry, caller))
         .unwrap_or_else(|| {
-            process::give_up(format_args!("the program called {name}, but has no BLAS that defines it"))
+            process::give_up(format_args!(
+                "the program called {name}, but has no BLAS that defines it"
+            ))
         });
     let is_borrowed = naming != entry.naming();
     let sees_all = is_borrowed || SETTINGS.force == Some(Force::Gpu) || SETTINGS.track.is_some();
@@ -143,7 +148,10 @@ impl Binding {
         }
         let floor = self.floor.load(Relaxed);
         // A large call that ends at once had nothing to do, or bad arguments.
-        if nanoseconds < QUICK_NS && (floor..8 * MATRIX_FLOOR).contains(&size) && nanoseconds > size >> 11 {
+        if nanoseconds < QUICK_NS
+            && (floor..8 * MATRIX_FLOOR).contains(&size)
+            && nanoseconds > size >> 11
+        {
             self.floor.store(size + 1, Relaxed);
         } else if nanoseconds > SLOW_NS && (LOWEST_MATRIX_FLOOR..floor).contains(&size) {
             self.floor.store(size, Relaxed);
@@ -161,7 +169,9 @@ impl Binding {
             let value = call::integer(frame.word(word), is_cblas, self.is_wide());
             if i32::try_from(value).is_err() && !self.library.has_wide_integers(self.naming) {
                 let name = self.entry.naming().symbol(self.entry.routine);
-                process::give_up(format_args!("{name} got {value}, but the program's BLAS has 32-bit integers"));
+                process::give_up(format_args!(
+                    "{name} got {value}, but the program's BLAS has 32-bit integers"
+                ));
             }
             let kept = frame.keep(nth, value);
             frame.set_word(word, if is_cblas { value as usize } else { kept });

@@ -96,7 +96,14 @@ impl Library {
     /// Whether a Fortran function returns its result as gfortran does. Others write a complex result
     /// through a hidden first argument, or return a double in place of a float.
     pub fn returns_plainly(function: usize, routine: Routine) -> bool {
-        type Function = extern "C" fn(*mut i64, *const i64, *const i64, *const i64, *const i64, *const i64) -> f32;
+        type Function = extern "C" fn(
+            *mut i64,
+            *const i64,
+            *const i64,
+            *const i64,
+            *const i64,
+            *const i64,
+        ) -> f32;
         // SAFETY: in every convention, each argument is a pointer to enough memory, and a length
         // that is read is 1 or less.
         let function = unsafe { std::mem::transmute::<usize, Function>(function) };
@@ -106,7 +113,8 @@ impl Library {
             function(first.as_mut_ptr(), zero, zero, zero, zero, zero);
             return first[0] == -1;
         }
-        let is_float = matches!(routine.operation(), Operation::Dot | Operation::Nrm2) && !routine.is_double();
+        let is_float =
+            matches!(routine.operation(), Operation::Dot | Operation::Nrm2) && !routine.is_double();
         let (mut length, one, unit) = (1, one.as_ptr(), unit.as_ptr());
         !is_float || function(&mut length, unit, one, unit, one, one) == 1.0
     }

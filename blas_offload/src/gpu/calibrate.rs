@@ -28,7 +28,9 @@ fn time(engine: &mut Engine, work: impl Fn(&mut Engine) -> Result) -> Result<f64
 /// Multiplies ever larger squares in the arena, and gives the last one's operations a second.
 fn product_rate(engine: &mut Engine, routine: Routine) -> Result<f64> {
     let (start, half) = (engine.arena.address, engine.arena.bytes / 512 * 256);
-    engine.driver.call(cuMemsetD8Async, &[start, 0x3f, half, engine.compute_stream])?;
+    engine
+        .driver
+        .call(cuMemsetD8Async, &[start, 0x3f, half, engine.compute_stream])?;
     let most = (half / routine.element()).isqrt().clamp(1, LARGEST);
     let mut n = most.min(128);
     loop {
@@ -54,7 +56,8 @@ pub fn measure(engine: &mut Engine) -> Result<Speeds> {
         };
         engine.upload(&region, arena.address, false, stream)
     };
-    let fill = |_: &mut Engine| driver.call(cuMemsetD8Async, &[arena.address, 0, arena.bytes, stream]);
+    let fill =
+        |_: &mut Engine| driver.call(cuMemsetD8Async, &[arena.address, 0, arena.bytes, stream]);
     let mut speeds = Speeds {
         // Three uploads, a kernel and a download, each about as slow to start as the others.
         latency: time(engine, |engine| (0..5).try_for_each(|_| upload(engine, 1)))?,
@@ -63,7 +66,10 @@ pub fn measure(engine: &mut Engine) -> Result<Speeds> {
         ..Speeds::HOPEFUL
     };
     // Complex products run at the rate of real ones, and each kernel takes long to load.
-    let (single, double) = (product_rate(engine, Routine(0))?, product_rate(engine, Routine(1))?);
+    let (single, double) = (
+        product_rate(engine, Routine(0))?,
+        product_rate(engine, Routine(1))?,
+    );
     speeds.products = [single, double, single, double];
     Ok(speeds)
 }

@@ -27,7 +27,10 @@ struct Board {
 
 impl Board {
     fn help(&self) {
-        while let Ok(left) = self.untaken.fetch_update(AcqRel, Acquire, |left| left.checked_sub(1)) {
+        while let Ok(left) = self
+            .untaken
+            .fetch_update(AcqRel, Acquire, |left| left.checked_sub(1))
+        {
             // SAFETY: `share` does not return, nor post other work, while this piece is unfinished.
             unsafe { (*(self.work.load(Acquire) as *const Work))(left - 1) };
             self.unfinished.fetch_sub(1, Release);
@@ -35,17 +38,19 @@ impl Board {
     }
 
     fn serve(&self) {
-        let linger = crate::settings::tune("T_LINGER", LINGER_NS as usize) as u64;
         loop {
             self.help();
-            if process::now() < self.posted_at.load(Relaxed) + linger {
+            if process::now() < self.posted_at.load(Relaxed) + LINGER_NS {
                 std::hint::spin_loop();
                 continue;
             }
             let mut sleepers = lock(&self.sleepers);
             if self.untaken.load(Acquire) == 0 {
                 *sleepers += 1;
-                sleepers = self.bell.wait(sleepers).unwrap_or_else(PoisonError::into_inner);
+                sleepers = self
+                    .bell
+                    .wait(sleepers)
+                    .unwrap_or_else(PoisonError::into_inner);
                 *sleepers -= 1;
             }
         }

@@ -20,7 +20,12 @@ pub struct Cublas {
 
 /// The `site-packages` and `dist-packages` under a prefix such as `/usr`.
 fn packages_under(prefix: &Path) -> Vec<PathBuf> {
-    let entries = prefix.join("lib").read_dir().into_iter().flatten().flatten();
+    let entries = prefix
+        .join("lib")
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten();
     entries
         .filter(|entry| entry.file_name().to_string_lossy().starts_with("python"))
         .flat_map(|python| ["site-packages", "dist-packages"].map(|it| python.path().join(it)))
@@ -29,7 +34,9 @@ fn packages_under(prefix: &Path) -> Vec<PathBuf> {
 
 fn list(variable: &str) -> Vec<PathBuf> {
     let all = env::var_os(variable).unwrap_or_default();
-    env::split_paths(&all).filter(|path| path.is_absolute()).collect()
+    env::split_paths(&all)
+        .filter(|path| path.is_absolute())
+        .collect()
 }
 
 /// Best first. A Python program gets its own wheel, which a package that it imports later may need.
@@ -53,22 +60,37 @@ fn candidates(driver_version: i32) -> Vec<PathBuf> {
     };
     let loaded: Vec<_> = loader::objects().into_iter().map(|it| it.path).collect();
     let is_cublas = |path: &&PathBuf| names.iter().any(|(_, name)| path.ends_with(name));
-    let is_packages = |path: &&Path| path.ends_with("site-packages") || path.ends_with("dist-packages");
+    let is_packages =
+        |path: &&Path| path.ends_with("site-packages") || path.ends_with("dist-packages");
     let mut own: Vec<PathBuf> = (loaded.iter())
         .filter_map(|path| Some(path.ancestors().find(is_packages)?.into()))
         .collect();
     own.dedup();
     let mut prefixes = [list("VIRTUAL_ENV"), list("CONDA_PREFIX")].concat();
-    prefixes.extend(list("PATH").iter().filter_map(|bin| Some(bin.parent()?.into())));
+    prefixes.extend(
+        list("PATH")
+            .iter()
+            .filter_map(|bin| Some(bin.parent()?.into())),
+    );
     prefixes.extend(list("HOME").iter().map(|home| home.join(".local")));
-    let toolkits = [list("CUDA_HOME"), list("CUDA_PATH"), vec!["/usr/local/cuda".into()]].concat();
+    let toolkits = [
+        list("CUDA_HOME"),
+        list("CUDA_PATH"),
+        vec!["/usr/local/cuda".into()],
+    ]
+    .concat();
     [
         loaded.iter().filter(is_cublas).cloned().collect(),
         in_folders(list("LD_LIBRARY_PATH")),
         in_wheels([own, list("PYTHONPATH")].concat()),
         names.iter().map(|(_, name)| name.into()).collect(),
         in_folders(toolkits.iter().map(|it| it.join("lib64")).collect()),
-        in_folders(list("CONDA_PREFIX").iter().map(|it| it.join("lib")).collect()),
+        in_folders(
+            list("CONDA_PREFIX")
+                .iter()
+                .map(|it| it.join("lib"))
+                .collect(),
+        ),
         in_wheels(prefixes.iter().flat_map(|it| packages_under(it)).collect()),
     ]
     .concat()
@@ -112,7 +134,11 @@ impl Cublas {
         let mut handle = 0usize;
         call("cublasCreate_v2", &[&raw mut handle as usize])?;
         call("cublasSetStream_v2", &[handle, stream])?;
-        let math = if SETTINGS.tf32 { TF32_MATH } else { DEFAULT_MATH };
+        let math = if SETTINGS.tf32 {
+            TF32_MATH
+        } else {
+            DEFAULT_MATH
+        };
         call("cublasSetMathMode", &[handle, math])?;
         Ok(Self {
             library,

@@ -96,7 +96,11 @@ impl Driver {
         // By name first, as cuBLAS will ask for it: under `cutape run` that is the recorder.
         let library = Scope::load(cuda_driver::SONAME.as_ref()).or_else(|_| {
             let found = cuda_driver::Driver::load(None);
-            Scope::load(&found.map_err(|_| "there is no CUDA driver (libcuda.so.1)")?.path)
+            Scope::load(
+                &found
+                    .map_err(|_| "there is no CUDA driver (libcuda.so.1)")?
+                    .path,
+            )
         })?;
         let mut driver = Self {
             functions: NAMES.iter().map(|name| library.find(name)).collect(),
@@ -137,7 +141,9 @@ impl Driver {
         self.status(cuGetErrorName, &[status as usize, &raw mut name as usize]);
         // SAFETY: the driver leaves null or a static C string.
         unsafe { name.as_ref().map(|name| CStr::from_ptr(name)) }
-            .map_or(format!("error {status}"), |name| name.to_string_lossy().into())
+            .map_or(format!("error {status}"), |name| {
+                name.to_string_lossy().into()
+            })
     }
 
     pub fn attribute(&self, attribute: usize) -> Result<usize> {
@@ -146,7 +152,10 @@ impl Driver {
 
     pub fn device_name(&self) -> Result<String> {
         let mut name = [0u8; 256];
-        self.call(cuDeviceGetName, &[name.as_mut_ptr() as usize, 255, self.device])?;
+        self.call(
+            cuDeviceGetName,
+            &[name.as_mut_ptr() as usize, 255, self.device],
+        )?;
         let name = CStr::from_bytes_until_nul(&name).unwrap_or_default();
         Ok(name.to_string_lossy().into())
     }

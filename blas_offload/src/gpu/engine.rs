@@ -12,11 +12,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// An upload goes in chunks, so that the bus moves one while the next is packed.
 const CHUNKS: usize = 6;
-pub static CHUNK: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| crate::settings::tune("T_CHUNK", 8 << 20));
+pub const CHUNK: usize = 8 << 20;
 
 /// So many tiles can be on their way back at once.
 pub const LANDINGS: usize = 4;
-pub static LARGEST_BLOCK: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| crate::settings::tune("T_BLOCK", 32 << 20));
+pub const LARGEST_BLOCK: usize = 32 << 20;
 
 const MOST_KEPT: usize = 4 << 30;
 
@@ -118,7 +118,9 @@ impl Engine {
         // Managed memory may move onto the card at any time.
         let promised = tally::whole().managed_bytes.load(Relaxed) as usize;
         let free = (self.driver.free_memory()? + self.arena.bytes).saturating_sub(promised);
-        let allowed = SETTINGS.memory.map_or(free / 2, |budget| budget.min(free - free / 8));
+        let allowed = SETTINGS
+            .memory
+            .map_or(free / 2, |budget| budget.min(free - free / 8));
         Ok(allowed.max(self.arena.bytes))
     }
 
@@ -134,26 +136,47 @@ impl Engine {
     /// After a huge call, leaves the card to others. Allocating again is little beside such a call.
     pub fn shrink(&mut self) {
         if self.arena.bytes > MOST_KEPT {
-            let _ = self.driver.call(cuMemFree_v2, &[std::mem::take(&mut self.arena).address]);
+            let _ = self
+                .driver
+                .call(cuMemFree_v2, &[std::mem::take(&mut self.arena).address]);
         }
     }
 
     /// Pins buffers for blocks of that size.
     pub fn pin(&mut self, block: usize) -> Result {
         let block = block.next_power_of_two().max(64 << 10);
-        grow(self.driver, &mut self.chunks, CHUNKS * block.min(*CHUNK), true)?;
-        grow(self.driver, &mut self.landings, LANDINGS * block.min(*LARGEST_BLOCK), true)
+        grow(
+            self.driver,
+            &mut self.chunks,
+            CHUNKS * block.min(CHUNK),
+            true,
+        )?;
+        grow(
+            self.driver,
+            &mut self.landings,
+            LANDINGS * block.min(LARGEST_BLOCK),
+            true,
+        )
     }
 
     /// Starts a dense copy of the region to the device. The region is not read after this returns.
-    pub fn upload(&mut self, region: &Region, to: usize, conjugates: bool, stream: usize) -> Result {
+    pub fn upload(
+        &mut self,
+        region: &Region,
+        to: usize,
+        conjugates: bool,
+        stream: usize,
+    ) -> Result {
         let chunk = self.chunks.bytes / CHUNKS;
         let step = chunk / region.element;
         for start in (0..region.elements()).step_by(step) {
             let elements = start..region.elements().min(start + step);
             let bytes = elements.len() * region.element;
             let index = self.sent % CHUNKS;
-            let (buffer, event) = (self.chunks.address + index * chunk, self.chunk_events[index]);
+            let (buffer, event) = (
+                self.chunks.address + index * chunk,
+                self.chunk_events[index],
+            );
             if self.sent >= CHUNKS {
                 self.driver.call(cuEventSynchronize, &[event])?;
             }
@@ -166,7 +189,8 @@ impl Engine {
                 }
             }
             let to = to + start * region.element;
-            self.driver.call(cuMemcpyHtoDAsync_v2, &[to, buffer, bytes, stream])?;
+            self.driver
+                .call(cuMemcpyHtoDAsync_v2, &[to, buffer, bytes, stream])?;
             self.driver.call(cuEventRecord, &[event, stream])?;
             self.sent += 1;
         }
@@ -176,8 +200,17 @@ impl Engine {
     }
 
     /// Starts a copy of a region's dense form from the device into a buffer.
-    pub fn download(&mut self, region: &Region, from: usize, buffer: usize, stream: usize) -> Result {
-        self.driver.call(cuMemcpyDtoHAsync_v2, &[buffer, from, region.bytes(), stream])?;
+    pub fn download(
+        &mut self,
+        region: &Region,
+        from: usize,
+        buffer: usize,
+        stream: usize,
+    ) -> Result {
+        self.driver.call(
+            cuMemcpyDtoHAsync_v2,
+            &[buffer, from, region.bytes(), stream],
+        )?;
         self.traffic.down += region.bytes();
         trace(region, "(CPU) <--- (GPU)");
         Ok(())
@@ -186,7 +219,12 @@ impl Engine {
     /// Moves managed memory to the card in one go, which is much faster than by page faults.
     pub fn prefetch(&self, region: &Region) {
         let span = region.span();
-        let arguments = [span.start, span.len(), self.driver.device, self.compute_stream];
+        let arguments = [
+            span.start,
+            span.len(),
+            self.driver.device,
+            self.compute_stream,
+        ];
         // It is only a hint.
         let _ = self.driver.call(cuMemPrefetchAsync, &arguments);
     }
@@ -203,7 +241,8 @@ impl Engine {
 
     /// Waits for the compute stream.
     pub fn finish(&self) -> Result {
-        self.driver.call(cuStreamSynchronize, &[self.compute_stream])
+        self.driver
+            .call(cuStreamSynchronize, &[self.compute_stream])
     }
 
     /// Waits for everything, as after an error. It fails if the context is beyond use.
@@ -215,6 +254,8 @@ impl Engine {
 fn trace(region: &Region, direction: &str) {
     if SETTINGS.options.trace_copy {
         let (bytes, address) = (region.bytes(), region.address);
-        process::print(&format!("offload: copy {bytes} B: {address:#x} {direction}\n"));
+        process::print(&format!(
+            "offload: copy {bytes} B: {address:#x} {direction}\n"
+        ));
     }
 }

@@ -20,8 +20,8 @@ use driver::Result;
 use engine::Engine;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::{Mutex, Once, TryLockError};
 use std::sync::atomic::{AtomicU8, Ordering::*};
+use std::sync::{Mutex, Once, TryLockError};
 
 /// Enough device memory to calibrate in.
 const FIRST_ARENA: usize = 256 << 20;
@@ -42,7 +42,9 @@ pub fn phase() -> Phase {
 }
 
 fn advance(from: Phase, to: Phase) -> bool {
-    PHASE.compare_exchange(from as u8, to as u8, AcqRel, Acquire).is_ok()
+    PHASE
+        .compare_exchange(from as u8, to as u8, AcqRel, Acquire)
+        .is_ok()
 }
 
 /// Gives up the GPU, with one warning for all processes.
@@ -64,7 +66,10 @@ pub fn check_presence() {
         if is_doubtful && let Err(why) = driver::get() {
             lose(&why);
         } else if let Some(named) = SETTINGS.cublas.as_ref().filter(|named| !named.is_file()) {
-            lose(&format!("cuBLAS cannot be loaded: there is no file {}", named.display()));
+            lose(&format!(
+                "cuBLAS cannot be loaded: there is no file {}",
+                named.display()
+            ));
         }
     });
 }
@@ -89,14 +94,17 @@ fn open() -> Result<Engine> {
     unsafe { libc::atexit(process::on_exit) };
     let _current = driver::enter()?;
     let mut engine = Engine::new(driver, library)?;
-    if SETTINGS.force != Some(Force::Gpu) && !choice::knows_gpu() {
+    if SETTINGS.force == Some(Force::Gpu) {
+        return Ok(engine);
+    }
+    if !choice::knows_gpu() {
         let budget = engine.budget(FIRST_ARENA)?;
         engine.reserve(FIRST_ARENA.min(budget).max(1024), budget)?;
-        engine.pin(budget.min(*engine::CHUNK))?;
-        let speeds = calibrate::measure(&mut engine)?;
+        engine.pin(budget.min(engine::CHUNK))?;
         // A small budget makes the GPU look slower than it is.
-        choice::started(seconds_since(start), speeds, budget >= FIRST_ARENA);
+        choice::measured(calibrate::measure(&mut engine)?, budget >= FIRST_ARENA);
     }
+    choice::started(seconds_since(start));
     Ok(engine)
 }
 
@@ -177,9 +185,9 @@ fn attempt(
         is_resident[call.output().slot] = false;
     }
     let room = |plan: &Plan| plan.block * plan.blocks;
-    let unbounded = Plan::new(call, *LARGEST_BLOCK, SETTINGS.memory.unwrap_or(usize::MAX));
+    let unbounded = Plan::new(call, LARGEST_BLOCK, SETTINGS.memory.unwrap_or(usize::MAX));
     let budget = engine.budget(unbounded.as_ref().map_or(0, room))?;
-    *plan = Plan::new(call, *LARGEST_BLOCK, budget);
+    *plan = Plan::new(call, LARGEST_BLOCK, budget);
     let Some(plan) = plan else { return Ok(None) };
     engine.reserve(room(plan), budget)?;
     engine.pin(plan.block)?;
@@ -188,7 +196,10 @@ fn attempt(
     // A block of the result may lie within an input's span, and its newest form is in a slot.
     let result = call.output().region.span();
     let is_in_place = |block: &Region| {
-        !result.contains(&block.address) && residents.iter().any(|it| it.region.span().contains(&block.address))
+        !result.contains(&block.address)
+            && residents
+                .iter()
+                .any(|it| it.region.span().contains(&block.address))
     };
     tiled::run(engine, call, plan, &is_in_place, written).map(|()| Some([0; 2]))
 }

@@ -10,13 +10,17 @@ use std::ops::Range;
 const PIECE: usize = 128 << 10;
 
 /// Larger copies go past the caches, which saves reading what is about to be overwritten.
-static STREAMING: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| crate::settings::tune("T_STREAM", 1 << 20));
+const STREAMING: usize = 1 << 20;
 
-static AHEAD: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| crate::settings::tune("T_AHEAD", 4096));
+/// The processor's own prefetching stops at the end of each page.
+const AHEAD: usize = 4096;
 
 unsafe fn copy(from: usize, to: usize, bytes: usize, streams: bool) {
     let plain = |range: Range<usize>| {
-        let (from, to) = ((from + range.start) as *const u8, (to + range.start) as *mut u8);
+        let (from, to) = (
+            (from + range.start) as *const u8,
+            (to + range.start) as *mut u8,
+        );
         // SAFETY: it is a part of what the caller vouched for.
         unsafe { std::ptr::copy_nonoverlapping(from, to, range.len()) }
     };
@@ -46,7 +50,7 @@ unsafe fn copy(from: usize, to: usize, bytes: usize, streams: bool) {
             from = inout(reg) from + head => _,
             to = inout(reg) to + head => _,
             left = inout(reg) tail - head => _,
-            ahead = in(reg) *AHEAD,
+            ahead = const AHEAD,
             out("xmm0") _, out("xmm1") _, out("xmm2") _, out("xmm3") _,
         );
     }
@@ -63,7 +67,11 @@ fn for_runs(
 ) {
     let size = region.element;
     let is_dense = region.rows == region.stride && triangle.is_none();
-    let rows = if is_dense { region.elements() } else { region.rows };
+    let rows = if is_dense {
+        region.elements()
+    } else {
+        region.rows
+    };
     let piece = PIECE / size;
     crew.share(elements.len().div_ceil(piece), &|index| {
         let start = elements.start + index * piece;
@@ -91,7 +99,7 @@ fn for_runs(
 /// # Safety
 /// The region must be readable, and the buffer large enough.
 pub unsafe fn pack(crew: &mut Crew, region: &Region, elements: Range<usize>, buffer: usize) {
-    let streams = elements.len() * region.element >= *STREAMING;
+    let streams = elements.len() * region.element >= STREAMING;
     for_runs(crew, region, elements, None, |address, offset, bytes| {
         // SAFETY: the run lies in both.
         unsafe { copy(address, buffer + offset, bytes, streams) }
@@ -103,11 +111,17 @@ pub unsafe fn pack(crew: &mut Crew, region: &Region, elements: Range<usize>, buf
 /// # Safety
 /// That part of the region must be writable, and the buffer large enough.
 pub unsafe fn unpack(crew: &mut Crew, region: &Region, triangle: Option<Triangle>, buffer: usize) {
-    let streams = region.bytes() >= *STREAMING;
-    for_runs(crew, region, 0..region.elements(), triangle, |address, offset, bytes| {
-        // SAFETY: the run lies in both.
-        unsafe { copy(buffer + offset, address, bytes, streams) }
-    });
+    let streams = region.bytes() >= STREAMING;
+    for_runs(
+        crew,
+        region,
+        0..region.elements(),
+        triangle,
+        |address, offset, bytes| {
+            // SAFETY: the run lies in both.
+            unsafe { copy(buffer + offset, address, bytes, streams) }
+        },
+    );
 }
 
 /// Flips the sign of each imaginary part in a dense buffer.

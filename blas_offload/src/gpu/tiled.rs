@@ -54,7 +54,13 @@ pub fn run(
     written: &mut usize,
 ) -> Result {
     // With nothing to overlap, one stream saves the waits between three.
-    let own = |stream| if plan.is_one_step() { engine.compute_stream } else { stream };
+    let own = |stream| {
+        if plan.is_one_step() {
+            engine.compute_stream
+        } else {
+            stream
+        }
+    };
     let mut pipeline = Pipeline {
         up_stream: own(engine.up_stream),
         down_stream: own(engine.down_stream),
@@ -105,11 +111,18 @@ impl Pipeline<'_> {
         let (operand, index) = (last.output(), self.landed % LANDINGS);
         let (driver, slot) = (self.engine.driver, self.slot_of[&operand.region]);
         if !self.plan.is_one_step() {
-            driver.call(cuStreamWaitEvent, &[self.down_stream, self.event_of(self.step), 0])?;
+            driver.call(
+                cuStreamWaitEvent,
+                &[self.down_stream, self.event_of(self.step), 0],
+            )?;
         }
         let (from, buffer) = (self.address(slot), self.landing_buffer(index));
-        self.engine.download(&operand.region, from, buffer, self.down_stream)?;
-        driver.call(cuEventRecord, &[self.engine.landing_events[index], self.down_stream])?;
+        self.engine
+            .download(&operand.region, from, buffer, self.down_stream)?;
+        driver.call(
+            cuEventRecord,
+            &[self.engine.landing_events[index], self.down_stream],
+        )?;
         self.landed += 1;
         self.landings.push_back(Landing {
             tile,
@@ -160,7 +173,8 @@ impl Pipeline<'_> {
         if known.is_none() {
             self.slot_of.insert(operand.region, index);
             if operand.is_read {
-                self.engine.upload(&operand.region, self.address(index), false, self.up_stream)?;
+                self.engine
+                    .upload(&operand.region, self.address(index), false, self.up_stream)?;
             }
         }
         Ok(index)
@@ -199,7 +213,14 @@ impl Pipeline<'_> {
         self.engine.driver.call(cuEventSynchronize, &[event])?;
         let (buffer, operand) = (self.landing_buffer(landing.index), landing.operand);
         // SAFETY: the region is a tile of the caller's result, and the buffer holds all of it.
-        unsafe { packing::unpack(&mut self.engine.crew, &operand.region, operand.triangle, buffer) };
+        unsafe {
+            packing::unpack(
+                &mut self.engine.crew,
+                &operand.region,
+                operand.triangle,
+                buffer,
+            )
+        };
         *self.written = landing.tile + 1;
         let slot = &mut self.slots[landing.slot];
         slot.is_dirty = false;

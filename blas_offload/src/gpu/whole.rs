@@ -8,7 +8,8 @@ use blas_shared::routines::Operation;
 
 /// A kernel that fails to start has written nothing, but these take several to update in place.
 fn needs_backup(call: &Call, operand: &Operand) -> bool {
-    let is_long = call.routine.level() == 3 || matches!(call.operation(), Operation::Trmv(_) | Operation::Symv(_));
+    let is_long = call.routine.level() == 3
+        || matches!(call.operation(), Operation::Trmv(_) | Operation::Symv(_));
     is_long && operand.is_written && operand.is_read
 }
 
@@ -23,12 +24,16 @@ fn room_for(call: &Call, operand: &Operand, is_resident: [bool; 3]) -> usize {
 }
 
 pub fn room(call: &Call, is_resident: [bool; 3]) -> usize {
-    call.operands().map(|it| room_for(call, &it, is_resident)).sum()
+    call.operands()
+        .map(|it| room_for(call, &it, is_resident))
+        .sum()
 }
 
 fn buffer(bytes: usize) -> Result<Vec<u8>> {
     let mut buffer = Vec::new();
-    buffer.try_reserve_exact(bytes).map_err(|_| "the host is out of memory")?;
+    buffer
+        .try_reserve_exact(bytes)
+        .map_err(|_| "the host is out of memory")?;
     buffer.resize(bytes, 0);
     Ok(buffer)
 }
@@ -44,14 +49,22 @@ pub fn run(engine: &mut Engine, call: &Call, is_resident: [bool; 3]) -> Result<[
         if is_resident[operand.slot] {
             engine.prefetch(&region);
             if needs_backup(call, &operand) {
-                driver.call(cuMemcpyDtoDAsync_v2, &[place, region.address, region.span().len(), stream])?;
+                driver.call(
+                    cuMemcpyDtoDAsync_v2,
+                    &[place, region.address, region.span().len(), stream],
+                )?;
                 backup = Some((operand, place));
             }
             continue;
         }
         on_device.use_copy(&operand, place);
         if operand.is_read {
-            engine.upload(&region, place, call.conjugates_vectors && operand.is_vector, stream)?;
+            engine.upload(
+                &region,
+                place,
+                call.conjugates_vectors && operand.is_vector,
+                stream,
+            )?;
         } else if region.elements() > 0 {
             driver.call(cuMemsetD8Async, &[place, 0, region.bytes(), stream])?;
         }
@@ -65,16 +78,30 @@ pub fn run(engine: &mut Engine, call: &Call, is_resident: [bool; 3]) -> Result<[
         }
     })?;
     for (operand, place, buffer) in &mut outputs {
-        engine.download(&operand.region, *place, buffer.as_mut_ptr() as usize, stream)?;
+        engine.download(
+            &operand.region,
+            *place,
+            buffer.as_mut_ptr() as usize,
+            stream,
+        )?;
     }
     // Only a context that is beyond use has not finished the call.
-    engine.finish().or_else(|why| engine.settle().map_err(|_| why))?;
+    engine
+        .finish()
+        .or_else(|why| engine.settle().map_err(|_| why))?;
     for (operand, _, buffer) in &mut outputs {
         if call.conjugates_vectors && operand.is_vector {
             packing::conjugate(buffer, operand.region.element);
         }
         // SAFETY: the region is the caller's result, and the buffer holds all of it.
-        unsafe { packing::unpack(&mut engine.crew, &operand.region, operand.triangle, buffer.as_ptr() as usize) };
+        unsafe {
+            packing::unpack(
+                &mut engine.crew,
+                &operand.region,
+                operand.triangle,
+                buffer.as_ptr() as usize,
+            )
+        };
     }
     Ok(result)
 }
@@ -84,7 +111,10 @@ fn restore(engine: &mut Engine, operand: &Operand, place: usize) -> Result {
     let region = operand.region;
     let (mut spanned, mut dense) = (buffer(region.span().len())?, buffer(region.bytes())?);
     let address = spanned.as_mut_ptr() as usize;
-    engine.driver.call(cuMemcpyDtoHAsync_v2, &[address, place, spanned.len(), engine.compute_stream])?;
+    engine.driver.call(
+        cuMemcpyDtoHAsync_v2,
+        &[address, place, spanned.len(), engine.compute_stream],
+    )?;
     engine.settle()?;
     let (saved, dense) = (Region { address, ..region }, dense.as_mut_ptr() as usize);
     // SAFETY: both buffers were sized for the region, which is the caller's result.

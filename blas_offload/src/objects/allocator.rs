@@ -13,7 +13,13 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::Relaxed};
 type Function = extern "C" fn(usize, usize, usize, usize) -> usize;
 
 /// The driver must not be called from within itself, nor the loader's own memory vanish in a fork.
-const NOT_THE_PROGRAM: [&str; 5] = ["libcuda.", "libnvidia-", "libcublas", "libcudart", "ld-linux"];
+const NOT_THE_PROGRAM: [&str; 5] = [
+    "libcuda.",
+    "libnvidia-",
+    "libcublas",
+    "libcudart",
+    "ld-linux",
+];
 
 static LARGE: AtomicUsize = AtomicUsize::new(usize::MAX);
 
@@ -57,7 +63,10 @@ fn find_all() {
     for (name, real) in NAMES.iter().zip(&REAL) {
         let name = CStr::from_bytes_with_nul(name.as_bytes()).unwrap_or_default();
         // SAFETY: the name is a C string.
-        real.store(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) } as usize, Relaxed);
+        real.store(
+            unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) } as usize,
+            Relaxed,
+        );
     }
 }
 
@@ -79,7 +88,8 @@ pub fn start(large: Option<usize>) {
     find_all();
     match large {
         Some(large) => LARGE.store(large, Relaxed),
-        None => (TARGETS.iter().zip(&REAL)).for_each(|(target, real)| target.store(real.load(Relaxed) as *mut (), Relaxed)),
+        None => (TARGETS.iter().zip(&REAL))
+            .for_each(|(target, real)| target.store(real.load(Relaxed) as *mut (), Relaxed)),
     }
 }
 
@@ -95,7 +105,11 @@ fn is_from_program(caller: usize) -> bool {
     }
     let _ours = Ours::enter();
     !loader::object_at(caller).is_some_and(|object| {
-        let name = object.path.file_name().unwrap_or_default().to_string_lossy();
+        let name = object
+            .path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
         NOT_THE_PROGRAM.iter().any(|start| name.starts_with(start))
     })
 }
@@ -109,7 +123,12 @@ fn register(which: usize, address: usize, nth: u64, size: usize, block: Option<B
             block,
             users: Default::default(),
         };
-        note(Happening::Made, NAMES[which].trim_end_matches('\0'), address, &object);
+        note(
+            Happening::Made,
+            NAMES[which].trim_end_matches('\0'),
+            address,
+            &object,
+        );
         registry::insert(address, object);
     }
 }
@@ -127,12 +146,24 @@ fn make(which: usize, size: usize, alignment: usize, plain: impl FnOnce() -> usi
         // SAFETY: the block is ours, and at least that large.
         unsafe { (block.address as *mut u8).write_bytes(0, size) };
     }
-    let address = block.map_or_else(|| { let _ours = Ours::enter(); plain() }, |block| block.address);
+    let address = block.map_or_else(
+        || {
+            let _ours = Ours::enter();
+            plain()
+        },
+        |block| block.address,
+    );
     register(which, address, nth, size, block);
     address
 }
 
-fn allocate(which: usize, [a, b]: [usize; 2], size: usize, alignment: usize, caller: usize) -> usize {
+fn allocate(
+    which: usize,
+    [a, b]: [usize; 2],
+    size: usize,
+    alignment: usize,
+    caller: usize,
+) -> usize {
     match counts(size, caller) {
         true => make(which, size, alignment, || real(which, a, b, 0)),
         false => real(which, a, b, 0),
@@ -202,9 +233,14 @@ extern "C" fn on_realloc(from: usize, size: usize, _: usize, caller: usize) -> u
         return real(REALLOC, from, size, 0);
     };
     let (old_block, is_picked) = (old.and_then(|it| it.block), numbered.is_some_and(|it| it.1));
-    let kept = old_block.filter(|it| is_picked && (it.capacity() / 2..=it.capacity()).contains(&size));
+    let kept =
+        old_block.filter(|it| is_picked && (it.capacity() / 2..=it.capacity()).contains(&size));
     // An array that grows by little steps must not be copied at each.
-    let spare = if old_block.is_some_and(|it| it.capacity() < size) { size / 4 } else { 0 };
+    let spare = if old_block.is_some_and(|it| it.capacity() < size) {
+        size / 4
+    } else {
+        0
+    };
     let block = kept.or_else(|| place(is_picked, size.saturating_add(spare), 1));
     let to = match (old_block, block) {
         (None, None) => {
@@ -216,9 +252,12 @@ extern "C" fn on_realloc(from: usize, size: usize, _: usize, caller: usize) -> u
         _ => {
             let to = block.map_or_else(|| real(MALLOC, size, 0, 0), |block| block.address);
             if to != 0 && from != 0 {
-                let had = old_block.map_or_else(|| real(USABLE_SIZE, from, 0, 0), |it| it.capacity());
+                let had =
+                    old_block.map_or_else(|| real(USABLE_SIZE, from, 0, 0), |it| it.capacity());
                 // SAFETY: they are two allocations of at least that size.
-                unsafe { (to as *mut u8).copy_from_nonoverlapping(from as *const u8, had.min(size)) };
+                unsafe {
+                    (to as *mut u8).copy_from_nonoverlapping(from as *const u8, had.min(size))
+                };
                 if old_block.is_none() {
                     real(FREE, from, 0, 0);
                 }

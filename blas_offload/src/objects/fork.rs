@@ -30,7 +30,10 @@ pub fn before() {
     let blocks = held.objects.values().filter_map(|object| object.block);
     let copy = |block: super::managed::Block| {
         let (object, bytes) = (block.address as *mut c_void, block.capacity());
-        let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let (access, kind) = (
+            libc::PROT_READ | libc::PROT_WRITE,
+            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+        );
         // SAFETY: the mapping is new, and as large as the block, which cannot be freed meanwhile.
         unsafe {
             let copy = libc::mmap(null_mut(), bytes, access, kind, -1, 0);
@@ -39,11 +42,21 @@ pub fn before() {
                 return None;
             }
             copy.copy_from_nonoverlapping(object, bytes);
-            Some(Copy { object, copy, bytes })
+            Some(Copy {
+                object,
+                copy,
+                bytes,
+            })
         }
     };
-    let copies = blocks.filter(|_| !process::is_forked()).filter_map(copy).collect();
-    FORKING.set(Some(ManuallyDrop::new(Forking { copies, _held: held })));
+    let copies = blocks
+        .filter(|_| !process::is_forked())
+        .filter_map(copy)
+        .collect();
+    FORKING.set(Some(ManuallyDrop::new(Forking {
+        copies,
+        _held: held,
+    })));
 }
 
 fn after(each: impl Fn(&Copy)) {

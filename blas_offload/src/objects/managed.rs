@@ -58,8 +58,15 @@ fn request(bytes: usize) -> driver::Result<Option<usize>> {
     // and some twice. What is left over is for cuBLAS.
     let free = driver.free_memory()?;
     let limit = (free - free / 8).min(SETTINGS.managed_limit.unwrap_or(usize::MAX));
-    let promise = |held: u64| held.checked_add(bytes as u64).filter(|all| *all <= limit as u64);
-    if tally::whole().managed_bytes.fetch_update(SeqCst, SeqCst, promise).is_err() {
+    let promise = |held: u64| {
+        held.checked_add(bytes as u64)
+            .filter(|all| *all <= limit as u64)
+    };
+    if tally::whole()
+        .managed_bytes
+        .fetch_update(SeqCst, SeqCst, promise)
+        .is_err()
+    {
         return Ok(None);
     }
     HELD.fetch_add(bytes, Relaxed);
@@ -74,7 +81,7 @@ impl Block {
         }
         let (capacity, slack) = (size.checked_next_multiple_of(PAGE)?, alignment.max(PAGE));
         let mut spares = lock(&SPARES);
-        let fits = |spare: &Self| spare.capacity == capacity && spare.address % slack == 0;
+        let fits = |spare: &Self| spare.capacity == capacity && spare.address.is_multiple_of(slack);
         if let Some(index) = spares.iter().rposition(fits) {
             return Some(spares.remove(index));
         }
@@ -112,7 +119,10 @@ impl Block {
     }
 
     fn destroy(&self) {
-        if driver::enter().and_then(|current| current.0.call(cuMemFree_v2, &[self.base])).is_ok() {
+        if driver::enter()
+            .and_then(|current| current.0.call(cuMemFree_v2, &[self.base]))
+            .is_ok()
+        {
             give_back(self.capacity + self.slack);
         }
     }

@@ -34,7 +34,10 @@ pub fn start(complains: bool) {
             let why = format!("cannot read the oracle {}: {error}", file.display());
             (BTreeSet::new(), vec![why])
         });
-        complaints.iter().filter(|_| complains).for_each(process::say);
+        complaints
+            .iter()
+            .filter(|_| complains)
+            .for_each(process::say);
         ORACLE.get_or_init(|| on_device);
     }
     allocator::start((is_wanted() && registry::start()).then_some(SETTINGS.large));
@@ -69,7 +72,10 @@ fn note(happening: Happening, function: &str, address: usize, object: &Object) {
         thread: unsafe { libc::gettid() } as u64,
         nanoseconds: process::now(),
     };
-    let file = std::fs::File::options().append(true).create(true).open(path);
+    let file = std::fs::File::options()
+        .append(true)
+        .create(true)
+        .open(path);
     if let Err(error) = file.and_then(|mut file| file.write_all(format!("{event}\n").as_bytes()))
         && !HAS_FAILED.swap(true, Relaxed)
     {
@@ -88,7 +94,8 @@ pub fn residents(call: &Call) -> [bool; 3] {
         let found = registry::with(|all| {
             let (address, object) = all.range_mut(..=span.start).next_back()?;
             let room = object.block.map_or(object.size, |block| block.capacity());
-            (span.end <= address + room).then(|| (*address, object.first_use(call.routine), *object))
+            (span.end <= address + room)
+                .then(|| (*address, object.first_use(call.routine), *object))
         });
         let Some((address, is_first, object)) = found else {
             continue;
@@ -102,8 +109,13 @@ pub fn residents(call: &Call) -> [bool; 3] {
             && !(call.conjugates_vectors && operand.is_vector);
     }
     // Two results must not change one without the other, as they would if a copy failed.
-    if call.operands().any(|it| it.is_written && !is_resident[it.slot]) {
-        call.operands().filter(|it| it.is_written).for_each(|it| is_resident[it.slot] = false);
+    if call
+        .operands()
+        .any(|it| it.is_written && !is_resident[it.slot])
+    {
+        call.operands()
+            .filter(|it| it.is_written)
+            .for_each(|it| is_resident[it.slot] = false);
     }
     is_resident
 }

@@ -19,7 +19,10 @@ pub struct Object {
 
 impl Object {
     pub fn first_use(&mut self, routine: Routine) -> bool {
-        let (word, bit) = (&mut self.users[usize::from(routine.0 / 64)], 1 << (routine.0 % 64));
+        let (word, bit) = (
+            &mut self.users[usize::from(routine.0 / 64)],
+            1 << (routine.0 % 64),
+        );
         std::mem::replace(word, *word | bit) & bit == 0
     }
 }
@@ -44,12 +47,14 @@ pub fn start() -> bool {
 
 fn marks() -> usize {
     // SAFETY: the key is never deleted.
-    KEY.get().map_or(0, |key| unsafe { libc::pthread_getspecific(*key) } as usize)
+    KEY.get()
+        .map_or(0, |key| unsafe { libc::pthread_getspecific(*key) } as usize)
 }
 
 fn set_marks(marks: usize) {
     // SAFETY: the key is never deleted, and its value is never followed.
-    KEY.get().map(|key| unsafe { libc::pthread_setspecific(*key, marks as *const _) });
+    KEY.get()
+        .map(|key| unsafe { libc::pthread_setspecific(*key, marks as *const _) });
 }
 
 /// While it lasts, this thread's allocations are neither counted nor placed.

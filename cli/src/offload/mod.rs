@@ -63,7 +63,11 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
             out.write_all(tally.statistics().as_bytes())
         })
     });
-    for error in [table, statistics].into_iter().flatten().filter_map(Result::err) {
+    for error in [table, statistics]
+        .into_iter()
+        .flatten()
+        .filter_map(Result::err)
+    {
         terminal.warning(format_args!("{error:#}"));
     }
     Ok(Outcome::Code(run::exit_code(status)))

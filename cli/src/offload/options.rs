@@ -67,7 +67,11 @@ impl Options {
         let mut set = |name: &str, value: Option<OsString>| {
             program.envs(value.map(|value| (format!("CUTAPE_OFFLOAD_{name}"), value)));
         };
-        for (name, is_on) in [("EAGER", self.eager), ("TF32", self.tf32), ("QUIET", self.quiet)] {
+        for (name, is_on) in [
+            ("EAGER", self.eager),
+            ("TF32", self.tf32),
+            ("QUIET", self.quiet),
+        ] {
             set(name, is_on.then(|| "1".into()));
         }
         for (name, number) in [
@@ -81,7 +85,11 @@ impl Options {
         set("FORCE", self.force.clone().map(OsString::from));
         set("MANAGED", self.managed.as_ref().map(heuristic).transpose()?);
         if let Some(file) = &self.cublas {
-            ensure!(!file.is_dir(), "{} is a folder; name the library in it", file.display());
+            ensure!(
+                !file.is_dir(),
+                "{} is a folder; name the library in it",
+                file.display()
+            );
             set("CUBLAS", Some(absolute(file)?.into()));
         }
         if let Some(file) = &self.track {

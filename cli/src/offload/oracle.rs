@@ -24,13 +24,17 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     let list = args.list.display();
     let (verdicts, complaints) =
         blas_shared::objects::judge(&args.list).with_context(|| format!("cannot read {list}"))?;
-    complaints.iter().for_each(|complaint| terminal.warning(complaint));
+    complaints
+        .iter()
+        .for_each(|complaint| terminal.warning(complaint));
     ensure!(
         !verdicts.is_empty() || complaints.is_empty(),
         "{list} is not an object list; `cutape offload --track FILE` writes one"
     );
     let write = |out: &mut dyn Write| -> io::Result<()> {
-        verdicts.iter().try_for_each(|verdict| writeln!(out, "{verdict}"))
+        verdicts
+            .iter()
+            .try_for_each(|verdict| writeln!(out, "{verdict}"))
     };
     match &args.out {
         None => write(terminal)?,
@@ -39,8 +43,15 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
             output_file::write(path, |out| write(out))?;
             let on_device = verdicts.iter().filter(|verdict| verdict.on_device).count();
             let all = counted(verdicts.len() as u64, "object");
-            terminal.note(format_args!("{} puts {on_device} of {all} on the device", path.display()));
+            terminal.note(format_args!(
+                "{} puts {on_device} of {all} on the device",
+                path.display()
+            ));
         }
     }
-    Ok(if complaints.is_empty() { Outcome::Clean } else { Outcome::Findings })
+    Ok(if complaints.is_empty() {
+        Outcome::Clean
+    } else {
+        Outcome::Findings
+    })
 }

@@ -6,10 +6,16 @@ const OPENBLAS: &str = "/usr/lib/x86_64-linux-gnu/openblas-pthread/libopenblas.s
 
 #[test]
 fn small_calls_and_vectors_never_start_the_gpu() {
-    let Some(mut offload) = Offload::new() else { return };
+    let Some(mut offload) = Offload::new() else {
+        return;
+    };
     // A start would fail, and say so.
     offload.set("STANDIN_INIT", 100);
-    for (name, n, calls) in [("level3", 20, 240), ("vectors", 300, 72), ("threads", 20, 40)] {
+    for (name, n, calls) in [
+        ("level3", 20, 240),
+        ("vectors", 300, 72),
+        ("threads", 20, 40),
+    ] {
         let ran = offload.play("--eager", name, n);
         assert_eq!((ran.calls(), ran.outcome.warnings().len()), ((calls, 0), 0));
         assert!(ran.total("cpu_ns") > 0);
@@ -18,14 +24,21 @@ fn small_calls_and_vectors_never_start_the_gpu() {
 
 #[test]
 fn one_short_product_does_not_wait_for_the_gpu_to_start() {
-    let Some(offload) = Offload::new() else { return };
+    let Some(offload) = Offload::new() else {
+        return;
+    };
     assert_eq!(offload.play("", "product", 300).calls(), (1, 0));
-    assert_eq!(files_under(&offload.case.path("cache/cutape/offload")).len(), 1, "only the BLAS was measured");
+    assert_eq!(
+        files_under(&offload.case.path("cache/cutape/offload")).len(),
+        1,
+        "only the BLAS was measured"
+    );
 }
 
 #[test]
 fn the_faster_side_is_chosen_whatever_became_of_the_cache() {
-    let Some(mut offload) = Offload::new().filter(|_| is_there(OPENBLAS, "libopenblas0-pthread")) else {
+    let Some(mut offload) = Offload::new().filter(|_| is_there(OPENBLAS, "libopenblas0-pthread"))
+    else {
         return;
     };
     offload.set("STANDIN_BLAS", OPENBLAS);
@@ -34,7 +47,11 @@ fn the_faster_side_is_chosen_whatever_became_of_the_cache() {
     for damage in ["", "1e-9 1e9 1e0 1e0 1e0 1e0 1e0 1e0\n"] {
         for file in &whole {
             let text = std::fs::read_to_string(file).unwrap();
-            std::fs::write(file, format!("{damage}{}", text.split_once('\n').unwrap().1)).unwrap();
+            std::fs::write(
+                file,
+                format!("{damage}{}", text.split_once('\n').unwrap().1),
+            )
+            .unwrap();
         }
         assert_eq!(offload.play("--eager", "product", 700).calls(), (0, 1));
         whole = files_under(&cache);
@@ -43,6 +60,8 @@ fn the_faster_side_is_chosen_whatever_became_of_the_cache() {
     std::fs::remove_dir_all(cache).unwrap();
     let mut program = scenario("products", 500);
     program[1] = OPENBLAS.into();
-    let ran = offload.set("STANDIN_BLAS", REFERENCE).run("--eager", &program);
+    let ran = offload
+        .set("STANDIN_BLAS", REFERENCE)
+        .run("--eager", &program);
     assert!(ran.calls().0 >= 7, "{:?}", ran.rows);
 }

@@ -76,7 +76,10 @@ impl Offload {
     fn run(&self, flags: &str, program: &[impl AsRef<OsStr>]) -> Ran {
         let mut command = self.tool(&*build::CUTAPE);
         command.args(["offload", "--table", "table"]);
-        command.args(flags.split_whitespace()).arg("--").args(program);
+        command
+            .args(flags.split_whitespace())
+            .arg("--")
+            .args(program);
         let outcome = Running::start(&mut command).finish().exits(0);
         assert_lacks!(outcome.stderr, "panicked");
         let rows = json_lines(&self.case.read("table"));
@@ -109,11 +112,19 @@ fn scenario(name: &str, n: usize) -> [String; 5] {
 #[test]
 fn the_command_ends_as_the_program_did_and_refuses_wrong_flags() {
     let case = Case::empty();
-    let ended = case.cutape(&["offload", "--", "sh", "-c", "echo out; exit 7"]).exits(7);
+    let ended = case
+        .cutape(&["offload", "--", "sh", "-c", "echo out; exit 7"])
+        .exits(7);
     assert_eq!(ended.stdout, "out\n");
     assert_has!(ended.stderr, "saw no call");
-    case.cutape(&["offload", "--", "sh", "-c", "kill -9 $$"]).exits(137);
-    assert_has!(case.cutape(&["offload", "--", "./absent"]).exits(127).stderr, "./absent");
+    case.cutape(&["offload", "--", "sh", "-c", "kill -9 $$"])
+        .exits(137);
+    assert_has!(
+        case.cutape(&["offload", "--", "./absent"])
+            .exits(127)
+            .stderr,
+        "./absent"
+    );
     for (flag, value, named) in [
         ("--memory", "lots", "lots"),
         ("--force", "tpu", "tpu"),
@@ -121,27 +132,44 @@ fn the_command_ends_as_the_program_did_and_refuses_wrong_flags() {
         ("--managed", "oracle:absent", "absent"),
         ("--track", "/dev/null/list", "/dev/null/list"),
     ] {
-        assert_has!(case.cutape(&["offload", flag, value, "--", "true"]).exits(2).stderr, named);
+        assert_has!(
+            case.cutape(&["offload", flag, value, "--", "true"])
+                .exits(2)
+                .stderr,
+            named
+        );
     }
 }
 
 #[test]
 fn the_table_has_all_processes_even_one_that_was_killed() {
-    let Some(offload) = Offload::new() else { return };
+    let Some(offload) = Offload::new() else {
+        return;
+    };
     let product = scenario("product", 16).join(" ");
-    let script = format!("{product} && {product} && ({} || true)", scenario("killed", 16).join(" "));
+    let script = format!(
+        "{product} && {product} && ({} || true)",
+        scenario("killed", 16).join(" ")
+    );
     let ran = offload.run("--force gpu", &["sh", "-c", &script]);
     assert_eq!(ran.calls(), (0, 3));
     // With beta = 0, only A and B go up.
-    assert_eq!((ran.total("bytes_to_gpu"), ran.total("bytes_from_gpu")), (3 * 2 * 2048, 3 * 2048));
+    assert_eq!(
+        (ran.total("bytes_to_gpu"), ran.total("bytes_from_gpu")),
+        (3 * 2 * 2048, 3 * 2048)
+    );
     assert_eq!(ran.outcome.stderr.matches("GPU calls").count(), 1);
     assert_has!(ran.outcome.stderr, "dgemm", "12.0 KiB");
 }
 
 #[test]
 fn plain_preloading_prints_the_table_and_names_a_wrong_variable() {
-    let Some(mut offload) = Offload::new() else { return };
-    offload.set("CUTAPE_OFFLOAD_FORCE", "gpu").set("CUTAPE_OFFLOAD_MEMORY", "lots");
+    let Some(mut offload) = Offload::new() else {
+        return;
+    };
+    offload
+        .set("CUTAPE_OFFLOAD_FORCE", "gpu")
+        .set("CUTAPE_OFFLOAD_MEMORY", "lots");
     let outcome = offload.preloaded(&scenario("product", 16));
     assert_has!(outcome.stderr, "GPU calls", "4.0 KiB");
     assert_has!(only(outcome.warnings()), "CUTAPE_OFFLOAD_MEMORY", "lots");
@@ -149,7 +177,9 @@ fn plain_preloading_prints_the_table_and_names_a_wrong_variable() {
 
 #[test]
 fn the_recorder_sees_its_driver_calls_whichever_is_outside() {
-    let Some(offload) = Offload::new() else { return };
+    let Some(offload) = Offload::new() else {
+        return;
+    };
     let cutape = build::CUTAPE.display().to_string();
     let driver = build::driver("cublas").display().to_string();
     let product = scenario("product", 16).join(" ");
@@ -157,8 +187,13 @@ fn the_recorder_sees_its_driver_calls_whichever_is_outside() {
         format!("{cutape} run --out trace --driver {driver} --"),
         format!("{cutape} offload --force gpu --"),
     );
-    for line in [format!("{record} {speed_up} {product}"), format!("{speed_up} {record} {product}")] {
-        let outcome = Running::start(offload.tool("sh").args(["-c", &line])).finish().exits(0);
+    for line in [
+        format!("{record} {speed_up} {product}"),
+        format!("{speed_up} {record} {product}"),
+    ] {
+        let outcome = Running::start(offload.tool("sh").args(["-c", &line]))
+            .finish()
+            .exits(0);
         assert_has!(outcome.stderr, "4.0 KiB");
         assert_eq!(offload.case.calls_of("cuMemcpyHtoDAsync_v2").len(), 2);
     }

@@ -1,4 +1,4 @@
-"""cutape offload gives the answers of the program's own BLAS on a real GPU, with the real cuBLAS."""
+"""cutape offload gives the answers of the program's own BLAS with the real GPU and cuBLAS."""
 
 import importlib.util
 import json
@@ -54,14 +54,24 @@ def netlib(case, precision):
     taken = 0
     for level in (1, 2, 3):
         for name, given, report in [
-            (f"xblat{level}{precision}", f"{precision}blat{level}.in", f"{precision}blat{level}.out"),
+            (
+                f"xblat{level}{precision}",
+                f"{precision}blat{level}.in",
+                f"{precision}blat{level}.out",
+            ),
             (f"x{precision}cblat{level}", f"{precision}in{level}", None),
         ]:
             with case.step(name):
                 source = NETLIB / given if level > 1 else os.devnull
                 program = ["sh", "-c", 'exec "$0" <"$1"', NETLIB / name, source]
-                ran = Offloaded(case, ["--force", "gpu"], program, environment={"LD_LIBRARY_PATH": path})
-                said = (case.folder / report).read_text() if report and level > 1 else ran.process.stdout
+                ran = Offloaded(
+                    case, ["--force", "gpu"], program, environment={"LD_LIBRARY_PATH": path}
+                )
+                said = (
+                    (case.folder / report).read_text()
+                    if report and level > 1
+                    else ran.process.stdout
+                )
                 require(("END OF TESTS" if level > 1 else "PASS") in said, f"no verdict: {said}")
                 require(not any(word in said for word in ("FAIL", "FATAL", "SUSPECT")), said)
                 require(ran.calls[1] > ran.calls[0], f"too few calls on the GPU: {ran.calls}")
@@ -89,7 +99,11 @@ def answers(case):
 
 @case_named("offload-managed")
 def managed(case):
-    for name, n, calls in [("level3", 130, (0, 240)), ("vectors", 300, (0, 72)), ("forks", 200, (6, 10))]:
+    for name, n, calls in [
+        ("level3", 130, (0, 240)),
+        ("vectors", 300, (0, 72)),
+        ("forks", 200, (6, 10)),
+    ]:
         with case.step(name):
             ran = Offloaded(case, ["--force", "gpu", *MANAGED], scenario(case, name, n))
             same("calls and bytes copied", (ran.calls, ran.total("bytes_to_gpu")), (calls, 0))

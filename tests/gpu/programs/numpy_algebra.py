@@ -1,4 +1,4 @@
-"""Linear algebra in NumPy and SciPy. Saves the results in a file, or compares them with that file."""
+"""Linear algebra in NumPy and SciPy. Saves the results in a file, or compares them with it."""
 
 import os
 import sys
