@@ -15,7 +15,8 @@ const PATIENCE_SECONDS: f64 = 10.0;
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 static LOADING: AtomicUsize = AtomicUsize::new(0);
-static STARTED: OnceLock<SystemTime> = OnceLock::new();
+/// When `statistics.csv` had last been written as this process began.
+static FIRST_SEEN: OnceLock<Option<SystemTime>> = OnceLock::new();
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -44,7 +45,6 @@ thread_local! {
 
 extern "C" fn on_load() {
     let _kept = Kept::now();
-    STARTED.get_or_init(SystemTime::now);
     MAIN_THREAD.with(|_| {});
     // SAFETY: the handlers last as long as the process, because this library is never unloaded.
     unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
@@ -59,6 +59,9 @@ extern "C" fn on_load() {
         if settings.is_blas2cuda {
             gpu::describe();
         }
+    }
+    if settings.is_blas2cuda {
+        FIRST_SEEN.get_or_init(statistics_written);
     }
     objects::start(greets);
 }
@@ -97,8 +100,8 @@ pub fn wait_while(condition: impl Fn() -> bool) {
 extern "C" fn before_fork() {
     let _kept = Kept::now();
     wait_while(Loading::is_elsewhere);
-    objects::fork::before();
     loader::before_fork();
+    objects::fork::before();
 }
 
 extern "C" fn in_parent() {
@@ -133,11 +136,14 @@ extern "C" fn on_unload() {
     tally::finish();
 }
 
+fn statistics_written() -> Option<SystemTime> {
+    std::fs::metadata(options::STATISTICS).ok()?.modified().ok()
+}
+
 fn write_statistics() {
-    let tally = tally::whole();
-    let written = std::fs::metadata(options::STATISTICS).and_then(|about| about.modified());
+    let (tally, written) = (tally::whole(), statistics_written());
     // A shell script ends after the program that it ran, and must not undo that one's figures.
-    let is_fresh = written.is_ok_and(|time| STARTED.get().is_some_and(|start| time >= *start));
+    let is_fresh = written.is_some() && FIRST_SEEN.get() != Some(&written);
     if is_fresh && tally.rows().is_empty() {
         return;
     }
