@@ -86,7 +86,7 @@ impl Code {
         }
     }
 
-    fn new(mut image: Vec<u8>, name: String) -> Result<Self, Error> {
+    pub fn new(mut image: Vec<u8>, name: String) -> Result<Self, Error> {
         let kind = cuda_image::classify(&image);
         if !matches!(kind, ImageKind::Ptx | ImageKind::Cubin | ImageKind::Fatbin) {
             return Err(Error::Code(format!(

@@ -105,6 +105,9 @@ functions! {
     [unsafe] cuModuleGetGlobal_v2(address: &mut u64, size: &mut u64, module: Handle, name: *const c_char);
     cuFuncGetAttribute(value: &mut i32, attribute: u32, function: Handle);
     cuFuncSetAttribute(function: Handle, attribute: u32, value: i32);
+    cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        blocks: &mut u32, function: Handle, threads: u32, shared: u64,
+    );
 
     [unsafe] cuLaunchKernel(
         function: Handle, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32,

@@ -5,6 +5,7 @@ use capsule::{Attribute, Launch};
 use cuda_types::{CUfunction_attribute, CUlaunchAttribute, CUlaunchAttributeID, CUlaunchConfig};
 use std::ffi::c_void;
 use std::ptr::null_mut;
+use std::time::Duration;
 
 const DYNAMIC_SHARED: u32 = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES.0;
 /// What any kernel may use without asking.
@@ -129,6 +130,32 @@ impl Kernel<'_> {
                 _ => gpu.cuLaunchKernelEx(&config, f, parameters, extra),
             }
         }
+    }
+}
+
+/// Times launches with a pair of events.
+pub struct Stopwatch([Handle; 2]);
+
+impl Stopwatch {
+    pub fn new(gpu: &Gpu) -> Result<Self, Failure> {
+        let event = || -> Result<Handle, Failure> {
+            let event = output(|event| gpu.cuEventCreate(event, 0))?;
+            gpu.later(move |cuda| cuda.cuEventDestroy_v2(event));
+            Ok(event)
+        };
+        Ok(Self([event()?, event()?]))
+    }
+
+    pub fn start(&self, gpu: &Gpu, kernel: &Kernel) -> Result<(), Failure> {
+        gpu.cuEventRecord(self.0[0], 0)?;
+        kernel.start(gpu)?;
+        gpu.cuEventRecord(self.0[1], 0)
+    }
+
+    /// Once the launch has ended.
+    pub fn read(&self, gpu: &Gpu) -> Result<Duration, Failure> {
+        let milliseconds = output(|time| gpu.cuEventElapsedTime(time, self.0[0], self.0[1]))?;
+        Ok(Duration::from_nanos((f64::from(milliseconds) * 1e6) as u64))
     }
 }
 

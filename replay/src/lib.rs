@@ -2,6 +2,7 @@
 //!
 //! [`replay`] is the way in. It may start the process afresh to get the recorded addresses, so it
 //! is for programs that can begin again: `cutape replay` and the helper of [`side_by_side`].
+//! [`on_stage`] does the same for tools that launch several versions of the kernel.
 //! The recorder uses only [`variable_names`] and [`side_by_side::SecondDriver`].
 
 mod addresses;
@@ -13,9 +14,11 @@ mod kernel;
 mod memory;
 mod moves;
 mod objects;
+mod placing;
 mod report;
 mod session;
 pub mod side_by_side;
+mod stage;
 mod supervise;
 mod variables;
 
@@ -23,6 +26,7 @@ pub use code::architectures;
 pub use compare::{Difference, Errors, Tolerance};
 pub use cuda::{Failure, status_name};
 pub use report::{BufferReport, Ending, Report, Verdict, label};
+pub use stage::{Run, Stage, Version, on_stage};
 pub use supervise::replay;
 pub use variables::variable_names;
 
@@ -85,6 +89,17 @@ pub enum Error {
     /// The code will not do.
     #[error("{0}")]
     Code(String),
+    /// A launch on a [`Stage`] was refused, or faulted.
+    #[error("{what} failed with {}", status_name(*status))]
+    Launch {
+        /// The name of the version.
+        what: &'static str,
+        /// The `CUresult`.
+        status: u32,
+    },
+    /// A launch on a [`Stage`] passed the time limit. Only the end of the process stops it.
+    #[error("{0} was still running after {1:?}")]
+    Hung(&'static str, Duration),
     /// The driver gave another address than the recorded one. A fresh process may get it.
     #[error("a recorded address is taken")]
     AddressTaken,

@@ -156,6 +156,24 @@ impl<'a> Memory<'a> {
         Ok(())
     }
 
+    /// Writes the blocks with relocated pointers again, since another module's may have replaced them.
+    pub fn renew_pointers(&self) -> Result<(), Error> {
+        for &Resident {
+            index,
+            address,
+            ref given,
+            ..
+        } in &self.residents
+        {
+            for (block, digest) in given.iter().enumerate() {
+                if *digest != self.capsule.digest(index, When::Before, block) {
+                    self.write_block(index, address, block)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Keeps a copy of each buffer that the kernel changes, where the device has room, so that
     /// restoring it is quick and covers all of it.
     pub fn keep_spares(&mut self) -> Result<(), Error> {

@@ -74,6 +74,35 @@ pub fn replay_or_restart(
     options: &Options,
     command: impl FnOnce() -> Command,
 ) -> Result<Report, Error> {
+    let (own_capsule, own_options) = (capsule.clone(), options.clone());
+    let work = move |hold, insist, watch: Watch<Report>| {
+        let session = Session {
+            capsule: &own_capsule,
+            options: &own_options,
+            insist,
+            watch: &|report| watch(report.cloned()),
+        };
+        session.run(hold)
+    };
+    let hung = |report, limit| {
+        let ending = Ending::Hung(limit);
+        Ok(Report { ending, ..report })
+    };
+    supervise(capsule, options, command, work, hung)
+}
+
+/// Is given what is known so far before each launch, and `None` after the wait for it.
+pub type Watch<'a, Known> = &'a dyn Fn(Option<Known>);
+
+/// Gives `work` the held addresses, and whether to insist on them. If a launch passes the time
+/// limit, `hung` makes the result.
+pub fn supervise<Known: Send + 'static, T: Send + 'static>(
+    capsule: &Capsule,
+    options: &Options,
+    command: impl FnOnce() -> Command,
+    work: impl FnOnce(Hold, bool, Watch<Known>) -> Result<T, Error> + Send + 'static,
+    hung: impl FnOnce(Known, Duration) -> Result<T, Error>,
+) -> Result<T, Error> {
     let is_fresh = !DRIVER_IS_LOADED.swap(true, Ordering::Relaxed);
     let mut restarts = Restarts::inherited()
         .filter(|_| is_fresh)
@@ -94,7 +123,8 @@ pub fn replay_or_restart(
         RESTARTS_ARE_FUTILE.store(true, Ordering::Relaxed);
     }
     let insist = !options.is_watched && !RESTARTS_ARE_FUTILE.load(Ordering::Relaxed);
-    match under_time_limit(capsule.clone(), options.clone(), hold, insist) {
+    let limit = options.time_limit.unwrap_or(Duration::MAX);
+    match under_time_limit(limit, move |watch| work(hold, insist, watch), hung) {
         Err(Error::AddressTaken) => {
             restarts.for_driver += u32::from(is_fresh);
             Err(restarts.begin_again(command()))
@@ -103,31 +133,20 @@ pub fn replay_or_restart(
     }
 }
 
-fn under_time_limit(
-    capsule: Arc<Capsule>,
-    options: Options,
-    hold: Hold,
-    insist: bool,
-) -> Result<Report, Error> {
-    let limit = options.time_limit.unwrap_or(Duration::MAX);
+fn under_time_limit<Known: Send + 'static, T: Send + 'static>(
+    limit: Duration,
+    work: impl FnOnce(Watch<Known>) -> Result<T, Error> + Send + 'static,
+    hung: impl FnOnce(Known, Duration) -> Result<T, Error>,
+) -> Result<T, Error> {
     let (sender, launches) = mpsc::channel();
-    let work = move || {
-        let session = Session {
-            capsule: &capsule,
-            options: &options,
-            insist,
-            watch: &|report| _ = sender.send(report.cloned()),
-        };
-        session.run(hold)
-    };
+    let work = move || work(&|known| _ = sender.send(known));
     let worker = std::thread::Builder::new()
         .stack_size(STACK_BYTES)
         .spawn(work);
     let worker = worker.map_err(|cause| Error::System("start a thread", cause))?;
-    while let Ok(Some(report)) = launches.recv() {
+    while let Ok(Some(known)) = launches.recv() {
         if let Err(RecvTimeoutError::Timeout) = launches.recv_timeout(limit) {
-            let ending = Ending::Hung(limit);
-            return Ok(Report { ending, ..report });
+            return hung(known, limit);
         }
     }
     worker
