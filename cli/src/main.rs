@@ -8,6 +8,7 @@ mod demo;
 mod diff;
 mod embedded;
 mod extract;
+mod fences;
 #[allow(dead_code, reason = "the commands that read many inputs use the rest")]
 mod inputs;
 mod launch_tables;
@@ -68,6 +69,7 @@ enum Command {
     Capsule(replay::contents::Args),
     Offload(offload::Args),
     Oracle(offload::oracle::Args),
+    Fences(fences::Args),
     Completions(completions::Args),
 }
 
@@ -91,6 +93,7 @@ impl Command {
             Self::Capsule(args) => replay::contents::run(args, terminal),
             Self::Offload(args) => offload::run(args, terminal),
             Self::Oracle(args) => offload::oracle::run(args, terminal),
+            Self::Fences(args) => fences::run(args, terminal),
             Self::Completions(args) => completions::run(args, terminal),
         }
     }

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import call_cost
 import comparing
+import fences
 import offload
 import report
 import scale
@@ -30,12 +31,13 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "readers": scale.readers,
     "report": report.report,
     "diff": comparing.diff,
+    "fences": fences.fences,
     "gemm": offload.gemm,
     "managed": offload.managed,
 }
 GROUPS = {
     "offload": ["gemm", "managed"],
-    "gpu": ["calls", "launch", "drop-in", "step", "whole-run"],
+    "gpu": ["calls", "launch", "drop-in", "step", "whole-run", "fences"],
     "host": ["memory", "threads", "readers", "report", "diff"],
 }
 

@@ -21,6 +21,7 @@ mod drivers;
 mod drop_in;
 mod every_function;
 mod extract;
+mod fences;
 mod gpu_time;
 mod inject;
 mod kernel_arguments;

@@ -86,7 +86,7 @@ fn not_negative(text: &str) -> Result<f64, &'static str> {
     number.ok_or("it must be a number, 0 or more")
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     Duration::try_from_secs_f64(not_negative(text)?).map_err(|_| "it is too long")
 }
 

@@ -29,7 +29,7 @@ pub struct Launches {
     ///
     /// N counts each matching kernel's launches from 1. Without it, the first is captured.
     #[arg(long, value_name = "KERNEL_REGEX[@N[-M]]", value_parser = choice)]
-    capture: Option<String>,
+    pub capture: Option<String>,
 
     /// The most memory that one capsule may hold [default: 4G]
     #[arg(long, value_name = "SIZE", value_parser = size::parse)]

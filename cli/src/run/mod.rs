@@ -21,6 +21,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+pub use launches::choice;
 pub use options::Recording;
 
 /// These put their own folder first on `LD_LIBRARY_PATH`, and the real driver is often in it.

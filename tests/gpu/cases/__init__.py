@@ -12,6 +12,7 @@ TOPICS = [
     "around_calls",
     "tools",
     "replay",
+    "fences",
     "stored_capsules",
     "snapshots",
     "runtimes",

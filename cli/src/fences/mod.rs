@@ -1,0 +1,223 @@
+//! `cutape fences`: says which of a kernel's fences are stronger than its launches need.
+
+mod analysis;
+mod capture;
+mod json;
+mod text;
+mod worker;
+
+use crate::terminal::{Terminal, counted};
+use crate::{Outcome, output_file};
+use analysis::{Analysis, Group};
+use anyhow::{Result, ensure};
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use walkdir::WalkDir;
+
+/// How much of a kernel's name goes into a file's.
+const NAME_CHARACTERS: usize = 100;
+
+/// Find the fences in a kernel that are stronger than they need to be
+///
+/// This replays captured launches on the first GPU, with their PTX instrumented, so it runs the code
+/// in the capsules. Advice holds for the inputs seen. Exits with 1 if there is advice, and else with
+/// 2 if a launch could not be analysed.
+#[derive(clap::Args)]
+#[command(
+    override_usage = "cutape fences [OPTIONS] <CAPSULE>...\n       cutape fences [OPTIONS] -- <PROGRAM>..."
+)]
+pub struct Args {
+    /// Capsules, or folders that hold some. Those of one kernel combine
+    #[arg(value_name = "CAPSULE", required_unless_present_any = ["program", "job"], value_hint = clap::ValueHint::AnyPath)]
+    capsules: Vec<PathBuf>,
+
+    /// Run this program and capture its launches first
+    #[arg(last = true, value_name = "PROGRAM", conflicts_with = "capsules", value_hint = clap::ValueHint::CommandWithArguments)]
+    program: Vec<OsString>,
+
+    /// The program's launches to analyse [default: the first of every kernel]
+    #[arg(long, value_name = "KERNEL_REGEX[@N[-M]]", value_parser = crate::run::choice, conflicts_with = "capsules")]
+    kernel: Option<String>,
+
+    /// Keep the program's trace and capsules here [default: they are removed]
+    #[arg(long, value_name = "DIR", conflicts_with = "capsules", value_hint = clap::ValueHint::DirPath)]
+    out: Option<PathBuf>,
+
+    /// Apply the advice to the PTX, replay both versions, and compare their results and times
+    #[arg(long)]
+    verify: bool,
+
+    /// How often --verify runs each version
+    #[arg(long, value_name = "N", default_value_t = 50, requires = "verify", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    runs: u32,
+
+    /// Write each kernel's module, with the advice applied, to DIR/KERNEL.ptx
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    save_ptx: Option<PathBuf>,
+
+    /// Let --verify and --save-ptx apply variant 1 too, which the PTX memory model does not guarantee
+    #[arg(long)]
+    apply_variant_1: bool,
+
+    /// End a launch that takes longer; 0 never does
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = crate::replay::seconds, alias = "time-limit")]
+    timeout: Duration,
+
+    /// Use this driver [default: ZLUDA_CUDA_LIB, else the system's]
+    #[arg(long, value_name = "LIB", value_hint = clap::ValueHint::FilePath)]
+    driver: Option<PathBuf>,
+
+    /// Print one JSON object for each kernel
+    #[arg(long)]
+    json: bool,
+
+    /// Do the GPU's part of the work, as the child of another `cutape fences`
+    #[arg(long, hide = true)]
+    job: Option<PathBuf>,
+}
+
+impl Args {
+    fn time_limit(&self) -> Option<Duration> {
+        Some(self.timeout).filter(|limit| !limit.is_zero())
+    }
+
+    fn driver(&self) -> Option<PathBuf> {
+        let driver = self.driver.clone();
+        crate::run::Recording {
+            driver,
+            ..Default::default()
+        }
+        .driver()
+    }
+}
+
+pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
+    if let Some(job) = &args.job {
+        return worker::serve(job);
+    }
+    ensure!(
+        !args.apply_variant_1 || args.verify || args.save_ptx.is_some(),
+        "--apply-variant-1 does nothing without --verify or --save-ptx"
+    );
+    let scratch = crate::packed::scratch("the temporary folder".as_ref())?;
+    let paths = match args.program.is_empty() {
+        true => named_capsules(&args.capsules)?,
+        false => capture::capsules(&args, &scratch, terminal)?,
+    };
+    let groups = analysis::group(&paths)?;
+    // Nobody asked for these kernels by name, and most programs run some from libraries.
+    let is_survey = !args.program.is_empty() && args.kernel.is_none();
+    let (mut has_advice, mut has_failed) = (false, false);
+    let (mut without_fences, mut without_ptx) = (0, 0);
+    let mut analyses = Vec::new();
+    for group in &groups {
+        let analysis = match analysis::analyse(group, &args, &scratch, terminal) {
+            Ok(analysis) => analysis,
+            Err(error) => {
+                let lacks_ptx = matches!(error.downcast_ref(), Some(fences::Error::NoPtx { .. }));
+                let message = format!("cannot analyse {}: {error:#}", group.title());
+                if lacks_ptx && is_survey {
+                    without_ptx += 1;
+                    terminal.warning(message);
+                } else {
+                    has_failed = true;
+                    terminal.error(message);
+                }
+                continue;
+            }
+        };
+        if analysis.fences.is_empty() && is_survey {
+            without_fences += 1;
+            continue;
+        }
+        has_advice |= analysis.advice() > 0;
+        has_failed |= analysis.has_failures;
+        analyses.push((group, analysis));
+    }
+    analysis::compare_kernels(&mut analyses);
+    let mut saved = Vec::new();
+    for (group, analysis) in &analyses {
+        let path = save(&args, group, analysis, &mut saved)?;
+        match args.json {
+            true => writeln!(terminal, "{}", json::kernel(group, analysis, path))?,
+            false => text::print(group, analysis, path, terminal)?,
+        }
+    }
+    if args.verify && analyses.iter().all(|(_, analysis)| analysis.applied == 0) {
+        terminal.note("no advice was applied, so there was nothing to verify");
+    }
+    if without_fences > 0 {
+        let kernels = counted(without_fences, "kernel");
+        terminal.note(format_args!(
+            "no fence at device or system scope in {kernels}"
+        ));
+    }
+    Ok(
+        match (has_advice, has_failed || without_ptx == groups.len()) {
+            (true, _) => Outcome::Findings,
+            (false, true) => Outcome::FAILED,
+            (false, false) => Outcome::Clean,
+        },
+    )
+}
+
+fn capsules_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = WalkDir::new(folder)
+        .sort_by_file_name()
+        .into_iter()
+        .flatten();
+    let is_capsule = |path: &PathBuf| {
+        path.extension()
+            .is_some_and(|end| end == capsule::EXTENSION)
+    };
+    entries
+        .map(|entry| entry.into_path())
+        .filter(is_capsule)
+        .collect()
+}
+
+fn named_capsules(names: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for name in names {
+        let found = if name.is_dir() {
+            capsules_under(name)
+        } else {
+            vec![name.clone()]
+        };
+        ensure!(
+            !found.is_empty(),
+            "{} holds no capsule; `cutape run --capture KERNEL` writes them",
+            name.display()
+        );
+        paths.extend(found);
+    }
+    Ok(paths)
+}
+
+/// Writes the advised PTX, if there is some and it is wanted. `saved` has the files so far.
+fn save<'s>(
+    args: &Args,
+    group: &Group,
+    analysis: &Analysis,
+    saved: &'s mut Vec<PathBuf>,
+) -> Result<Option<&'s Path>> {
+    let (Some(folder), Some(ptx)) = (&args.save_ptx, &analysis.advised) else {
+        return Ok(None);
+    };
+    let plain = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
+    let stem: String = group
+        .kernel
+        .chars()
+        .take(NAME_CHARACTERS)
+        .map(plain)
+        .collect();
+    let mut path = folder.join(format!("{stem}.ptx"));
+    if saved.contains(&path) {
+        path = folder.join(format!("{stem}.{}.ptx", saved.len() + 1));
+    }
+    output_file::write(&path, |file| file.write_all(ptx.as_bytes()))?;
+    saved.push(path);
+    Ok(saved.last().map(PathBuf::as_path))
+}
