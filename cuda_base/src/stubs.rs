@@ -1,6 +1,6 @@
 //! Writes the exported stubs of `dump`.
 //!
-//! A stub turns its arguments into words, and hands them to `forward`, `query` or a lane with a
+//! A stub turns its arguments into words, and hands them to `query` or a lane. Most also give a
 //! closure that makes the real call with the very same arguments.
 
 use crate::shape::{Api, Count, Function, Shape};
@@ -30,7 +30,8 @@ fn lane(symbol: &str) -> Option<TokenStream> {
     match symbol.trim_end_matches("_ptsz") {
         "cuLaunchKernel" | "cuLaunchCooperativeKernel" => Some(quote!(launch)),
         "cuLaunchKernelEx" => Some(quote!(launch_ex)),
-        "cuKernelGetName" | "cuFuncGetName" => Some(quote!(name)),
+        "cuKernelGetName" | "cuFuncGetName" => Some(quote!(text::<0>)),
+        "cuGetErrorName" | "cuGetErrorString" => Some(quote!(text::<1>)),
         _ => None,
     }
 }
@@ -80,9 +81,9 @@ fn stub(function: &Function, id: u16) -> TokenStream {
         };
         quote!(query(#id, [#(#words),*], &[#(#sizes),*], move #invoke))
     } else if let Some(lane) = lane(&function.symbol) {
-        quote!(lanes::#lane(#id, [#(#words),*], move #invoke))
+        quote!(lanes::#lane(#id, &[#(#words),*]))
     } else {
-        quote!(forward(#id, &[#(#words),*], &#invoke))
+        quote!(lanes::any(#id, &[#(#words),*], &#invoke))
     };
     quote! {
         #export

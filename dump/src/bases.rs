@@ -21,10 +21,10 @@ impl Topic {
         Self((mixed ^ mixed >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15))
     }
 
-    /// That of a call's beginning. `kernel` is the handle that it names, or 0.
+    /// That of a call's beginning. `subject` stands for the kernel that it names, or is 0.
     #[inline(always)]
-    pub fn of_call(function: u16, kernel: u64, body: &[u8]) -> Self {
-        Self::new(function, kernel, body.len())
+    pub fn of_call(function: u16, subject: u64, body: &[u8]) -> Self {
+        Self::new(function, subject, body.len())
     }
 
     /// That of a return, whose first output starts with these 8 bytes.

@@ -43,6 +43,7 @@ pub fn set_real(id: u16, address: usize) {
 
 /// What a function returns that there is nothing to forward to.
 #[cold]
+#[inline(never)]
 pub extern "C" fn missing() -> u32 {
     match loaded() {
         Some(_) => CUresult::CUDA_ERROR_NOT_SUPPORTED.0,

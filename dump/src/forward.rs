@@ -3,10 +3,10 @@
 use crate::bases::Topic;
 use crate::encode::{self, Pass};
 use crate::thread::{self, Thread};
-use crate::writer::{OpenQuery, QueryKey, QueryResult, Writer};
+use crate::writer::Writer;
 use crate::{clock, driver, inspect, memory, roles};
-use cuda_api::{Argument, FUNCTIONS, Function, Role};
-use trace_format::record::{CALL, QUERY, REMARK};
+use cuda_api::{Argument, FUNCTIONS, Function};
+use trace_format::record::{CALL, REMARK};
 
 /// Makes the real call, given the real function's address.
 pub type Invoke<'a> = &'a dyn Fn(usize) -> u32;
@@ -27,7 +27,7 @@ pub struct Open<'a> {
     /// Its beginning is in the file.
     pub recorded: bool,
     /// Its record, if the log will need it.
-    body: Vec<u8>,
+    pub body: Vec<u8>,
     /// What follows its line in the log.
     notes: Vec<String>,
 }
@@ -203,105 +203,4 @@ pub fn write_log(thread: &mut Thread, open: &Open) {
             .of(&open.body, thread.body.bytes(), &open.notes);
         thread.process.write_log(lines);
     }
-}
-
-/// Forwards and records a pure query. One that repeats takes a byte, and reads no clock.
-///
-/// # Safety
-/// As for [`forward`]. `sizes` must be the size behind each output, and 0 for each input.
-#[inline(always)]
-pub unsafe fn query<const N: usize>(
-    id: u16,
-    words: [u64; N],
-    sizes: &'static [u8; N],
-    invoke: impl Fn(usize) -> u32,
-) -> u32 {
-    // The slow paths get copies. What they borrowed would have to live in memory on every path.
-    let (local, key) = (thread::local(), query_key(id, &words, sizes));
-    let Some(Some(open)) = local.with_writer(|writer| writer.begin_repeat(&key, N + 1)) else {
-        return first_query(id, &{ words }, sizes, &{ invoke });
-    };
-    let status = call_real(id, invoke);
-    let result = query_result(status, &words, sizes);
-    if local.with_writer(|writer| writer.finish_repeat(open, &result)) != Some(true) {
-        finish_changed_query(id, &{ words }, open, sizes, status);
-    }
-    status
-}
-
-#[inline(always)]
-fn query_key(id: u16, words: &[u64], sizes: &[u8]) -> QueryKey {
-    let mut key = [u64::from(id) + 1, 0, 0, 0, 0];
-    for (index, (&word, &size)) in words.iter().zip(sizes).enumerate() {
-        key[1 + index] = if size == 0 { word } else { word.min(1) };
-    }
-    key
-}
-
-#[inline(always)]
-fn query_result(status: u32, words: &[u64], sizes: &[u8]) -> QueryResult {
-    let mut result = [status.into(), 0, 0];
-    let mut filled = 1;
-    for (&address, &size) in words.iter().zip(sizes) {
-        if size != 0 && status == 0 {
-            // SAFETY: the driver has just written there, unless the pointer is null.
-            result[filled] = unsafe { memory::number(address, size) }.unwrap_or(0);
-            filled += 1;
-        }
-    }
-    result
-}
-
-#[cold]
-fn first_query(id: u16, words: &[u64], sizes: &[u8], invoke: Invoke) -> u32 {
-    if inspect::may_be_on()
-        && let Some(status) = inspect::forward_query(id, words, invoke)
-    {
-        return status;
-    }
-    let mut open = Open::new(id, words);
-    let begun = thread::with(|thread| {
-        // A repeat does nothing but write its byte, so it is no use where more must happen.
-        let overridden = thread.process.settings.major.is_some()
-            && open
-                .function
-                .roles
-                .iter()
-                .any(|role| matches!(role, Role::DeviceAttribute(..)));
-        let slot = (thread.process.log.is_none() && !overridden)
-            .then(|| thread.writer.free_slot(&query_key(id, words, sizes)));
-        begin(
-            thread,
-            &mut open,
-            slot.map_or(CALL, |slot| QUERY | slot as u8),
-        );
-        Some(thread.writer.open_query(slot.filter(|_| open.recorded)?))
-    });
-    let status = call_real(id, invoke);
-    match begun {
-        Some(query) => finish_query(&mut open, query, sizes, status),
-        None => thread::local().count_lost_call(),
-    }
-    status
-}
-
-#[cold]
-fn finish_changed_query(id: u16, words: &[u64], query: OpenQuery, sizes: &[u8], status: u32) {
-    finish_query(&mut Open::begun(id, words), Some(query), sizes, status);
-}
-
-#[inline(never)]
-fn finish_query(open: &mut Open, query: Option<OpenQuery>, sizes: &[u8], status: u32) {
-    if status != 0 && inspect::may_be_on() {
-        inspect::around::query_failed(open, status);
-    }
-    thread::with(|thread| {
-        finish(thread, open, status);
-        if let Some(query) = query {
-            let key = query_key(open.function.id, open.words, sizes);
-            thread
-                .writer
-                .remember(query, key, query_result(status, open.words, sizes));
-        }
-    });
 }

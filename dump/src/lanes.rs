@@ -10,75 +10,117 @@ use crate::forward::{self, Invoke, Open, call_real, forward};
 use crate::process::Process;
 use crate::thread::{self, Thread};
 use crate::writer::Writer;
-use crate::{clock, memory};
-use cuda_api::FUNCTION_COUNT;
+use crate::{clock, memory, roles};
+use cuda_api::{FUNCTION_COUNT, FUNCTIONS};
 use cuda_types::{CUlaunchAttribute, CUlaunchConfig};
 use std::mem::offset_of;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU8, Ordering};
 use trace_format::record::{PieceKind, Spot};
 
-/// Whether a function's calls need nothing but their record, by id.
-static OPEN: [AtomicBool; FUNCTION_COUNT] = [const { AtomicBool::new(false) }; FUNCTION_COUNT];
+/// What the process's options and a function's roles allow, by id.
+static LANES: [AtomicU8; FUNCTION_COUNT] = [const { AtomicU8::new(0) }; FUNCTION_COUNT];
+/// No option needs more of its calls than their record.
+const OPEN: u8 = 1;
+/// And that record is only the arguments and the status.
+const OPEN_AND_PLAIN: u8 = 2;
 
 /// Opens the lanes that the process's options allow.
 pub fn open(process: &Process) {
-    for (id, open) in (0..).zip(&OPEN) {
-        let is_inspected = (process.inspector.as_ref()).is_some_and(|one| one.looks_at(id));
-        let is_plain = process.log.is_none() && process.wanted[usize::from(id)] && !is_inspected;
-        open.store(is_plain, Ordering::Relaxed);
+    for (function, lane) in FUNCTIONS.iter().zip(&LANES) {
+        let id = usize::from(function.id);
+        let is_inspected =
+            (process.inspector.as_ref()).is_some_and(|one| one.looks_at(function.id));
+        let is_plain = function.inputs == 0
+            && process.bare_return[id]
+            && !function.roles.iter().any(roles::needs_arguments);
+        if process.log.is_none() && process.wanted[id] && !is_inspected {
+            lane.store(
+                if is_plain { OPEN_AND_PLAIN } else { OPEN },
+                Ordering::Relaxed,
+            );
+        }
     }
 }
 
-/// `cuLaunchKernel` and `cuLaunchCooperativeKernel`.
+/// Any function that is no query and has no lane of its own.
 ///
 /// # Safety
 /// As for [`forward`].
-#[inline(always)]
-pub unsafe fn launch<const N: usize>(
-    id: u16,
-    words: [u64; N],
-    invoke: impl Fn(usize) -> u32,
-) -> u32 {
-    const KERNEL: usize = 0;
-    const PARAMETERS: usize = 9;
+#[inline(never)]
+pub unsafe fn any(id: u16, words: &[u64], invoke: Invoke) -> u32 {
     let begin = |thread: &mut Thread| {
-        thread.body.start_call(id, &words, 0);
-        begin_launch(thread, id, &words, KERNEL, PARAMETERS)
+        thread.body.start_call(id, words, 0);
+        thread.writer.begin_quickly(None, thread.body.bytes())
     };
     // SAFETY: the caller vouches for the arguments.
-    unsafe { take(id, &words, invoke, begin, finish_bare) }
+    unsafe { take(OPEN_AND_PLAIN, id, words, invoke, begin, finish_bare) }
+}
+
+/// `cuLaunchKernel`, and with a word less `cuLaunchCooperativeKernel`.
+///
+/// # Safety
+/// `words` must be the program's arguments for the function `id`.
+#[inline(never)]
+pub unsafe fn launch<const N: usize>(id: u16, words: &[u64; N]) -> u32 {
+    let begin = |thread: &mut Thread| {
+        thread.body.start_call(id, words, 0);
+        let (kernel, width, array) = (words[0], words[1], words[9]);
+        let extra = words.get(10).copied().unwrap_or(0);
+        begin_launch(thread, id, (0, kernel), width, array, extra)
+    };
+    // SAFETY: the caller vouches for the arguments.
+    unsafe { take(OPEN, id, words, with_words(words), begin, finish_bare) }
 }
 
 /// `cuLaunchKernelEx`.
 ///
 /// # Safety
-/// As for [`forward`].
-#[inline(always)]
-pub unsafe fn launch_ex(id: u16, words: [u64; 4], invoke: impl Fn(usize) -> u32) -> u32 {
-    const KERNEL: usize = 1;
-    const PARAMETERS: usize = 2;
+/// As for [`launch`].
+#[inline(never)]
+pub unsafe fn launch_ex(id: u16, words: &[u64; 4]) -> u32 {
     let begin = |thread: &mut Thread| {
-        thread.body.start_call(id, &words, 0);
-        add_config(thread, words[0])?;
-        begin_launch(thread, id, &words, KERNEL, PARAMETERS)
+        let [config, kernel, array, extra] = *words;
+        thread.body.start_call(id, words, 0);
+        let width = add_config(thread, config)?;
+        begin_launch(thread, id, (1, kernel), width, array, extra)
     };
     // SAFETY: the caller vouches for the arguments.
-    unsafe { take(id, &words, invoke, begin, finish_bare) }
+    unsafe { take(OPEN, id, words, with_words(words), begin, finish_bare) }
 }
 
-/// `cuKernelGetName` and `cuFuncGetName`. The runtime asks for the name at every launch.
+/// A function of one number whose argument `OUTPUT` gets the address of a constant string. cuBLAS
+/// asks for the text of `CUDA_SUCCESS` around each launch.
 ///
 /// # Safety
-/// As for [`forward`].
-#[inline(always)]
-pub unsafe fn name(id: u16, words: [u64; 2], invoke: impl Fn(usize) -> u32) -> u32 {
+/// As for [`launch`].
+#[inline(never)]
+pub unsafe fn text<const OUTPUT: usize>(id: u16, words: &[u64; 2]) -> u32 {
     let begin = |thread: &mut Thread| {
-        thread.body.start_call(id, &words, 1);
+        thread.body.start_call(id, words, 1 << OUTPUT);
         thread.writer.begin_quickly(None, thread.body.bytes())
     };
-    let finish = |writer: &mut Writer| finish_name(writer, id, words[0]).is_some();
+    let finish = |writer: &mut Writer| finish_text(writer, id, words[OUTPUT]).is_some();
     // SAFETY: the caller vouches for the arguments.
-    unsafe { take(id, &words, invoke, begin, finish) }
+    unsafe { take(OPEN, id, words, with_words(words), begin, finish) }
+}
+
+/// Calls a function that takes only unsigned integers and pointers, which are their words.
+#[inline(always)]
+fn with_words<const N: usize>(words: &[u64; N]) -> impl Fn(usize) -> u32 {
+    type Four = unsafe extern "C-unwind" fn(u64, u64, u64, u64) -> u32;
+    type Eleven =
+        unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
+    move |real| {
+        let [a, b, c, d, e, f, g, h, i, j, k] =
+            std::array::from_fn(|index| words.get(index).copied().unwrap_or(0));
+        // SAFETY: each such argument has a register or a stack slot, and spare ones are ignored.
+        unsafe {
+            match N {
+                ..=4 => std::mem::transmute::<usize, Four>(real)(a, b, c, d),
+                _ => std::mem::transmute::<usize, Eleven>(real)(a, b, c, d, e, f, g, h, i, j, k),
+            }
+        }
+    }
 }
 
 /// Makes a call between the two halves of a lane. Each writes its record or nothing.
@@ -86,22 +128,25 @@ pub unsafe fn name(id: u16, words: [u64; 2], invoke: impl Fn(usize) -> u32) -> u
 /// # Safety
 /// As for [`forward`].
 #[inline(always)]
-unsafe fn take<const N: usize>(
+unsafe fn take(
+    lane: u8,
     id: u16,
-    words: &[u64; N],
+    words: &[u64],
     invoke: impl Fn(usize) -> u32,
     begin: impl FnOnce(&mut Thread) -> Option<()>,
     finish: impl FnOnce(&mut Writer) -> bool,
 ) -> u32 {
     let local = thread::local();
-    if !OPEN[usize::from(id)].load(Ordering::Relaxed) || local.briefly(begin).is_none() {
+    if LANES[usize::from(id)].load(Ordering::Relaxed) != lane || local.briefly(begin).is_none() {
+        thread::rare();
         // SAFETY: the caller vouches for the arguments.
-        return unsafe { leave(id, &{ *words }, &{ invoke }) };
+        return unsafe { leave(id, words, &{ invoke }) };
     }
     let status = call_real(id, invoke);
     let finish = |thread: &mut Thread| finish(&mut thread.writer).then_some(());
     if status != 0 || local.briefly(finish).is_none() {
-        finish_slowly(id, &{ *words }, status);
+        thread::rare();
+        finish_slowly(id, words, status);
     }
     status
 }
@@ -113,17 +158,20 @@ unsafe fn leave(id: u16, words: &[u64], invoke: Invoke) -> u32 {
 }
 
 #[cold]
+#[inline(never)]
 fn finish_slowly(id: u16, words: &[u64], status: u32) {
     thread::with(|thread| forward::finish(thread, &mut Open::begun(id, words), status));
 }
 
-#[inline(always)]
+/// One copy for all lanes, so that it is more often in the cache.
+#[inline(never)]
 fn finish_bare(writer: &mut Writer) -> bool {
     writer.finish_bare()
 }
 
+/// Gives the grid's width.
 #[inline(always)]
-fn add_config(thread: &mut Thread, config: u64) -> Option<()> {
+fn add_config(thread: &mut Thread, config: u64) -> Option<u64> {
     if !memory::plausible(config, 0) {
         return None;
     }
@@ -146,44 +194,38 @@ fn add_config(thread: &mut Thread, config: u64) -> Option<()> {
         let spot = inner.after(offset_of!(CUlaunchConfig, attrs));
         add(attributes, spot, length);
     }
-    Some(())
+    field(offset_of!(CUlaunchConfig, gridDimX), 4)
 }
 
-/// Adds the kernel and its arguments to the body, and records it. In every launch's arguments,
-/// `extra` follows `kernelParams` if it is there at all.
-#[inline(always)]
+/// Adds the kernel, given by its argument's index and its handle, and records the launch.
+#[inline(never)]
 fn begin_launch(
     thread: &mut Thread,
     id: u16,
-    words: &[u64],
-    kernel: usize,
-    parameters: usize,
-) -> Option<()> {
-    let extra = words.get(parameters + 1).copied().unwrap_or(0);
-    let (handle, spot) = (words[kernel], Spot::argument(kernel));
-    record_launch(thread, id, handle, spot, words[parameters], extra)
-}
-
-/// Shared by the lanes, so that it is more often in the cache.
-#[inline(never)]
-fn record_launch(
-    thread: &mut Thread,
-    id: u16,
-    handle: u64,
-    spot: Spot,
+    (argument, handle): (usize, u64),
+    grid_width: u64,
     array: u64,
     extra: u64,
 ) -> Option<()> {
     let layout = thread.kernels.layout(thread.process, handle)?;
-    encode::arguments(&mut thread.body, spot, layout, array, extra);
+    encode::arguments(
+        &mut thread.body,
+        Spot::argument(argument),
+        layout,
+        array,
+        extra,
+    );
+    // The array lies on the stack, so with the grid it tells apart the places that launch a kernel.
+    // Their arguments differ in all the unused bytes of structs.
+    let subject = handle ^ array.rotate_left(20) ^ grid_width.rotate_left(44);
     let body = thread.body.bytes();
-    let topic = Topic::of_call(id, handle, body);
+    let topic = Topic::of_call(id, subject, body);
     thread.writer.begin_quickly(Some(topic), body)
 }
 
-/// Records a name that the block already holds, at the same address.
-#[inline(never)]
-fn finish_name(writer: &mut Writer, id: u16, output: u64) -> Option<()> {
+/// Records a string that the block already holds, at the same address.
+#[inline(always)]
+fn finish_text(writer: &mut Writer, id: u16, output: u64) -> Option<()> {
     let now = clock::ticks();
     // SAFETY: the driver has just written there.
     let address = unsafe { memory::number(output, 8) }?;

@@ -38,6 +38,7 @@ mod memory;
 mod modules;
 mod private_tables;
 mod process;
+mod query;
 mod region;
 mod roles;
 mod settings;

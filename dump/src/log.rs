@@ -54,6 +54,23 @@ impl Write for Descriptor {
     }
 }
 
+/// The same for a file that was opened to append, which on Linux ignores the offset. Giving one
+/// spares the lock of the descriptor's own.
+struct Appending(i32);
+
+impl Write for Appending {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let (start, length) = (bytes.as_ptr(), bytes.len());
+        // SAFETY: the pointer and length are a slice's.
+        let written = unsafe { libc::syscall(libc::SYS_pwrite64, self.0, start, length, 0i64) };
+        usize::try_from(written).map_err(|_| io::Error::last_os_error())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 pub enum Log {
     Stderr(Stderr),
     /// The one descriptor that stays open, because opening it for each line costs too much.
@@ -115,7 +132,7 @@ impl Log {
         };
         let number = descriptor.load(Ordering::Relaxed);
         if is_ours(number) {
-            let write = || Descriptor(number).write_all(lines);
+            let write = || Appending(number).write_all(lines);
             return if file_size_is_limited() {
                 shelter::files(write)
             } else {
@@ -143,9 +160,13 @@ impl Log {
     }
 }
 
-/// A thread's recent lines. Most calls are queries that were made a moment ago.
+/// A thread's recent lines. Most calls were made a moment ago too.
 #[derive(Default)]
-pub struct Lines([Line; 16]);
+pub struct Lines {
+    recent: [Line; 16],
+    /// By the slot that remembers the query.
+    queries: Vec<Vec<u8>>,
+}
 
 #[derive(Default)]
 struct Line {
@@ -155,6 +176,17 @@ struct Line {
 }
 
 impl Lines {
+    /// Keeps the text of a query that is being remembered.
+    pub fn keep_query(&mut self, slot: usize, call: &[u8], outcome: &[u8]) {
+        self.queries.resize(record::SLOTS, Vec::new());
+        self.queries[slot] = self.of(call, outcome, &[]).to_vec();
+    }
+
+    /// The text of a remembered query.
+    pub fn of_query(&self, slot: usize) -> &[u8] {
+        &self.queries[slot]
+    }
+
     /// The text for the bodies of a call and its return.
     pub fn of(&mut self, call: &[u8], outcome: &[u8], remarks: &[String]) -> &[u8] {
         const LONGEST_REMEMBERED: usize = 64;
@@ -162,8 +194,8 @@ impl Lines {
         // All long lines share one buffer, so that only it grows.
         let index = record::function_id(call)
             .filter(|_| short)
-            .map_or(0, |id| 1 + usize::from(id) % (self.0.len() - 1));
-        let Line { record, text } = &mut self.0[index];
+            .map_or(0, |id| 1 + usize::from(id) % (self.recent.len() - 1));
+        let Line { record, text } = &mut self.recent[index];
         if record.strip_prefix(call) != Some(outcome) {
             record.clear();
             text.clear();

@@ -12,6 +12,9 @@ use trace_format::varint::little_endian;
 
 #[inline]
 pub fn before(thread: &mut Thread, open: &mut Open, role: &Role) {
+    if !needs_arguments(role) {
+        return;
+    }
     let source = match *role {
         Role::LoadImage(image, _) => (image, Source::Memory),
         Role::LoadFile(path, _) | Role::LinkFile(_, path) => (path, Source::File),
@@ -23,6 +26,15 @@ pub fn before(thread: &mut Thread, open: &mut Open, role: &Role) {
         _ => return,
     };
     modules::capture(thread, open, source.0, open.word(source.0), source.1);
+}
+
+/// Whether [`before`] has anything to do.
+pub fn needs_arguments(role: &Role) -> bool {
+    use Role::*;
+    matches!(
+        role,
+        LoadImage(..) | LoadFile(..) | LinkFile(..) | LinkImage(..)
+    ) || matches!(role, Unload(_) | LinkDestroy(_) | EndContext)
 }
 
 /// Whether [`after_success`] or [`after_failure`] has anything to do.

@@ -2,8 +2,8 @@
 
 #![allow(non_snake_case, clippy::too_many_arguments)]
 
-use crate::forward::{forward, query};
 use crate::lanes;
+use crate::query::query;
 use core::ffi::c_void;
 use cuda_types::*;
 

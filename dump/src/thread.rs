@@ -9,7 +9,7 @@ use std::arch::{asm, global_asm};
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{Ordering, compiler_fence};
+use std::sync::atomic::{AtomicIsize, Ordering, compiler_fence};
 use trace_format::record::Body;
 
 /// What most calls need lies side by side, up to the start of the writer.
@@ -51,22 +51,51 @@ global_asm!(
     size = const size_of::<Local>(),
 );
 
+/// Where [`Local`] lies from the thread pointer, if that is the same in every thread. Else 0.
+static FIXED_OFFSET: AtomicIsize = AtomicIsize::new(0);
+
 #[inline(always)]
 pub fn local() -> &'static Local {
-    let local: *const Local;
-    // SAFETY: this is the ABI's sequence for a TLS descriptor. The result lasts as long as the
-    // thread, and `Local` is not `Sync`, so no other thread can be given it.
+    let mut address = FIXED_OFFSET.load(Ordering::Relaxed);
+    if address == 0 {
+        address = offset_by_descriptor();
+    }
+    // SAFETY: the ABI keeps the thread pointer there. The result lasts as long as the thread, and
+    // `Local` is not `Sync`, so no other thread can be given it.
+    unsafe {
+        asm!("add {}, fs:[0]", inout(reg) address, options(nostack, readonly));
+        &*(address as *const Local)
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn offset_by_descriptor() -> isize {
+    let (offset, argument): (isize, isize);
+    // SAFETY: this is the ABI's sequence for a TLS descriptor, which is a function and its argument.
     unsafe {
         asm!(
             "lea rax, [rip + cutape_local@tlsdesc]",
+            "mov r12, rax",
             "call [rax + cutape_local@tlscall]",
-            "add rax, fs:[0]",
-            out("rax") local,
+            "mov r12, [r12 + 8]",
+            out("rax") offset,
+            out("r12") argument,
             clobber_abi("C"),
         );
-        &*local
     }
+    // Where the loader had room beside the program's own variables, the function only gives back
+    // its argument. That is otherwise an address, and so never negative.
+    if offset == argument && offset < 0 {
+        FIXED_OFFSET.store(offset, Ordering::Relaxed);
+    }
+    offset
 }
+
+/// Marks a branch as rare, so that its code is kept out of the cache lines of the usual one.
+#[cold]
+#[inline(always)]
+pub fn rare() {}
 
 /// Does some of our work. It leaves `errno` as it was, and a panic in it stops here.
 #[inline(always)]
@@ -105,6 +134,7 @@ impl Local {
     pub fn with_writer<R>(&self, work: impl FnOnce(&mut Writer) -> R) -> Option<R> {
         let state = self.state.get();
         if state <= BUSY {
+            rare();
             return None;
         }
         self.state.set(BUSY);
@@ -122,6 +152,7 @@ impl Local {
     pub fn briefly(&self, work: impl FnOnce(&mut Thread) -> Option<()>) -> Option<()> {
         let state = self.state.get();
         if state <= BUSY {
+            rare();
             return None;
         }
         self.state.set(BUSY);

@@ -5,6 +5,7 @@ use crate::calls_file::{CallsFile, LARGEST_REGION, SMALLEST_REGION};
 use crate::clock;
 use crate::process::Process;
 use crate::region::Region;
+use crate::thread::rare;
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
 use trace_format::block::{self, CallsHeader};
 use trace_format::delta::{self, Base};
@@ -19,24 +20,32 @@ const RESERVE: usize = 128;
 /// Less than this is not worth passing to another thread.
 const USEFUL_REST: usize = 1024;
 
-/// A query's function id plus 1, then its inputs. All zeros is no query.
-pub type QueryKey = [u64; 5];
+/// What tells one query from another.
+#[derive(Clone, Copy)]
+pub struct QueryKey {
+    /// The function's id plus 1, with a bit for each output that is missing. Then the arguments,
+    /// with 0 for each output.
+    pub words: [u64; 5],
+    /// The rest are zeros.
+    pub used: usize,
+}
+
 /// A query's status and outputs.
 pub type QueryResult = [u64; 3];
 
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
 struct Query {
-    key: QueryKey,
+    /// All zeros is no query.
+    key: [u64; 5],
     result: QueryResult,
 }
 
 /// Tells, when a query returns, whether anything was written since it began.
 #[derive(Clone, Copy)]
 pub struct OpenQuery {
-    slot: usize,
+    pub slot: usize,
     calls: u64,
-    blocks: u64,
 }
 
 /// What each call needs comes first.
@@ -49,12 +58,13 @@ pub struct Writer {
     last_ticks: u64,
     next_anchor: u64,
     calls: u64,
-    blocks: u64,
     /// The block's first byte.
     block: *const u8,
     bases: Bases,
     process: &'static Process,
     region: Option<Region>,
+    blocks: u64,
+    calls_before_block: u64,
     reserve_left: usize,
     next_attempt: u64,
     thread: u32,
@@ -65,10 +75,11 @@ pub struct Writer {
 /// The first of the two slots that a query may have.
 #[inline(always)]
 fn home(key: &QueryKey) -> usize {
-    let mixed = key
-        .iter()
-        .fold(0u64, |mixed, word| mixed.rotate_left(13) ^ word);
-    (mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize
+    // The compiler works out the function's part.
+    let [function, a, b, c, d] = key.words;
+    let inputs = (a ^ b << 7 ^ c << 14 ^ d << 21) as u32;
+    let mixed = inputs.wrapping_add((function as u32).wrapping_mul(0x85eb_ca6b));
+    (mixed.wrapping_mul(0x9e37_79b9) >> 26) as usize
 }
 
 /// Compares in registers. The compiler would call `memcmp`.
@@ -90,6 +101,7 @@ impl Writer {
             next_anchor: 0,
             calls: 0,
             blocks: 0,
+            calls_before_block: 0,
             block: std::ptr::null(),
             process,
             region: None,
@@ -270,12 +282,10 @@ impl Writer {
     /// `length` must be less than `room`.
     #[inline(always)]
     unsafe fn commit(&mut self, tag: u8, length: usize) {
-        // SAFETY: the caller vouches that both places are mapped.
-        unsafe {
-            AtomicU8::from_ptr(self.cursor).store(tag, Ordering::Release);
-            self.cursor = self.cursor.add(length);
-        }
-        self.room -= length;
+        let record = self.cursor;
+        (self.cursor, self.room) = (record.wrapping_add(length), self.room - length);
+        // SAFETY: the caller vouches that the place is mapped.
+        unsafe { AtomicU8::from_ptr(record).store(tag, Ordering::Release) };
     }
 
     #[cold]
@@ -319,6 +329,7 @@ impl Writer {
         (self.room, self.reserve_left) = (size - CallsHeader::BYTES - RESERVE, RESERVE);
         self.last_ticks = anchor.ticks;
         self.blocks += 1;
+        self.calls_before_block = self.calls;
         self.bases.clear();
         self.queries.fill(Query::default());
         self.region
@@ -329,18 +340,27 @@ impl Writer {
         true
     }
 
-    /// Records that a remembered query began again, if this is one. Only the first `used`
-    /// words of its key count.
     #[inline(always)]
-    pub fn begin_repeat(&mut self, key: &QueryKey, used: usize) -> Option<OpenQuery> {
-        let home = home(key);
-        let holds = |slot: usize| same(&self.queries[slot].key[..used], &key[..used]);
-        let slot = if holds(home) {
-            home
-        } else {
-            holds(home ^ 1).then_some(home ^ 1)?
-        };
+    fn holds(&self, slot: usize, key: &QueryKey) -> bool {
+        let (kept, QueryKey { words, used }) = (&self.queries[slot].key, *key);
+        kept[0] == words[0]
+            && (used <= 1 || kept[1] == words[1])
+            && (used <= 2 || kept[2] == words[2])
+            && (used <= 3 || kept[3] == words[3])
+            && (used <= 4 || kept[4] == words[4])
+    }
+
+    /// Records that a remembered query began again, if this is one.
+    #[inline(always)]
+    pub fn begin_repeat(&mut self, key: &QueryKey) -> Option<OpenQuery> {
+        let mut slot = home(key);
+        if !self.holds(slot, key) {
+            rare();
+            slot ^= 1;
+            self.holds(slot, key).then_some(())?;
+        }
         if self.room < 2 {
+            rare();
             return None;
         }
         // SAFETY: there is room for the tag and the `END` after it.
@@ -355,16 +375,14 @@ impl Writer {
     /// Records that a repeated query returned, if it returned the same and nothing came between.
     #[inline(always)]
     pub fn finish_repeat(&mut self, open: OpenQuery, result: &QueryResult) -> bool {
-        let unchanged =
-            open.calls == self.calls && same(&self.queries[open.slot % SLOTS].result, result);
-        if unchanged {
-            // SAFETY: no call began since, so the byte before the cursor is the query's tag.
-            unsafe {
-                AtomicU8::from_ptr(self.cursor.sub(1))
-                    .store(REPEAT | open.slot as u8, Ordering::Release)
-            };
+        if open.calls != self.calls || !same(&self.queries[open.slot % SLOTS].result, result) {
+            rare();
+            return false;
         }
-        unchanged
+        // SAFETY: no call began since, so the byte before the cursor is the query's tag.
+        let tag = unsafe { AtomicU8::from_ptr(self.cursor.sub(1)) };
+        tag.store(REPEAT | open.slot as u8, Ordering::Release);
+        true
     }
 
     /// Empties a slot for a query that is about to be recorded in full.
@@ -383,15 +401,17 @@ impl Writer {
         OpenQuery {
             slot,
             calls: self.calls,
-            blocks: self.blocks,
         }
     }
 
     /// Remembers a query whose return was just recorded, if a reader of this block will too.
-    pub fn remember(&mut self, open: OpenQuery, key: QueryKey, result: QueryResult) {
-        let whole = (open.calls, open.blocks) == (self.calls, self.blocks);
+    pub fn remember(&mut self, open: OpenQuery, key: &QueryKey, result: QueryResult) {
+        let whole = open.calls == self.calls && open.calls > self.calls_before_block;
         self.queries[open.slot] = if whole {
-            Query { key, result }
+            Query {
+                key: key.words,
+                result,
+            }
         } else {
             Query::default()
         };

@@ -91,6 +91,17 @@ def time_show(bench: Bench, trace: Path) -> tuple[float, float]:
     return (first - start) * 1000, lines / seconds
 
 
+def launch_speeds(bench: Bench) -> list[float]:
+    """Launches are the slowest of the frequent calls to read."""
+    trace, count = bench.fresh("trace"), 2_000_000
+    player = bench.start(bench.recording([bench.calls_program], trace, bench.simulated_driver()))
+    player.wait_until_ready()
+    player.ask("launch", count)
+    player.finish()
+    summary: Command = [bench.cutape, "summary", trace]
+    return [count / 1e6 / time_command(bench, summary)[0] for _ in range(3)]
+
+
 def readers(bench: Bench) -> None:
     trace = bench.long_trace or record_long_trace(bench)[0]
     figures = bench.figures
@@ -99,6 +110,7 @@ def readers(bench: Bench) -> None:
     speeds = [LONG_TRACE_CALLS / 1e6 / taken for taken in seconds]
     figures.add("summary", speeds, "million calls a second", at_least=10)
     figures.add("summary's memory", peaks, "MiB", at_most=256)
+    figures.add("summary, on launches alone", launch_speeds(bench), "million calls a second")
     waits, rates = zip(*(time_show(bench, trace) for _ in range(3)), strict=True)
     figures.add("show's first line", waits, "ms", at_most=100)
     figures.add("show", scaled(rates, 1e6), "million lines a second", at_least=2)

@@ -1,8 +1,6 @@
 """What recording costs a launch-bound PyTorch program: each step, its whole run, and the disk."""
 
-import contextlib
 import importlib.util
-import os
 import statistics
 import sys
 import time
@@ -24,18 +22,10 @@ def need_torch(bench: Bench) -> None:
         raise SkipError("it needs PyTorch")
 
 
-def pin(pid: int) -> None:
-    """Gives a process one core, the same for all. Its two busy threads never work at once."""
-    core = max(os.sched_getaffinity(0))
-    for thread in os.listdir(f"/proc/{pid}/task"):
-        with contextlib.suppress(ProcessLookupError):
-            os.sched_setaffinity(int(thread), [core])
-
-
 def step(bench: Bench) -> None:
     """Equal processes differ from each other, so each figure is over several."""
     need_torch(bench)
-    pairs, profiled_count, rounds, steps = 7, 2, 25, 2
+    pairs, profiled_count, rounds, steps = 6, 1, 30, 2
     traces = [bench.fresh("trace") for _ in range(pairs)]
     variables = bench.loading(bench.driver) | {"PYTHONHASHSEED": "0"}
     players = []
@@ -43,8 +33,8 @@ def step(bench: Bench) -> None:
         players.append(bench.start([*PROGRAM, "turns"], variables))
         players.append(bench.start(bench.recording([*PROGRAM, "turns"], trace), variables))
     players += [bench.start([*PROGRAM, "profiled-turns"], variables) for _ in range(profiled_count)]
-    for pid in [player.wait_until_ready() for player in players]:
-        pin(pid)
+    for player in players:
+        player.wait_until_ready()
     samples = take_turns(rounds, *(partial(player.ask, "steps", steps) for player in players))
     finish_all(players)
     bench.torch_is_cached = True

@@ -157,6 +157,21 @@ fn meta_describes_the_process_and_its_driver() {
 }
 
 #[test]
+fn the_live_log_has_each_repeated_query_with_its_own_answer() {
+    let case = Case::new("calls", "queries").record_unchanged(Mode::DropIn);
+    let log = case.read("trace/calls/log.txt");
+    let lines: Vec<_> = log.lines().filter(|line| line.contains("Get")).collect();
+    assert_eq!(lines.len(), case.outcome.stdout.lines().count());
+    for (line, printed) in lines.iter().zip(case.outcome.stdout.lines()) {
+        let (function, answer) = printed.split_once(' ').unwrap();
+        let (name, rest) = line.split_once('(').unwrap();
+        let shown = rest.split([' ', ',', ')']).nth(1).unwrap();
+        let answer = answer.trim_matches('"').replace("null", "?");
+        assert_eq!((name, shown), (function, answer.as_str()), "{line}");
+    }
+}
+
+#[test]
 fn repeated_queries_keep_their_changing_answers() {
     let case = Case::new("calls", "queries").record_unchanged(Mode::Run);
     let calls = case.json(&["show", "trace", "--only", "Get"]);

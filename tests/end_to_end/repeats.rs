@@ -90,3 +90,11 @@ fn a_name_is_read_again_though_its_address_is_the_same() {
         assert!(found.iter().all(|name| *name == expected), "{found:?}");
     }
 }
+
+#[test]
+fn each_error_text_is_the_one_that_the_program_got() {
+    let case = Case::new("repeats", "error_texts").record();
+    let texts = column(&column(&case.calls(), "args"), "pStr");
+    assert_eq!(texts.len(), 12);
+    assert_eq!(texts, case.outcome.stdout.lines().collect::<Vec<_>>());
+}

@@ -48,6 +48,14 @@ SCENARIO(long_parameters) {
     }
 }
 
+SCENARIO(error_texts) {
+    const char *text;
+    for (int i = 0; i < 12; i++) {
+        OK((i % 2 ? cuGetErrorName : cuGetErrorString)(i % 3, &text));
+        puts(text);
+    }
+}
+
 /* Over the `renaming` driver: each argument in turn is the name at one address. */
 SCENARIO(changing_name) {
     static char text[256];

@@ -86,33 +86,34 @@ fn write_changes(
     old: &[u8],
     new: &[u8],
 ) -> Option<usize> {
-    let word = |bytes: &[u8], at| Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
-    let mut next = 0;
-    while next < new.len() {
-        let (old_rest, new_rest) = (old[next..].as_chunks::<32>(), new[next..].as_chunks::<32>());
-        let pairs = old_rest.0.iter().zip(new_rest.0);
-        next += 32 * pairs.take_while(|(old, new)| old == new).count();
-        for _ in 0..4 {
-            // The last word may overlap the one before.
-            let offset = next.min(new.len() - 8);
-            let bytes = word(new, offset)?;
-            let different = word(old, offset)? ^ bytes;
-            if different != 0 {
-                let first = different.trailing_zeros() as usize / 8;
-                let last = different.ilog2() as usize / 8;
-                let head = (offset + first) << 3 | (last - first);
-                at += varint::write(out.get_mut(at..)?.first_chunk_mut()?, head as u64);
-                *out.get_mut(at..)?.first_chunk_mut()? = (bytes >> (8 * first)).to_le_bytes();
-                at += last - first + 1;
-                if at > limit {
-                    return None;
-                }
-            }
-            next = offset + 8;
-            if next == new.len() {
-                break;
-            }
+    let mut add = |offset: usize| {
+        let word = |bytes: &[u8]| Some(u64::from_le_bytes(*bytes.get(offset..)?.first_chunk()?));
+        let bytes = word(new)?;
+        let different = word(old)? ^ bytes;
+        let last = different.checked_ilog2()? as usize / 8;
+        let first = different.trailing_zeros() as usize / 8;
+        let head = (offset + first) << 3 | (last - first);
+        let room: &mut [u8; 2 * varint::MAX_BYTES] = out.get_mut(at..)?.first_chunk_mut()?;
+        let used = varint::write(room.first_chunk_mut()?, (head as u32).into());
+        *room.get_mut(used..)?.first_chunk_mut()? = (bytes >> (8 * first)).to_le_bytes();
+        at += used + last - first + 1;
+        (at <= limit).then_some(())
+    };
+    // Which words differ cannot be predicted, so they are first marked without a branch.
+    let ((old_words, _), (new_words, rest)) = (old.as_chunks::<8>(), new.as_chunks::<8>());
+    let mut end = 0;
+    for (old, new) in old_words.chunks(64).zip(new_words.chunks(64)) {
+        let pairs = old.iter().zip(new);
+        let mut marks = pairs.fold(0u64, |marks, (old, new)| marks << 1 | u64::from(old != new));
+        end += new.len();
+        while marks != 0 {
+            add(8 * (end - 1 - marks.trailing_zeros() as usize))?;
+            marks &= marks - 1;
         }
+    }
+    // The last word overlaps the one before.
+    if !rest.is_empty() && old.last_chunk::<8>() != new.last_chunk() {
+        add(new.len() - 8)?;
     }
     Some(at)
 }

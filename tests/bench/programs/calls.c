@@ -221,5 +221,10 @@ int main(void) {
     int threads;
     while (scanf("%15s %ld %d", command, &count, &threads) == 3)
         printf("%.3f\n", obey(command, count, threads));
+    /* Processes that end together must not queue for one core. */
+    cpu_set_t all;
+    CPU_ZERO(&all);
+    for (int i = 0; i < core_count; i++) CPU_SET(cores[i], &all);
+    sched_setaffinity(0, sizeof all, &all);
     return 0;
 }

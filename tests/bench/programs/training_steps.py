@@ -8,6 +8,8 @@ import os
 import statistics
 import sys
 import time
+from collections.abc import Iterable
+from pathlib import Path
 
 import torch
 from torch import nn
@@ -40,14 +42,26 @@ def step() -> int:
     return time.perf_counter_ns() - start
 
 
+def pin_busy_threads(cores: Iterable[int]) -> None:
+    """The main thread and that of autograd. They never work at once."""
+    for task in Path("/proc/self/task").iterdir():
+        if int(task.name) == os.getpid() or "autograd" in (task / "comm").read_text():
+            os.sched_setaffinity(int(task.name), cores)
+
+
 def take_turns() -> None:
     for _ in range(5):
         step()
+    allowed = os.sched_getaffinity(0)
+    pin_busy_threads([max(allowed)])
     print(os.getpid(), flush=True)
     for line in sys.stdin:
         # The first step of a turn finds the caches filled by another process.
         step()
         print(statistics.mean(step() for _ in range(int(line.split()[1]))), flush=True)
+    pin_busy_threads(allowed)
+    # Nobody reads a profile, and putting it together takes long. So does taking PyTorch down.
+    os._exit(0)
 
 
 if sys.argv[1] == "turns":
@@ -55,8 +69,6 @@ if sys.argv[1] == "turns":
 elif sys.argv[1] == "profiled-turns":
     torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]).start()
     take_turns()
-    # Nobody reads the profile, and putting it together takes long.
-    os._exit(0)
 else:
     for _ in range(int(sys.argv[1])):
         step()
