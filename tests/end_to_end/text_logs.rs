@@ -96,6 +96,19 @@ fn what_zluda_writes_in_its_own_way_equals_our_own_log() {
 }
 
 #[test]
+fn a_look_up_that_finds_nothing_is_the_same_whatever_its_status() {
+    let line = |found: &str, status: &str| {
+        let rest = "cudaVersion: 0, flags: 0, symbolStatus: NULL";
+        format!("cuGetProcAddress_v2(symbol: \"\", pfn: {found}, {rest}) -> CUDA_{status}\n")
+    };
+    let case = with_log(line("0x0", "ERROR_NOT_FOUND"));
+    for (found, code) in [("0x0", 0), ("0x7000", 1)] {
+        case.write("other", line(found, "SUCCESS"));
+        case.cutape(&["diff", "log.txt", "other"]).exits(code);
+    }
+}
+
+#[test]
 fn a_summary_has_the_device_and_says_nothing_that_a_log_lacks() {
     let summary = with_log(THEIRS).cutape(&["summary", "log.txt"]).stdout;
     assert_has!(

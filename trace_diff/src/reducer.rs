@@ -6,7 +6,8 @@ use crate::traits::{Part, Terms, Traits};
 use analysis::Event;
 use analysis::listing::Describer;
 use analysis::state::State;
-use cuda_api::Role;
+use cuda_api::{Call, Role, Status};
+use cuda_types::CUresult;
 use foldhash::HashMap;
 use trace_format::read::{Calls, Process, RawCall};
 
@@ -53,6 +54,14 @@ pub fn next_call<'a>(calls: &'a mut Calls, count: &mut u64) -> Option<RawCall<'a
         true
     });
     calls.next_call().inspect(|_| *count += 1)
+}
+
+fn finds_nothing(call: &Call) -> bool {
+    let gives_null = |role: &Role| match *role {
+        Role::LookUp(_, found) => call.value(found).and_then(|value| value.number()) == Some(0),
+        _ => false,
+    };
+    call.succeeded() && call.function.roles.iter().any(gives_null)
 }
 
 /// How much is wanted of a call.
@@ -194,6 +203,11 @@ impl Reducer {
         }
         let function = u64::from(call.function.id);
         let kernels = if self.terms.flat { 0 } else { kernels };
+        // zluda_trace fails the look-up of an unknown name, where the driver succeeds and gives null.
+        let status = match self.terms.flat && finds_nothing(&call) {
+            true => Some(Status(CUresult::CUDA_ERROR_NOT_FOUND.0)),
+            false => event.status,
+        };
         let keys = Keys {
             function,
             coarse: hash((
@@ -204,13 +218,13 @@ impl Reducer {
                     kernels
                 },
             )),
-            exact: hash((function, kernels, all, event.status)),
+            exact: hash((function, kernels, all, status)),
         };
         is_wanted.then_some(Step {
             site,
             position,
             keys,
-            status: event.status,
+            status,
             asks_device: traits.asks_device,
             releases: traits.releases,
             leaves,
