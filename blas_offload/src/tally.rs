@@ -14,7 +14,7 @@ static IS_SHARED: AtomicBool = AtomicBool::new(false);
 
 /// What a thread keeps between calls.
 pub struct Thread {
-    sheet: Cell<Option<&'static Sheet>>,
+    pub sheet: Cell<Option<&'static Sheet>>,
     /// Whether we are calling the program's BLAS ourselves.
     pub is_nested: Cell<bool>,
     /// The last CBLAS call that was passed on.

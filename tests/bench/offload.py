@@ -11,7 +11,7 @@ from figures import differences, ratios, scaled
 
 SIZES = [16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192]
 LARGEST = SIZES[-1]
-SAMPLE_SECONDS = 0.005
+SAMPLE_SECONDS = 0.003
 ROUTINES = ["sgemm_", "dgemm_", "dgemv_", "dnrm2_", "dscal_"]
 
 
@@ -97,7 +97,7 @@ def gemm(bench: Bench) -> None:
     for letter in "ds":
         for n in reversed(SIZES):
             name = f"{letter}gemm {n}"
-            rounds = 2 if n == LARGEST else 5 if n > 1024 else 21
+            rounds = 2 if n == LARGEST else 5 if n > 1024 else 61
             linked, own = timed(player, rounds, n, f"{letter}linked", f"{letter}own")
             figures.add(f"{name}, OpenBLAS", scaled(own, 1e-6), "µs")
             figures.add(f"{name}, offload", scaled(linked, 1e-6), "µs")

@@ -37,6 +37,9 @@ const FIRST_OF_KIND: f64 = 0.01;
 /// A figure that is this much better than the cached one shows that the machine was busy then.
 const NEWS: f64 = 1.25;
 
+/// A quicker start found the driver running already, which the next program may not.
+const QUICKEST_START: f64 = 0.4;
+
 /// From about 216³ on, the user hears of a GPU that is missing.
 const NOTABLE_WORK: f64 = 2e7;
 
@@ -70,12 +73,19 @@ struct Pace {
 }
 
 impl Pace {
-    /// Noise only ever adds time, so a fast call counts at once and a slow one by degrees.
-    fn learn(&mut self, seconds: f64, trust: f64) {
+    /// For the CPU. Noise only ever adds time, so a fast call counts at once and a slow one by degrees.
+    fn learn_best(&mut self, seconds: f64) {
         self.seconds = Some(match self.seconds {
-            Some(old) if old < seconds => old + trust * (seconds.min(2.0 * old) - old),
+            Some(old) if old < seconds => old + (seconds.min(2.0 * old) - old) / 20.0,
             _ => seconds,
         });
+    }
+
+    /// For the GPU. Its stalls count, but one alone must not outweigh the prediction.
+    fn learn_usual(&mut self, seconds: f64, predicted: f64) {
+        let old = self.seconds.unwrap_or(predicted);
+        let trust = if seconds < old { 0.5 } else { 0.25 };
+        self.seconds = Some(old + trust * (seconds.min(3.0 * old) - old));
     }
 }
 
@@ -282,7 +292,7 @@ pub fn ran_on_cpu(trial: &Trial, seconds: f64) {
     with_model(|model| {
         let pace = &mut model.kinds.entry(trial.kind).or_default().cpu;
         pace.calls = pace.calls.saturating_add(1);
-        pace.learn(seconds / trial.work, 0.05);
+        pace.learn_best(seconds / trial.work);
     });
     if routine.level() == 3 {
         learn_peak(trial.kind.blas, routine, trial.work, seconds.max(1e-7));
@@ -302,7 +312,7 @@ pub fn ran_on_gpu(trial: &Trial, seconds: f64) {
         pace.calls = pace.calls.saturating_add(1);
         // The first loads kernels and allocates.
         if pace.calls > 1 && was_alone {
-            pace.learn(seconds / trial.work, 0.3);
+            pace.learn_usual(seconds / trial.work, trial.on_gpu / trial.work);
         }
     });
 }
@@ -318,6 +328,7 @@ pub fn measured(speeds: Speeds, is_typical: bool) {
 }
 
 pub fn started(seconds: f64) {
+    let seconds = seconds.max(QUICKEST_START);
     with_model(|model| {
         if seconds * NEWS < model.speeds.start {
             model.speeds.start = seconds;

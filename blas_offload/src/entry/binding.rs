@@ -46,16 +46,16 @@ pub struct Binding {
 }
 
 #[inline]
-pub fn find(number: usize, caller: usize) -> &'static Binding {
+pub fn known(number: usize, caller: usize) -> Option<&'static Binding> {
     let mut next = BINDINGS[number].load(Acquire).cast_const();
-    // SAFETY: bindings are never freed.
-    while let Some(binding) = unsafe { next.as_ref() } {
+    loop {
+        // SAFETY: bindings are never freed.
+        let binding = unsafe { next.as_ref() }?;
         if binding.callers.contains(&caller) {
-            return binding;
+            return Some(binding);
         }
         next = binding.next;
     }
-    bind(number, caller)
 }
 
 /// The function of that name for this caller, and the callers for which the same holds.
@@ -92,7 +92,7 @@ fn borrow(entry: &Entry, caller: usize) -> Option<(&'static Naming, (usize, Rang
 }
 
 #[cold]
-fn bind(number: usize, caller: usize) -> &'static Binding {
+pub fn bind(number: usize, caller: usize) -> &'static Binding {
     let (_kept, _ours) = (Kept::now(), objects::Ours::enter());
     let entry = &ENTRIES[number];
     let name = entry.naming().symbol(entry.routine);

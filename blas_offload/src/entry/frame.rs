@@ -64,18 +64,26 @@ impl Frame {
         unsafe { *(self.base() as *const usize) }
     }
 
-    #[inline]
-    fn place(self, index: usize) -> *mut usize {
+    /// How far into the frame a word lies.
+    pub const fn offset(index: usize) -> usize {
         match index.checked_sub(REGISTERS) {
-            None => (self.0 as usize + 8 * index) as *mut usize,
-            Some(beyond) => (self.base() + 8 + 8 * beyond) as *mut usize,
+            None => 8 * index,
+            Some(beyond) => size_of::<Saved>() + 16 + 8 * beyond,
         }
     }
 
+    fn place(self, index: usize) -> *mut usize {
+        (self.0 as usize + Self::offset(index)) as *mut usize
+    }
+
     #[inline]
+    pub fn word_at(self, offset: usize) -> usize {
+        // SAFETY: offsets come from the table of routines, so the caller passed that many words.
+        unsafe { *((self.0 as usize + offset) as *const usize) }
+    }
+
     pub fn word(self, index: usize) -> usize {
-        // SAFETY: indices come from the table of routines, so the caller passed that many.
-        unsafe { *self.place(index) }
+        self.word_at(Self::offset(index))
     }
 
     pub fn set_word(self, index: usize, value: usize) {

@@ -24,21 +24,28 @@ const SAMPLE: u64 = 61;
 pub struct Entry {
     pub routine: Routine,
     naming: u8,
-    /// The words that hold the call's dimensions; 0xff where there are fewer than three.
-    factors: [u8; 3],
+    is_cblas: bool,
+    /// Where in the frame the call's dimensions are, and how many there are.
+    factors: [u16; 3],
+    rank: u8,
     /// Whether the third is a side, which picks one of the other two.
     has_side: bool,
     words: u8,
 }
 
 impl Entry {
-    const fn new(routine: u8, naming: u8, given: &[u8], has_side: bool, words: u8) -> Self {
-        let mut factors = [0xff; 3];
-        factors.split_at_mut(given.len()).0.copy_from_slice(given);
+    const fn new(routine: u8, naming: u8, given: &[usize], has_side: bool, words: u8) -> Self {
+        let (mut factors, mut rank) = ([0; 3], 0);
+        while rank < given.len() {
+            factors[rank] = Frame::offset(given[rank]) as u16;
+            rank += 1;
+        }
         Self {
             routine: Routine(routine),
             naming,
+            is_cblas: NAMINGS[naming as usize].is_cblas,
             factors,
+            rank: rank as u8,
             has_side,
             words,
         }
@@ -50,20 +57,26 @@ impl Entry {
     }
 
     /// About how much work the call is. Low halves will do, whatever the width of the integers.
-    #[inline]
-    fn size(&self, frame: Frame, is_cblas: bool) -> u64 {
-        let number = |word: u8| match word {
-            0xff => 1,
-            _ if is_cblas => u64::from(frame.word(word.into()) as u32),
+    #[inline(always)]
+    fn size(&self, frame: Frame) -> u64 {
+        let word = |nth: usize| frame.word_at(self.factors[nth].into());
+        let number = |nth| match self.is_cblas {
+            true => u64::from(word(nth) as u32),
             // SAFETY: Fortran passes the address of each integer.
-            _ => u64::from(unsafe { (frame.word(word.into()) as *const u32).read_unaligned() }),
+            false => u64::from(unsafe { (word(nth) as *const u32).read_unaligned() }),
         };
-        let (m, n) = (number(self.factors[0]), number(self.factors[1]));
-        let third = if self.has_side {
-            let side = crate::call::letter(frame.word(self.factors[2].into()), is_cblas);
-            if side == b'L' { m } else { n }
-        } else {
-            number(self.factors[2])
+        if self.rank < 3 {
+            return match self.rank {
+                0 => 0,
+                1 => number(0),
+                _ => number(0) * number(1),
+            };
+        }
+        let (m, n) = (number(0), number(1));
+        let third = match self.has_side {
+            false => number(2),
+            true if crate::call::letter(word(2), self.is_cblas) == b'L' => m,
+            true => n,
         };
         (m * n).saturating_mul(third)
     }
@@ -96,6 +109,15 @@ impl Wrapper {
         caller: 0,
     };
 
+    #[inline]
+    fn at(frame: Frame, binding: &Binding) -> Self {
+        Self {
+            library: Some(binding.library),
+            base: frame.base(),
+            caller: frame.caller(),
+        }
+    }
+
     /// Whether this call comes from the wrapper's library, while the wrapper's frame is still there.
     #[inline]
     fn made(&self, frame: Frame) -> bool {
@@ -116,25 +138,44 @@ pub struct Ticket {
     trial: Option<Trial>,
 }
 
+/// Passes on a small call that needs only counting, and leaves every other to `look_closer`.
 extern "C" fn arrive(frame: Frame, number: usize) -> Next {
     // SAFETY: it has no destructor, so it is there for as long as this thread runs.
     let thread = unsafe { &*THREAD.with(std::ptr::from_ref::<Thread>) };
     let entry = &ENTRIES[number];
-    let binding = binding::find(number, frame.caller());
-    let is_cblas = entry.naming().is_cblas;
+    if let Some(binding) = binding::known(number, frame.caller())
+        && let Some(sheet) = thread.sheet.get()
+        && entry.size(frame) < binding.floor.load(Relaxed)
+        && !thread.is_nested.get()
+        && (entry.is_cblas || thread.wrapper.get().library.is_none())
+    {
+        let calls = &sheet.routines[usize::from(entry.routine.0)].calls;
+        let count = calls.load(Relaxed) + 1;
+        if count > SAMPLE && !count.is_multiple_of(SAMPLE) {
+            calls.store(count, Relaxed);
+            if entry.is_cblas {
+                thread.wrapper.set(Wrapper::at(frame, binding));
+            }
+            return Next::jump(binding.function);
+        }
+    }
+    look_closer(frame, number, thread)
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn look_closer(frame: Frame, number: usize, thread: &Thread) -> Next {
+    let (entry, caller) = (&ENTRIES[number], frame.caller());
+    let binding = binding::known(number, caller).unwrap_or_else(|| binding::bind(number, caller));
     if thread.is_nested.get() {
         return Next::jump(binding.function);
     }
-    if is_cblas {
-        thread.wrapper.set(Wrapper {
-            library: Some(binding.library),
-            base: frame.base(),
-            caller: frame.caller(),
-        });
+    if entry.is_cblas {
+        thread.wrapper.set(Wrapper::at(frame, binding));
     } else if thread.wrapper.replace(Wrapper::NONE).made(frame) {
         return Next::jump(binding.function);
     }
-    let size = entry.size(frame, is_cblas);
+    let size = entry.size(frame);
     let (mut weight, mut trial) = (1, None);
     let is_small = size < binding.floor.load(Relaxed);
     if !is_small {
@@ -147,7 +188,7 @@ extern "C" fn arrive(frame: Frame, number: usize) -> Next {
     let count = calls.load(Relaxed) + 1;
     calls.store(count, Relaxed);
     if is_small && count > SAMPLE {
-        if count % SAMPLE != 0 {
+        if !count.is_multiple_of(SAMPLE) {
             return Next::jump(binding.function);
         }
         weight = SAMPLE;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 /// More would only compete for the memory bus.
-const MOST_THREADS: usize = 12;
+const MOST_THREADS: usize = 16;
 
 /// Waking a thread takes as long as copying a small block, so it waits this long for the next.
 const LINGER_NS: u64 = 300_000;
@@ -26,22 +26,24 @@ struct Board {
 }
 
 impl Board {
-    fn help(&self) {
-        while let Ok(left) = self
-            .untaken
-            .fetch_update(AcqRel, Acquire, |left| left.checked_sub(1))
-        {
-            // SAFETY: `share` does not return, nor post other work, while this piece is unfinished.
-            unsafe { (*(self.work.load(Acquire) as *const Work))(left - 1) };
-            self.unfinished.fetch_sub(1, Release);
-        }
+    /// Does one piece, if any is left.
+    fn help(&self) -> bool {
+        let take = |left: usize| left.checked_sub(1);
+        let Ok(left) = self.untaken.fetch_update(AcqRel, Acquire, take) else {
+            return false;
+        };
+        // SAFETY: `share` does not return, nor post other work, while this piece is unfinished.
+        unsafe { (*(self.work.load(Acquire) as *const Work))(left - 1) };
+        self.unfinished.fetch_sub(1, Release);
+        true
     }
 
     fn serve(&self) {
         loop {
-            self.help();
-            if process::now() < self.posted_at.load(Relaxed) + LINGER_NS {
-                std::hint::spin_loop();
+            if self.help() || process::now() < self.posted_at.load(Relaxed) + LINGER_NS {
+                // OpenBLAS's threads spin on every core long after a call. They get their turn
+                // here, or the kernel would give it to them while all wait for our piece.
+                std::thread::yield_now();
                 continue;
             }
             let mut sleepers = lock(&self.sleepers);
@@ -86,9 +88,13 @@ impl Crew {
         if *lock(&board.sleepers) > 0 {
             board.bell.notify_all();
         }
-        board.help();
+        while board.help() {}
+        let overdue = process::now() + LINGER_NS;
         while board.unfinished.load(Acquire) > 0 {
-            std::thread::yield_now();
+            match process::now() < overdue {
+                true => std::hint::spin_loop(),
+                false => std::thread::yield_now(),
+            }
         }
         board.posted_at.store(process::now(), Relaxed);
     }

@@ -32,7 +32,7 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     cublas: Option<PathBuf>,
 
-    /// Threads that share a copy [default: one a core, up to 12]
+    /// Threads that share a copy [default: one a core, up to 16]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..=256))]
     copy_threads: Option<u16>,
 

@@ -1,8 +1,10 @@
 """cutape offload gives the answers of the program's own BLAS with the real GPU and cuBLAS."""
 
 import importlib.util
+import itertools
 import json
 import os
+import sys
 from pathlib import Path
 
 from case import SkipError, case_named, require, same
@@ -47,12 +49,14 @@ def scenario(case, name, n, package="scipy", names="scipy_%s_"):
     return [case.machine.once("blas", build), library, names, name, n]
 
 
-def netlib(case, precision):
+@case_named("netlib")
+def netlib(case):
+    """One at a time: processes that share the GPU wait a time slice for each tiny call."""
     if not (NETLIB / "xblat3d").exists():
         raise SkipError("Debian's libblas-test is not installed, nor named in NETLIB_BLAS_TESTS")
     path = ":".join(filter(None, [str(NETLIB), os.environ.get("LD_LIBRARY_PATH")]))
     taken = 0
-    for level in (1, 2, 3):
+    for level, precision in itertools.product((3, 2, 1), "sdcz"):
         for name, given, report in [
             (
                 f"xblat{level}{precision}",
@@ -77,10 +81,6 @@ def netlib(case, precision):
                 require(ran.calls[1] > ran.calls[0], f"too few calls on the GPU: {ran.calls}")
                 taken += ran.calls[1]
     case.notes.append(f"{taken} calls on the GPU")
-
-
-for letter in "sdcz":
-    case_named(f"netlib-{letter}", letter)(netlib)
 
 
 @case_named("offload-answers")
@@ -127,13 +127,25 @@ def numpy_and_scipy(case):
             require(ran.calls[1] > 0, "no call went to the GPU")
 
 
+@case_named("offload-torch")
+def torch(case):
+    """PyTorch holds MKL, and uses cuBLAS itself in another context."""
+    case.need_packages("torch")
+    script = (
+        "import torch; a = torch.rand(700, 700, dtype=torch.float64); g = a.cuda()\n"
+        "for _ in range(2): torch.testing.assert_close((g @ g).cpu(), a @ a)"
+    )
+    ran = Offloaded(case, ["--force", "gpu"], [sys.executable, "-c", script])
+    case.notes.append(f"{ran.calls[1]} calls on the GPU")
+
+
 @case_named("offload-errors")
 def errors(case):
     """The recorder sees cuBLAS's launches, and can make the driver fail in the middle of a call."""
-    flags, program = ["--force", "gpu", "--memory", "1M"], scenario(case, "complex", 300)
+    flags, program = ["--force", "gpu", "--memory", "2M"], scenario(case, "complex", 300)
     with case.step("recorded"):
         trace = Trace(case, "recorded")
-        same("calls", Offloaded(case, flags, program, outer=trace.run_command).calls[1], 13)
+        same("calls", Offloaded(case, flags, program, outer=trace.run_command).calls[1], 15)
         require(trace.launches, "no launch was recorded")
     for rule in ("cuEventSynchronize:UNKNOWN@40", "cuLaunchKernel:LAUNCH_FAILED@30-"):
         with case.step(rule):
