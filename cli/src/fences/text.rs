@@ -9,6 +9,9 @@ use std::path::Path;
 use std::time::Duration;
 use trace_format::size;
 
+/// How many of the calls through which a fence was inlined are printed. JSON has them all.
+const SHOWN_CALLS: usize = 3;
+
 /// The medians of a verification.
 pub struct Speed {
     pub original: Duration,
@@ -160,7 +163,12 @@ fn print_fence(fence: &Fence, finding: &Finding, terminal: &mut Terminal) -> io:
     let mut place = lines.next().map_or(fence.place.to_string(), |l| {
         format!("{}:{}", l.file, l.line)
     });
-    place.extend(lines.map(|call| format!(", inlined at {call}")));
+    let calls: Vec<_> = lines.collect();
+    let shown = calls.iter().take(SHOWN_CALLS);
+    place.extend(shown.map(|call| format!(", inlined at {call}")));
+    if calls.len() > SHOWN_CALLS {
+        place += &format!(" and {} more", calls.len() - SHOWN_CALLS);
+    }
     let times = if finding.executions == 1 {
         "time"
     } else {

@@ -69,6 +69,9 @@ pub fn serve(path: &Path) -> Result<Outcome> {
     let job = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     let answer = perform(serde_json::from_slice(&job)?).map_err(|error| match error {
         replay::Error::Hung(..) => format!("{error} (see --timeout)"),
+        replay::Error::Code(why) if why.contains("Unresolved extern") => {
+            format!("{why}; compile the kernel and all that it uses in one file")
+        }
         _ => error.to_string(),
     });
     let written = fs::write(answer_path(path), json!(answer).to_string());
