@@ -14,6 +14,10 @@ from figures import against_the_others, ratios, scaled
 
 PROGRAM: Command = [sys.executable, PROGRAMS / "training_steps.py"]
 STEPS_IN_A_RUN = 70
+WARM_STEPS = 5
+SWITCHED_ROUNDS = 220
+# Long enough to hold the cost of new pages.
+BATCH = 20
 
 
 def need_torch(bench: Bench) -> None:
@@ -23,9 +27,9 @@ def need_torch(bench: Bench) -> None:
 
 
 def step(bench: Bench) -> None:
-    """Equal processes differ from each other, so each figure is over several."""
+    """Equal processes differ by more than the target, so one process also plays both parts."""
     need_torch(bench)
-    pairs, profiled_count, rounds, steps = 6, 1, 30, 2
+    pairs, profiled_count, rounds, steps = 6, 1, 20, 2
     traces = [bench.fresh("trace") for _ in range(pairs)]
     variables = bench.loading(bench.driver) | {"PYTHONHASHSEED": "0"}
     players = []
@@ -33,10 +37,15 @@ def step(bench: Bench) -> None:
         players.append(bench.start([*PROGRAM, "turns"], variables))
         players.append(bench.start(bench.recording([*PROGRAM, "turns"], trace), variables))
     players += [bench.start([*PROGRAM, "profiled-turns"], variables) for _ in range(profiled_count)]
-    for player in players:
+    switched_trace = bench.fresh("trace")
+    command: Command = [*PROGRAM, "switched-turns", bench.driver]
+    switched = bench.start(bench.recording(command, switched_trace), variables)
+    for player in [*players, switched]:
         player.wait_until_ready()
     samples = take_turns(rounds, *(partial(player.ask, "steps", steps) for player in players))
-    finish_all(players)
+    kinds = ("bare", "recorded", "bare")
+    in_one = take_turns(SWITCHED_ROUNDS, *(partial(switched.ask, kind, 1) for kind in kinds))
+    finish_all([*players, switched])
     bench.torch_is_cached = True
 
     # Means, because the recorder pays for new pages in only a few of the steps.
@@ -51,6 +60,20 @@ def step(bench: Bench) -> None:
     cupti = figures.add("training step, CUPTI through torch.profiler", profiled, "x")
     figures.add("training step, traced against CUPTI", scaled(slowdowns, cupti), "x", at_most=1)
     expect_same_launches(bench, traces)
+
+    first, recorded, second = map(batch_sums, in_one)
+    both = [(one + other) / 2 for one, other in zip(first, second, strict=True)]
+    figures.add("in one process, past the recorder against the same", ratios(second, first), "x")
+    figures.add("in one process, through the recorder", ratios(recorded, both), "x", at_most=1.03)
+    # Calls that the switch missed would be recorded in the bare steps too.
+    per_step = bench.summary(traces[0])["calls"] / (WARM_STEPS + (rounds + 1) * (1 + steps))
+    share = bench.summary(switched_trace)["calls"] / (WARM_STEPS + SWITCHED_ROUNDS + 1) / per_step
+    if abs(share - 1) > 0.05:
+        raise BrokenError(f"the switched process recorded {share:.2f} of the expected calls")
+
+
+def batch_sums(times: list[float]) -> list[float]:
+    return [sum(times[start : start + BATCH]) for start in range(0, len(times), BATCH)]
 
 
 def expect_same_launches(bench: Bench, traces: list[Path]) -> None:

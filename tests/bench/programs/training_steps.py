@@ -2,6 +2,8 @@
 
 With a number, it takes that many steps and ends. With `turns` or `profiled-turns`, it prints its
 pid and then answers each line `steps COUNT 1` on stdin with the mean nanoseconds of a step.
+With `switched-turns DRIVER` it must be traced. It then takes one step for each line: through the
+recorder for `recorded`, and straight to the driver for `bare`.
 """
 
 import os
@@ -12,6 +14,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import torch
+from switch import Switch
 from torch import nn
 
 torch.manual_seed(0)
@@ -49,15 +52,19 @@ def pin_busy_threads(cores: Iterable[int]) -> None:
             os.sched_setaffinity(int(task.name), cores)
 
 
-def take_turns() -> None:
+def take_turns(driver: str | None = None) -> None:
     for _ in range(5):
         step()
+    switch = Switch(driver) if driver else None
     allowed = os.sched_getaffinity(0)
     pin_busy_threads([max(allowed)])
     print(os.getpid(), flush=True)
     for line in sys.stdin:
-        # The first step of a turn finds the caches filled by another process.
-        step()
+        if switch:
+            switch.record(line.startswith("recorded"))
+        else:
+            # The first step of a turn finds the caches filled by another process.
+            step()
         print(statistics.mean(step() for _ in range(int(line.split()[1]))), flush=True)
     pin_busy_threads(allowed)
     # Nobody reads a profile, and putting it together takes long. So does taking PyTorch down.
@@ -66,6 +73,8 @@ def take_turns() -> None:
 
 if sys.argv[1] == "turns":
     take_turns()
+elif sys.argv[1] == "switched-turns":
+    take_turns(sys.argv[2])
 elif sys.argv[1] == "profiled-turns":
     torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]).start()
     take_turns()
