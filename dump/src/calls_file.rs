@@ -2,12 +2,12 @@
 
 use crate::clock;
 use crate::region::Region;
-use crate::shelter::{self, lock};
+use crate::shelter::{self, Racy, lock};
 use std::collections::VecDeque;
 use std::fs::{File, Metadata};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -21,7 +21,7 @@ pub const LARGEST_REGION: usize = 512 << 10;
 const SMALLEST_KEPT_REGION: usize = 64 << 10;
 /// The file grows by a quarter of its length, up to this. Growing and mapping take locks of the
 /// whole file and process, on which threads would otherwise queue for each region.
-const LARGEST_GROWTH: usize = 4 << 20;
+const LARGEST_GROWTH: usize = 2 << 20;
 /// How many regions of ended threads stay mapped for new threads to fill.
 const SPARE_REGIONS: usize = 16;
 
@@ -182,6 +182,13 @@ impl CallsFile {
             }
         }
         self.header[FileHeader::LENGTH].store(length + size as u64, Ordering::Release);
+        // Pages that a write brings into memory cost a third of those that faults bring in. If
+        // this fails, faults still do it.
+        static ZEROS: Racy<Vec<u8>> = Racy::new();
+        let zeros = ZEROS.get_or_make(|| vec![0; LARGEST_REGION]);
+        for at in (0..size).step_by(LARGEST_REGION) {
+            let _ = file.write_at(&zeros[..LARGEST_REGION.min(size - at)], length + at as u64);
+        }
         Region::map(file, length, size)
     }
 

@@ -92,11 +92,16 @@ struct Tables {
 #[derive(Default)]
 pub struct Kernels {
     tables: Mutex<Tables>,
-    /// Changes when a handle that was launched may have come to mean something else.
     generation: AtomicU64,
 }
 
 impl Kernels {
+    /// Grows when a handle that was launched may have come to mean something else.
+    #[inline(always)]
+    pub fn generation(&self) -> u64 {
+        self.generation.load(Ordering::Acquire)
+    }
+
     pub fn loaded(&self, handle: u64, module: Option<u32>) {
         // The handle may have belonged to a module that ended with its context.
         self.unload(handle);

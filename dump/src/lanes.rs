@@ -10,7 +10,7 @@ use crate::forward::{self, Invoke, Open, call_real, forward};
 use crate::process::Process;
 use crate::thread::{self, Thread};
 use crate::writer::Writer;
-use crate::{clock, memory, roles};
+use crate::{clock, launches, memory, roles};
 use cuda_api::{FUNCTION_COUNT, FUNCTIONS};
 use cuda_types::{CUlaunchAttribute, CUlaunchConfig};
 use std::mem::offset_of;
@@ -63,13 +63,32 @@ pub unsafe fn any(id: u16, words: &[u64], invoke: Invoke) -> u32 {
 #[inline(never)]
 pub unsafe fn launch<const N: usize>(id: u16, words: &[u64; N]) -> u32 {
     let begin = |thread: &mut Thread| {
-        thread.body.start_call(id, words, 0);
-        let (kernel, width, array) = (words[0], words[1], words[9]);
-        let extra = words.get(10).copied().unwrap_or(0);
-        begin_launch(thread, id, (0, kernel), width, array, extra)
+        let (arguments, extra) = launches::split(id, words);
+        let era = thread.writer.blocks() + thread.process.kernels.generation();
+        if extra == 0 && (thread.launches.repeat(&mut thread.writer, era, &arguments)).is_some() {
+            return Some(());
+        }
+        thread::rare();
+        begin_new_launch(thread, id, words, era)
     };
     // SAFETY: the caller vouches for the arguments.
     unsafe { take(OPEN, id, words, with_words(words), begin, finish_bare) }
+}
+
+#[inline(never)]
+fn begin_new_launch(thread: &mut Thread, id: u16, words: &[u64], era: u64) -> Option<()> {
+    let (arguments, extra) = launches::split(id, words);
+    let [kernel, width, .., array, _] = arguments;
+    thread.body.start_call(id, words, 0);
+    let (topic, length) = begin_launch(thread, id, (0, kernel), width, array, extra)?;
+    let layout = thread.kernels.layout(thread.process, kernel);
+    if let Some(layout) = layout.filter(|layout| extra == 0 && layout.known_size() == Some(length))
+        && let Some(base) = thread.writer.base(topic)
+    {
+        let body = thread.body.bytes();
+        (thread.launches).remember(era, &arguments, layout, body, base);
+    }
+    Some(())
 }
 
 /// `cuLaunchKernelEx`.
@@ -82,7 +101,7 @@ pub unsafe fn launch_ex(id: u16, words: &[u64; 4]) -> u32 {
         let [config, kernel, array, extra] = *words;
         thread.body.start_call(id, words, 0);
         let width = add_config(thread, config)?;
-        begin_launch(thread, id, (1, kernel), width, array, extra)
+        begin_launch(thread, id, (1, kernel), width, array, extra).map(drop)
     };
     // SAFETY: the caller vouches for the arguments.
     unsafe { take(OPEN, id, words, with_words(words), begin, finish_bare) }
@@ -197,7 +216,8 @@ fn add_config(thread: &mut Thread, config: u64) -> Option<u64> {
     field(offset_of!(CUlaunchConfig, gridDimX), 4)
 }
 
-/// Adds the kernel, given by its argument's index and its handle, and records the launch.
+/// Adds the kernel, given by its argument's index and its handle, and records the launch. Gives
+/// its topic, and how many parameter bytes it has.
 #[inline(never)]
 fn begin_launch(
     thread: &mut Thread,
@@ -206,21 +226,17 @@ fn begin_launch(
     grid_width: u64,
     array: u64,
     extra: u64,
-) -> Option<()> {
+) -> Option<(Topic, usize)> {
     let layout = thread.kernels.layout(thread.process, handle)?;
-    encode::arguments(
-        &mut thread.body,
-        Spot::argument(argument),
-        layout,
-        array,
-        extra,
-    );
+    let spot = Spot::argument(argument);
+    let length = encode::arguments(&mut thread.body, spot, layout, array, extra).len();
     // The array lies on the stack, so with the grid it tells apart the places that launch a kernel.
     // Their arguments differ in all the unused bytes of structs.
     let subject = handle ^ array.rotate_left(20) ^ grid_width.rotate_left(44);
     let body = thread.body.bytes();
     let topic = Topic::of_call(id, subject, body);
-    thread.writer.begin_quickly(Some(topic), body)
+    thread.writer.begin_quickly(Some(topic), body)?;
+    Some((topic, length))
 }
 
 /// Records a string that the block already holds, at the same address.

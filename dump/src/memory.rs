@@ -45,6 +45,16 @@ pub unsafe fn number(address: u64, size: u8) -> Option<u64> {
     })
 }
 
+/// A view of a range, without a check. An implausible address gives nothing.
+///
+/// # Safety
+/// A plausible range must be readable, and the view may be used only during the program's call.
+#[inline(always)]
+pub unsafe fn view<'a>(address: u64, length: usize) -> Option<&'a [u8]> {
+    // SAFETY: the caller vouches for the range.
+    plausible(address, 0).then(|| unsafe { std::slice::from_raw_parts(address as _, length) })
+}
+
 /// Whether a string is just this text, which holds no NUL.
 ///
 /// # Safety

@@ -32,7 +32,7 @@ pub unsafe fn query<const N: usize>(
         thread::rare();
         return first_query(id, &{ words }, sizes, &{ invoke });
     }
-    let key = query_key(id, &words, sizes);
+    let key = usual_key(id, &words, sizes);
     let Some(Some(open)) = local.with_writer(|writer| writer.begin_repeat(&key)) else {
         thread::rare();
         return first_query(id, &{ words }, sizes, &{ invoke });
@@ -54,10 +54,17 @@ pub unsafe fn query<const N: usize>(
 
 #[inline(always)]
 fn query_key(id: u16, words: &[u64], sizes: &[u8]) -> QueryKey {
-    let mut first = u64::from(id) + 1;
+    let mut key = usual_key(id, words, sizes);
     for (index, (&word, &size)) in words.iter().zip(sizes).enumerate() {
-        first |= u64::from(size != 0 && !memory::plausible(word, 0)) << (16 + index);
+        key.words[0] |= u64::from(size != 0 && !memory::plausible(word, 0)) << (16 + index);
     }
+    key
+}
+
+/// The key of a query that has all its outputs.
+#[inline(always)]
+fn usual_key(id: u16, words: &[u64], sizes: &[u8]) -> QueryKey {
+    let first = u64::from(id) + 1;
     // Spelled out, because an array that a loop fills would stay in memory.
     QueryKey {
         words: [

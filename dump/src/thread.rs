@@ -1,6 +1,7 @@
 //! Each thread's state, and the guard through which all of our work runs.
 
 use crate::kernels::KnownKernels;
+use crate::launches::Launches;
 use crate::log::Lines;
 use crate::process::{self, Process};
 use crate::shelter::Racy;
@@ -22,6 +23,7 @@ pub struct Thread {
     /// The most bytes that it may have.
     pub largest_body: usize,
     pub kernels: KnownKernels,
+    pub launches: Launches,
     pub writer: Writer,
     pub lines: Lines,
 }
@@ -219,6 +221,7 @@ fn new_state(errno: &'static Cell<i32>) -> *mut Thread {
             .as_ref()
             .map_or(1 << 20, |folder| folder.calls.largest_body()),
         lines: Lines::default(),
+        launches: Launches::default(),
         kernels: KnownKernels::default(),
         errno,
     }))

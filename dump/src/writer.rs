@@ -8,7 +8,7 @@ use crate::region::Region;
 use crate::thread::rare;
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
 use trace_format::block::{self, CallsHeader};
-use trace_format::delta::{self, Base};
+use trace_format::delta::{self, Base, Changes};
 use trace_format::record::{
     self, CALL, CALL_DELTA, END, REPEAT, REPEAT_BEGUN, RETURN, RETURN_DELTA, SLOTS,
 };
@@ -58,12 +58,12 @@ pub struct Writer {
     last_ticks: u64,
     next_anchor: u64,
     calls: u64,
+    blocks: u64,
     /// The block's first byte.
     block: *const u8,
     bases: Bases,
     process: &'static Process,
     region: Option<Region>,
-    blocks: u64,
     calls_before_block: u64,
     reserve_left: usize,
     next_attempt: u64,
@@ -146,6 +146,40 @@ impl Writer {
                 None => self.append(CALL, now, body),
             };
         written.then(|| self.calls += 1)
+    }
+
+    /// Records that a call began whose body is an earlier one, but for what `change` adds.
+    ///
+    /// # Safety
+    /// `body` must be what [`Self::base`] gave in this block.
+    #[inline(always)]
+    pub unsafe fn begin_like(
+        &mut self,
+        body: std::ops::Range<usize>,
+        change: impl FnOnce(&mut Changes) -> Option<()>,
+    ) -> Option<()> {
+        let now = Some(clock::ticks()).filter(|&now| now <= self.next_anchor)?;
+        let (base, out) = self.base_and_room(body);
+        let mut changes = Changes::begin(out, now.saturating_sub(self.last_ticks), base)?;
+        change(&mut changes)?;
+        let length = changes.finish()?;
+        // SAFETY: the record and the `END` after it lie inside `room`.
+        unsafe { self.commit_timed(CALL_DELTA, now, length) };
+        self.calls += 1;
+        Some(())
+    }
+
+    /// The whole body that the block holds for a topic, with its offset.
+    pub fn base(&mut self, topic: Topic) -> Option<(usize, &[u8])> {
+        let range = self.bases.place(topic).range(topic)?;
+        let (base, _) = self.base_and_room(range);
+        Some((base.offset, base.bytes))
+    }
+
+    /// How many blocks the thread has begun.
+    #[inline(always)]
+    pub fn blocks(&self) -> u64 {
+        self.blocks
     }
 
     /// Records a return with long outputs, if possible as what differs from an earlier one.

@@ -33,6 +33,23 @@ fn each_round_keeps_its_own_values() {
     }
 }
 
+#[test]
+fn launches_with_the_same_arguments_keep_their_own_parameters_and_modules() {
+    let kernels = Case::new("repeats", "same_arguments").record().kernels();
+    assert_eq!(kernels.len(), 400);
+    for (round, pair) in (0u8..200).zip(kernels.chunks(2)) {
+        let padded = |size: usize| hex(&u64::from(round).to_le_bytes()[..size]);
+        assert_eq!(
+            column(list(&pair[0]["params"]), "bytes"),
+            [1, 8, 2].map(padded)
+        );
+        let mut fields = [0; 24];
+        fields[usize::from(round) % 24] = round;
+        assert_eq!(pair[1]["params"][0]["bytes"], hex(&fields));
+        assert_eq!(column(pair, "module"), [1 + round / 50; 2]);
+    }
+}
+
 /// Host addresses differ from run to run.
 fn without_addresses(text: &str) -> String {
     let mut parts = text.split("0x");

@@ -36,6 +36,25 @@ SCENARIO(rounds) {
     }
 }
 
+/* The same launch, but for the byte N in each parameter. Now and then it is loaded anew. */
+SCENARIO(same_arguments) {
+    unsigned char a, fields[24] = {0};
+    uint64_t b;
+    unsigned short c;
+    void *three[] = {&a, &b, &c}, *one[] = {fields};
+    start();
+    for (int round = 0; round < 200; round++) {
+        if (round % 50 == 0 && module) {
+            OK(cuModuleUnload(module));
+            module = NULL;
+        }
+        a = b = c = fields[round % 24] = round;
+        OK(launch(kernel("padded"), three));
+        OK(launch(kernel("by_value"), one));
+        fields[round % 24] = 0;
+    }
+}
+
 /* Launch N of a kernel with 32,764 parameter bytes has N in the Nth of them. */
 SCENARIO(long_parameters) {
     static unsigned char bytes[32764];

@@ -39,23 +39,9 @@ pub fn write_untagged(out: &mut [u8], ticks: u64, base: Base, body: &[u8]) -> Op
 
 #[inline(never)]
 fn write_changed(out: &mut [u8], ticks: u64, base: Base, body: &[u8]) -> Option<usize> {
-    let length = body.len();
-    let out = out.get_mut(..length + OVERHEAD)?;
-    let length_at = 1 + varint::write(out[1..].first_chunk_mut()?, ticks);
-    // The length comes first but is known last, so its width is chosen for the worst case.
-    let width = if length < 128 { 1 } else { 2 };
-    let start = length_at + width;
-    let mut at = start + varint::write(out[start..].first_chunk_mut()?, base.offset as u64);
-    at += varint::write(out[at..].first_chunk_mut()?, length as u64);
-    let limit = at + (length / 2).min(16_000);
-    at = write_changes(out, at, limit, base.bytes, body)?;
-    let used = at - start;
-    match width {
-        1 => out[length_at] = (used << 1 | 1) as u8,
-        _ => out[length_at..start].copy_from_slice(&((used << 2 | 2) as u16).to_le_bytes()),
-    }
-    out[at] = END;
-    Some(at)
+    let mut changes = Changes::begin(out, ticks, base)?;
+    changes.add(0, body)?;
+    changes.finish()
 }
 
 /// Like [`write_untagged`], for a body that is known to equal the base.
@@ -78,44 +64,118 @@ fn same(one: &[u8], other: &[u8]) -> bool {
         && one.last_chunk::<16>() == other.last_chunk()
 }
 
-#[inline(always)]
-fn write_changes(
-    out: &mut [u8],
-    mut at: usize,
+/// A record that is being written, part by part.
+pub struct Changes<'a> {
+    out: &'a mut [u8],
+    base: &'a [u8],
+    /// Where the record's body starts, and where it ends so far.
+    start: usize,
+    at: usize,
     limit: usize,
-    old: &[u8],
-    new: &[u8],
-) -> Option<usize> {
-    let mut add = |offset: usize| {
-        let word = |bytes: &[u8]| Some(u64::from_le_bytes(*bytes.get(offset..)?.first_chunk()?));
-        let bytes = word(new)?;
-        let different = word(old)? ^ bytes;
-        let last = different.checked_ilog2()? as usize / 8;
-        let first = different.trailing_zeros() as usize / 8;
-        let head = (offset + first) << 3 | (last - first);
-        let room: &mut [u8; 2 * varint::MAX_BYTES] = out.get_mut(at..)?.first_chunk_mut()?;
-        let used = varint::write(room.first_chunk_mut()?, (head as u32).into());
-        *room.get_mut(used..)?.first_chunk_mut()? = (bytes >> (8 * first)).to_le_bytes();
-        at += used + last - first + 1;
-        (at <= limit).then_some(())
-    };
-    // Which words differ cannot be predicted, so they are first marked without a branch.
-    let ((old_words, _), (new_words, rest)) = (old.as_chunks::<8>(), new.as_chunks::<8>());
-    let mut end = 0;
-    for (old, new) in old_words.chunks(64).zip(new_words.chunks(64)) {
-        let pairs = old.iter().zip(new);
-        let mut marks = pairs.fold(0u64, |marks, (old, new)| marks << 1 | u64::from(old != new));
-        end += new.len();
-        while marks != 0 {
-            add(8 * (end - 1 - marks.trailing_zeros() as usize))?;
-            marks &= marks - 1;
+}
+
+impl<'a> Changes<'a> {
+    /// Starts a record as [`write_untagged`] does.
+    #[inline(always)]
+    pub fn begin(out: &'a mut [u8], ticks: u64, base: Base<'a>) -> Option<Self> {
+        let length = base.bytes.len();
+        let out = out.get_mut(..length + OVERHEAD)?;
+        let head: &mut [u8; OVERHEAD] = out.first_chunk_mut()?;
+        let start = 1 + varint::write(head[1..].first_chunk_mut()?, ticks) + Self::width(length);
+        let mut at = start + varint::write(head[start..].first_chunk_mut()?, base.offset as u64);
+        at += varint::write(head[at..].first_chunk_mut()?, length as u64);
+        Some(Self {
+            out,
+            base: base.bytes,
+            start,
+            at,
+            limit: at + (length / 2).min(16_000),
+        })
+    }
+
+    /// The record's length comes first but is known last, so it gets room for the worst case.
+    #[inline(always)]
+    fn width(base_length: usize) -> usize {
+        1 + usize::from(base_length >= 128)
+    }
+
+    /// Says that the body has these bytes at an offset. Gives nothing once too much has changed.
+    #[inline(always)]
+    pub fn add(&mut self, offset: usize, new: &[u8]) -> Option<()> {
+        let old = self.base.get(offset..)?.get(..new.len())?;
+        match new.len() {
+            0..8 => self.add_word(offset, short_word(old), short_word(new)),
+            8 => self.add_word(offset, word(old, 0)?, word(new, 0)?),
+            _ => self.add_long(offset, old, new),
         }
     }
-    // The last word overlaps the one before.
-    if !rest.is_empty() && old.last_chunk::<8>() != new.last_chunk() {
-        add(new.len() - 8)?;
+
+    #[inline(never)]
+    fn add_long(&mut self, offset: usize, old: &[u8], new: &[u8]) -> Option<()> {
+        // Which words differ cannot be predicted, so they are first marked without a branch.
+        let ((old_words, _), (new_words, rest)) = (old.as_chunks::<8>(), new.as_chunks::<8>());
+        let mut end = 0;
+        for (old_words, new_words) in old_words.chunks(64).zip(new_words.chunks(64)) {
+            let pairs = old_words.iter().zip(new_words);
+            let mut marks = pairs.fold(0u64, |marks, (a, b)| 2 * marks + u64::from(a != b));
+            end += new_words.len();
+            while marks != 0 {
+                let at = 8 * (end - 1 - marks.trailing_zeros() as usize);
+                self.add_word(offset + at, word(old, at)?, word(new, at)?)?;
+                marks &= marks - 1;
+            }
+        }
+        if !rest.is_empty() {
+            // The last word overlaps the one before.
+            let at = new.len() - 8;
+            self.add_word(offset + at, word(old, at)?, word(new, at)?)?;
+        }
+        Some(())
     }
-    Some(at)
+
+    #[inline(always)]
+    fn add_word(&mut self, offset: usize, old: u64, new: u64) -> Option<()> {
+        let Some(highest) = (old ^ new).checked_ilog2() else {
+            return Some(());
+        };
+        let (first, last) = (
+            (old ^ new).trailing_zeros() as usize / 8,
+            highest as usize / 8,
+        );
+        let head = (offset + first) << 3 | (last - first);
+        let room: &mut [u8; 2 * varint::MAX_BYTES] =
+            self.out.get_mut(self.at..)?.first_chunk_mut()?;
+        let used = varint::write(room.first_chunk_mut()?, (head as u32).into());
+        *room.get_mut(used..)?.first_chunk_mut()? = (new >> (8 * first)).to_le_bytes();
+        self.at += used + last - first + 1;
+        (self.at <= self.limit).then_some(())
+    }
+
+    /// Ends the record, and returns its length.
+    #[inline(always)]
+    pub fn finish(self) -> Option<usize> {
+        let (used, before) = (self.at - self.start, self.out.get_mut(..self.start)?);
+        match Self::width(self.base.len()) {
+            1 => *before.last_mut()? = (used << 1 | 1) as u8,
+            _ => *before.last_chunk_mut()? = ((used << 2 | 2) as u16).to_le_bytes(),
+        }
+        *self.out.get_mut(self.at)? = END;
+        Some(self.at)
+    }
+}
+
+#[inline(always)]
+fn word(bytes: &[u8], at: usize) -> Option<u64> {
+    Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?))
+}
+
+/// The value of fewer than 8 bytes. Most such parameters have 4.
+#[inline(always)]
+fn short_word(bytes: &[u8]) -> u64 {
+    match bytes.try_into() {
+        Ok(four) => u32::from_le_bytes(four).into(),
+        Err(_) => varint::little_endian(bytes),
+    }
 }
 
 /// Puts the whole body of a record, whose own body lies at `record` in `block`, into `whole`.
