@@ -323,3 +323,11 @@ fn forms_from_nvidia_headers_that_the_specification_lacks_pass() {
         [""; 0]
     );
 }
+
+#[test]
+fn loose_forms_that_ptxas_compiles_pass() {
+    let body = "st.async.gpu.u64 [%rd0], %rd1; st.async.global.f32 [%rd0], %f1;
+        mbarrier.arrive.release.cluster.shared::cluster.b64 _, [%r0], {%r1};";
+    let text = kernel(body).replace("8.0", "8.7");
+    assert_eq!(messages(text.replace("sm_80", "sm_100")), [""; 0]);
+}
