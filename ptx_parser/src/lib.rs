@@ -60,7 +60,7 @@ pub fn parse(source: &str) -> (ast::Module<'_>, Vec<Diagnostic>) {
 /// It holds the tree of one function at a time.
 pub fn check(text: &[u8]) -> Vec<Diagnostic> {
     let source = decode(text);
-    let mut reader = parser::Reader::new(&source);
+    let mut reader = parser::Reader::new(&source).skimming_tables();
     let mut checker = check::Checker::new(&source);
     for statement in reader.by_ref() {
         checker.module_statement(&statement);

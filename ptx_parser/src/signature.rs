@@ -33,6 +33,7 @@ pub struct Parameter {
 pub fn kernel_signatures(text: &[u8]) -> Vec<KernelSignature> {
     let source = crate::decode(text);
     Reader::new(&source)
+        .skimming_tables()
         .filter_map(|statement| match statement.kind {
             StatementKind::Function(function) => signature(&function),
             _ => None,

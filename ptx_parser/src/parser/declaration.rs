@@ -178,6 +178,33 @@ pub(super) fn variable<'a>(input: &mut Tokens<'a>) -> Parsed<Variable<'a>> {
     })
 }
 
+/// Passes over at most `length` integers in braces, and gives a list of the first alone: the checks
+/// would say the same of each. Leaves anything else unread.
+fn skim_table<'a>(input: &mut Tokens<'a>, length: Option<u64>) -> Option<Operand<'a>> {
+    let mark = input.checkpoint();
+    let mut skim = || {
+        input.eat(Kind::OpenBrace).then_some(())?;
+        let mut first = None;
+        for _ in 0..length.unwrap_or(u64::MAX) {
+            matches!(input.current.kind, Kind::Integer | Kind::Minus).then_some(())?;
+            let value = operand(input).ok()?;
+            value.integer()?;
+            first.get_or_insert(value);
+            if !input.eat(Kind::Comma) {
+                let is_whole = input.eat(Kind::CloseBrace) && input.at(Kind::Semicolon);
+                return is_whole.then_some(Operand::Vector(Box::new([first?])));
+            }
+        }
+        None
+    };
+    let table = skim();
+    if table.is_none() {
+        input.reset(&mark);
+        input.depth = 0;
+    }
+    table
+}
+
 /// A declaration up to its `;`.
 pub(super) fn declaration<'a>(
     input: &mut Tokens<'a>,
@@ -193,7 +220,11 @@ pub(super) fn declaration<'a>(
     loop {
         let mut variable = variable(input)?;
         if input.eat(Kind::Assign) {
-            variable.initialiser = Some(operand(input)?);
+            let skimmed = match (&variable.dimensions[..], declaration.vector) {
+                (&[length], None) if input.skims_tables => skim_table(input, length),
+                _ => None,
+            };
+            variable.initialiser = Some(skimmed.map_or_else(|| operand(input), Ok)?);
         }
         declaration.variables.push(variable);
         if !input.eat(Kind::Comma) {

@@ -65,6 +65,12 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// For a caller that only checks or ignores initial values, which can be most of a text.
+    pub fn skimming_tables(mut self) -> Self {
+        self.input.skims_tables = true;
+        self
+    }
+
     pub fn take_comments(&mut self) -> Vec<Span> {
         std::mem::take(&mut self.input.comments)
     }

@@ -36,6 +36,8 @@ pub(super) struct Tokens<'a> {
     pub comments: Vec<Span>,
     /// How deep the expression being parsed is.
     pub depth: usize,
+    /// Whether only the first value of a table of integers is kept.
+    pub skims_tables: bool,
 }
 
 impl<'a> Tokens<'a> {
@@ -50,6 +52,7 @@ impl<'a> Tokens<'a> {
             previous_end: start,
             comments: Vec::new(),
             depth: 0,
+            skims_tables: false,
         };
         tokens.advance();
         tokens
