@@ -15,6 +15,8 @@ const MAX_COMPILED_BYTES: usize = 1 << 20;
 /// How often we and a rival take turns, so that a busy spell cannot fall on one side only.
 const TURNS: usize = 5;
 
+const GROWING_HEADER: &str = ".version 8.0\n.target sm_80\n.entry k() {\n.reg .b32 %r<1000000>;\n";
+
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
@@ -93,25 +95,43 @@ pub fn print_peak_memory(path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn growth(label: &str, line: impl Fn(usize) -> String) {
-    let [small, large] = [20_000, 200_000].map(|lines| {
+/// Runs in a process of its own, as a user's check does. In a loop, a small text would get the last
+/// run's pages back from the allocator, while a large one paid for fresh ones each time.
+pub fn print_check_time(path: &Path) -> Result<()> {
+    let text = fs::read(path)?;
+    // The first instruction loads the table, which would flatter the ratio.
+    check(&format!("{GROWING_HEADER}add.s32 %r0, %r1, 1;}}"));
+    let start = thread_seconds();
+    black_box(ptx_parser::render(
+        "a",
+        &text,
+        &ptx_parser::check(&text),
+        false,
+    ));
+    println!("{}", thread_seconds() - start);
+    Ok(())
+}
+
+fn growth(label: &str, line: impl Fn(usize) -> String) -> Result<()> {
+    let file = tempfile::NamedTempFile::new()?;
+    let least_seconds = |lines: usize| {
         let body: String = (0..lines).map(&line).collect();
-        let text = format!(
-            ".version 8.0\n.target sm_80\n.entry k() {{\n.reg .b32 %r<1000000>;\n{body}}}\n"
-        );
-        time(|| {
-            drop(black_box(ptx_parser::render(
-                "a",
-                text.as_bytes(),
-                &ptx_parser::check(text.as_bytes()),
-                false,
-            )))
+        fs::write(&file, format!("{GROWING_HEADER}{body}}}\n"))?;
+        (0..5).try_fold(f64::MAX, |least, _| {
+            let output = Command::new(std::env::current_exe()?)
+                .args(["ptx", "check-time"])
+                .arg(file.path())
+                .output()?;
+            ensure!(output.status.success(), "a check failed: {}", output.status);
+            Ok(least.min(String::from_utf8_lossy(&output.stdout).trim().parse()?))
         })
-    });
+    };
+    let (small, large) = (least_seconds(20_000)?, least_seconds(200_000)?);
     println!(
         "ten times the lines, {label}: {:.1}x the time ({large:.2} s)",
         large / small
     );
+    Ok(())
 }
 
 /// The rival's seconds for each file, and whether it found no error there.
@@ -193,19 +213,19 @@ pub fn run(ptxas: &Ptxas, options: &Options) -> Result<()> {
         megabytes / checking
     );
 
-    growth("all right", |n| format!("add.s32 %r{n:06}, %r1, 1;\n"));
+    growth("all right", |n| format!("add.s32 %r{n:06}, %r1, 1;\n"))?;
     growth("each a syntax error", |n| {
         format!("add.s32 %r{n:06} %r1, 1;\n")
-    });
+    })?;
     growth("each another unknown opcode", |n| {
         format!("add{n:06}.s32 %r1, %r1, 1;\n")
-    });
+    })?;
     growth("each another unknown modifier", |n| {
         format!("add.s{n:06} %r1, %r1, 1;\n")
-    });
+    })?;
     growth("each another undeclared name", |n| {
         format!("add.s32 a{n:06}, %r1, 1;\n")
-    });
+    })?;
 
     let (mut compiled, mut theirs, mut ours) = (0, 0.0, 0.0);
     for file in files

@@ -34,6 +34,8 @@ enum Chore {
     Seeds,
     #[command(hide = true)]
     PeakMemory { file: PathBuf },
+    #[command(hide = true)]
+    CheckTime { file: PathBuf },
 }
 
 #[derive(clap::Args)]
@@ -62,6 +64,7 @@ pub fn run(options: &Options) -> Result<()> {
         Chore::Bench(options) => ptx_bench::run(&ptxas, options),
         Chore::Seeds => ptx_seeds::run(),
         Chore::PeakMemory { file } => ptx_bench::print_peak_memory(file),
+        Chore::CheckTime { file } => ptx_bench::print_check_time(file),
     }
 }
 
