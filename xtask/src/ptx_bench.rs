@@ -95,8 +95,7 @@ pub fn print_peak_memory(path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Runs in a process of its own, as a user's check does. In a loop, a small text would get the last
-/// run's pages back from the allocator, while a large one paid for fresh ones each time.
+/// Runs in a process of its own, as a user's check does, so that both sizes start with a cold heap.
 pub fn print_check_time(path: &Path) -> Result<()> {
     let text = fs::read(path)?;
     // The first instruction loads the table, which would flatter the ratio.
