@@ -62,7 +62,7 @@ constants! {
     POSTS = 16;
     /// For each slot, the fences that the thread has reported.
     DONE = 20;
-    /// The stamps last seen on the board.
+    /// The stamps on the board at the last barrier of the whole block.
     SEEN = 48;
     /// One for each of the three facts.
     WITNESSES = 64;

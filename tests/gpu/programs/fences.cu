@@ -299,6 +299,25 @@ KERNEL(sequence_lock) {
     }
 }
 
+// The first fence follows the store only by chance, so the second must stay.
+KERNEL(heard_early) {
+    __shared__ int count;
+    if (B == 0 && T == 32) data[0] = 1, atomicAdd(&count, 1);
+    if (B == 0 && T == 0) {
+        for (long long start = clock64(); clock64() - start < 1000000;) {}
+        out[1] = *VOLATILE(&count) * flags[1];
+        __threadfence(); // needed
+    }
+    __syncthreads();
+    if (B == 0 && T == 0) {
+        __threadfence(); // needed
+        atomicExch(flags, 1);
+    } else if (T == 0) {
+        WAIT(atomicAdd(flags, 0));
+        out[0] = *VOLATILE(data);
+    }
+}
+
 // The two blocks differ only in z, and the two threads only in y.
 KERNEL(three_dimensions) {
     if (blockIdx.x || blockIdx.y) return;
@@ -658,6 +677,7 @@ int main(int count, char **names) {
     LAUNCH(asynchronous_copy, 2, 1);
     LAUNCH(matrix_load, 2, 32);
     LAUNCH(restored_buffer, 2, 1);
+    LAUNCH(heard_early, 2, 64);
     LAUNCH(sequence_lock, 2, 1);
     LAUNCH(three_dimensions, dim3(2, 3, 2), dim3(8, 2));
     LAUNCH(million_blocks, 1 << 20, 1);
