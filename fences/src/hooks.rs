@@ -8,7 +8,7 @@ use ptx_parser::ast::{Instruction, Operand, UnaryOperator};
 /// The register that holds the address of the thread's record.
 pub const STATE: &str = "%cutape_state";
 const REGISTERS: &str =
-    ".reg .pred %cutape_p; .reg .b32 %cutape_r, %cutape_heard, %cutape_lanes; .reg .b64 %cutape_a;";
+    ".reg .pred %cutape_p; .reg .b32 %cutape_r, %cutape_heard; .reg .b64 %cutape_a;";
 const FACTS: u32 = ACTIVE | STORE | LOAD;
 
 /// Sets `%cutape_r` to these of the thread's flags, and `%cutape_p` to whether any is set.
@@ -110,28 +110,12 @@ fn before(hook: &Hook, instruction: &Instruction, table: &str) -> String {
     }
 }
 
-/// What hooks must know of their module.
-#[derive(Clone, Copy)]
-pub struct Dialect {
-    /// The state space of the table.
-    pub table: &'static str,
-    /// Whether lanes are scheduled independently, and the PTX can join them again.
-    pub rejoins: bool,
-}
-
-impl Dialect {
-    /// Lanes that enter the code together leave it together, since some kernels count on that.
-    fn together(self, code: &str) -> String {
-        match self.rejoins {
-            true => format!("activemask.b32 %cutape_lanes;\n{code}bar.warp.sync %cutape_lanes;\n"),
-            false => code.into(),
-        }
-    }
-}
-
-/// A block that does what `text` does, and tells the runtime.
-pub fn around(hook: &Hook, instruction: &Instruction, text: &str, dialect: Dialect) -> String {
-    let mut before = before(hook, instruction, dialect.table);
+/// A block that does what `text` does, and tells the runtime. `table` is the table's state space.
+///
+/// Joining the lanes again is left to `ptxas`. With `activemask` and `bar.warp.sync` around each
+/// hook, kernels in which one lane spins on a lock often hang.
+pub fn around(hook: &Hook, instruction: &Instruction, text: &str, table: &str) -> String {
+    let mut before = before(hook, instruction, table);
     if before.is_empty() {
         return text.into();
     }
@@ -142,17 +126,12 @@ pub fn around(hook: &Hook, instruction: &Instruction, text: &str, dialect: Diale
         };
         before = format!("@{opposite} bra __cutape_skip;\n{before}__cutape_skip:\n");
     }
-    // These hooks wait for other lanes, which may be among those that the guard has turned away.
-    if !matches!(hook.effect, Effect::Barrier(_) | Effect::WarpBarrier(_)) {
-        before = dialect.together(&before);
-    }
     let after = match hook.effect {
-        Effect::Access { kind, .. } | Effect::Signal(kind) if kind & LISTENS != 0 => dialect
-            .together(&format!(
-                "setp.ne.u32 %cutape_p, %cutape_heard, 0;\n\
-                 @%cutape_p call __cutape_listen, ({STATE}, {});\n",
-                RELAY | POSTED
-            )),
+        Effect::Access { kind, .. } | Effect::Signal(kind) if kind & LISTENS != 0 => format!(
+            "setp.ne.u32 %cutape_p, %cutape_heard, 0;\n\
+             @%cutape_p call __cutape_listen, ({STATE}, {});\n",
+            RELAY | POSTED
+        ),
         _ => String::new(),
     };
     format!("{{\n{REGISTERS}\nmov.b32 %cutape_heard, 0;\n{before}{text}\n{after}}}")

@@ -4,7 +4,7 @@
 //! first parameter. Other kernels and debugging information are left out, to compile sooner.
 
 use crate::calls::callee;
-use crate::hooks::{self, Dialect, STATE};
+use crate::hooks::{self, STATE};
 use crate::runtime::{self, Shape};
 use crate::survey::Survey;
 use ptx_parser::ast::{
@@ -21,10 +21,7 @@ pub fn instrument(survey: &Survey, shape: &Shape) -> String {
     let mut writer = Writer {
         survey,
         shape,
-        dialect: Dialect {
-            table: runtime::table_space(survey, shape),
-            rejoins: survey.target >= 70 && survey.version >= (6, 2),
-        },
+        table: runtime::table_space(survey, shape),
         out: String::new(),
     };
     let mut runtime = Some(runtime::text(survey, shape));
@@ -57,7 +54,8 @@ pub fn instrument(survey: &Survey, shape: &Shape) -> String {
 struct Writer<'s> {
     survey: &'s Survey<'s>,
     shape: &'s Shape,
-    dialect: Dialect,
+    /// The state space of the runtime's table.
+    table: &'static str,
     out: String,
 }
 
@@ -84,7 +82,7 @@ impl Writer<'_> {
                     .passing_state(instruction)
                     .unwrap_or_else(|| written.into());
                 match self.survey.hooks.get(&statement.span.start) {
-                    Some(hook) => self.line(&hooks::around(hook, instruction, &text, self.dialect)),
+                    Some(hook) => self.line(&hooks::around(hook, instruction, &text, self.table)),
                     None => self.line(&text),
                 }
             }
