@@ -10,11 +10,13 @@
 //!    after any error the program's BLAS can do the rest.
 //! 4. `errno` and the floating-point flags go back unchanged. No file descriptor is kept, and our
 //!    threads take no signals.
-//! 5. A forked child never touches the GPU, nor a lock that guards it.
+//! 5. A forked child never touches the GPU, nor a lock that guards it, and no fork comes while
+//!    another thread is inside CUDA.
 
 mod call;
 mod choice;
 mod entry;
+mod gate;
 mod gpu;
 mod loader;
 mod objects;

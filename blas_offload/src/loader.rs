@@ -1,34 +1,15 @@
 //! Asks the dynamic loader what is loaded, and what it defines.
 
-use crate::process;
+use crate::gate::Inside;
 use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 /// A loaded library, or with an empty path the program.
 pub struct Object {
     pub path: PathBuf,
     pub span: Range<usize>,
-}
-
-/// The listings under way, and `FORKING` for each fork. A child would inherit a listing's lock, taken.
-static GATE: AtomicUsize = AtomicUsize::new(0);
-const FORKING: usize = 1 << 32;
-
-pub fn before_fork() {
-    GATE.fetch_add(FORKING, SeqCst);
-    process::wait_while(|| !GATE.load(SeqCst).is_multiple_of(FORKING));
-}
-
-pub fn after_fork() {
-    GATE.fetch_sub(FORKING, SeqCst);
-}
-
-/// Other threads that were forking too do not exist here.
-pub fn in_child() {
-    GATE.store(0, SeqCst);
 }
 
 /// All objects, in the order of their loading.
@@ -50,15 +31,9 @@ pub fn objects() -> Vec<Object> {
         0
     }
     let mut all = Vec::new();
-    while GATE
-        .fetch_update(SeqCst, SeqCst, |gate| (gate < FORKING).then_some(gate + 1))
-        .is_err()
-    {
-        std::thread::yield_now();
-    }
+    let _inside = Inside::enter();
     // SAFETY: the callback expects this vector.
     unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut all).cast()) };
-    GATE.fetch_sub(1, SeqCst);
     all
 }
 
@@ -115,6 +90,7 @@ pub fn find_in(library: &Path, name: &str) -> Option<usize> {
     if library.as_os_str().is_empty() {
         return None;
     }
+    let _inside = Inside::enter();
     let scope = Scope::open_with(library, libc::RTLD_NOLOAD).ok()?;
     let found = scope.find(name);
     // SAFETY: the handle was opened above.

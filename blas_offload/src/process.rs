@@ -1,12 +1,11 @@
 //! Living in another's process: its start, forks and exit, its stderr, and the state that is its own.
 
 use crate::settings::SETTINGS;
-use crate::{choice, gpu, loader, objects, tally};
+use crate::{choice, gate, gpu, objects, tally};
 use blas_shared::options;
 use std::arch::asm;
-use std::cell::Cell;
 use std::fmt::Display;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, SystemTime};
 
@@ -14,7 +13,6 @@ const PATIENCE_SECONDS: f64 = 10.0;
 
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
-static LOADING: AtomicUsize = AtomicUsize::new(0);
 /// When `statistics.csv` had last been written as this process began.
 static FIRST_SEEN: OnceLock<Option<SystemTime>> = OnceLock::new();
 
@@ -40,7 +38,6 @@ impl Drop for MainThread {
 
 thread_local! {
     static MAIN_THREAD: MainThread = const { MainThread };
-    static LOADING_HERE: Cell<usize> = const { Cell::new(0) };
 }
 
 extern "C" fn on_load() {
@@ -66,29 +63,6 @@ extern "C" fn on_load() {
     objects::start(greets);
 }
 
-/// While one lasts, libraries are being loaded or set up. A fork or an exit waits for that to end.
-pub struct Loading;
-
-impl Loading {
-    pub fn begin() -> Self {
-        LOADING.fetch_add(1, SeqCst);
-        LOADING_HERE.set(LOADING_HERE.get() + 1);
-        Self
-    }
-
-    /// The driver may fork for its own ends.
-    fn is_elsewhere() -> bool {
-        !is_forked() && LOADING_HERE.get() == 0 && LOADING.load(SeqCst) > 0
-    }
-}
-
-impl Drop for Loading {
-    fn drop(&mut self) {
-        LOADING_HERE.set(LOADING_HERE.get() - 1);
-        LOADING.fetch_sub(1, SeqCst);
-    }
-}
-
 /// The other thread may need the loader's lock, which this one may hold. So no wait is endless.
 pub fn wait_while(condition: impl Fn() -> bool) {
     let start = now();
@@ -99,19 +73,18 @@ pub fn wait_while(condition: impl Fn() -> bool) {
 
 extern "C" fn before_fork() {
     let _kept = Kept::now();
-    wait_while(Loading::is_elsewhere);
-    loader::before_fork();
+    gate::before_fork();
     objects::fork::before();
 }
 
 extern "C" fn in_parent() {
-    loader::after_fork();
     objects::fork::in_parent();
+    gate::in_parent();
 }
 
 extern "C" fn in_child() {
     IS_FORKED.store(true, SeqCst);
-    loader::in_child();
+    gate::in_child();
     tally::leave_to_parent();
     objects::fork::in_child();
 }
@@ -120,7 +93,7 @@ extern "C" fn in_child() {
 pub extern "C" fn on_exit() {
     if !is_forked() && !IS_EXITING.swap(true, SeqCst) {
         let _kept = Kept::now();
-        wait_while(|| Loading::is_elsewhere() || gpu::is_busy());
+        wait_while(|| gate::has_others() || gpu::is_busy());
     }
 }
 

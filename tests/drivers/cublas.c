@@ -2,7 +2,8 @@
 //
 // Work in a stream is put off until something waits for it, and fresh device memory holds NaNs, so a
 // missing wait or upload gives a wrong answer. STANDIN_FAIL=N fails the Nth copy, launch or wait, and
-// with STANDIN_STICKY all later ones. STANDIN_FREE is the card's free memory, and asking for more aborts.
+// with STANDIN_STICKY all later ones. STANDIN_SLOW keeps each caller a while.
+// STANDIN_FREE is the card's free memory, and asking for more aborts.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
@@ -28,6 +29,7 @@ static int stream_count;
 static long chances, used;
 static pid_t owner;
 static __thread int depth;
+static _Atomic int inside;
 static pthread_mutex_t memory_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct { char *start; size_t size; } areas[4096];
 
@@ -41,6 +43,9 @@ static void in_context(void) {
     demand(owner == getpid(), "called in a forked child");
     demand(depth > 0, "called without a context");
 }
+
+// The real libraries' exit handlers take locks, which a child may have inherited taken.
+__attribute__((destructor)) static void at_end(void) { demand(!inside, "forked or ended while a thread was inside"); }
 
 static int fails(void) {
     in_context();
@@ -124,9 +129,9 @@ int cuDeviceGet(int *device, int ordinal) { return *device = 0; }
 int cuDeviceGetName(char *name, int size, int device) { strcpy(name, "Stand-in GPU"); return 0; }
 int cuDeviceGetAttribute(int *value, int attribute, int device) { *value = 1; return 0; }
 int cuDeviceTotalMem_v2(size_t *bytes, int device) { *bytes = 1L << 32; return 0; }
-int cuCtxCreate_v2(void **context, int flags, int device) { *context = streams; depth++; return 0; }
-int cuCtxPushCurrent_v2(void *context) { depth++; return 0; }
-int cuCtxPopCurrent_v2(void **context) { depth--; return 0; }
+int cuCtxCreate_v2(void **context, int flags, int device) { *context = streams; depth++, inside++; return 0; }
+int cuCtxPushCurrent_v2(void *context) { depth++, inside++; return 0; }
+int cuCtxPopCurrent_v2(void **context) { if (getenv("STANDIN_SLOW")) usleep(20000); depth--, inside--; return 0; }
 int cuCtxSynchronize(void) { return fails() ? 999 : (drain_all(), 0); }
 // As on a real card, managed memory that has not moved there yet does not count.
 int cuMemGetInfo_v2(size_t *free, size_t *total) { *free = *total = setting("STANDIN_FREE", 1L << 32); return 0; }

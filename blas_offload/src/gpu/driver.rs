@@ -3,8 +3,9 @@
 //! The primary context would not do: a program that resets the device would take our memory with it.
 
 use crate::call::Words;
+use crate::gate::Inside;
 use crate::loader::Scope;
-use crate::process::{Loading, without_signals};
+use crate::process::without_signals;
 use std::ffi::{CStr, c_char};
 use std::sync::LazyLock;
 
@@ -65,34 +66,37 @@ static DRIVER: LazyLock<Result<Driver>> = LazyLock::new(Driver::load);
 
 static CONTEXT: LazyLock<Result<usize>> = LazyLock::new(|| {
     let driver = get()?;
-    let _loading = Loading::begin();
     let context = without_signals(|| driver.make(cuCtxCreate_v2, &[0, driver.device]))?;
     driver.make(cuCtxPopCurrent_v2, &[])?;
     Ok(context)
 });
 
 pub fn get() -> Result<&'static Driver> {
+    let _inside = Inside::enter();
     DRIVER.as_ref().map_err(String::clone)
 }
 
 /// Keeps our context current on this thread, and then puts back the program's.
-pub struct Current(pub &'static Driver);
+pub struct Current {
+    pub driver: &'static Driver,
+    _inside: Inside,
+}
 
 pub fn enter() -> Result<Current> {
+    let _inside = Inside::enter();
     let driver = get()?;
     driver.call(cuCtxPushCurrent_v2, &[CONTEXT.clone()?])?;
-    Ok(Current(driver))
+    Ok(Current { driver, _inside })
 }
 
 impl Drop for Current {
     fn drop(&mut self) {
-        let _ = self.0.make(cuCtxPopCurrent_v2, &[]);
+        let _ = self.driver.make(cuCtxPopCurrent_v2, &[]);
     }
 }
 
 impl Driver {
     fn load() -> Result<Self> {
-        let _loading = Loading::begin();
         // By name first, as cuBLAS will ask for it: under `cutape run` that is the recorder.
         let library = Scope::load(cuda_driver::SONAME.as_ref()).or_else(|_| {
             let found = cuda_driver::Driver::load(None);

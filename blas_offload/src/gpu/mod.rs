@@ -13,6 +13,7 @@ pub use engine::{LARGEST_BLOCK, Traffic};
 
 use crate::call::tiles::Plan;
 use crate::call::{Call, Region};
+use crate::gate::Inside;
 use crate::process::{self, lock, now, seconds_since};
 use crate::settings::{Force, SETTINGS};
 use crate::{choice, tally};
@@ -75,6 +76,7 @@ pub fn check_presence() {
 }
 
 pub fn describe() {
+    let _inside = Inside::enter();
     match driver::get().and_then(|driver| driver.describe()) {
         Ok(text) => process::print(&text),
         Err(why) => lose(&why),
@@ -87,7 +89,7 @@ fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 fn open() -> Result<Engine> {
-    let (start, _loading) = (now(), process::Loading::begin());
+    let (start, _inside) = (now(), Inside::enter());
     let driver = driver::get()?;
     let library = cublas::Cublas::find(driver.version)?;
     // SAFETY: it is a plain function. Registered now, it runs before cuBLAS's own handlers.

@@ -49,7 +49,7 @@ pub fn finish() {
 /// Gives nothing if there is no room.
 fn request(bytes: usize) -> driver::Result<Option<usize>> {
     let current = driver::enter()?;
-    let driver = current.0;
+    let driver = current.driver;
     // Without it, the program would crash if it touched its memory while a kernel runs.
     if driver.attribute(driver::CONCURRENT_MANAGED_ACCESS)? == 0 {
         return Ok(None);
@@ -120,7 +120,7 @@ impl Block {
 
     fn destroy(&self) {
         if driver::enter()
-            .and_then(|current| current.0.call(cuMemFree_v2, &[self.base]))
+            .and_then(|current| current.driver.call(cuMemFree_v2, &[self.base]))
             .is_ok()
         {
             give_back(self.capacity + self.slack);

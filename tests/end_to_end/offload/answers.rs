@@ -213,9 +213,10 @@ fn without_a_gpu_or_cublas_there_is_one_warning_for_all_processes() {
 
 #[test]
 fn threads_share_the_gpu_and_forked_children_use_the_cpu() {
-    let Some(offload) = Offload::new() else {
+    let Some(mut offload) = Offload::new() else {
         return;
     };
+    offload.set("STANDIN_SLOW", 1);
     for flags in ["--force gpu", "--force gpu --managed true --large 1K"] {
         assert_eq!(offload.play(flags, "threads", 50).calls(), (0, 40));
         // Five in children, and one after `exit`.
