@@ -103,7 +103,27 @@ pub fn judge(survey: &Survey, evidence: &Evidence) -> Vec<Finding> {
     });
     let mut findings: Vec<_> = each.collect();
     tell_copies_apart(survey, &mut findings);
+    warn_of_idle_receivers(survey, &mut findings);
     findings
+}
+
+/// A block that polls a flag without waiting may miss it in every replay. Then it never reads the
+/// data, and the sender's fence looks needless. The receiver's idle fence is the only sign of that.
+fn warn_of_idle_receivers(survey: &Survey, findings: &mut [Finding]) {
+    let is_idle = |finding: &Finding| finding.verdict == Verdict::NotExercised;
+    let idle = findings.iter().position(is_idle);
+    let Some(idle) = idle.filter(|_| survey.uses.timing) else {
+        return;
+    };
+    for finding in findings {
+        if matches!(finding.verdict, Verdict::Remove | Verdict::Narrow) {
+            finding.reason += &format!(
+                ". But the fence at {} never ran, and timing may decide that: keep this one if \
+                 the two pass data between blocks",
+                survey.fences[idle].place
+            );
+        }
+    }
 }
 
 /// An edit to a line changes every copy that was inlined from it, so advice stays off a line that

@@ -208,6 +208,27 @@ fn a_fence_that_may_pass_data_to_the_host_gets_no_advice() {
 }
 
 #[test]
+fn advice_warns_of_a_fence_that_timing_may_have_kept_from_running() {
+    let body = "membar.gl;\n.loc 1 11 1\nmembar.gl;";
+    let warns = |text: &str, fences: [Seen; 2]| {
+        let evidence = Evidence {
+            fences: fences.into(),
+            doubt: None,
+        };
+        let found = judge(&Survey::new(text, "k").unwrap(), &evidence);
+        found[0].reason.contains("the fence at k.cu:11 never ran")
+    };
+    let text = module(body);
+    assert!(warns(&text, [ran(), Seen::default()]));
+    assert!(!warns(&text, [ran(), ran()]));
+    assert!(!warns(&text, [after_store(), Seen::default()]));
+    let without_atomics = text
+        .replace("atom.global.exch.b32 %r1, [%a], 1;", "")
+        .replace("atom.global.add.u32 %r2, [%a], 1;", "");
+    assert!(!warns(&without_atomics, [ran(), Seen::default()]));
+}
+
+#[test]
 fn launches_add_up_to_the_stricter_verdict_in_any_order() {
     let launches = [
         Seen::default(),
