@@ -6,7 +6,7 @@ use crate::entry::{Binding, Frame, Library};
 use crate::gpu::{self, Phase, Progress, Traffic};
 use crate::process::{self, Kept};
 use crate::settings::{Force, SETTINGS};
-use crate::{objects, tally};
+use crate::{objects, stack, tally};
 use blas_shared::routines::Operation;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -35,7 +35,8 @@ pub fn consider(binding: &'static Binding, frame: Frame) -> Outcome {
     };
     let call = call.without_unused_inputs();
     let mut is_resident = objects::residents(&call);
-    if !is_open || !may_gain || !call.fits_cublas() || call.overlaps_itself() {
+    if !is_open || !may_gain || !stack::has_room() || !call.fits_cublas() || call.overlaps_itself()
+    {
         return UNTIMED;
     }
     let trial = match is_forced {

@@ -112,7 +112,9 @@ fn read_lines(
         }
         let text = String::from_utf8_lossy(&line);
         let text = text.trim_start_matches('\u{feff}').trim();
-        if !text.is_empty() && take(text).is_none() {
+        // A lone carriage return ends a line too, or all after it would pass for an unread tail.
+        let lines = text.split('\r').map(str::trim);
+        for text in lines.filter(|text| !text.is_empty() && take(text).is_none()) {
             refused += 1;
             if refused <= MOST_COMPLAINTS {
                 let start: String = text.chars().take(80).collect();

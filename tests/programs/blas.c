@@ -221,6 +221,13 @@ int main(int count, char **arguments) {
         pthread_t threads[4];
         for (int i = 0; i < 4; i++) pthread_create(&threads[i], 0, products, 0);
         for (int i = 0; i < 4; i++) pthread_join(threads[i], 0);
+    } else if (IS("small-stack")) {
+        pthread_t thread;
+        pthread_attr_t small;
+        pthread_attr_init(&small), pthread_attr_setstacksize(&small, 64 << 10);
+        CHECK(!pthread_create(&thread, &small, products, 0));
+        pthread_join(thread, 0);
+        product();
     } else if (IS("forks")) {
         pthread_t thread;
         pthread_create(&thread, 0, products, 0);

@@ -209,7 +209,8 @@ pub fn choose(binding: &'static Binding, call: &Call, is_resident: [bool; 3]) ->
         gpu::start();
         // The start may have measured the GPU.
         is_for_gpu = decide();
-    } else if work >= NOTABLE_WORK {
+    } else if work >= NOTABLE_WORK || tally::whole().too_early.load(Relaxed) > 0 {
+        // The closing table must not advise waiting for a GPU that is not there.
         gpu::check_presence();
     }
     match is_for_gpu {

@@ -252,7 +252,8 @@ impl Engine {
 }
 
 fn trace(region: &Region, direction: &str) {
-    if SETTINGS.options.trace_copy {
+    // The copies of the calibration are not the program's.
+    if SETTINGS.options.trace_copy && super::phase() != super::Phase::Starting {
         let (bytes, address) = (region.bytes(), region.address);
         process::print(&format!(
             "offload: copy {bytes} B: {address:#x} {direction}\n"

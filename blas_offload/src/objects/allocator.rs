@@ -13,12 +13,18 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::Relaxed};
 type Function = extern "C" fn(usize, usize, usize, usize) -> usize;
 
 /// The driver must not be called from within itself, nor the loader's own memory vanish in a fork.
-const NOT_THE_PROGRAM: [&str; 5] = [
+/// A BLAS allocates only for calls on the CPU, which would shift the numbers that an oracle goes by.
+const NOT_THE_PROGRAM: [&str; 10] = [
     "libcuda.",
     "libnvidia-",
     "libcublas",
     "libcudart",
     "ld-linux",
+    "libopenblas",
+    "libscipy_openblas",
+    "libblas.",
+    "libblas64.",
+    "libblis",
 ];
 
 static LARGE: AtomicUsize = AtomicUsize::new(usize::MAX);

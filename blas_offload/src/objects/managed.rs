@@ -4,7 +4,7 @@ use crate::gpu::driver::{self, Function::*};
 use crate::gpu::{self, Phase};
 use crate::process::{self, lock};
 use crate::settings::SETTINGS;
-use crate::tally;
+use crate::{stack, tally};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 
@@ -76,7 +76,7 @@ fn request(bytes: usize) -> driver::Result<Option<usize>> {
 
 impl Block {
     pub fn new(size: usize, alignment: usize) -> Option<Self> {
-        if !is_open() {
+        if !is_open() || !stack::has_room() {
             return None;
         }
         let (capacity, slack) = (size.checked_next_multiple_of(PAGE)?, alignment.max(PAGE));
@@ -110,9 +110,10 @@ impl Block {
             // SAFETY: in a child it is a plain mapping of that size, which the program has freed.
             unsafe { libc::munmap(self.address as *mut _, self.capacity) };
         } else if process::may_use_gpu() {
+            let may_free = stack::has_room();
             let mut spares = lock(&SPARES);
             spares.push(self);
-            let oldest = (spares.len() > MOST_SPARES).then(|| spares.remove(0));
+            let oldest = (may_free && spares.len() > MOST_SPARES).then(|| spares.remove(0));
             drop(spares);
             oldest.iter().for_each(Self::destroy);
         }

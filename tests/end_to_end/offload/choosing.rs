@@ -2,8 +2,6 @@
 
 use super::*;
 
-const OPENBLAS: &str = "/usr/lib/x86_64-linux-gnu/openblas-pthread/libopenblas.so.0";
-
 #[test]
 fn small_calls_and_vectors_never_start_the_gpu() {
     let Some(mut offload) = Offload::new() else {
@@ -64,4 +62,27 @@ fn the_faster_side_is_chosen_whatever_became_of_the_cache() {
         .set("STANDIN_BLAS", REFERENCE)
         .run("--eager", &program);
     assert!(ran.calls().0 >= 7, "{:?}", ran.rows);
+}
+
+#[test]
+fn a_missing_gpu_is_named_in_place_of_advice_to_wait_for_it() {
+    let Some(mut offload) = Offload::new() else {
+        return;
+    };
+    offload
+        .set("CUDA_VISIBLE_DEVICES", "")
+        .set("STANDIN_INIT", 100);
+    let outcome = offload.play("", "products", 200).outcome;
+    assert_has!(only(outcome.warnings()), "stay on the CPU");
+    assert_lacks!(outcome.stderr, "--eager");
+}
+
+#[test]
+fn a_thread_with_a_small_stack_stays_out_of_the_driver() {
+    let Some(offload) = Offload::new() else {
+        return;
+    };
+    for flags in ["--force gpu", "--force gpu --managed true"] {
+        assert_eq!(offload.play(flags, "small-stack", 100).calls(), (10, 1));
+    }
 }

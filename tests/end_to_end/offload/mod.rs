@@ -12,6 +12,7 @@ use std::process::Command;
 
 const NETLIB: &str = "/usr/lib/x86_64-linux-gnu/blas";
 const REFERENCE: &str = "/usr/lib/x86_64-linux-gnu/blas/libblas.so.3";
+const OPENBLAS: &str = "/usr/lib/x86_64-linux-gnu/openblas-pthread/libopenblas.so.0";
 
 fn is_there(path: &str, package: &str) -> bool {
     let is_there = Path::new(path).exists();

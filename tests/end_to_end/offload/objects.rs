@@ -166,3 +166,44 @@ fn the_options_work_with_plain_preloading_under_a_shell() {
         "k=10 failed: cublasDgemm_v2 returned CUBLAS_STATUS_EXECUTION_FAILED"
     );
 }
+
+#[test]
+fn an_oracle_holds_though_openblas_allocates_for_each_call_on_the_cpu() {
+    let Some(mut offload) = Offload::new().filter(|_| is_there(OPENBLAS, "libopenblas0-pthread"))
+    else {
+        return;
+    };
+    let mut program = scenario("products", 150);
+    program[1] = OPENBLAS.into();
+    offload.set("OPENBLAS_NUM_THREADS", 2);
+    offload.run("--force cpu --track list", &program);
+    let making = ["oracle", "list", "--out", "oracle"];
+    offload.case.cutape(&making).exits(0);
+    offload.set(OPTIONS, "heuristic=oracle:oracle");
+    offload.run("--force gpu", &program);
+    assert_eq!(offload.case.read("statistics.csv"), "Hits, Misses\n30, 0\n");
+}
+
+#[test]
+fn a_carriage_return_alone_ends_a_line_of_an_oracle() {
+    let Some(mut offload) = Offload::new() else {
+        return;
+    };
+    offload.case.write("typed", "H #0 x\rD #1 x\rD #2 x\r");
+    assert_eq!(
+        statistics(&mut offload, "", "heuristic=oracle:typed"),
+        "2, 1"
+    );
+}
+
+#[test]
+fn the_copies_of_the_calibration_are_not_traced() {
+    let Some(mut offload) = Offload::new() else {
+        return;
+    };
+    let ran = offload.set(OPTIONS, "trace_copy").play("", "product", 300);
+    let cache = files_under(&offload.case.path("cache/cutape/offload"));
+    assert_eq!(cache.len(), 2, "the GPU was measured, and the BLAS");
+    let copies = ran.outcome.stderr.matches("offload: copy").count() as u64;
+    assert_eq!(copies, 3 * ran.calls().1);
+}
