@@ -1,6 +1,7 @@
 //! Everything that reaches the user's screen: results, messages, colour and progress.
 
 use anstyle::{AnsiColor, Style};
+use cuda_api::text::misleads;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use std::borrow::Cow;
 use std::fmt::Display;
@@ -161,16 +162,12 @@ impl Write for Terminal {
 /// Makes text from a program or a file safe to show: characters that a terminal would act on, or
 /// that reorder or hide their neighbours, become escapes such as `\n` and `\u{1b}`.
 pub fn escape(text: &str) -> Cow<'_, str> {
-    let is_unsafe = |character: char| {
-        character.is_control()
-            || matches!(character, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
-    };
-    if !text.contains(is_unsafe) {
+    if !text.contains(misleads) {
         return Cow::Borrowed(text);
     }
     let mut escaped = String::with_capacity(text.len() + 8);
     for character in text.chars() {
-        if is_unsafe(character) {
+        if misleads(character) {
             escaped.extend(character.escape_default());
         } else {
             escaped.push(character);

@@ -52,19 +52,23 @@ pub fn harmless(text: &str) -> String {
     String::from_utf8_lossy(&out).into_owned()
 }
 
+/// Whether a terminal would act on a character, or it breaks a line, or reorders or hides text.
+pub fn misleads(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+}
+
 fn escaped(out: &mut Vec<u8>, bytes: &[u8], in_quotes: bool) {
     let is_plain = |byte: &u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
     if bytes.iter().fold(true, |all, byte| all & is_plain(byte)) {
         return out.extend_from_slice(bytes);
     }
     for character in String::from_utf8_lossy(bytes).chars() {
-        // Besides controls: characters that break a line or turn the direction of text around.
-        let is_layout = matches!(character, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
         match character {
             '"' | '\\' if in_quotes => out.extend([b'\\', character as u8]),
             '\n' => out.extend_from_slice(b"\\n"),
             '\t' => out.extend_from_slice(b"\\t"),
-            _ if character.is_control() || is_layout => {
+            _ if misleads(character) => {
                 out.extend_from_slice(b"\\u");
                 hex_bytes(out, &(character as u16).to_be_bytes());
             }
@@ -87,6 +91,11 @@ mod tests {
             hex(&mut out, number);
             assert_eq!(out, format!("={number:#x}").as_bytes());
         }
+    }
+
+    #[test]
+    fn invisible_characters_are_shown() {
+        assert_eq!(harmless("a\u{200b}b\u{feff}"), r"a\u200bb\ufeff");
     }
 
     #[test]

@@ -81,11 +81,7 @@ impl Reader {
     }
 
     pub fn switch(&mut self, name: &str) -> Option<bool> {
-        self.parsed(name, |text| match text.to_ascii_lowercase().as_str() {
-            "1" | "true" | "yes" | "on" => Ok(true),
-            "0" | "false" | "no" | "off" => Ok(false),
-            _ => Err(format!("{text:?} is neither 1 nor 0")),
-        })
+        self.parsed(name, meta::parse_switch)
     }
 
     fn filter(&mut self, only: &str, skip: &str) -> Filter {

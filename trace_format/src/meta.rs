@@ -150,6 +150,15 @@ impl Options {
 /// The smallest size that `keep` may have.
 pub const MIN_KEEP: u64 = 256 << 10;
 
+/// Reads the value of a variable that turns an option on or off.
+pub fn parse_switch(text: &str) -> Result<bool, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "1" | "true" | "yes" | "on" => Ok(true),
+        "0" | "false" | "no" | "off" => Ok(false),
+        _ => Err(format!("{text:?} is neither 1 nor 0")),
+    }
+}
+
 /// Reads the size for `keep`.
 pub fn parse_keep(text: &str) -> Result<u64, String> {
     match crate::size::parse(text)? {

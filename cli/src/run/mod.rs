@@ -105,8 +105,9 @@ pub fn record(recording: &Recording, program: &mut Command) -> Result<Recorded> 
         .file_name()
         .unwrap_or_default()
         .to_string_lossy();
-    let is_asked =
-        recording.preload || std::env::var_os("CUTAPE_PRELOAD").is_some_and(|value| value == "1");
+    let is_asked = recording.preload
+        || std::env::var("CUTAPE_PRELOAD")
+            .is_ok_and(|value| trace_format::meta::parse_switch(&value) == Ok(true));
     if is_asked
         || MPI_LAUNCHERS
             .iter()
