@@ -16,8 +16,8 @@ from machine import Machine
 
 # What the failures may print together. Their full text goes to the log under --out.
 FAILURE_CHARACTERS = 8500
-# These time the GPU, so no other case may be using it.
-ALONE = ["gpu-time-profiler"]
+# No other case may be using the GPU: one times it, and the other waits for it at each tiny call.
+ALONE = ["gpu-time-profiler", "netlib"]
 
 
 def parse_options():
