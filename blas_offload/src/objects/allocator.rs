@@ -27,6 +27,10 @@ const NOT_THE_PROGRAM: [&str; 10] = [
     "libblis",
 ];
 
+/// CPython makes this `calloc` for each stretch of addresses that its arenas reach. The driver's
+/// reservations move those, so it too would shift the numbers.
+const PYTHON_ARENA_MAP: [usize; 2] = [1, 128 << 10];
+
 static LARGE: AtomicUsize = AtomicUsize::new(usize::MAX);
 
 macro_rules! allocators {
@@ -181,6 +185,9 @@ extern "C" fn on_malloc(size: usize, _: usize, _: usize, caller: usize) -> usize
 }
 
 extern "C" fn on_calloc(count: usize, each: usize, _: usize, caller: usize) -> usize {
+    if [count, each] == PYTHON_ARENA_MAP {
+        return real(CALLOC, count, each, 0);
+    }
     allocate(CALLOC, [count, each], count.saturating_mul(each), 1, caller)
 }
 

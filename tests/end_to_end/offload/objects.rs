@@ -207,3 +207,20 @@ fn the_copies_of_the_calibration_are_not_traced() {
     let copies = ran.outcome.stderr.matches("offload: copy").count() as u64;
     assert_eq!(copies, 3 * ran.calls().1);
 }
+
+#[test]
+fn python_gets_the_same_numbers_wherever_its_arenas_lie() {
+    let Some(offload) = Offload::new().filter(|_| is_there("/usr/bin/python3", "python3")) else {
+        return;
+    };
+    // It reserves addresses, as the driver does, and then fills many arenas.
+    let script = "import mmap, sys\n\
+        gap = mmap.mmap(-1, 1 << int(sys.argv[1]), mmap.MAP_PRIVATE, 0)\n\
+        chain = None\n\
+        for _ in range(500000): chain = (chain,)";
+    let [near, far] = ["12", "36"].map(|bits| {
+        offload.run("--track list", &["/usr/bin/python3", "-c", script, bits]);
+        offload.case.read("list").matches("T #").count()
+    });
+    assert_eq!(near, far);
+}
