@@ -34,6 +34,20 @@ fn mistakes() -> impl Iterator<Item = (String, &'static str)> {
         })
 }
 
+/// Kernels that break the manual's rules, and how many warnings each gets.
+fn liberties() -> impl Iterator<Item = (String, usize)> {
+    let lines = include_str!("data/liberties.txt").lines();
+    lines.filter(|line| !line.starts_with('#')).map(|line| {
+        let warned = line.strip_suffix(" => warning");
+        let body = format!(
+            ".reg .u16 %h<2>; .reg .u32 %u<2>; {}",
+            warned.unwrap_or(line)
+        );
+        let text = kernel(&body).replace("8.0\n.target sm_80", "9.4\n.target sm_90a");
+        (text, warned.iter().len())
+    })
+}
+
 fn skip(why: &str) {
     // libtest hides what `eprintln!` prints.
     let _ = writeln!(std::io::stderr(), "skipped: {why}");
@@ -46,6 +60,15 @@ fn one_mistake_gives_one_message() {
         .filter(|(found, expected)| found != &[*expected])
         .collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn what_ptxas_lets_pass_is_no_error() {
+    for (text, warnings) in liberties() {
+        let found = check(text.as_bytes()).into_iter();
+        let severities: Vec<_> = found.map(|found| found.severity).collect();
+        assert_eq!(severities, vec![Severity::Warning; warnings], "{text}");
+    }
 }
 
 #[test]
@@ -65,6 +88,9 @@ fn ptxas_agrees_with_these_tests() {
     assert!(accepts(GRAMMAR) && accepts(&kernel("ret;")));
     for (text, message) in mistakes() {
         assert!(!accepts(&text), "{message}");
+    }
+    for (text, _) in liberties() {
+        assert!(accepts(&text), "{text}");
     }
 }
 

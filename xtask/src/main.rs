@@ -7,6 +7,7 @@ mod package;
 mod ptx_bench;
 mod ptx_chores;
 mod ptx_diff;
+mod ptx_neighbours;
 mod ptx_print;
 mod ptx_seeds;
 mod ptx_table;

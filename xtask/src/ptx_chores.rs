@@ -1,6 +1,6 @@
 //! The chores that compare `ptx_parser` with NVIDIA's `ptxas`, and what they share.
 
-use crate::{ptx_bench, ptx_diff, ptx_print, ptx_seeds, ptx_table, workspace};
+use crate::{ptx_bench, ptx_diff, ptx_neighbours, ptx_print, ptx_seeds, ptx_table, workspace};
 use anyhow::{Context, Result, ensure};
 use ptx_parser::ast::StatementKind;
 use ptx_parser::isa::Target;
@@ -26,6 +26,8 @@ enum Chore {
     Diff(ptx_diff::Options),
     /// Judge every word of the instruction table, for each version and target
     Table,
+    /// Judge what we refuse among the table's instructions with one word changed
+    Neighbours,
     /// Compile files before and after printing them, and compare the machine code
     Print(Files),
     /// Measure the speed and memory of parsing and checking
@@ -60,6 +62,7 @@ pub fn run(options: &Options) -> Result<()> {
     match &options.chore {
         Chore::Diff(options) => ptx_diff::run(&ptxas, options),
         Chore::Table => ptx_table::run(&ptxas),
+        Chore::Neighbours => ptx_neighbours::run(&ptxas),
         Chore::Print(files) => ptx_print::run(&ptxas, &files.read()?),
         Chore::Bench(options) => ptx_bench::run(&ptxas, options),
         Chore::Seeds => ptx_seeds::run(),

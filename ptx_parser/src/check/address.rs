@@ -5,7 +5,7 @@ use super::fault::{Expected, Fault, Verdict, ensure};
 use super::name::Named;
 use super::operand::{constant, is_constant};
 use super::scope::{Role, Symbol, Variable};
-use crate::ast::{BinaryOperator, Operand, Space};
+use crate::ast::{BinaryOperator, Operand, Space, Type};
 use crate::constant::Constant;
 use crate::diagnostic::quoted;
 use crate::isa::pattern::Window;
@@ -34,7 +34,7 @@ pub(super) fn offset_base<'o, 'a>(
 
 pub(super) fn lies_in(variable: &Variable, window: Window) -> bool {
     match window {
-        Window::Any | Window::Tensor => true,
+        Window::Any | Window::Tensor | Window::Untyped => true,
         Window::Generic => matches!(variable.space, Space::Global | Space::Shared | Space::Local),
         // A function's parameters live on the stack.
         Window::In(Space::Local) if variable.role != Role::Plain => true,
@@ -95,6 +95,8 @@ impl<'a> Checker<'a> {
             (Named::Register(ty, 1), Window::Tensor) if ty.bits() != 32 => {
                 ensure(false, base, Expected::Words("a 32-bit register"))
             }
+            (Named::Register(Type::F16x2, 1), Window::Tensor)
+            | (Named::Register(_, 1), Window::Untyped) => Ok(()),
             (Named::Register(ty, 1), _) => ensure(
                 matches!(
                     ValueType::of_register(ty).class,

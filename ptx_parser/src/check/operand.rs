@@ -7,7 +7,7 @@ use super::scope::Symbol;
 use crate::ast::{Operand, Space, Type};
 use crate::constant::Constant;
 use crate::diagnostic::counted;
-use crate::isa::pattern::{Pattern, Window};
+use crate::isa::pattern::Pattern;
 
 pub(super) fn constant<'o, 'a>(operand: &'o Operand<'a>) -> Result<Constant, Fault<'o, 'a>> {
     operand
@@ -42,7 +42,7 @@ impl<'a> Checker<'a> {
             Pattern::Address(window) => return self.address(operand, *window),
             Pattern::Tuple(lists) => return self.tuple(operand, lists),
             Pattern::Any | Pattern::Call => return self.all_declared(operand),
-            Pattern::Pointer => return self.pointer(operand, Window::Any),
+            Pattern::Pointer(window) => return self.pointer(operand, *window),
             Pattern::Constant(allowed) => {
                 let fits = operand
                     .integer()

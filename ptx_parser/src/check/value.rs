@@ -113,7 +113,9 @@ impl<'a> Checker<'a> {
                 Named::Other(Symbol::Unknown | Symbol::Function(_)) => continue,
                 _ => return ensure(false, item, Expected::Register(value.ty, value.wider)),
             });
-            if held == ValueType::PREDICATE && value.ty != held {
+            if held == ValueType::PREDICATE && value.predicate {
+                held = ValueType::of_register(Type::B32);
+            } else if held == ValueType::PREDICATE && value.ty != held {
                 // ptxas counts a predicate as 32 bits here.
                 held = ValueType {
                     class: Class::Encoded,
@@ -162,6 +164,7 @@ impl<'a> Checker<'a> {
         };
         let takes = |ty, wider| value.ty.takes(ValueType::of_register(ty), wider);
         let fits = match self.named(name)? {
+            Named::Register(Type::Pred, 1) if value.predicate => true,
             Named::Register(ty, lanes) => lanes == 1 && takes(ty, value.wider),
             Named::Part(ty) => value.selector && takes(ty, false),
             Named::Special(..) if !value.special && !value.written => {

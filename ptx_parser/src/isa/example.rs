@@ -100,7 +100,7 @@ fn operand(pattern: &Pattern) -> String {
                 .last()
                 .map_or_else(|| "b64, b64, {b32}".into(), |last| list(last))
         ),
-        Pattern::Pointer | Pattern::Handle => "b64".into(),
+        Pattern::Pointer(_) | Pattern::Handle => "b64".into(),
         Pattern::Label => "L".into(),
         Pattern::Targets => "T".into(),
         Pattern::Sink => "_".into(),

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::pattern::{Modifiers, Pattern};
-use super::table::{self, Ordered, Row, Slot};
+use super::table::{self, Ordered, Row, Slot, after_mnemonic};
 use super::target::Platform;
 use super::value::ValueType;
 use crate::diagnostic::{nearest, one_of, quoted, suggestion};
@@ -25,11 +25,6 @@ pub(crate) struct Refusal {
     pub message: String,
 }
 
-fn after_mnemonic<'f>(row: &Row, form: &'f str) -> Option<&'f str> {
-    form.strip_prefix(row.mnemonic)
-        .filter(|rest| rest.is_empty() || rest.starts_with('.'))
-}
-
 /// How a form's modifiers fill a row's slots.
 struct Fit<'f> {
     row: &'static Row,
@@ -42,7 +37,7 @@ struct Fit<'f> {
 
 impl<'f> Fit<'f> {
     fn new(row: &'static Row, form: &'f str) -> Option<Self> {
-        let rest = after_mnemonic(row, form)?;
+        let rest = after_mnemonic(row.mnemonic, form)?;
         let mut fit = Fit {
             row,
             modifiers: rest.split('.').skip(1).collect(),
@@ -139,30 +134,37 @@ impl<'f> Fit<'f> {
 
 /// The lists of operands that a form takes.
 pub(crate) fn resolve(form: &str, platform: Platform) -> Result<Vec<Signature>, Refusal> {
-    look_up(form, platform).or_else(|refusal| {
-        let mut words: Vec<_> = form.splitn(MAX_MODIFIERS + 1, '.').collect();
-        let is_repeat = |index: usize| {
-            table::is_in("repeatable", words[index]) && words[..index].contains(&words[index])
-        };
-        let is_stray = |word: &str| {
-            table::is_in("stray", word) || (word == "pred" && table::is_in("straypred", words[0]))
-        };
-        let idle = (1..words.len()).rfind(|&index| is_stray(words[index]) || is_repeat(index));
-        let Some(word) = idle
-            .filter(|_| words.len() <= MAX_MODIFIERS)
-            .map(|index| words.remove(index))
-        else {
-            return Err(refusal);
-        };
-        let mut signatures = resolve(&words.join("."), platform).map_err(|_| refusal)?;
-        for signature in &mut signatures {
-            signature.idle = Some(format!(
-                "`.{word}` is repeated or has no effect in {}",
-                quoted(form)
-            ));
-        }
-        Ok(signatures)
-    })
+    look_up(form, platform).or_else(|refusal| without_slips(form, platform).ok_or(refusal))
+}
+
+/// The same for a form that is right but for modifiers that ptxas ignores.
+fn without_slips(form: &str, platform: Platform) -> Option<Vec<Signature>> {
+    let words: Vec<_> = form.splitn(MAX_MODIFIERS + 1, '.').collect();
+    if words.len() > MAX_MODIFIERS {
+        return None;
+    }
+    let is_idle = |&index: &usize| {
+        let word = words[index];
+        table::is_slip(form, word)
+            || (table::is_in("repeatable", word) && words[..index].contains(&word))
+    };
+    let without = |index: usize| [&words[..index], &words[index + 1..]].concat().join(".");
+    let idle = (1..words.len()).rev().filter(is_idle);
+    // Only the last is tried together with others: all subsets would be too many.
+    let (index, mut signatures) = (idle.clone())
+        .find_map(|index| Some((index, look_up(&without(index), platform).ok()?)))
+        .or_else(|| {
+            let last = { idle }.next()?;
+            Some((last, without_slips(&without(last), platform)?))
+        })?;
+    for signature in &mut signatures {
+        signature.idle = Some(format!(
+            "`.{}` is repeated or has no effect in {}",
+            words[index],
+            quoted(form)
+        ));
+    }
+    Some(signatures)
 }
 
 fn look_up(form: &str, platform: Platform) -> Result<Vec<Signature>, Refusal> {
@@ -189,7 +191,7 @@ fn look_up(form: &str, platform: Platform) -> Result<Vec<Signature>, Refusal> {
     // As in ptxas, the longest mnemonic wins: `mul.lo` is not `mul` with `.lo`.
     let longest = rows
         .iter()
-        .filter(|row| after_mnemonic(row, form).is_some())
+        .filter(|row| after_mnemonic(row.mnemonic, form).is_some())
         .map(|row| row.mnemonic.len())
         .max();
     let named = || {

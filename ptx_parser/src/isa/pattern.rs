@@ -13,7 +13,7 @@ pub(crate) enum Pattern {
     Address(Window),
     /// A list in brackets: each way to fill it, or none if any list will do.
     Tuple(Vec<Vec<Pattern>>),
-    Pointer,
+    Pointer(Window),
     Handle,
     Label,
     Targets,
@@ -30,6 +30,8 @@ pub(crate) enum Window {
     /// Tensor memory, whose addresses have 32 bits.
     Tensor,
     Any,
+    /// Any, and ptxas does not look at the type of the register.
+    Untyped,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +67,8 @@ pub(crate) struct Value {
     pub variable: Option<Window>,
     pub negatable: bool,
     pub selector: bool,
+    /// Whether a predicate passes for 32 bits.
+    pub predicate: bool,
 }
 
 /// The values that an integer constant may have.
@@ -174,7 +178,8 @@ impl Modifiers<'_> {
 
     fn pattern(&self, text: &str) -> Pattern {
         match text {
-            "address" => Pattern::Pointer,
+            "address" => Pattern::Pointer(Window::Any),
+            "map" => Pattern::Pointer(Window::Untyped),
             "handle" => Pattern::Handle,
             "label" => Pattern::Label,
             "targets" => Pattern::Targets,
@@ -185,6 +190,7 @@ impl Modifiers<'_> {
             "[1]" => Pattern::Address(self.window(1)),
             "[t]" => Pattern::Address(Window::Tensor),
             "[*]" => Pattern::Address(Window::Any),
+            "[!]" => Pattern::Address(Window::Untyped),
             "[...]" => Pattern::Tuple(Vec::new()),
             _ if text.starts_with('[') => {
                 Pattern::Tuple(self.lists(text[1..text.len() - 1].split(' ')))
@@ -205,7 +211,7 @@ impl Modifiers<'_> {
     }
 
     fn value(&self, text: &str) -> Value {
-        let rest = text.trim_start_matches(['=', '~', '_', '%', '&', '-', '^']);
+        let rest = text.trim_start_matches(['=', '~', '_', '%', '&', '-', '^', '!']);
         let flag = |flag| text[..text.len() - rest.len()].contains(flag);
         let (length, rest) = match rest.strip_prefix('{').and_then(|rest| rest.split_once('}')) {
             Some(("*", rest)) => (Length::Any, rest),
@@ -245,6 +251,7 @@ impl Modifiers<'_> {
             variable: flag('&').then_some(window),
             negatable: flag('-'),
             selector: flag('^'),
+            predicate: flag('!'),
         }
     }
 

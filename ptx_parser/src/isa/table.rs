@@ -172,6 +172,30 @@ pub(crate) fn is_in(set: &str, word: &str) -> bool {
         .any(|member| member == word)
 }
 
+/// Whether ptxas lets a modifier stand in a form, though no row has it.
+pub(crate) fn is_slip(form: &str, word: &str) -> bool {
+    type Mnemonics = Vec<&'static str>;
+    static SLIPS: LazyLock<HashMap<String, Mnemonics>> = LazyLock::new(|| {
+        let mut slips = HashMap::<_, Mnemonics>::default();
+        let lines = include_str!("table/slips.txt").lines();
+        for (mnemonics, words) in lines.filter_map(|line| line.split_once(" ; ")) {
+            for word in expand(words).split('|') {
+                let known = slips.entry(word.to_owned()).or_default();
+                known.extend(mnemonics.split('|'));
+            }
+        }
+        slips
+    });
+    let mut mnemonics = SLIPS.get(word).into_iter().flatten();
+    mnemonics.any(|&mnemonic| mnemonic == "*" || after_mnemonic(mnemonic, form).is_some())
+}
+
+/// The rest of a form that starts with a mnemonic.
+pub(crate) fn after_mnemonic<'f>(mnemonic: &str, form: &'f str) -> Option<&'f str> {
+    form.strip_prefix(mnemonic)
+        .filter(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
 pub(crate) fn is_opcode(word: &str) -> bool {
     TABLE.opcodes.contains_key(word)
 }
