@@ -96,6 +96,23 @@ fn what_zluda_writes_in_its_own_way_equals_our_own_log() {
 }
 
 #[test]
+fn constants_are_read_under_their_names_in_cuda_11() {
+    let case = with_log(
+        "cuDeviceGetAttribute(pi: 1, attrib: CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_MEM_OPS, dev: 0) -> CUDA_SUCCESS\n\
+         cuStreamSetAttribute(hStream: 0x0, attr: CU_STREAM_ATTRIBUTE_SYNCHRONIZATION_POLICY, value_out: CU_SYNC_POLICY_SPIN)  -> CUDA_SUCCESS\n",
+    );
+    let calls = case.json(&["show", "log.txt"]);
+    assert_eq!(
+        calls[0]["args"]["attrib"],
+        "CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_MEM_OPS_V1"
+    );
+    assert_eq!(
+        calls[1]["args"]["param"],
+        json!({"syncPolicy": "CU_SYNC_POLICY_SPIN"})
+    );
+}
+
+#[test]
 fn a_look_up_that_finds_nothing_is_the_same_whatever_its_status() {
     let line = |found: &str, status: &str| {
         let rest = "cudaVersion: 0, flags: 0, symbolStatus: NULL";

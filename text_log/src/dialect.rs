@@ -20,6 +20,15 @@ pub fn function_name(given: &str) -> &str {
     }
 }
 
+/// Today's name for a constant that CUDA 12 renamed. `zluda_dump` began with CUDA 11's.
+pub fn renamed(old: &str) -> String {
+    let starts = ["CU_STREAM_ATTRIBUTE_", "CU_KERNEL_NODE_ATTRIBUTE_"];
+    match starts.iter().find_map(|start| old.strip_prefix(start)) {
+        Some(rest) => format!("CU_LAUNCH_ATTRIBUTE_{rest}"),
+        None => format!("{old}_V1"),
+    }
+}
+
 /// The bytes of a UUID, a LUID, a tensor map or an opaque handle, in the order in which they lie in memory.
 pub fn bytes(text: &str) -> Option<Vec<u8>> {
     if let Some(digits) = text.strip_prefix("0x") {

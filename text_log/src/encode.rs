@@ -316,7 +316,8 @@ fn tags_first(fields: &'static [Field]) -> impl Iterator<Item = (usize, &'static
 /// Names and numbers, joined by `|`.
 fn named(names: &Names, text: &str) -> Option<u64> {
     text.split('|').map(str::trim).try_fold(0, |bits, word| {
-        let known = || names.0.iter().find(|(_, name)| *name == word);
+        let find = |word: &str| names.0.iter().find(|(_, name)| *name == word);
+        let known = || find(word).or_else(|| find(&dialect::renamed(word)));
         Some(bits | integer(word).or_else(|| Some(known()?.0 as u64))?)
     })
 }
