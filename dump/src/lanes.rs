@@ -7,15 +7,17 @@
 use crate::bases::Topic;
 use crate::encode::{self, DIRECT_ARRAY_BYTES};
 use crate::forward::{self, Invoke, Open, call_real, forward};
+use crate::launches::Arguments;
 use crate::process::Process;
 use crate::thread::{self, Thread};
 use crate::writer::Writer;
-use crate::{clock, launches, memory, roles};
+use crate::{clock, memory, roles};
 use cuda_api::{FUNCTION_COUNT, FUNCTIONS};
 use cuda_types::{CUlaunchAttribute, CUlaunchConfig};
 use std::mem::offset_of;
 use std::sync::atomic::{AtomicU8, Ordering};
 use trace_format::record::{PieceKind, Spot};
+use trace_format::varint::little_endian;
 
 /// What the process's options and a function's roles allow, by id.
 static LANES: [AtomicU8; FUNCTION_COUNT] = [const { AtomicU8::new(0) }; FUNCTION_COUNT];
@@ -63,32 +65,15 @@ pub unsafe fn any(id: u16, words: &[u64], invoke: Invoke) -> u32 {
 #[inline(never)]
 pub unsafe fn launch<const N: usize>(id: u16, words: &[u64; N]) -> u32 {
     let begin = |thread: &mut Thread| {
-        let (arguments, extra) = launches::split(id, words);
-        let era = thread.writer.blocks() + thread.process.kernels.generation();
-        if extra == 0 && (thread.launches.repeat(&mut thread.writer, era, &arguments)).is_some() {
-            return Some(());
-        }
-        thread::rare();
-        begin_new_launch(thread, id, words, era)
+        let arguments = Arguments {
+            function: id,
+            words: words.first_chunk()?,
+        };
+        let extra = words.get(10).copied().unwrap_or(0);
+        begin_launch(thread, words, arguments, &[], extra)
     };
     // SAFETY: the caller vouches for the arguments.
     unsafe { take(OPEN, id, words, with_words(words), begin, finish_bare) }
-}
-
-#[inline(never)]
-fn begin_new_launch(thread: &mut Thread, id: u16, words: &[u64], era: u64) -> Option<()> {
-    let (arguments, extra) = launches::split(id, words);
-    let [kernel, width, .., array, _] = arguments;
-    thread.body.start_call(id, words, 0);
-    let (topic, length) = begin_launch(thread, id, (0, kernel), width, array, extra)?;
-    let layout = thread.kernels.layout(thread.process, kernel);
-    if let Some(layout) = layout.filter(|layout| extra == 0 && layout.known_size() == Some(length))
-        && let Some(base) = thread.writer.base(topic)
-    {
-        let body = thread.body.bytes();
-        (thread.launches).remember(era, &arguments, layout, body, base);
-    }
-    Some(())
 }
 
 /// `cuLaunchKernelEx`.
@@ -99,9 +84,25 @@ fn begin_new_launch(thread: &mut Thread, id: u16, words: &[u64], era: u64) -> Op
 pub unsafe fn launch_ex(id: u16, words: &[u64; 4]) -> u32 {
     let begin = |thread: &mut Thread| {
         let [config, kernel, array, extra] = *words;
-        thread.body.start_call(id, words, 0);
-        let width = add_config(thread, config)?;
-        begin_launch(thread, id, (1, kernel), width, array, extra).map(drop)
+        // SAFETY: the driver is about to read the struct.
+        let fields = unsafe { memory::view(config, size_of::<CUlaunchConfig>()) }?;
+        let field = |offset: usize, size: usize| little_endian(&fields[offset..][..size]);
+        let attributes = field(offset_of!(CUlaunchConfig, attrs), 8);
+        let count = field(offset_of!(CUlaunchConfig, numAttrs), 4);
+        let length = count as usize * size_of::<CUlaunchAttribute>();
+        if length > DIRECT_ARRAY_BYTES {
+            return None;
+        }
+        let width = field(offset_of!(CUlaunchConfig, gridDimX), 4);
+        let arguments = Arguments {
+            function: id,
+            words: &[kernel, width, config, attributes, count, 0, 0, 0, 0, array],
+        };
+        // SAFETY: the driver is about to read the short array.
+        let attributes = unsafe { memory::view(attributes, length) };
+        let structs = [fields, attributes.unwrap_or_default()];
+        let structs = &structs[..1 + usize::from(attributes.is_some())];
+        begin_launch(thread, words, arguments, structs, extra)
     };
     // SAFETY: the caller vouches for the arguments.
     unsafe { take(OPEN, id, words, with_words(words), begin, finish_bare) }
@@ -188,55 +189,57 @@ fn finish_bare(writer: &mut Writer) -> bool {
     writer.finish_bare()
 }
 
-/// Gives the grid's width.
+/// Records that a launch began. `structs` are those of `cuLaunchKernelEx`, or none.
 #[inline(always)]
-fn add_config(thread: &mut Thread, config: u64) -> Option<u64> {
-    if !memory::plausible(config, 0) {
-        return None;
-    }
-    // SAFETY: the driver is about to read the struct.
-    let field = |offset: usize, size| unsafe { memory::number(config + offset as u64, size) };
-    let attributes = field(offset_of!(CUlaunchConfig, attrs), 8)?;
-    let count = field(offset_of!(CUlaunchConfig, numAttrs), 4)? as usize;
-    let length = count * size_of::<CUlaunchAttribute>();
-    if length > DIRECT_ARRAY_BYTES {
-        return None;
-    }
-    let mut add = |address, spot, length| {
-        let (inner, bytes) = thread.body.piece(PieceKind::Memory, spot, length);
-        // SAFETY: the driver is about to read the struct and its short array.
-        unsafe { memory::copy(address, bytes) };
-        inner
-    };
-    let inner = add(config, Spot::argument(0), size_of::<CUlaunchConfig>());
-    if memory::plausible(attributes, 0) {
-        let spot = inner.after(offset_of!(CUlaunchConfig, attrs));
-        add(attributes, spot, length);
-    }
-    field(offset_of!(CUlaunchConfig, gridDimX), 4)
-}
-
-/// Adds the kernel, given by its argument's index and its handle, and records the launch. Gives
-/// its topic, and how many parameter bytes it has.
-#[inline(never)]
 fn begin_launch(
     thread: &mut Thread,
-    id: u16,
-    (argument, handle): (usize, u64),
-    grid_width: u64,
-    array: u64,
+    words: &[u64],
+    arguments: Arguments,
+    structs: &[&[u8]],
     extra: u64,
-) -> Option<(Topic, usize)> {
-    let layout = thread.kernels.layout(thread.process, handle)?;
-    let spot = Spot::argument(argument);
-    let length = encode::arguments(&mut thread.body, spot, layout, array, extra).len();
+) -> Option<()> {
+    let (launches, writer) = (&mut thread.launches, &mut thread.writer);
+    let era = writer.blocks() + thread.process.kernels.generation();
+    if extra == 0 && launches.repeat(writer, era, arguments, structs).is_some() {
+        return Some(());
+    }
+    thread::rare();
+    begin_new_launch(thread, words, arguments, structs, extra, era)
+}
+
+#[inline(never)]
+fn begin_new_launch(
+    thread: &mut Thread,
+    words: &[u64],
+    arguments: Arguments,
+    structs: &[&[u8]],
+    extra: u64,
+    era: u64,
+) -> Option<()> {
+    let (id, body) = (arguments.function, &mut thread.body);
+    let layout = thread.kernels.layout(thread.process, arguments.kernel())?;
+    body.start_call(id, words, 0);
+    let (mut spot, mut starts) = (Spot::argument(0), [0; 2]);
+    for (bytes, start) in structs.iter().zip(&mut starts) {
+        let (inner, room) = body.piece(PieceKind::Memory, spot, bytes.len());
+        room.copy_from_slice(bytes);
+        *start = (body.bytes().len() - bytes.len()) as u16;
+        spot = inner.after(offset_of!(CUlaunchConfig, attrs));
+    }
+    let spot = Spot::argument(usize::from(!structs.is_empty()));
+    let length = encode::arguments(body, spot, layout, arguments.array(), extra).len();
     // The array lies on the stack, so with the grid it tells apart the places that launch a kernel.
     // Their arguments differ in all the unused bytes of structs.
-    let subject = handle ^ array.rotate_left(20) ^ grid_width.rotate_left(44);
-    let body = thread.body.bytes();
-    let topic = Topic::of_call(id, subject, body);
-    thread.writer.begin_quickly(Some(topic), body)?;
-    Some((topic, length))
+    let place = arguments.array().rotate_left(20) ^ arguments.grid_width().rotate_left(44);
+    let topic = Topic::of_call(id, arguments.kernel() ^ place, body.bytes());
+    thread.writer.begin_quickly(Some(topic), body.bytes())?;
+    if extra == 0
+        && layout.known_size() == Some(length)
+        && let Some(base) = thread.writer.base(topic)
+    {
+        (thread.launches).remember(era, arguments, layout, (body.bytes(), starts), base);
+    }
+    Some(())
 }
 
 /// Records a string that the block already holds, at the same address.

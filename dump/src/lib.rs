@@ -31,6 +31,7 @@ mod inspect;
 mod kernel_layout;
 mod kernels;
 mod lanes;
+mod launch_order;
 mod launches;
 mod linker;
 mod log;

@@ -3,6 +3,7 @@
 //! Direct access trusts a pointer as far as the driver is about to, or just did. Checked access
 //! first asks the kernel whether each page can be read.
 
+use std::arch::asm;
 use trace_format::block::PAGE;
 use trace_format::record;
 
@@ -53,6 +54,20 @@ pub unsafe fn number(address: u64, size: u8) -> Option<u64> {
 pub unsafe fn view<'a>(address: u64, length: usize) -> Option<&'a [u8]> {
     // SAFETY: the caller vouches for the range.
     plausible(address, 0).then(|| unsafe { std::slice::from_raw_parts(address as _, length) })
+}
+
+/// Starts to bring a range into the caches. It may be anywhere, and unmapped.
+#[inline(always)]
+pub fn prefetch(start: *const u8, length: usize) {
+    const LINE: usize = 64;
+    let (mut line, end) = (start as usize & !(LINE - 1), start as usize + length);
+    while line < end {
+        // SAFETY: the instruction never faults, and changes no value.
+        unsafe {
+            asm!("prefetcht1 [{}]", in(reg) line, options(nostack, readonly, preserves_flags))
+        };
+        line += LINE;
+    }
 }
 
 /// Whether a string is just this text, which holds no NUL.

@@ -2,10 +2,10 @@
 
 use crate::bases::{Bases, Topic};
 use crate::calls_file::{CallsFile, LARGEST_REGION, SMALLEST_REGION};
-use crate::clock;
 use crate::process::Process;
 use crate::region::Region;
 use crate::thread::rare;
+use crate::{clock, memory};
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
 use trace_format::block::{self, CallsHeader};
 use trace_format::delta::{self, Base, Changes};
@@ -169,11 +169,33 @@ impl Writer {
         Some(())
     }
 
+    /// Like [`Self::begin_like`], with no change.
+    ///
+    /// # Safety
+    /// As for that.
+    #[inline(always)]
+    pub unsafe fn begin_as_before(&mut self, body: std::ops::Range<usize>) -> Option<()> {
+        let now = Some(clock::ticks()).filter(|&now| now <= self.next_anchor)?;
+        let (base, out) = self.base_and_room(body);
+        let length = delta::write_unchanged(out, now.saturating_sub(self.last_ticks), base)?;
+        // SAFETY: the record and the `END` after it lie inside `room`.
+        unsafe { self.commit_timed(CALL_DELTA, now, length) };
+        self.calls += 1;
+        Some(())
+    }
+
     /// The whole body that the block holds for a topic, with its offset.
     pub fn base(&mut self, topic: Topic) -> Option<(usize, &[u8])> {
         let range = self.bases.place(topic).range(topic)?;
         let (base, _) = self.base_and_room(range);
         Some((base.offset, base.bytes))
+    }
+
+    /// Starts to bring some bytes of the block into the caches, and those that are written next.
+    #[inline(always)]
+    pub fn prefetch(&self, offset: usize, length: usize) {
+        memory::prefetch(self.block.wrapping_add(offset), length);
+        memory::prefetch(self.cursor.wrapping_add(64), 192);
     }
 
     /// How many blocks the thread has begun.

@@ -50,6 +50,27 @@ fn launches_with_the_same_arguments_keep_their_own_parameters_and_modules() {
     }
 }
 
+#[test]
+fn launches_from_few_or_very_many_places_hold_what_the_program_passed() {
+    for places in ["2", "37", "2000"] {
+        let case = Case::new("repeats", "seeded_steps").arg(places).record();
+        let calls = case.calls();
+        let launches = calls.iter().filter(|call| call["kernel"].is_object());
+        let mut passed = case.outcome.stdout.lines();
+        for launch in launches {
+            let kernel = &launch["kernel"];
+            let attributes = launch["args"]["config"]["attrs"].as_array();
+            let priorities: String = (attributes.into_iter().flatten())
+                .map(|attribute| format!("{} ", attribute["value"]["priority"]))
+                .collect();
+            let bytes = kernel["params"][0]["bytes"].as_str().unwrap();
+            let recorded = format!("{} {priorities}{bytes}", kernel["grid"]);
+            assert_eq!(Some(&*recorded), passed.next());
+        }
+        assert_eq!(passed.next(), None);
+    }
+}
+
 /// Host addresses differ from run to run.
 fn without_addresses(text: &str) -> String {
     let mut parts = text.split("0x");

@@ -55,6 +55,35 @@ SCENARIO(same_arguments) {
     }
 }
 
+/* Steps that launch from so many places, mostly in the same order, with seeded changes to all that
+ * the arguments point to. Each launch prints its grid, its priorities and its parameter bytes. */
+SCENARIO(seeded_steps) {
+    unsigned char fields[24] = {0};
+    LaunchAttribute attributes[2] = {{.id = 8}, {.id = 8}};
+    LaunchConfig config = {{1, 1, 1}, {32, 1, 1}};
+    void *params[] = {fields};
+    start();
+    Handle by_value = kernel("by_value");
+    srand(1);
+    for (int places = atoi(arguments[0]), i = 0; i < 6000; i++) {
+        int place = (rand() % 16 ? i : rand()) % places;
+        for (int changes = rand() % 16 ? 2 : 24; changes--;) fields[rand() % 24] = rand();
+        config.grid[0] = 1 + place / 2;
+        config.grid[1] = rand() % 8 ? 1 : 2;
+        config.attribute_count = place % 2 * (rand() % 8 ? place % 3 : rand() % 3);
+        config.attributes = config.attribute_count || rand() % 8 ? attributes : NULL;
+        attributes[rand() % 2].value.words[0] = rand() % 5;
+        OK(place % 2 ? cuLaunchKernelEx(&config, by_value, params, NULL)
+                     : cuLaunchKernel(by_value, config.grid[0], config.grid[1], 1, 32, 1, 1, 0,
+                                      NULL, params, NULL));
+        printf("[%u,%u,1] ", config.grid[0], config.grid[1]);
+        for (unsigned j = 0; j < config.attribute_count; j++)
+            printf("%u ", attributes[j].value.words[0]);
+        for (int j = 0; j < 24; j++) printf("%02x", fields[j]);
+        puts("");
+    }
+}
+
 /* Launch N of a kernel with 32,764 parameter bytes has N in the Nth of them. */
 SCENARIO(long_parameters) {
     static unsigned char bytes[32764];

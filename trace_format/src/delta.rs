@@ -14,6 +14,9 @@ pub const SHORTEST_BODY: usize = 20;
 /// The most bytes that writing such a record touches beyond the length of the whole body.
 pub const OVERHEAD: usize = 64;
 
+/// The bytes that are compared at once.
+const LINE: usize = 64;
+
 /// A body that lies in full in the block.
 #[derive(Clone, Copy, Debug)]
 pub struct Base<'a> {
@@ -112,25 +115,32 @@ impl<'a> Changes<'a> {
 
     #[inline(never)]
     fn add_long(&mut self, offset: usize, old: &[u8], new: &[u8]) -> Option<()> {
-        // Which words differ cannot be predicted, so they are first marked without a branch.
-        let ((old_words, _), (new_words, rest)) = (old.as_chunks::<8>(), new.as_chunks::<8>());
-        let mut end = 0;
-        for (old_words, new_words) in old_words.chunks(64).zip(new_words.chunks(64)) {
-            let pairs = old_words.iter().zip(new_words);
-            let mut marks = pairs.fold(0u64, |marks, (a, b)| 2 * marks + u64::from(a != b));
-            end += new_words.len();
-            while marks != 0 {
-                let at = 8 * (end - 1 - marks.trailing_zeros() as usize);
-                self.add_word(offset + at, word(old, at)?, word(new, at)?)?;
-                marks &= marks - 1;
+        // Few lines differ, and whole ones are compared in vector registers.
+        let ((old_lines, old_rest), (new_lines, new_rest)) =
+            (old.as_chunks::<LINE>(), new.as_chunks::<LINE>());
+        let groups = old_lines.chunks(64).zip(new_lines.chunks(64));
+        for (first, (old_lines, new_lines)) in (0..).step_by(64).zip(groups) {
+            for line in differing(old_lines, new_lines) {
+                let (old, new) = (old_lines.get(line)?, new_lines.get(line)?);
+                self.add_words(offset + LINE * (first + line), old, new)?;
             }
         }
-        if !rest.is_empty() {
+        self.add_words(offset + LINE * new_lines.len(), old_rest, new_rest)?;
+        if !new.len().is_multiple_of(8) {
             // The last word overlaps the one before.
             let at = new.len() - 8;
             self.add_word(offset + at, word(old, at)?, word(new, at)?)?;
         }
         Some(())
+    }
+
+    /// Adds the whole words of at most a line.
+    #[inline(always)]
+    fn add_words(&mut self, offset: usize, old: &[u8], new: &[u8]) -> Option<()> {
+        differing::<8>(old.as_chunks().0, new.as_chunks().0).try_for_each(|index| {
+            let at = 8 * index;
+            self.add_word(offset + at, word(old, at)?, word(new, at)?)
+        })
     }
 
     #[inline(always)]
@@ -162,6 +172,26 @@ impl<'a> Changes<'a> {
         *self.out.get_mut(self.at)? = END;
         Some(self.at)
     }
+}
+
+/// The indices at which two lists of at most 64 parts differ. That cannot be predicted, so they
+/// are first marked without a branch.
+#[inline(always)]
+fn differing<const N: usize>(old: &[[u8; N]], new: &[[u8; N]]) -> impl Iterator<Item = usize> {
+    let differs = |old: &[u8; N], new: &[u8; N]| {
+        let words = old.as_chunks().0.iter().zip(new.as_chunks().0);
+        words.fold(0, |bits, (a, b)| {
+            bits | (u64::from_ne_bytes(*a) ^ u64::from_ne_bytes(*b))
+        }) != 0
+    };
+    let pairs = old.iter().zip(new);
+    let count = pairs.len();
+    let mut marks = pairs.fold(0u64, |marks, (a, b)| 2 * marks + u64::from(differs(a, b)));
+    std::iter::from_fn(move || {
+        let from_end = (marks != 0).then(|| marks.trailing_zeros() as usize)?;
+        marks &= marks - 1;
+        Some(count - 1 - from_end)
+    })
 }
 
 #[inline(always)]
