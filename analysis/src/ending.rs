@@ -5,6 +5,8 @@ use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
+use trace_format::meta::host_name;
+use trace_format::read::Process;
 
 /// The file's name in a process's folder.
 pub const FILE: &str = "ending.json";
@@ -42,6 +44,12 @@ impl Ending {
     pub fn is_failure(&self) -> bool {
         *self != Self::ExitCode(0)
     }
+}
+
+/// Whether a process may still be running on another host, where that cannot be seen from here.
+pub fn is_unknown(process: &Process) -> bool {
+    let host = &process.meta.host;
+    !host.is_empty() && *host != host_name() && Ending::read(&process.folder).is_none()
 }
 
 /// Reads on from "the program".

@@ -5,7 +5,7 @@ use crate::table::{clipped, grouped};
 use crate::terminal::{Styles, Terminal, counted, escape};
 use crate::traces::{self, TraceArgs};
 use analysis::check::{self, Finding, Report};
-use analysis::labels;
+use analysis::{ending, labels};
 use anyhow::Result;
 use std::io::{self, Write};
 use trace_format::read::Process;
@@ -46,7 +46,9 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
                 false => print(finding, (reports.len() > 1).then_some(process), terminal)?,
             }
         }
-        for remark in remarks(report, args.leaks) {
+        let doubt = (report.held > 0 && ending::is_unknown(process))
+            .then(|| "if it is still running on its host, it may yet free its memory".to_owned());
+        for remark in remarks(report, args.leaks).into_iter().chain(doubt) {
             terminal.note(format_args!("{}: {remark}", labels::process(process)));
         }
     }

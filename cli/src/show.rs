@@ -5,13 +5,12 @@ use crate::terminal::{Styles, Terminal};
 use crate::traces::{self, TraceArgs};
 use analysis::listing::{Handover, Listing, Options, Palette};
 use analysis::state::State;
-use analysis::{Event, labels};
+use analysis::{Event, ending, labels};
 use anyhow::Result;
 use regex::Regex;
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 use std::time::Duration;
-use trace_format::meta::host_name;
 use trace_format::read::{Calls, Position, Process, Trace, is_trace, start_ns};
 
 const BATCH_BYTES: usize = 64 << 10;
@@ -106,9 +105,8 @@ fn print_calls(
     out.write_all(&lines)
 }
 
-/// Whether a process on another host has ended cannot be seen from here.
 fn may_grow(process: &Process) -> bool {
-    process.is_running() || !(process.meta.host.is_empty() || process.meta.host == host_name())
+    process.is_running() || ending::is_unknown(process)
 }
 
 /// Reads the trace again and again, and returns it as it was at the end.

@@ -211,6 +211,7 @@ fn heading(summary: &Summary, process: &Process, terminal: &mut Terminal) -> io:
                 "has for {} been in",
                 duration(now_ns.saturating_sub(call.wall_ns))
             ),
+            false if summary.end_unknown => "was last seen in".to_owned(),
             false => "ended in".to_owned(),
         };
         notable(format!("thread {} {state}", call.tid), call)?;

@@ -49,7 +49,13 @@ impl Region {
             )
         };
         if start == libc::MAP_FAILED {
-            return Err(io::Error::last_os_error());
+            let cause = io::Error::last_os_error();
+            return Err(match cause.raw_os_error() {
+                Some(libc::ENODEV) => io::Error::other(
+                    "its file system cannot map files for writing; choose a folder on another",
+                ),
+                _ => cause,
+            });
         }
         Ok(Self {
             start: start.cast(),

@@ -66,6 +66,41 @@ fn a_stuck_call_blocks_no_other_and_shows_in_a_live_or_killed_job() {
     program.signal(libc::SIGKILL);
     program.finish().exits(-libc::SIGKILL);
     assert_stuck();
+    assert_has!(case.cutape(&["summary", "trace"]).stdout, "ended in");
+}
+
+#[test]
+fn a_process_of_another_host_has_ended_only_if_its_trace_says_so() {
+    let case = Case::new("processes", "stuck").arg("1").driver("faulty");
+    let mut program = case.start(Mode::DropIn);
+    program.wait_for("blocked in the driver");
+    program.stdin = None;
+    program.wait_for("went on");
+    let mut meta: Value = serde_json::from_str(&case.read("trace/processes/meta.json")).unwrap();
+    meta["host"] = json!("another-host");
+    case.write("trace/processes/meta.json", meta.to_string());
+    let said = || {
+        case.cutape(&["report", "trace", "--out", "page.html"]);
+        let page = case.read("page.html");
+        std::fs::remove_file(case.path("page.html")).unwrap();
+        let summary = case.cutape(&["summary", "trace"]).exits(0).stdout;
+        (summary, page, case.cutape(&["check", "trace"]).stderr)
+    };
+
+    let (summary, page, check) = said();
+    assert_eq!(case.summary()["end_unknown"], true);
+    assert_has!(summary, "was last seen in");
+    assert_has!(page, "was last seen in cuEventSynchronize");
+    assert_has!(check, "may yet free");
+
+    program.signal(libc::SIGKILL);
+    program.finish();
+    case.write("trace/processes/ending.json", r#"{"signal":9}"#);
+    let (summary, page, check) = said();
+    assert_has!(summary, "ended in");
+    assert_has!(page, "never returned from cuEventSynchronize");
+    assert_lacks!(check, "may yet free");
+    case.cutape(&["show", "trace", "--follow"]).exits(0);
 }
 
 /// What each of the eight threads calls, over and over.

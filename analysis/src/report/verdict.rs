@@ -215,6 +215,10 @@ impl Verdict {
                     "is still in",
                     "The process was running when this page was made.",
                 ),
+                false if summaries[process].end_unknown => (
+                    "was last seen in",
+                    "The process was recorded on another host. It may have ended there, or still be running.",
+                ),
                 false => (
                     "never returned from",
                     "The process crashed, was killed or exited while the call was under way.",

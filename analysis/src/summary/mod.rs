@@ -4,7 +4,7 @@ mod rows;
 
 pub use rows::{ErrorRow, FunctionRow, KernelRow, ModuleRow, Notable, SideBySide, Summary};
 
-use crate::ending::Ending;
+use crate::ending::{self, Ending};
 use crate::fault::FaultWatch;
 use crate::listing::Describer;
 use crate::state::{Concerns, State};
@@ -285,6 +285,7 @@ impl Tally {
             driver: meta.driver,
             devices: meta.devices,
             running: process.is_running(),
+            end_unknown: ending::is_unknown(process),
             filtered: meta.options.filtered(),
             options: meta.options,
             cut: process.cut(),

@@ -32,6 +32,8 @@ pub struct Summary {
     pub options: Options,
     /// Whether it is still running, on this host.
     pub running: bool,
+    /// Whether it is of another host, and left no word of its end.
+    pub end_unknown: bool,
     /// Whether calls were left out by a filter.
     pub filtered: bool,
     /// Whether the oldest calls were dropped.
