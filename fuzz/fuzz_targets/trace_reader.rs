@@ -1,6 +1,6 @@
 //! Reads any bytes as a trace's `calls.bin`, with every reader: `cargo +nightly fuzz run trace_reader`.
 //!
-//! The input stands for the blocks. Those of `tests/samples/trace-v1`, from byte 4096 on, are good seeds.
+//! The input stands for the blocks. Those of the traces in `tests/samples`, from byte 4096 on, are good seeds.
 
 #![no_main]
 
