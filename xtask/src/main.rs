@@ -9,6 +9,7 @@ mod ptx_chores;
 mod ptx_diff;
 mod ptx_neighbours;
 mod ptx_print;
+mod ptx_probe;
 mod ptx_seeds;
 mod ptx_table;
 

@@ -2,6 +2,7 @@
 //! or less, or with another kind of register. ptxas takes many such forms that no manual has.
 
 use crate::ptx_chores::{Ptxas, our_errors};
+use crate::ptx_probe::{self, FIRST_LINE, LAST_INSTRUCTION, opcode};
 use anyhow::{Result, ensure};
 use ptx_parser::isa::{self, Version};
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,26 +14,17 @@ const TARGETS: [&str; 4] = ["sm_90a", "sm_100a", "sm_120a", "sm_107a"];
 const REGISTERS: [&str; 6] = ["p", "b8", "b16", "b32", "b64", "b128"];
 const TYPED_REGISTERS: [&str; 8] = ["u16", "u32", "s32", "u64", "f16", "f16x2", "f32", "f64"];
 
-/// The lines before the first instruction.
-const HEADER_LINES: usize = 4;
 /// A syntax error ends a run of ptxas, and the rest of its lines are read again.
 const BATCH: usize = 1000;
-/// An error at the end shows that ptxas read every line, and keeps it from compiling them.
-const LAST_LINE: &str = "trap.last";
 
 fn kernel(target: &str, lines: &[&str]) -> String {
     let typed = TYPED_REGISTERS.map(|name| format!(".reg .{name} {name};"));
-    let body: String = lines.iter().map(|line| format!("{line};\n")).collect();
-    format!(
-        ".version {}\n.target {target}\n.address_size 64\n.entry k() {{ .reg .b128 b128; {} {}\n{body}}}\n",
-        Version::NEWEST,
-        typed.concat(),
-        isa::EXAMPLE_DECLARATIONS
-    )
+    let registers = format!(".reg .b128 b128; {}", typed.concat());
+    ptx_probe::kernel(Version::NEWEST, target, &registers, lines)
 }
 
 fn index_of_line(number: u32) -> Option<usize> {
-    (number as usize).checked_sub(HEADER_LINES + 1)
+    Some(number.checked_sub(FIRST_LINE)? as usize)
 }
 
 /// The lines that we refuse, with the reason.
@@ -48,7 +40,7 @@ fn passed<'a>(ptxas: &Ptxas, target: &str, mut lines: &[&'a str]) -> Result<Vec<
     let (mut passed, mut batch) = (Vec::new(), BATCH);
     while !lines.is_empty() {
         let these = &lines[..lines.len().min(batch)];
-        let text = kernel(target, &[these, &[LAST_LINE]].concat());
+        let text = kernel(target, &[these, &[LAST_INSTRUCTION]].concat());
         let errors = ptxas.compile(&text, target, "-O0")?.errors.into_iter();
         let wrong: BTreeSet<_> = errors
             .filter_map(|(line, _)| index_of_line(line?))
@@ -152,8 +144,7 @@ pub fn run(ptxas: &Ptxas) -> Result<()> {
             let lines: Vec<_> = refused(target, &lines).into_keys().collect();
             judged += lines.len();
             for other in passed(ptxas, target, &lines)? {
-                let opcode = line.split(['.', ' ']).next().unwrap_or_default();
-                let kind = (opcode.to_owned(), steps[other].clone());
+                let kind = (opcode(line).to_owned(), steps[other].clone());
                 found.entry(kind).or_default().push((target, other.into()));
             }
         }

@@ -1,15 +1,10 @@
 //! Compares the instruction table with ptxas, which judges thousands of lines in one run.
 
 use crate::ptx_chores::{Ptxas, architecture, our_errors};
+use crate::ptx_probe::{self, FIRST_LINE, LAST_INSTRUCTION, opcode};
 use anyhow::{Result, ensure};
 use ptx_parser::isa::{self, Target, Version};
 use std::collections::BTreeMap;
-
-/// The lines before the first instruction.
-const HEADER_LINES: u32 = 4;
-
-/// An error at the end shows that ptxas read every line, and keeps it from compiling them.
-const LAST_LINE: &str = "trap.last;";
 
 /// Each target with the newest version, and each version from 6.0 with its newest and its `a` targets.
 fn platforms() -> Vec<(Version, Target)> {
@@ -46,19 +41,17 @@ pub fn run(ptxas: &Ptxas) -> Result<()> {
         let has_sink = version >= Version(7, 1);
         let lines: Vec<_> = examples
             .iter()
+            .map(String::as_str)
             .filter(|line| {
                 (has_b128 || !line.contains(" b128")) && (has_sink || !line.contains(" _"))
             })
             .collect();
         let wide = if has_b128 { ".reg .b128 b128;" } else { "" };
-        let body: String = lines.iter().map(|line| format!("{line};\n")).collect();
-        let text = format!(
-            ".version {version}\n.target {target}\n.address_size 64\n.entry k() {{ {wide} {}\n{body}{LAST_LINE}\n}}\n",
-            isa::EXAMPLE_DECLARATIONS
-        );
+        let body = [&lines[..], &[LAST_INSTRUCTION]].concat();
+        let text = ptx_probe::kernel(version, target, wide, &body);
         let verdict =
             ptxas.compile(&text, &architecture(&text).replace("sm_82", "sm_86"), "-O0")?;
-        let last = HEADER_LINES + lines.len() as u32 + 1;
+        let last = FIRST_LINE + lines.len() as u32;
         let theirs: BTreeMap<_, _> = verdict
             .errors
             .iter()
@@ -74,7 +67,7 @@ pub fn run(ptxas: &Ptxas) -> Result<()> {
             .into_iter()
             .map(|error| (error.line, error.message))
             .collect();
-        for (number, line) in (HEADER_LINES + 1..).zip(lines) {
+        for (number, line) in (FIRST_LINE..).zip(lines) {
             judged += 1;
             let (is_ours, message) = match (ours.get(&number), theirs.get(&number)) {
                 (Some(message), None) => (true, message.rsplit('`').nth(1).unwrap_or(message)),
@@ -86,11 +79,10 @@ pub fn run(ptxas: &Ptxas) -> Result<()> {
             } else {
                 &mut missed
             }) += 1;
-            let opcode = line.split(['.', ' ']).next().unwrap_or_default();
             let example = || (0, format!("{version} {target} {line:.150}"));
             let reason = message.split(" .target 'sm_").next().unwrap_or(message);
             disagreements
-                .entry((is_ours, opcode.into(), reason.into()))
+                .entry((is_ours, opcode(line).into(), reason.into()))
                 .or_insert_with(example)
                 .0 += 1;
         }
