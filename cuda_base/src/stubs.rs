@@ -32,9 +32,24 @@ fn lane(symbol: &str) -> Option<TokenStream> {
         "cuLaunchKernelEx" => Some(quote!(launch_ex)),
         "cuKernelGetName" | "cuFuncGetName" => Some(quote!(text::<0>)),
         "cuGetErrorName" | "cuGetErrorString" => Some(quote!(text::<1>)),
+        "cuKernelGetFunction" => Some(quote!(function_of_kernel)),
         _ => None,
     }
 }
+
+/// What the runtime, cuBLAS and cuDNN call around each launch. These stubs lie side by side.
+const FREQUENT: [&str; 10] = [
+    "cuCtxGetCurrent",
+    "cuCtxGetDevice",
+    "cuCtxGetDevice_v2",
+    "cuDevicePrimaryCtxGetState",
+    "cuGetErrorString",
+    "cuKernelGetAttribute",
+    "cuKernelGetFunction",
+    "cuLaunchKernel",
+    "cuLaunchKernelEx",
+    "cuStreamIsCapturing",
+];
 
 fn stub(function: &Function, id: u16) -> TokenStream {
     let symbol = format_ident!("{}", function.symbol);
@@ -85,8 +100,11 @@ fn stub(function: &Function, id: u16) -> TokenStream {
     } else {
         quote!(lanes::any(#id, &[#(#words),*], &#invoke))
     };
+    let section = (FREQUENT.contains(&function.symbol.as_str()))
+        .then_some(quote!(#[unsafe(link_section = "cutape_hot")]));
     quote! {
         #export
+        #section
         unsafe extern "C-unwind" fn #symbol(#(#names: #types),*) -> CUresult {
             CUresult(unsafe { #call })
         }

@@ -3,6 +3,7 @@
 //! Any earlier body of the same length will do, so a mix-up of topics costs bytes, never truth.
 
 use std::ops::Range;
+use trace_format::delta::Base;
 
 /// A training step has a few hundred topics.
 const SETS: usize = 256;
@@ -48,11 +49,11 @@ pub struct Place {
 }
 
 impl Place {
-    /// Where the topic's body lies in the block, if this place holds it.
+    /// The topic's body, if this place holds it.
     #[inline(always)]
-    pub fn range(self, topic: Topic) -> Option<Range<usize>> {
+    pub fn base(self, topic: Topic) -> Option<Base> {
         let start = self.offset as usize;
-        (self.check == topic.check()).then_some(start..start + usize::from(self.length))
+        Base::at(start..start + usize::from(self.length)).filter(|_| self.check == topic.check())
     }
 
     #[inline(always)]

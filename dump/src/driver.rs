@@ -1,13 +1,13 @@
 //! The real driver's functions, by id.
 
+use crate::hot::HOT;
 use crate::shelter::Racy;
-use cuda_api::{FUNCTION_COUNT, FUNCTIONS, Status};
+use cuda_api::{FUNCTIONS, Status};
 use cuda_driver::{Driver, Error};
 use cuda_types::CUresult;
 use std::ffi::CString;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 
-static REAL: [AtomicUsize; FUNCTION_COUNT] = [const { AtomicUsize::new(0) }; FUNCTION_COUNT];
 static DRIVER: Racy<Result<Driver, Error>> = Racy::new();
 
 /// The driver, loaded on first use.
@@ -34,11 +34,11 @@ pub fn loaded() -> Option<&'static Driver> {
 /// The address of a real function, or 0 if the driver lacks it.
 #[inline(always)]
 pub fn real(id: u16) -> usize {
-    REAL[usize::from(id)].load(Ordering::Relaxed)
+    HOT.real[usize::from(id)].load(Ordering::Relaxed)
 }
 
 pub fn set_real(id: u16, address: usize) {
-    REAL[usize::from(id)].store(address, Ordering::Relaxed);
+    HOT.real[usize::from(id)].store(address, Ordering::Relaxed);
 }
 
 /// What a function returns that there is nothing to forward to.

@@ -7,6 +7,7 @@ use crate::thread::Thread;
 use cuda_api::Role;
 use cuda_api::schema::{Choice, Count, KernelUse, Pointer, Shape, Sibling};
 use cuda_types::{CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT};
+use std::hint::black_box;
 use trace_format::limits::PARAMETER_BYTES;
 use trace_format::record::{Body, PieceKind, Spot};
 
@@ -287,9 +288,12 @@ pub fn arguments<'b>(
 }
 
 /// The address and length of the arguments that `extra` names.
-fn packed_buffer(extra: u64) -> Option<(u64, usize)> {
+#[inline(never)]
+#[unsafe(link_section = "cutape_hot")]
+pub fn packed_buffer(extra: u64) -> Option<(u64, usize)> {
     let (mut buffer, mut length) = (None, None);
-    for pair in (0..MAX_EXTRA_PAIRS).map(|index| extra.wrapping_add(16 * index)) {
+    // Unrolled, the loop would fill twenty cache lines.
+    for pair in (0..black_box(MAX_EXTRA_PAIRS)).map(|index| extra.wrapping_add(16 * index)) {
         match u32::try_from(direct(pair, 8)?) {
             Ok(CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT) => buffer = direct(pair + 8, 8),
             Ok(CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT) => length = direct(direct(pair + 8, 8)?, 8),

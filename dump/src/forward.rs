@@ -6,7 +6,7 @@ use crate::thread::{self, Thread};
 use crate::writer::Writer;
 use crate::{clock, driver, inspect, memory, roles};
 use cuda_api::{Argument, FUNCTIONS, Function};
-use trace_format::record::{CALL, REMARK};
+use trace_format::record::{CALL, REMARK, SUCCESS};
 
 /// Makes the real call, given the real function's address.
 pub type Invoke<'a> = &'a dyn Fn(usize) -> u32;
@@ -111,8 +111,9 @@ pub unsafe fn forward(id: u16, words: &[u64], invoke: Invoke) -> u32 {
         open.recorded && !open.unknown_kernel && thread.process.bare_return[usize::from(id)]
     });
     let status = call_real(id, invoke);
+    let finish_bare = |writer: &mut Writer| writer.finish_quickly(SUCCESS);
     match bare {
-        Some(true) if status == 0 && local.with_writer(Writer::finish_bare) == Some(true) => {}
+        Some(true) if status == 0 && local.with_writer(finish_bare) == Some(Some(())) => {}
         None if !open.recorded => local.count_lost_call(),
         _ => _ = local.with(|thread| finish(thread, &mut open, status)),
     }

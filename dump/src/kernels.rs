@@ -1,13 +1,15 @@
 //! Knows which kernel of which module each handle stands for.
 
+use crate::hot::HOT;
 use crate::kernel_layout;
 use crate::process::Process;
 use crate::shelter::{self, lock};
+use crate::writer::same;
 use cuda_api::HandleKind;
 use std::collections::BTreeMap;
 use std::collections::hash_map::{Entry as Slot, HashMap};
 use std::hash::{BuildHasherDefault, Hasher};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use trace_format::catalog::{self, Entry, Param};
 use trace_format::limits::PARAMETER_BYTES;
@@ -92,16 +94,15 @@ struct Tables {
 #[derive(Default)]
 pub struct Kernels {
     tables: Mutex<Tables>,
-    generation: AtomicU64,
+}
+
+/// Grows when a handle that a thread remembers may have come to mean something else.
+#[inline(always)]
+pub fn generation() -> u64 {
+    HOT.generation.load(Ordering::Acquire)
 }
 
 impl Kernels {
-    /// Grows when a handle that was launched may have come to mean something else.
-    #[inline(always)]
-    pub fn generation(&self) -> u64 {
-        self.generation.load(Ordering::Acquire)
-    }
-
     pub fn loaded(&self, handle: u64, module: Option<u32>) {
         // The handle may have belonged to a module that ended with its context.
         self.unload(handle);
@@ -141,18 +142,11 @@ impl Kernels {
                     .is_some_and(|origin| origin.root == root)
                 {
                     tables.staged.remove(&handle);
-                    if let Some(kernel) = tables
-                        .origins
-                        .remove(&handle)
-                        .and_then(|origin| origin.kernel)
-                    {
-                        if root != 0 {
-                            tables
-                                .by_name
-                                .remove(&(kernel.entry.module, kernel.entry.name.clone()));
-                        }
-                        self.generation.fetch_add(1, Ordering::Release);
+                    let kernel = tables.origins.remove(&handle).and_then(|old| old.kernel);
+                    if let Some(Kernel { entry, .. }) = kernel.as_deref().filter(|_| root != 0) {
+                        tables.by_name.remove(&(entry.module, entry.name.clone()));
                     }
+                    HOT.generation.fetch_add(1, Ordering::Release);
                 }
             }
         }
@@ -175,18 +169,15 @@ impl Kernels {
         );
     }
 
-    pub fn function_of_kernel(&self, function: u64, kernel: u64) {
+    /// Gives nothing if the kernel is unknown.
+    pub fn function_of_kernel(&self, function: u64, kernel: u64) -> Option<()> {
         let mut tables = lock(&self.tables);
-        if let Some(origin) = tables.origins.get(&kernel).cloned() {
-            self.insert(
-                &mut tables,
-                function,
-                Origin {
-                    kind: HandleKind::CuFunction,
-                    ..origin
-                },
-            );
-        }
+        let origin = Origin {
+            kind: HandleKind::CuFunction,
+            ..tables.origins.get(&kernel)?.clone()
+        };
+        self.insert(&mut tables, function, origin);
+        Some(())
     }
 
     fn insert(&self, tables: &mut Tables, handle: u64, origin: Origin) {
@@ -196,7 +187,7 @@ impl Kernels {
             {
                 return;
             }
-            self.generation.fetch_add(1, Ordering::Release);
+            HOT.generation.fetch_add(1, Ordering::Release);
         }
         tables
             .offspring
@@ -308,7 +299,7 @@ struct Known {
 impl KnownKernels {
     #[inline]
     pub fn get(&mut self, process: &Process, handle: u64, accepted: bool) -> Option<&Arc<Kernel>> {
-        let generation = process.kernels.generation.load(Ordering::Acquire);
+        let generation = generation();
         if generation != self.generation {
             self.by_handle.clear();
             self.generation = generation;
@@ -326,11 +317,45 @@ impl KnownKernels {
 
     /// The layout of a kernel that the thread has met, if its launches are wanted.
     #[inline(always)]
-    pub fn layout(&self, process: &Process, handle: u64) -> Option<&Layout> {
-        let is_fresh = process.kernels.generation.load(Ordering::Acquire) == self.generation;
+    pub fn layout(&self, handle: u64) -> Option<&Layout> {
+        let is_fresh = generation() == self.generation;
         let known = self.by_handle.get(&handle).filter(|_| is_fresh)?;
         known.layout.as_ref()
     }
+}
+
+/// What `cuKernelGetFunction` gave a thread lately. cuDNN asks before each launch.
+#[derive(Default)]
+pub struct KnownFunctions([[u64; 3]; 16]);
+
+impl KnownFunctions {
+    /// Whether [`Kernels`] is sure to know that the function stands for the kernel.
+    #[inline(always)]
+    pub fn holds(&self, function: u64, kernel: u64) -> bool {
+        same(
+            &self.0[Self::slot(kernel)],
+            &[function, kernel, generation() + 1],
+        )
+    }
+
+    /// Tells it so.
+    pub fn note(&mut self, process: &Process, function: u64, kernel: u64) {
+        let fact = [function, kernel, generation() + 1];
+        if (process.kernels.function_of_kernel(function, kernel)).is_some() {
+            self.0[Self::slot(kernel)] = fact;
+        }
+    }
+
+    #[inline(always)]
+    fn slot(kernel: u64) -> usize {
+        mix(0, kernel) as usize % 16
+    }
+}
+
+/// Adds a word to a hash.
+#[inline(always)]
+pub fn mix(hash: u64, word: u64) -> u64 {
+    ((hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)).rotate_left(26)
 }
 
 #[derive(Default)]
@@ -343,7 +368,7 @@ impl Hasher for AddressHasher {
 
     #[inline(always)]
     fn write_u64(&mut self, address: u64) {
-        self.0 = address.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26);
+        self.0 = mix(0, address);
     }
 
     #[inline(always)]

@@ -7,28 +7,27 @@
 use crate::bases::Topic;
 use crate::encode::{self, DIRECT_ARRAY_BYTES};
 use crate::forward::{self, Invoke, Open, call_real, forward};
-use crate::launches::Arguments;
+use crate::hot::HOT;
+use crate::launches::{self, Arguments, Structs};
 use crate::process::Process;
 use crate::thread::{self, Thread};
 use crate::writer::Writer;
 use crate::{clock, memory, roles};
-use cuda_api::{FUNCTION_COUNT, FUNCTIONS};
+use cuda_api::FUNCTIONS;
 use cuda_types::{CUlaunchAttribute, CUlaunchConfig};
 use std::mem::offset_of;
-use std::sync::atomic::{AtomicU8, Ordering};
-use trace_format::record::{PieceKind, Spot};
+use std::sync::atomic::Ordering;
+use trace_format::record::{self, PieceKind, Spot};
 use trace_format::varint::little_endian;
 
-/// What the process's options and a function's roles allow, by id.
-static LANES: [AtomicU8; FUNCTION_COUNT] = [const { AtomicU8::new(0) }; FUNCTION_COUNT];
-/// No option needs more of its calls than their record.
+/// No option needs more of a function's calls than their record.
 const OPEN: u8 = 1;
 /// And that record is only the arguments and the status.
 const OPEN_AND_PLAIN: u8 = 2;
 
 /// Opens the lanes that the process's options allow.
 pub fn open(process: &Process) {
-    for (function, lane) in FUNCTIONS.iter().zip(&LANES) {
+    for (function, lane) in FUNCTIONS.iter().zip(&HOT.lanes) {
         let id = usize::from(function.id);
         let is_inspected =
             (process.inspector.as_ref()).is_some_and(|one| one.looks_at(function.id));
@@ -49,11 +48,9 @@ pub fn open(process: &Process) {
 /// # Safety
 /// As for [`forward`].
 #[inline(never)]
+#[unsafe(link_section = "cutape_hot")]
 pub unsafe fn any(id: u16, words: &[u64], invoke: Invoke) -> u32 {
-    let begin = |thread: &mut Thread| {
-        thread.body.start_call(id, words, 0);
-        thread.writer.begin_quickly(None, thread.body.bytes())
-    };
+    let begin = |thread: &mut Thread| begin_plain(thread, id, words, 0);
     // SAFETY: the caller vouches for the arguments.
     unsafe { take(OPEN_AND_PLAIN, id, words, invoke, begin, finish_bare) }
 }
@@ -62,15 +59,16 @@ pub unsafe fn any(id: u16, words: &[u64], invoke: Invoke) -> u32 {
 ///
 /// # Safety
 /// `words` must be the program's arguments for the function `id`.
-#[inline(never)]
+#[inline(always)]
 pub unsafe fn launch<const N: usize>(id: u16, words: &[u64; N]) -> u32 {
     let begin = |thread: &mut Thread| {
+        let padded = std::array::from_fn(|index| words.get(index).copied().unwrap_or(0));
         let arguments = Arguments {
             function: id,
-            words: words.first_chunk()?,
+            words: words.first_chunk().unwrap_or(&padded),
         };
-        let extra = words.get(10).copied().unwrap_or(0);
-        begin_launch(thread, words, arguments, &[], extra)
+        // SAFETY: the caller vouches for the arguments.
+        unsafe { begin_launch(thread, words, arguments, &[]) }
     };
     // SAFETY: the caller vouches for the arguments.
     unsafe { take(OPEN, id, words, with_words(words), begin, finish_bare) }
@@ -80,7 +78,7 @@ pub unsafe fn launch<const N: usize>(id: u16, words: &[u64; N]) -> u32 {
 ///
 /// # Safety
 /// As for [`launch`].
-#[inline(never)]
+#[inline(always)]
 pub unsafe fn launch_ex(id: u16, words: &[u64; 4]) -> u32 {
     let begin = |thread: &mut Thread| {
         let [config, kernel, array, extra] = *words;
@@ -94,15 +92,19 @@ pub unsafe fn launch_ex(id: u16, words: &[u64; 4]) -> u32 {
             return None;
         }
         let width = field(offset_of!(CUlaunchConfig, gridDimX), 4);
-        let arguments = Arguments {
-            function: id,
-            words: &[kernel, width, config, attributes, count, 0, 0, 0, 0, array],
-        };
+        let key = [
+            kernel, width, config, attributes, count, 0, 0, 0, 0, array, extra,
+        ];
         // SAFETY: the driver is about to read the short array.
         let attributes = unsafe { memory::view(attributes, length) };
         let structs = [fields, attributes.unwrap_or_default()];
+        let arguments = Arguments {
+            function: id,
+            words: &key,
+        };
         let structs = &structs[..1 + usize::from(attributes.is_some())];
-        begin_launch(thread, words, arguments, structs, extra)
+        // SAFETY: the caller vouches for the arguments.
+        unsafe { begin_launch(thread, words, arguments, structs) }
     };
     // SAFETY: the caller vouches for the arguments.
     unsafe { take(OPEN, id, words, with_words(words), begin, finish_bare) }
@@ -114,12 +116,30 @@ pub unsafe fn launch_ex(id: u16, words: &[u64; 4]) -> u32 {
 /// # Safety
 /// As for [`launch`].
 #[inline(never)]
+#[unsafe(link_section = "cutape_hot")]
 pub unsafe fn text<const OUTPUT: usize>(id: u16, words: &[u64; 2]) -> u32 {
-    let begin = |thread: &mut Thread| {
-        thread.body.start_call(id, words, 1 << OUTPUT);
-        thread.writer.begin_quickly(None, thread.body.bytes())
+    let begin = |thread: &mut Thread| begin_plain(thread, id, words, 1 << OUTPUT);
+    let finish = |thread: &mut Thread| finish_text(&mut thread.writer, id, words[OUTPUT]);
+    // SAFETY: the caller vouches for the arguments.
+    unsafe { take(OPEN, id, words, with_words(words), begin, finish) }
+}
+
+/// `cuKernelGetFunction`.
+///
+/// # Safety
+/// As for [`launch`].
+#[inline(always)]
+pub unsafe fn function_of_kernel(id: u16, words: &[u64; 2]) -> u32 {
+    let finish = |thread: &mut Thread| {
+        // SAFETY: the driver has just written there.
+        let function = unsafe { memory::number(words[0], 8) }?;
+        thread.functions.holds(function, words[1]).then_some(())?;
+        thread.body.start_return(0);
+        let (_, room) = thread.body.piece(PieceKind::Memory, Spot::argument(0), 8);
+        room.copy_from_slice(&function.to_le_bytes());
+        thread.writer.finish_quickly(thread.body.bytes())
     };
-    let finish = |writer: &mut Writer| finish_text(writer, id, words[OUTPUT]).is_some();
+    let begin = |thread: &mut Thread| begin_plain(thread, id, words, 1);
     // SAFETY: the caller vouches for the arguments.
     unsafe { take(OPEN, id, words, with_words(words), begin, finish) }
 }
@@ -154,16 +174,16 @@ unsafe fn take(
     words: &[u64],
     invoke: impl Fn(usize) -> u32,
     begin: impl FnOnce(&mut Thread) -> Option<()>,
-    finish: impl FnOnce(&mut Writer) -> bool,
+    finish: impl FnOnce(&mut Thread) -> Option<()>,
 ) -> u32 {
     let local = thread::local();
-    if LANES[usize::from(id)].load(Ordering::Relaxed) != lane || local.briefly(begin).is_none() {
+    if HOT.lanes[usize::from(id)].load(Ordering::Relaxed) != lane || local.briefly(begin).is_none()
+    {
         thread::rare();
         // SAFETY: the caller vouches for the arguments.
         return unsafe { leave(id, words, &{ invoke }) };
     }
     let status = call_real(id, invoke);
-    let finish = |thread: &mut Thread| finish(&mut thread.writer).then_some(());
     if status != 0 || local.briefly(finish).is_none() {
         thread::rare();
         finish_slowly(id, words, status);
@@ -183,28 +203,45 @@ fn finish_slowly(id: u16, words: &[u64], status: u32) {
     thread::with(|thread| forward::finish(thread, &mut Open::begun(id, words), status));
 }
 
-/// One copy for all lanes, so that it is more often in the cache.
+/// Records that a call began whose inputs are all in its words. `outputs` has a bit for each other.
 #[inline(never)]
-fn finish_bare(writer: &mut Writer) -> bool {
-    writer.finish_bare()
+#[unsafe(link_section = "cutape_hot")]
+fn begin_plain(thread: &mut Thread, id: u16, words: &[u64], outputs: u32) -> Option<()> {
+    (thread.writer).begin_plain(id, words, outputs)
 }
 
-/// Records that a launch began. `structs` are those of `cuLaunchKernelEx`, or none.
 #[inline(always)]
-fn begin_launch(
+fn finish_bare(thread: &mut Thread) -> Option<()> {
+    thread.writer.finish_quickly(record::SUCCESS)
+}
+
+/// # Safety
+/// The driver must be about to make this launch.
+#[inline(always)]
+unsafe fn begin_launch(
     thread: &mut Thread,
     words: &[u64],
     arguments: Arguments,
-    structs: &[&[u8]],
-    extra: u64,
+    structs: Structs,
 ) -> Option<()> {
-    let (launches, writer) = (&mut thread.launches, &mut thread.writer);
-    let era = writer.blocks() + thread.process.kernels.generation();
-    if extra == 0 && launches.repeat(writer, era, arguments, structs).is_some() {
+    // SAFETY: the caller vouches for the launch.
+    if unsafe { repeat_launch(thread, arguments, structs) }.is_some() {
         return Some(());
     }
     thread::rare();
-    begin_new_launch(thread, words, arguments, structs, extra, era)
+    begin_new_launch(thread, words, arguments, structs)
+}
+
+/// One copy for all lanes, so that it is more often in the cache.
+#[inline(never)]
+#[unsafe(link_section = "cutape_hot")]
+unsafe fn repeat_launch(thread: &mut Thread, arguments: Arguments, structs: Structs) -> Option<()> {
+    // SAFETY: the caller vouches for the launch.
+    unsafe {
+        thread
+            .launches
+            .repeat(&mut thread.writer, arguments, structs)
+    }
 }
 
 #[inline(never)]
@@ -212,12 +249,11 @@ fn begin_new_launch(
     thread: &mut Thread,
     words: &[u64],
     arguments: Arguments,
-    structs: &[&[u8]],
-    extra: u64,
-    era: u64,
+    structs: Structs,
 ) -> Option<()> {
+    let era = launches::era(&thread.writer);
     let (id, body) = (arguments.function, &mut thread.body);
-    let layout = thread.kernels.layout(thread.process, arguments.kernel())?;
+    let layout = thread.kernels.layout(arguments.kernel())?;
     body.start_call(id, words, 0);
     let (mut spot, mut starts) = (Spot::argument(0), [0; 2]);
     for (bytes, start) in structs.iter().zip(&mut starts) {
@@ -227,17 +263,22 @@ fn begin_new_launch(
         spot = inner.after(offset_of!(CUlaunchConfig, attrs));
     }
     let spot = Spot::argument(usize::from(!structs.is_empty()));
-    let length = encode::arguments(body, spot, layout, arguments.array(), extra).len();
+    let length = encode::arguments(body, spot, layout, arguments.array(), arguments.extra()).len();
     // The array lies on the stack, so with the grid it tells apart the places that launch a kernel.
     // Their arguments differ in all the unused bytes of structs.
     let place = arguments.array().rotate_left(20) ^ arguments.grid_width().rotate_left(44);
     let topic = Topic::of_call(id, arguments.kernel() ^ place, body.bytes());
     thread.writer.begin_quickly(Some(topic), body.bytes())?;
-    if extra == 0
-        && layout.known_size() == Some(length)
+    if layout.known_size() == Some(length)
         && let Some(base) = thread.writer.base(topic)
     {
-        (thread.launches).remember(era, arguments, layout, (body.bytes(), starts), base);
+        (thread.launches).remember(
+            era,
+            (arguments, structs),
+            layout,
+            (body.bytes(), starts),
+            base,
+        );
     }
     Some(())
 }
@@ -249,7 +290,7 @@ fn finish_text(writer: &mut Writer, id: u16, output: u64) -> Option<()> {
     // SAFETY: the driver has just written there.
     let address = unsafe { memory::number(output, 8) }?;
     writer.finish_as_before(now, Topic::of_return(id, address), |earlier| {
-        let Some((0, mut pieces)) = trace_format::record::read_return(earlier) else {
+        let Some((0, mut pieces)) = record::read_return(earlier) else {
             return false;
         };
         let (Some(pointer), Some(text)) = (pieces.next(), pieces.next()) else {

@@ -7,28 +7,29 @@ const LENGTH: usize = 4096;
 #[derive(Clone, Copy, Default)]
 pub struct Turn(u16);
 
-/// The places of the recent launches, in a ring. Empty until the thread launches something.
-#[derive(Default)]
+/// The places of the recent launches, in a ring.
 pub struct LaunchOrder {
-    places: Vec<u16>,
+    places: Box<[u16; LENGTH]>,
     now: usize,
     /// The earlier turn that the next launch is expected to repeat.
     echo: usize,
 }
 
-impl LaunchOrder {
-    pub fn new() -> Self {
+impl Default for LaunchOrder {
+    fn default() -> Self {
         Self {
-            places: vec![0; LENGTH],
-            ..Self::default()
+            places: Box::new([0; LENGTH]),
+            now: 0,
+            echo: 0,
         }
     }
+}
 
+impl LaunchOrder {
     /// The place of the launch that is expected after so many others.
     #[inline(always)]
     pub fn expected(&self, after: usize) -> usize {
-        let place = self.places.get((self.echo + after) % LENGTH);
-        place.map_or(0, |&place| place.into())
+        self.places[(self.echo + after) % LENGTH].into()
     }
 
     /// Whether this launch came last, and is expected again and again. It need not be added then.
@@ -43,9 +44,7 @@ impl LaunchOrder {
         if self.expected(0) != place {
             self.echo = last.0.into();
         }
-        if let Some(slot) = self.places.get_mut(self.now) {
-            *slot = place as u16;
-        }
+        self.places[self.now % LENGTH] = place as u16;
         *last = Turn(self.now as u16);
         (self.now, self.echo) = ((self.now + 1) % LENGTH, (self.echo + 1) % LENGTH);
     }
@@ -58,7 +57,7 @@ mod tests {
     #[test]
     fn a_repeated_step_is_foreseen_though_a_kernel_has_several_successors() {
         let step = [1, 2, 3, 2, 4, 2, 3, 2, 5, 5, 5, 6];
-        let (mut order, mut turns) = (LaunchOrder::new(), [Turn::default(); 7]);
+        let (mut order, mut turns) = (LaunchOrder::default(), [Turn::default(); 7]);
         for (count, &place) in step.iter().cycle().take(3 * LENGTH).enumerate() {
             if count >= 3 * step.len() {
                 let next = step[(count + 1) % step.len()];
@@ -72,7 +71,7 @@ mod tests {
 
     #[test]
     fn a_loop_of_one_launch_adds_nothing() {
-        let (mut order, mut turn) = (LaunchOrder::new(), Turn::default());
+        let (mut order, mut turn) = (LaunchOrder::default(), Turn::default());
         (0..3).for_each(|_| order.add(5, &mut turn));
         assert!(order.stays_at(5) && !order.stays_at(4));
     }

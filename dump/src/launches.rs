@@ -3,95 +3,120 @@
 //! Only the bytes behind its pointers can differ. They are compared where they lie with the earlier
 //! record's. That record left the caches a training step ago, so it is fetched one launch ahead.
 
-use crate::kernels::{AddressHasher, Layout};
+use crate::kernels::{self, AddressHasher, Layout, mix};
 use crate::launch_order::{LaunchOrder, Turn};
-use crate::memory;
+use crate::launch_parts::{self, Part, compare_bytes};
+use crate::memory::{self, LINE};
 use crate::thread::rare;
 use crate::writer::Writer;
+use crate::{encode, writer};
 use std::collections::HashMap;
 use std::hash::BuildHasherDefault;
-use std::sync::Arc;
-use trace_format::catalog::Param;
-use trace_format::delta::Changes;
+use std::ops::Range;
+use trace_format::delta::{Base, Changes};
 
 /// A training step launches from a hundred or two places. With more than this, all are forgotten.
 const PLACES: usize = 896;
+/// The same for the parts of their parameters.
+const PARTS: usize = 8192;
 /// Beyond this, the processor sees by itself that a record is being read in order.
-const FETCHED_BYTES: usize = 640;
+const FETCHED_LINES: usize = 10;
 
 /// All that decides a launch's record, but for the bytes behind its pointers.
 #[derive(Clone, Copy)]
 pub struct Arguments<'a> {
+    /// The kernel, the grid's width, seven more, `kernelParams` and `extra`, as `cuLaunchKernel`
+    /// has them.
+    pub words: &'a [u64; 11],
     pub function: u16,
-    /// The kernel, the grid's width, seven more and `kernelParams`, as `cuLaunchKernel` has them.
-    pub words: &'a [u64; 10],
 }
 
 impl Arguments<'_> {
     #[inline(always)]
-    pub fn kernel(self) -> u64 {
+    pub fn kernel(&self) -> u64 {
         self.words[0]
     }
 
     #[inline(always)]
-    pub fn grid_width(self) -> u64 {
+    pub fn grid_width(&self) -> u64 {
         self.words[1]
     }
 
     #[inline(always)]
-    pub fn array(self) -> u64 {
+    pub fn array(&self) -> u64 {
         self.words[9]
     }
 
-    fn key(self) -> u64 {
-        (self.words.iter()).fold(self.function.into(), |key: u64, word| {
-            (key.rotate_left(26) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-        })
+    #[inline(always)]
+    pub fn extra(&self) -> u64 {
+        self.words[10]
+    }
+
+    fn key(&self) -> u64 {
+        self.words.iter().copied().fold(self.function.into(), mix)
     }
 }
 
-/// The structs that `cuLaunchKernelEx` points to: its configuration, and its attributes.
-pub type Structs<T> = [T; 2];
+/// The configuration and attributes of `cuLaunchKernelEx`, or none. Their lengths follow from the
+/// [`Arguments`].
+pub type Structs<'a> = &'a [&'a [u8]];
+/// Where in a body they start.
+pub type StructStarts = [u16; 2];
 
 #[derive(Default)]
 #[repr(align(64))]
 struct Launch {
-    words: [u64; 10],
+    words: [u64; 11],
     function: u16,
-    /// See [`Launches::repeat`].
-    era: u64,
-    /// Where its body lies in the block.
-    offset: u32,
-    length: u16,
-    /// Where in the body its structs and its parameter bytes start.
-    struct_starts: Structs<u16>,
+    body: Base,
+    struct_starts: StructStarts,
+    /// Where in the body its parameter bytes start.
     start: u16,
+    /// They come from a buffer that `extra` names. Otherwise they have these parts.
+    is_packed: bool,
+    parts: Range<u16>,
+    /// How much of the body it is worth fetching ahead.
+    lines: u8,
     turn: Turn,
-    params: Option<Arc<[Param]>>,
 }
 
 impl Launch {
-    /// Compares in registers. The compiler would call `memcmp`.
     #[inline(always)]
-    fn has(&self, arguments: Arguments) -> bool {
-        let function = u64::from(self.function ^ arguments.function);
-        let pairs = self.words.iter().zip(arguments.words);
-        pairs.fold(function, |different, (a, b)| different | (a ^ b)) == 0
+    fn arguments(&self) -> Arguments<'_> {
+        let (words, function) = (&self.words, self.function);
+        Arguments { words, function }
     }
 
-    /// One copy for all lanes, so that it is more often in the cache.
-    ///
+    #[inline(always)]
+    fn has(&self, arguments: Arguments) -> bool {
+        self.function == arguments.function && writer::same(&self.words, arguments.words)
+    }
+
+    #[inline(always)]
+    fn parts(&self) -> Range<usize> {
+        self.parts.start.into()..self.parts.end.into()
+    }
+
     /// # Safety
-    /// The driver must be about to read the array, and these bytes of each of its items.
-    #[inline(never)]
-    unsafe fn add_parameters(&self, changes: &mut Changes, array: u64) -> Option<()> {
-        for (index, param) in (0..).zip(self.params.as_deref()?) {
-            // SAFETY: the caller vouches for both.
-            let bytes = unsafe {
-                let source = memory::number(array.wrapping_add(8 * index), 8)?;
-                memory::view(source, param.size as usize)?
-            };
-            changes.add(usize::from(self.start) + param.offset as usize, bytes)?;
+    /// As for [`Launches::repeat`].
+    #[inline(always)]
+    unsafe fn compare_structs_and_buffer(
+        &self,
+        changes: &mut Changes,
+        old: &[u8],
+        structs: Structs,
+    ) -> Option<()> {
+        for (bytes, start) in structs.iter().zip(self.struct_starts) {
+            compare_bytes(changes, old, start.into(), bytes)?;
+        }
+        if self.is_packed {
+            let size = old.len() - usize::from(self.start);
+            let (buffer, _) = encode::packed_buffer(self.arguments().extra())
+                .filter(|&(_, length)| length >= size)?;
+            // SAFETY: the driver reads this much of the buffer.
+            compare_bytes(changes, old, self.start.into(), unsafe {
+                memory::view(buffer, size)
+            }?)?;
         }
         Some(())
     }
@@ -100,48 +125,31 @@ impl Launch {
 /// Empty until the thread launches something.
 #[derive(Default)]
 pub struct Launches {
+    /// The [`era`] in which all that is remembered was recorded.
+    era: u64,
     order: LaunchOrder,
     known: Vec<Launch>,
+    parts: Vec<Part>,
     /// By the key of their arguments.
     places: HashMap<u64, u16, BuildHasherDefault<AddressHasher>>,
 }
 
+/// Changes whenever the thread's block or the meaning of a kernel's handle does.
+#[inline(always)]
+pub fn era(writer: &Writer) -> u64 {
+    writer.blocks() + kernels::generation()
+}
+
 impl Launches {
-    /// Records that a launch began, if it is remembered. `era` must change whenever the thread's
-    /// block or the meaning of a kernel's handle does. The lengths of `structs` must follow from
-    /// `arguments`.
+    /// The place of a launch, if it is remembered.
     #[inline(always)]
-    pub fn repeat(
-        &mut self,
-        writer: &mut Writer,
-        era: u64,
-        arguments: Arguments,
-        structs: &[&[u8]],
-    ) -> Option<()> {
-        let mut place = self.order.expected(0);
-        if !self.known.get(place)?.has(arguments) {
-            rare();
-            place = self.find(arguments)?;
+    fn place_of(&self, arguments: Arguments) -> Option<usize> {
+        let place = self.order.expected(0);
+        if (self.known.get(place)).is_some_and(|known| known.has(arguments)) {
+            return Some(place);
         }
-        let known = self.known.get(place).filter(|known| known.era == era)?;
-        let body = known.offset as usize..known.offset as usize + usize::from(known.length);
-        // SAFETY: in the same era, the body is where `remember` was told. The arguments are those
-        // of a launch of this kernel that the driver is about to make.
-        unsafe {
-            match structs.is_empty() && known.start == known.length {
-                true => writer.begin_as_before(body),
-                false => writer.begin_like(body, |changes| {
-                    for (bytes, start) in structs.iter().zip(known.struct_starts) {
-                        changes.add(start.into(), bytes)?;
-                    }
-                    known.add_parameters(changes, arguments.array())
-                }),
-            }?
-        };
-        if !self.order.stays_at(place) {
-            self.prepare_next(writer, place);
-        }
-        Some(())
+        rare();
+        self.find(arguments)
     }
 
     #[inline(never)]
@@ -150,69 +158,116 @@ impl Launches {
         self.known[place].has(arguments).then_some(place)
     }
 
+    /// Records that a launch began, if it is remembered.
+    ///
+    /// # Safety
+    /// The driver must be about to make that launch.
+    #[inline(always)]
+    pub unsafe fn repeat(
+        &mut self,
+        writer: &mut Writer,
+        arguments: Arguments,
+        structs: Structs,
+    ) -> Option<()> {
+        let place = self.place_of(arguments)?;
+        let known = (self.known.get(place)).filter(|_| self.era == era(writer))?;
+        let parts = self.parts.get(known.parts())?;
+        // SAFETY: in the same era, the body is where `remember` was told, and the handle means the
+        // same kernel. The caller vouches for the rest.
+        unsafe {
+            writer.begin_like(&known.body, |changes, old| {
+                if known.is_packed || !structs.is_empty() {
+                    rare();
+                    known.compare_structs_and_buffer(changes, old, structs)?;
+                }
+                launch_parts::compare(changes, old, parts, known.arguments().array())
+            })?
+        };
+        writer.prefetch_room();
+        if !self.order.stays_at(place) {
+            self.prepare_next(writer, place);
+        }
+        Some(())
+    }
+
     /// Starts to fetch what the next launches will read. The driver's own work hides the wait.
-    #[inline(never)]
+    #[inline(always)]
     fn prepare_next(&mut self, writer: &Writer, place: usize) {
         self.order.add(place, &mut self.known[place].turn);
         if let Some(next) = self.known.get(self.order.expected(0)) {
             let later = self.known.as_ptr().wrapping_add(self.order.expected(1));
-            memory::prefetch(later.cast(), size_of::<Launch>());
-            let params = next.params.as_deref().unwrap_or_default();
-            memory::prefetch(
-                params.as_ptr().cast(),
-                size_of_val(params).min(FETCHED_BYTES),
-            );
-            writer.prefetch(next.offset as usize, FETCHED_BYTES.min(next.length.into()));
+            memory::prefetch(later, size_of::<Launch>() / LINE);
+            memory::prefetch(self.parts.as_ptr().wrapping_add(next.parts().start), 2);
+            writer.prefetch(next.body.range().start, next.lines.into());
         }
     }
 
-    /// Remembers a launch that was just recorded with this body, which ends with its parameter
-    /// bytes. `base` is a whole body in the block, with its offset.
+    /// Remembers a launch that was just recorded with this body, which ends with all its parameter
+    /// bytes. `old` is a whole body in the block.
     #[inline(never)]
     pub fn remember(
         &mut self,
         era: u64,
-        arguments: Arguments,
+        (arguments, structs): (Arguments, Structs),
         layout: &Layout,
-        (body, struct_starts): (&[u8], Structs<u16>),
-        (offset, base): (usize, &[u8]),
+        (body, struct_starts): (&[u8], StructStarts),
+        (base, old): (Base, &[u8]),
     ) {
         let start = body.len().saturating_sub(layout.size);
-        if base.len() != body.len() || base[..start] != body[..start] {
+        // The structs are compared each time, so only what lies around them must agree.
+        let mut around = (structs.iter().zip(struct_starts))
+            .map(|(bytes, at)| (usize::from(at), bytes.len()))
+            .chain([(start, 0)])
+            .scan(0, |from, (at, length)| {
+                Some(std::mem::replace(from, at + length)..at)
+            });
+        if old.len() != body.len() || around.any(|range| old[range.clone()] != body[range]) {
             return;
         }
-        let place = self.place_for(arguments);
+        let is_packed = arguments.array() == 0 && layout.size != 0;
+        let params = layout.params.as_deref().filter(|_| !is_packed);
+        let parts = launch_parts::cut(params.unwrap_or_default(), old, start);
+        let count = parts.clone().count();
+        if count > PARTS / 8 {
+            return;
+        }
+        let place = self.place_for(era, arguments, count);
+        let first = self.parts.len();
+        self.parts.extend(parts);
+        let reads_body =
+            is_packed || !structs.is_empty() || self.parts[first..].iter().any(Part::is_long);
         let known = &mut self.known[place];
         *known = Launch {
             words: *arguments.words,
             function: arguments.function,
-            era,
-            offset: offset as u32,
-            length: base.len() as u16,
+            body: base,
             struct_starts,
             start: start as u16,
+            is_packed,
+            parts: first as u16..(first + count) as u16,
+            lines: (old.len() / LINE + 1).min(FETCHED_LINES) as u8 * u8::from(reads_body),
             turn: known.turn,
-            params: layout.params.clone(),
         };
         self.order.add(place, &mut known.turn);
     }
 
-    fn place_for(&mut self, arguments: Arguments) -> usize {
+    /// Also makes room for so many parts.
+    fn place_for(&mut self, era: u64, arguments: Arguments, parts: usize) -> usize {
         if self.known.capacity() == 0 {
-            self.order = LaunchOrder::new();
             self.known.reserve_exact(PLACES);
+            self.parts.reserve_exact(PARTS);
             self.places.reserve(PLACES);
         }
-        let key = arguments.key();
-        if let Some(&place) = self.places.get(&key) {
-            return place.into();
-        }
-        if self.known.len() == PLACES {
+        if era != self.era || self.known.len() == PLACES || self.parts.len() + parts > PARTS {
+            self.era = era;
             self.known.clear();
+            self.parts.clear();
             self.places.clear();
         }
-        self.places.insert(key, self.known.len() as u16);
-        self.known.push(Launch::default());
-        self.known.len() - 1
+        let place = self.places.entry(arguments.key()).or_insert_with(|| {
+            self.known.push(Launch::default());
+            self.known.len() as u16 - 1
+        });
+        usize::from(*place)
     }
 }

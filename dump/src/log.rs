@@ -3,6 +3,7 @@
 use crate::folder::Folder;
 use crate::shelter::{self, lock};
 use cuda_api::{Call, CudaDisplay, Style, text};
+use std::arch::asm;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
@@ -54,21 +55,30 @@ impl Write for Descriptor {
     }
 }
 
-/// The same for a file that was opened to append, which on Linux ignores the offset. Giving one
-/// spares the lock of the descriptor's own.
-struct Appending(i32);
+/// Makes a system call, which is no cancellation point and leaves `errno` alone. A failure is
+/// negative. It is made in place, because each return after one is mispredicted.
+///
+/// # Safety
+/// The arguments must be valid for it.
+#[inline(always)]
+unsafe fn system_call(number: i64, [a, b, c, d]: [usize; 4]) -> isize {
+    let result;
+    // SAFETY: this is the kernel's calling convention, and the caller vouches for the rest.
+    unsafe {
+        asm!("syscall", inlateout("rax") number as isize => result, in("rdi") a, in("rsi") b,
+            in("rdx") c, in("r10") d, lateout("rcx") _, lateout("r11") _, options(nostack))
+    };
+    result
+}
 
-impl Write for Appending {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let (start, length) = (bytes.as_ptr(), bytes.len());
-        // SAFETY: the pointer and length are a slice's.
-        let written = unsafe { libc::syscall(libc::SYS_pwrite64, self.0, start, length, 0i64) };
-        usize::try_from(written).map_err(|_| io::Error::last_os_error())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+/// Writes to a file that was opened to append, which on Linux ignores the offset. Giving one spares
+/// the lock of the descriptor's own. Gives what is left.
+#[inline(always)]
+fn append(descriptor: i32, bytes: &[u8]) -> &[u8] {
+    let arguments = [descriptor as usize, bytes.as_ptr() as usize, bytes.len(), 0];
+    // SAFETY: the pointer and length are a slice's.
+    let written = unsafe { system_call(libc::SYS_pwrite64, arguments) };
+    bytes.get(written as usize..).unwrap_or(bytes)
 }
 
 pub enum Log {
@@ -84,23 +94,24 @@ pub enum Log {
 /// mark back is the cheapest way to learn that the number is still ours.
 const MARK: i32 = 61;
 const F_SETSIG: i32 = 10;
-const F_GETSIG: i32 = 11;
+const F_GETSIG: usize = 11;
 /// High enough that the program's own files get the numbers that they would get untraced.
 const FIRST_DESCRIPTOR: i32 = 500;
 
+#[inline(always)]
 fn is_ours(descriptor: i32) -> bool {
     // SAFETY: the request only reads, and fails for a closed descriptor.
-    unsafe { libc::fcntl(descriptor, F_GETSIG) == MARK }
+    unsafe { system_call(libc::SYS_fcntl, [descriptor as usize, F_GETSIG, 0, 0]) == MARK as isize }
 }
 
+/// A write beyond such a limit would give the program a signal.
+#[inline(always)]
 fn file_size_is_limited() -> bool {
-    let mut limit = libc::rlimit {
-        rlim_cur: 0,
-        rlim_max: 0,
-    };
-    // SAFETY: the pointer is to a local.
-    unsafe { libc::syscall(libc::SYS_getrlimit, libc::RLIMIT_FSIZE, &mut limit) };
-    limit.rlim_cur != libc::RLIM_INFINITY
+    let mut limits = [0u64; 2];
+    let arguments = [libc::RLIMIT_FSIZE as usize, &raw mut limits as usize, 0, 0];
+    // SAFETY: the pointer is to a local of the size that the kernel fills.
+    unsafe { system_call(libc::SYS_getrlimit, arguments) };
+    limits[0] != libc::RLIM_INFINITY
 }
 
 impl Log {
@@ -115,7 +126,23 @@ impl Log {
     }
 
     /// Appends whole lines with one system call, so that threads do not mix and a kill loses none.
-    pub fn write(&self, folder: Option<&Folder>, lines: &[u8]) -> io::Result<()> {
+    #[inline(always)]
+    pub fn write(&self, folder: Option<&Folder>, mut lines: &[u8]) -> io::Result<()> {
+        if let Self::File { descriptor, .. } = self {
+            let number = descriptor.load(Ordering::Relaxed);
+            // The descriptor is checked last, so that another thread has least time to replace it.
+            if !file_size_is_limited() && is_ours(number) {
+                lines = append(number, lines);
+                if lines.is_empty() {
+                    return Ok(());
+                }
+            }
+        }
+        self.write_with_care(folder, lines)
+    }
+
+    #[cold]
+    fn write_with_care(&self, folder: Option<&Folder>, lines: &[u8]) -> io::Result<()> {
         let (descriptor, opening, folder) = match (self, folder) {
             (
                 Self::File {
@@ -132,12 +159,7 @@ impl Log {
         };
         let number = descriptor.load(Ordering::Relaxed);
         if is_ours(number) {
-            let write = || Appending(number).write_all(lines);
-            return if file_size_is_limited() {
-                shelter::files(write)
-            } else {
-                write()
-            };
+            return shelter::files(|| Descriptor(number).write_all(lines));
         }
         folder.write(|path| {
             let mut file = File::options()

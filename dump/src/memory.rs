@@ -10,10 +10,13 @@ use trace_format::record;
 /// The largest range that is checked and read.
 pub const MAX_BYTES: u64 = 4 << 30;
 
+/// The bytes of a cache line.
+pub const LINE: usize = 64;
+
 /// Whether a range could be memory at all: not in the null page, and in user space.
 #[inline(always)]
 pub fn plausible(address: u64, length: usize) -> bool {
-    (PAGE as u64..1 << 56).contains(&address) && length as u64 <= MAX_BYTES
+    address.wrapping_sub(PAGE as u64) >> 56 == 0 && length as u64 <= MAX_BYTES
 }
 
 /// Copies without a check.
@@ -46,6 +49,23 @@ pub unsafe fn number(address: u64, size: u8) -> Option<u64> {
     })
 }
 
+/// Reads a number of 1 to 8 bytes without a check, and without branching on its size.
+///
+/// # Safety
+/// Those bytes must be readable.
+#[inline(always)]
+pub unsafe fn short_number(address: u64, size: u64) -> u64 {
+    let before = (address % 8).min(8 - size);
+    let word: u64;
+    // SAFETY: the load stays within the aligned words that hold those bytes, so it cannot fault.
+    // Rust itself may not read beside a value, hence the assembly.
+    unsafe {
+        asm!("mov {}, [{}]", lateout(reg) word, in(reg) address - before,
+            options(nostack, readonly, preserves_flags, pure))
+    };
+    word << (8 * (8 - size - before)) >> (8 * (8 - size))
+}
+
 /// A view of a range, without a check. An implausible address gives nothing.
 ///
 /// # Safety
@@ -56,17 +76,14 @@ pub unsafe fn view<'a>(address: u64, length: usize) -> Option<&'a [u8]> {
     plausible(address, 0).then(|| unsafe { std::slice::from_raw_parts(address as _, length) })
 }
 
-/// Starts to bring a range into the caches. It may be anywhere, and unmapped.
+/// Starts to bring so many cache lines in. They may be anywhere, and unmapped.
 #[inline(always)]
-pub fn prefetch(start: *const u8, length: usize) {
-    const LINE: usize = 64;
-    let (mut line, end) = (start as usize & !(LINE - 1), start as usize + length);
-    while line < end {
+pub fn prefetch<T>(start: *const T, lines: usize) {
+    for line in (0..lines).map(|line| start.cast::<u8>().wrapping_add(LINE * line)) {
         // SAFETY: the instruction never faults, and changes no value.
         unsafe {
             asm!("prefetcht1 [{}]", in(reg) line, options(nostack, readonly, preserves_flags))
         };
-        line += LINE;
     }
 }
 

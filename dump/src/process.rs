@@ -148,6 +148,7 @@ impl Process {
     }
 
     /// Appends whole lines to the log, if there is one.
+    #[inline(always)]
     pub fn write_log(&self, lines: &[u8]) {
         if let Some(Err(cause)) = self
             .log

@@ -2,7 +2,7 @@
 
 use crate::forward::{Invoke, Open, begin, call_real, finish};
 use crate::thread::{self, Thread};
-use crate::writer::{OpenQuery, QueryKey, QueryResult};
+use crate::writer::{OpenQuery, QueryKey, QueryResult, Writer};
 use crate::{driver, inspect, memory};
 use cuda_api::Role;
 use trace_format::record::{CALL, QUERY};
@@ -38,14 +38,14 @@ pub unsafe fn query<const N: usize>(
         return first_query(id, &{ words }, sizes, &{ invoke });
     };
     let status = invoke(real);
-    let finish = |result| local.with_writer(|writer| writer.finish_repeat(open, &result));
-    let finished = if status == 0 {
-        finish(query_result(0, &words, sizes))
-    } else {
+    if status != 0 {
         thread::rare();
-        finish(query_result(status, &words, sizes))
-    };
-    if finished != Some(true) {
+        finish_failed_query(id, &{ words }, open, sizes, status);
+        return status;
+    }
+    let outputs = sizes.iter().filter(|&&size| size != 0).count();
+    let result = query_result(0, &words, sizes);
+    if local.with_writer(|writer| writer.finish_repeat(open, &result[..=outputs])) != Some(true) {
         thread::rare();
         finish_changed_query(id, &{ words }, open, sizes, status);
     }
@@ -74,7 +74,7 @@ fn usual_key(id: u16, words: &[u64], sizes: &[u8]) -> QueryKey {
             input(words, sizes, 2),
             input(words, sizes, 3),
         ],
-        used: 1 + words.len(),
+        inputs: std::array::from_fn(|index| sizes.get(index) == Some(&0)),
     }
 }
 
@@ -165,6 +165,15 @@ fn repeat_with_log(id: u16, words: &[u64], sizes: &[u8], invoke: Invoke) -> Opti
         finish_changed_query(id, words, query, sizes, status);
     }
     Some(status)
+}
+
+/// Polling an event or a stream fails the same way again and again.
+#[inline(never)]
+fn finish_failed_query(id: u16, words: &[u64], query: OpenQuery, sizes: &[u8], status: u32) {
+    let repeat = |writer: &mut Writer| writer.finish_repeat(query, &[status.into()]);
+    if thread::local().with_writer(repeat) != Some(true) {
+        finish_changed_query(id, words, query, sizes, status);
+    }
 }
 
 #[cold]

@@ -129,7 +129,7 @@ fn track(thread: &mut Thread, open: &mut Open, role: &Role) {
             }
         }
         Role::FunctionOfKernel(function, kernel) => {
-            kernels.function_of_kernel(open.output(function), open.word(kernel))
+            (thread.functions).note(process, open.output(function), open.word(kernel))
         }
         Role::StageWord(function, offset, value) => {
             kernels.stage(

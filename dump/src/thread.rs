@@ -1,6 +1,7 @@
 //! Each thread's state, and the guard through which all of our work runs.
 
-use crate::kernels::KnownKernels;
+use crate::hot::HOT;
+use crate::kernels::{KnownFunctions, KnownKernels};
 use crate::launches::Launches;
 use crate::log::Lines;
 use crate::process::{self, Process};
@@ -10,7 +11,7 @@ use std::arch::{asm, global_asm};
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicIsize, Ordering, compiler_fence};
+use std::sync::atomic::{Ordering, compiler_fence};
 use trace_format::record::Body;
 
 /// What most calls need lies side by side, up to the start of the writer.
@@ -25,6 +26,7 @@ pub struct Thread {
     pub kernels: KnownKernels,
     pub launches: Launches,
     pub writer: Writer,
+    pub functions: KnownFunctions,
     pub lines: Lines,
 }
 
@@ -53,12 +55,9 @@ global_asm!(
     size = const size_of::<Local>(),
 );
 
-/// Where [`Local`] lies from the thread pointer, if that is the same in every thread. Else 0.
-static FIXED_OFFSET: AtomicIsize = AtomicIsize::new(0);
-
 #[inline(always)]
 pub fn local() -> &'static Local {
-    let mut address = FIXED_OFFSET.load(Ordering::Relaxed);
+    let mut address = HOT.local_offset.load(Ordering::Relaxed);
     if address == 0 {
         address = offset_by_descriptor();
     }
@@ -89,7 +88,7 @@ fn offset_by_descriptor() -> isize {
     // Where the loader had room beside the program's own variables, the function only gives back
     // its argument. That is otherwise an address, and so never negative.
     if offset == argument && offset < 0 {
-        FIXED_OFFSET.store(offset, Ordering::Relaxed);
+        HOT.local_offset.store(offset, Ordering::Relaxed);
     }
     offset
 }
@@ -223,6 +222,7 @@ fn new_state(errno: &'static Cell<i32>) -> *mut Thread {
         lines: Lines::default(),
         launches: Launches::default(),
         kernels: KnownKernels::default(),
+        functions: KnownFunctions::default(),
         errno,
     }))
 }

@@ -26,8 +26,8 @@ pub struct QueryKey {
     /// The function's id plus 1, with a bit for each output that is missing. Then the arguments,
     /// with 0 for each output.
     pub words: [u64; 5],
-    /// The rest are zeros.
-    pub used: usize,
+    /// Which arguments are inputs. The words of the others need no comparing.
+    pub inputs: [bool; 4],
 }
 
 /// A query's status and outputs.
@@ -84,7 +84,7 @@ fn home(key: &QueryKey) -> usize {
 
 /// Compares in registers. The compiler would call `memcmp`.
 #[inline(always)]
-fn same(one: &[u64], other: &[u64]) -> bool {
+pub fn same(one: &[u64], other: &[u64]) -> bool {
     one.iter()
         .zip(other)
         .fold(0, |different, (a, b)| different | (a ^ b))
@@ -148,20 +148,34 @@ impl Writer {
         written.then(|| self.calls += 1)
     }
 
+    /// Like [`Self::begin_quickly`], for a call without pieces. Its body is built in place.
+    #[inline(always)]
+    pub fn begin_plain(&mut self, function: u16, words: &[u64], only_presence: u32) -> Option<()> {
+        let now = Some(clock::ticks()).filter(|&now| now <= self.next_anchor && self.room != 0)?;
+        // SAFETY: `room` bytes from the cursor are mapped, and only this thread writes them.
+        let out = unsafe { std::slice::from_raw_parts_mut(self.cursor, self.room) };
+        let ticks = now.saturating_sub(self.last_ticks);
+        let length = record::write_plain_call(out, ticks, function, words, only_presence)?;
+        // SAFETY: the record and the `END` after it lie inside `room`.
+        unsafe { self.commit_timed(CALL, now, length) };
+        self.calls += 1;
+        Some(())
+    }
+
     /// Records that a call began whose body is an earlier one, but for what `change` adds.
     ///
     /// # Safety
-    /// `body` must be what [`Self::base`] gave in this block.
+    /// `base` must be what [`Self::base`] gave in this block.
     #[inline(always)]
     pub unsafe fn begin_like(
         &mut self,
-        body: std::ops::Range<usize>,
-        change: impl FnOnce(&mut Changes) -> Option<()>,
+        base: &Base,
+        change: impl FnOnce(&mut Changes, &[u8]) -> Option<()>,
     ) -> Option<()> {
         let now = Some(clock::ticks()).filter(|&now| now <= self.next_anchor)?;
-        let (base, out) = self.base_and_room(body);
+        let (old, out) = self.body_and_room(base);
         let mut changes = Changes::begin(out, now.saturating_sub(self.last_ticks), base)?;
-        change(&mut changes)?;
+        change(&mut changes, old)?;
         let length = changes.finish()?;
         // SAFETY: the record and the `END` after it lie inside `room`.
         unsafe { self.commit_timed(CALL_DELTA, now, length) };
@@ -169,33 +183,22 @@ impl Writer {
         Some(())
     }
 
-    /// Like [`Self::begin_like`], with no change.
-    ///
-    /// # Safety
-    /// As for that.
-    #[inline(always)]
-    pub unsafe fn begin_as_before(&mut self, body: std::ops::Range<usize>) -> Option<()> {
-        let now = Some(clock::ticks()).filter(|&now| now <= self.next_anchor)?;
-        let (base, out) = self.base_and_room(body);
-        let length = delta::write_unchanged(out, now.saturating_sub(self.last_ticks), base)?;
-        // SAFETY: the record and the `END` after it lie inside `room`.
-        unsafe { self.commit_timed(CALL_DELTA, now, length) };
-        self.calls += 1;
-        Some(())
+    /// The whole body that the block holds for a topic.
+    pub fn base(&mut self, topic: Topic) -> Option<(Base, &[u8])> {
+        let base = self.bases.place(topic).base(topic)?;
+        Some((base, self.body_and_room(&base).0))
     }
 
-    /// The whole body that the block holds for a topic, with its offset.
-    pub fn base(&mut self, topic: Topic) -> Option<(usize, &[u8])> {
-        let range = self.bases.place(topic).range(topic)?;
-        let (base, _) = self.base_and_room(range);
-        Some((base.offset, base.bytes))
+    /// Starts to bring so many lines of the block into the caches.
+    #[inline(always)]
+    pub fn prefetch(&self, offset: usize, lines: usize) {
+        memory::prefetch(self.block.wrapping_add(offset), lines);
     }
 
-    /// Starts to bring some bytes of the block into the caches, and those that are written next.
+    /// The same for those that are written next. The driver's locks would wait for each store.
     #[inline(always)]
-    pub fn prefetch(&self, offset: usize, length: usize) {
-        memory::prefetch(self.block.wrapping_add(offset), length);
-        memory::prefetch(self.cursor.wrapping_add(64), 192);
+    pub fn prefetch_room(&self) {
+        memory::prefetch(self.cursor.wrapping_add(memory::LINE), 3);
     }
 
     /// How many blocks the thread has begun.
@@ -223,12 +226,12 @@ impl Writer {
         topic: Topic,
         fits: impl FnOnce(&[u8]) -> bool,
     ) -> Option<()> {
-        let range = self.bases.place(topic).range(topic)?;
-        let (base, out) = self.base_and_room(range);
-        if now > self.next_anchor || !fits(base.bytes) {
+        let base = self.bases.place(topic).base(topic)?;
+        let (old, out) = self.body_and_room(&base);
+        if now > self.next_anchor || !fits(old) {
             return None;
         }
-        let length = delta::write_unchanged(out, now.saturating_sub(self.last_ticks), base)?;
+        let length = Changes::begin(out, now.saturating_sub(self.last_ticks), &base)?.finish()?;
         // SAFETY: the record and the `END` after it lie inside `room`.
         unsafe { self.commit_timed(RETURN_DELTA, now, length) };
         Some(())
@@ -246,11 +249,11 @@ impl Writer {
         }
     }
 
-    /// Records a success that has no outputs, unless that takes more than a few stores.
+    /// Like [`Self::finish`], unless that takes a system call.
     #[inline(always)]
-    pub fn finish_bare(&mut self) -> bool {
+    pub fn finish_quickly(&mut self, body: &[u8]) -> Option<()> {
         let now = clock::ticks();
-        now <= self.next_anchor && self.append(RETURN, now, record::SUCCESS)
+        (now <= self.next_anchor && self.append(RETURN, now, body)).then_some(())
     }
 
     #[inline(always)]
@@ -285,12 +288,12 @@ impl Writer {
     }
 
     /// Appends the changes to the topic's earlier body, or else a whole body that takes its place.
-    #[inline(always)]
+    #[inline(never)]
     fn append_changes(&mut self, tags: [u8; 2], now: u64, topic: Topic, body: &[u8]) -> bool {
-        if let Some(range) = self.bases.place(topic).range(topic) {
-            let (base, out) = self.base_and_room(range);
+        if let Some(base) = self.bases.place(topic).base(topic) {
+            let (old, out) = self.body_and_room(&base);
             let ticks = now.saturating_sub(self.last_ticks);
-            if let Some(length) = delta::write_untagged(out, ticks, base, body) {
+            if let Some(length) = delta::write_untagged(out, ticks, (&base, old), body) {
                 // SAFETY: the record and the `END` after it lie inside `room`.
                 unsafe { self.commit_timed(tags[1], now, length) };
                 return true;
@@ -299,7 +302,6 @@ impl Writer {
         self.append_base(tags[0], now, topic, body)
     }
 
-    #[inline(never)]
     fn append_base(&mut self, tag: u8, now: u64, topic: Topic, body: &[u8]) -> bool {
         let written = self.append(tag, now, body);
         if written && (delta::SHORTEST_BODY..=delta::LONGEST_BODY).contains(&body.len()) {
@@ -311,14 +313,12 @@ impl Writer {
 
     /// A body that `bases` holds, and the free bytes. Both last only until the next record.
     #[inline(always)]
-    fn base_and_room<'a>(&mut self, range: std::ops::Range<usize>) -> (Base<'a>, &'a mut [u8]) {
+    fn body_and_room<'a>(&mut self, base: &Base) -> (&'a [u8], &'a mut [u8]) {
+        let range = base.range();
         // SAFETY: `bases` holds only ranges of this block, which lie before the cursor. `room`
         // bytes from the cursor are mapped, and only this thread writes them.
         unsafe {
-            let base = Base {
-                offset: range.start,
-                bytes: std::slice::from_raw_parts(self.block.add(range.start), range.len()),
-            };
+            let base = std::slice::from_raw_parts(self.block.add(range.start), range.len());
             (base, std::slice::from_raw_parts_mut(self.cursor, self.room))
         }
     }
@@ -398,12 +398,12 @@ impl Writer {
 
     #[inline(always)]
     fn holds(&self, slot: usize, key: &QueryKey) -> bool {
-        let (kept, QueryKey { words, used }) = (&self.queries[slot].key, *key);
+        let (kept, QueryKey { words, inputs }) = (&self.queries[slot].key, *key);
         kept[0] == words[0]
-            && (used <= 1 || kept[1] == words[1])
-            && (used <= 2 || kept[2] == words[2])
-            && (used <= 3 || kept[3] == words[3])
-            && (used <= 4 || kept[4] == words[4])
+            && (!inputs[0] || kept[1] == words[1])
+            && (!inputs[1] || kept[2] == words[2])
+            && (!inputs[2] || kept[3] == words[3])
+            && (!inputs[3] || kept[4] == words[4])
     }
 
     /// Records that a remembered query began again, if this is one.
@@ -429,8 +429,9 @@ impl Writer {
     }
 
     /// Records that a repeated query returned, if it returned the same and nothing came between.
+    /// `result` may lack the words that the query never fills.
     #[inline(always)]
-    pub fn finish_repeat(&mut self, open: OpenQuery, result: &QueryResult) -> bool {
+    pub fn finish_repeat(&mut self, open: OpenQuery, result: &[u64]) -> bool {
         if open.calls != self.calls || !same(&self.queries[open.slot % SLOTS].result, result) {
             rare();
             return false;

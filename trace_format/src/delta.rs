@@ -1,10 +1,13 @@
 //! Records that give their body as the changes to an earlier body in the same block.
 //!
 //! A program launches the same kernels over and over, with hundreds of parameter bytes of which few
-//! differ. Each byte that is written costs the program its share of a page fault.
+//! differ. Each byte that is written costs the program its share of a page fault. Which bytes differ
+//! cannot be predicted, so the writer avoids branching on that.
 
 use crate::record::END;
 use crate::varint;
+use safe_arch as sse;
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 /// The longest body that can be given as changes.
@@ -12,66 +15,75 @@ pub const LONGEST_BODY: usize = (1 << 16) - 1;
 /// The shortest that is worth it.
 pub const SHORTEST_BODY: usize = 20;
 /// The most bytes that writing such a record touches beyond the length of the whole body.
-pub const OVERHEAD: usize = 64;
+pub const OVERHEAD: usize = HEAD + LEEWAY + GROUP_ROOM;
+/// From this length on, bytes are compared in vector registers.
+pub const LINE: usize = 64;
 
-/// The bytes that are compared at once.
-const LINE: usize = 64;
+/// Room for all that comes before a record's changes.
+const HEAD: usize = 32;
+/// By this much, the changes may be longer than three quarters of the body.
+const LEEWAY: usize = 64;
+/// The integer before each change is always given this width.
+const PLACE: usize = 3;
+/// The bytes that one word of marks stands for, at 4 bytes a bit, and room for changes to all.
+const GROUP: usize = 256;
+const GROUP_ROOM: usize = 512 + 8;
 
-/// A body that lies in full in the block.
-#[derive(Clone, Copy, Debug)]
-pub struct Base<'a> {
-    /// Where it starts in the block.
-    pub offset: usize,
-    /// Its bytes.
-    pub bytes: &'a [u8],
+/// How a record names a body that lies in full in the block.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Base {
+    /// The two integers, with the bytes that they take in the highest byte.
+    name: u64,
+    offset: u32,
+    length: u16,
 }
 
-/// Writes all of a record but its tag, and an [`END`] after it. Returns the record's length, or
-/// nothing if the lengths do not allow it, or the changes take more than about half of the body.
+impl Base {
+    /// The body at this range of a block, if it is not too long.
+    #[inline(always)]
+    pub fn at(range: Range<usize>) -> Option<Self> {
+        let (offset, length) = (
+            u32::try_from(range.start).ok()?,
+            u16::try_from(range.len()).ok()?,
+        );
+        let ((first, before), (second, after)) =
+            (varint::short(offset), varint::short(length.into()));
+        (before + after <= 7).then_some(Self {
+            name: first | second << (8 * before) | ((before + after) as u64) << 56,
+            offset,
+            length,
+        })
+    }
+
+    /// Where it lies in the block.
+    #[inline(always)]
+    pub fn range(&self) -> Range<usize> {
+        self.offset as usize..self.offset as usize + usize::from(self.length)
+    }
+}
+
+/// Writes all of a record but its tag, and an [`END`] after it. `old` is what lies at `base`.
+/// Returns the record's length, or nothing if the lengths do not allow it, or little is saved.
 #[inline(always)]
-pub fn write_untagged(out: &mut [u8], ticks: u64, base: Base, body: &[u8]) -> Option<usize> {
-    let length = body.len();
-    if length != base.bytes.len() || !(SHORTEST_BODY..=LONGEST_BODY).contains(&length) {
+pub fn write_untagged(
+    out: &mut [u8],
+    ticks: u64,
+    (base, old): (&Base, &[u8]),
+    body: &[u8],
+) -> Option<usize> {
+    if body.len() != old.len() || body.len() < SHORTEST_BODY {
         return None;
     }
-    match same(base.bytes, body) {
-        true => write_unchanged(out, ticks, base),
-        false => write_changed(out, ticks, base, body),
-    }
-}
-
-#[inline(never)]
-fn write_changed(out: &mut [u8], ticks: u64, base: Base, body: &[u8]) -> Option<usize> {
     let mut changes = Changes::begin(out, ticks, base)?;
-    changes.add(0, body)?;
+    changes.limit = changes.limit.min(changes.at + body.len() / 4 * 3);
+    changes.add(0, old, body)?;
     changes.finish()
-}
-
-/// Like [`write_untagged`], for a body that is known to equal the base.
-#[inline(always)]
-pub fn write_unchanged(out: &mut [u8], ticks: u64, base: Base) -> Option<usize> {
-    let out: &mut [u8; OVERHEAD] = out.first_chunk_mut()?;
-    let start = 2 + varint::write(out[1..].first_chunk_mut()?, ticks);
-    let mut at = start + varint::write(out[start..].first_chunk_mut()?, base.offset as u64);
-    at += varint::write(out[at..].first_chunk_mut()?, base.bytes.len() as u64);
-    out[start - 1] = ((at - start) << 1 | 1) as u8;
-    out[at] = END;
-    Some(at)
-}
-
-/// Whether two short bodies of one length are seen to be equal, without a loop or a call.
-#[inline(always)]
-fn same(one: &[u8], other: &[u8]) -> bool {
-    one.len() <= 32
-        && one.first_chunk::<16>() == other.first_chunk()
-        && one.last_chunk::<16>() == other.last_chunk()
 }
 
 /// A record that is being written, part by part.
 pub struct Changes<'a> {
     out: &'a mut [u8],
-    base: &'a [u8],
-    /// Where the record's body starts, and where it ends so far.
+    /// Where the record's body starts, where it ends so far, and where it must end.
     start: usize,
     at: usize,
     limit: usize,
@@ -80,132 +92,105 @@ pub struct Changes<'a> {
 impl<'a> Changes<'a> {
     /// Starts a record as [`write_untagged`] does.
     #[inline(always)]
-    pub fn begin(out: &'a mut [u8], ticks: u64, base: Base<'a>) -> Option<Self> {
-        let length = base.bytes.len();
-        let out = out.get_mut(..length + OVERHEAD)?;
-        let head: &mut [u8; OVERHEAD] = out.first_chunk_mut()?;
-        let start = 1 + varint::write(head[1..].first_chunk_mut()?, ticks) + Self::width(length);
-        let mut at = start + varint::write(head[start..].first_chunk_mut()?, base.offset as u64);
-        at += varint::write(head[at..].first_chunk_mut()?, length as u64);
+    pub fn begin(out: &'a mut [u8], ticks: u64, base: &Base) -> Option<Self> {
+        let most = (usize::from(base.length) / 4 * 3).min(16_000) + LEEWAY;
+        let out = out.get_mut(..HEAD + most + GROUP_ROOM)?;
+        // The record's length comes first but is known last, so it gets two bytes.
+        let start = 3 + varint::write(out[1..].first_chunk_mut()?, ticks);
+        *out[start..].first_chunk_mut()? = base.name.to_le_bytes();
+        let at = start + (base.name >> 56) as usize;
         Some(Self {
             out,
-            base: base.bytes,
             start,
             at,
-            limit: at + (length / 2).min(16_000),
+            limit: at + most,
         })
     }
 
-    /// The record's length comes first but is known last, so it gets room for the worst case.
+    /// Says that the body has `new` at an offset where the base has `old`, which is as long. Gives
+    /// nothing once far too much has changed.
     #[inline(always)]
-    fn width(base_length: usize) -> usize {
-        1 + usize::from(base_length >= 128)
-    }
-
-    /// Says that the body has these bytes at an offset. Gives nothing once too much has changed.
-    #[inline(always)]
-    pub fn add(&mut self, offset: usize, new: &[u8]) -> Option<()> {
-        let old = self.base.get(offset..)?.get(..new.len())?;
-        match new.len() {
-            0..8 => self.add_word(offset, short_word(old), short_word(new)),
-            8 => self.add_word(offset, word(old, 0)?, word(new, 0)?),
-            _ => self.add_long(offset, old, new),
+    pub fn add(&mut self, offset: usize, old: &[u8], new: &[u8]) -> Option<()> {
+        let old = old.get(..new.len())?;
+        let mut done = 0;
+        if new.len() >= LINE {
+            done = new.len() / 4 * 4;
+            self.add_lines(offset, &old[..done], &new[..done])?;
         }
-    }
-
-    #[inline(never)]
-    fn add_long(&mut self, offset: usize, old: &[u8], new: &[u8]) -> Option<()> {
-        // Few lines differ, and whole ones are compared in vector registers.
-        let ((old_lines, old_rest), (new_lines, new_rest)) =
-            (old.as_chunks::<LINE>(), new.as_chunks::<LINE>());
-        let groups = old_lines.chunks(64).zip(new_lines.chunks(64));
-        for (first, (old_lines, new_lines)) in (0..).step_by(64).zip(groups) {
-            for line in differing(old_lines, new_lines) {
-                let (old, new) = (old_lines.get(line)?, new_lines.get(line)?);
-                self.add_words(offset + LINE * (first + line), old, new)?;
-            }
+        let (old_words, new_words) = (old[done..].as_chunks().0, new[done..].as_chunks().0);
+        for (&old, &new) in old_words.iter().zip(new_words) {
+            let [old, new] = [old, new].map(|word| u32::from_le_bytes(word).into());
+            self.add_word(offset + done, 4, old, new)?;
+            done += 4;
         }
-        self.add_words(offset + LINE * new_lines.len(), old_rest, new_rest)?;
-        if !new.len().is_multiple_of(8) {
-            // The last word overlaps the one before.
-            let at = new.len() - 8;
-            self.add_word(offset + at, word(old, at)?, word(new, at)?)?;
+        for at in done..new.len() {
+            self.add_word(offset + at, 1, old[at].into(), new[at].into())?;
         }
         Some(())
     }
 
-    /// Adds the whole words of at most a line.
+    /// Like [`Self::add`] for at least a line, of whole 4-byte words.
     #[inline(always)]
-    fn add_words(&mut self, offset: usize, old: &[u8], new: &[u8]) -> Option<()> {
-        differing::<8>(old.as_chunks().0, new.as_chunks().0).try_for_each(|index| {
-            let at = 8 * index;
-            self.add_word(offset + at, word(old, at)?, word(new, at)?)
-        })
+    fn add_lines(&mut self, offset: usize, old: &[u8], new: &[u8]) -> Option<()> {
+        let last = new.len().checked_sub(LINE)?;
+        for at in (0..new.len()).step_by(GROUP) {
+            // Lines that would reach past the end are moved back, and overlap.
+            let (first, mut marks) = (at.min(last), 0u64);
+            for line in [0, 1, 2, 3].map(|line| (first + LINE * line).min(last)) {
+                let different = differing(old[line..].first_chunk()?, new[line..].first_chunk()?);
+                marks |= u64::from(different) << ((line - first) / 4);
+            }
+            marks >>= (at - first) / 4;
+            let room: &mut [u8; GROUP_ROOM] = self.out.get_mut(self.at..)?.first_chunk_mut()?;
+            let mut used = 0;
+            while marks != 0 {
+                let at = at + 4 * marks.trailing_zeros() as usize;
+                let word = u32::from_le_bytes(*new.get(at..at + 4)?.first_chunk()?);
+                let change = u64::from(place(offset + at, 4)) | u64::from(word) << (8 * PLACE);
+                room[used % 512..][..8].copy_from_slice(&change.to_le_bytes());
+                (used, marks) = (used + PLACE + 4, marks & (marks - 1));
+            }
+            self.at += used;
+        }
+        Some(())
     }
 
+    /// Like [`Self::add`] for a number of 1 to 8 bytes.
     #[inline(always)]
-    fn add_word(&mut self, offset: usize, old: u64, new: u64) -> Option<()> {
-        let Some(highest) = (old ^ new).checked_ilog2() else {
-            return Some(());
-        };
-        let (first, last) = (
-            (old ^ new).trailing_zeros() as usize / 8,
-            highest as usize / 8,
-        );
-        let head = (offset + first) << 3 | (last - first);
-        let room: &mut [u8; 2 * varint::MAX_BYTES] =
-            self.out.get_mut(self.at..)?.first_chunk_mut()?;
-        let used = varint::write(room.first_chunk_mut()?, (head as u32).into());
-        *room.get_mut(used..)?.first_chunk_mut()? = (new >> (8 * first)).to_le_bytes();
-        self.at += used + last - first + 1;
-        (self.at <= self.limit).then_some(())
+    pub fn add_word(&mut self, offset: usize, size: usize, old: u64, new: u64) -> Option<()> {
+        let room = self.out.get_mut(self.at..self.at + PLACE + 8)?;
+        room[..4].copy_from_slice(&place(offset, size).to_le_bytes());
+        room[PLACE..].copy_from_slice(&new.to_le_bytes());
+        self.at += select_unpredictable(old == new, 0, PLACE + size);
+        Some(())
     }
 
-    /// Ends the record, and returns its length.
+    /// Ends the record, and returns its length. Gives nothing if too much has changed.
     #[inline(always)]
     pub fn finish(self) -> Option<usize> {
-        let (used, before) = (self.at - self.start, self.out.get_mut(..self.start)?);
-        match Self::width(self.base.len()) {
-            1 => *before.last_mut()? = (used << 1 | 1) as u8,
-            _ => *before.last_chunk_mut()? = ((used << 2 | 2) as u16).to_le_bytes(),
-        }
-        *self.out.get_mut(self.at)? = END;
+        *self
+            .out
+            .get_mut(self.at)
+            .filter(|_| self.at <= self.limit)? = END;
+        let length = ((self.at - self.start) << 2 | 2) as u16;
+        (self.out.get_mut(self.start - 2..self.start)?).copy_from_slice(&length.to_le_bytes());
         Some(self.at)
     }
 }
 
-/// The indices at which two lists of at most 64 parts differ. That cannot be predicted, so they
-/// are first marked without a branch.
+/// The integer that says where a change goes.
 #[inline(always)]
-fn differing<const N: usize>(old: &[[u8; N]], new: &[[u8; N]]) -> impl Iterator<Item = usize> {
-    let differs = |old: &[u8; N], new: &[u8; N]| {
-        let words = old.as_chunks().0.iter().zip(new.as_chunks().0);
-        words.fold(0, |bits, (a, b)| {
-            bits | (u64::from_ne_bytes(*a) ^ u64::from_ne_bytes(*b))
-        }) != 0
-    };
-    let pairs = old.iter().zip(new);
-    let count = pairs.len();
-    let mut marks = pairs.fold(0u64, |marks, (a, b)| 2 * marks + u64::from(differs(a, b)));
-    std::iter::from_fn(move || {
-        let from_end = (marks != 0).then(|| marks.trailing_zeros() as usize)?;
-        marks &= marks - 1;
-        Some(count - 1 - from_end)
-    })
+fn place(offset: usize, size: usize) -> u32 {
+    (((8 * offset + size - 1) << 1 | 1) << (PLACE - 1)) as u32
 }
 
+/// A bit for each 4 bytes that differ.
 #[inline(always)]
-fn word(bytes: &[u8], at: usize) -> Option<u64> {
-    Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?))
-}
-
-/// The value of fewer than 8 bytes. Most such parameters have 4.
-#[inline(always)]
-fn short_word(bytes: &[u8]) -> u64 {
-    match bytes.try_into() {
-        Ok(four) => u32::from_le_bytes(four).into(),
-        Err(_) => varint::little_endian(bytes),
-    }
+fn differing(old: &[u8; LINE], new: &[u8; LINE]) -> u16 {
+    let (old, new) = (old.as_chunks::<16>().0, new.as_chunks::<16>().0);
+    let equal = |at: usize| sse::cmp_eq_mask_i32_m128i(old[at].into(), new[at].into());
+    let half = |at: usize| sse::pack_i32_to_i16_m128i(equal(at), equal(at + 1));
+    !sse::move_mask_i8_m128i(sse::pack_i16_to_i8_m128i(half(0), half(2))) as u16
 }
 
 /// Puts the whole body of a record, whose own body lies at `record` in `block`, into `whole`.
@@ -247,11 +232,8 @@ mod tests {
     /// A block that holds `old` and then `new` as changes, and where the second's body lies.
     fn block_of(old: &[u8], new: &[u8]) -> Option<(Vec<u8>, Range<usize>)> {
         let mut out = vec![0xff; new.len() + OVERHEAD];
-        let base = Base {
-            offset: 200,
-            bytes: old,
-        };
-        let length = write_untagged(&mut out, u64::MAX, base, new)?;
+        let base = Base::at(200..200 + old.len())?;
+        let length = write_untagged(&mut out, u64::MAX, (&base, old), new)?;
         assert_eq!(out[length], END);
         let mut rest = &out[1..length];
         assert_eq!(varint::take(&mut rest), Some(u64::MAX));
@@ -267,17 +249,17 @@ mod tests {
         let lengths = (SHORTEST_BODY..300).chain([4096, 33_000, LONGEST_BODY]);
         for length in lengths {
             let old: Vec<u8> = (0..length).map(|_| next() as u8).collect();
-            for count in [0, 1, 2, length / 24, length / 7, length] {
+            for count in [0, 1, 2, length / 32, length / 7, length] {
                 let mut new = old.clone();
                 (0..count).for_each(|_| new[next() % length] ^= 1 << (next() % 8));
                 match block_of(&old, &new) {
                     Some((block, body)) => {
-                        assert!(body.len() <= length / 2 + 5);
+                        assert!(body.len() <= length / 4 * 3 + 5);
                         let mut whole = vec![1, 2, 3];
                         assert_eq!(read(&block, body, &mut whole), Some(()));
                         assert!(whole == new, "{count} changes in {length} bytes");
                     }
-                    None => assert!(count > length / 24 + 1, "{count} in {length} were refused"),
+                    None => assert!(count > length / 32 + 1, "{count} in {length} were refused"),
                 }
             }
         }
@@ -285,7 +267,7 @@ mod tests {
 
     #[test]
     fn a_change_of_any_one_byte_is_seen() {
-        for length in SHORTEST_BODY..100 {
+        for length in (SHORTEST_BODY..140).chain(250..330) {
             for place in 0..length {
                 let (old, mut new) = (vec![7; length], vec![7; length]);
                 new[place] = 8;

@@ -4,6 +4,7 @@
 //! tag last, so a record is either whole or absent. A repeated query is its tag alone.
 
 use crate::{limits, varint};
+use std::hint::select_unpredictable;
 
 /// No more records follow in this block.
 pub const END: u8 = 0;
@@ -49,6 +50,44 @@ pub fn write_untagged(out: &mut [u8], ticks: u64, body: &[u8]) -> Option<usize> 
     copy(&mut out[at..at + body.len()], body);
     at += body.len();
     out[at] = END;
+    Some(at)
+}
+
+/// Like [`write_untagged`], for the body that [`Body::start_call`] would build. Gives nothing if
+/// that is 128 bytes or longer.
+#[inline(always)]
+pub fn write_plain_call(
+    out: &mut [u8],
+    ticks: u64,
+    function: u16,
+    words: &[u64],
+    only_presence: u32,
+) -> Option<usize> {
+    let out: &mut [u8; 128 + OVERHEAD] = out.first_chunk_mut()?;
+    let start = 2 + varint::write(out[1..].first_chunk_mut()?, ticks);
+    let end = put_call(out, start, function, words, only_presence)?;
+    out[start - 1] = u8::try_from((end - start) << 1 | 1).ok()?;
+    *out.get_mut(end)? = END;
+    Some(end)
+}
+
+/// Writes the start of a call's body at an offset, and returns the offset after it.
+#[inline(always)]
+fn put_call(
+    room: &mut [u8],
+    mut at: usize,
+    function: u16,
+    words: &[u64],
+    mut only_presence: u32,
+) -> Option<usize> {
+    at += varint::write(room.get_mut(at..)?.first_chunk_mut()?, function.into());
+    *room.get_mut(at)? = words.len() as u8;
+    at += 1;
+    for &word in words {
+        let word = select_unpredictable(only_presence & 1 == 1, word.min(1), word);
+        at += varint::write(room.get_mut(at..)?.first_chunk_mut()?, word);
+        only_presence >>= 1;
+    }
     Some(at)
 }
 
@@ -153,23 +192,9 @@ impl Body {
     /// Starts the body of a call. Of the words whose bit is set in `only_presence`, it keeps
     /// whether they are 0.
     #[inline(always)]
-    pub fn start_call(&mut self, function: u16, words: &[u64], mut only_presence: u32) {
-        let room = self.room.as_mut_slice();
-        let mut at = put(room, 0, function.into());
-        room[at] = words.len() as u8;
-        at += 1;
-        for &word in words {
-            at = put(
-                room,
-                at,
-                if only_presence & 1 == 1 {
-                    word.min(1)
-                } else {
-                    word
-                },
-            );
-            only_presence >>= 1;
-        }
+    pub fn start_call(&mut self, function: u16, words: &[u64], only_presence: u32) {
+        let at = put_call(&mut self.room, 0, function, words, only_presence);
+        let at = at.expect("a body has room for the most arguments");
         (self.length, self.pieces, self.pieces_at) = (at, 0, at);
     }
 

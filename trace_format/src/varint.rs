@@ -16,19 +16,27 @@ pub fn length(value: u64) -> usize {
 /// Writes `value` at the start of `out` and returns its length. Bytes after that may change.
 #[inline(always)]
 pub fn write(out: &mut [u8; MAX_BYTES], value: u64) -> usize {
-    if value < 0x80 {
-        out[0] = (value << 1 | 1) as u8;
-        return 1;
-    }
-    let length = length(value);
-    if length <= 8 {
+    if value < 1 << 56 {
+        let length = length(value);
         out[..8].copy_from_slice(&((value << 1 | 1) << (length - 1)).to_le_bytes());
         length
     } else {
+        rare();
         out[0] = 0;
         out[1..].copy_from_slice(&value.to_le_bytes());
         MAX_BYTES
     }
+}
+
+#[cold]
+#[inline(always)]
+fn rare() {}
+
+/// The encoding of a value, as a little-endian number, and its length.
+#[inline(always)]
+pub fn short(value: u32) -> (u64, usize) {
+    let length = length(value.into());
+    ((u64::from(value) << 1 | 1) << (length - 1), length)
 }
 
 /// Takes one integer off the front of `bytes`.
