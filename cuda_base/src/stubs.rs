@@ -1,7 +1,7 @@
 //! Writes the exported stubs of `dump`.
 //!
-//! A stub turns its arguments into words, and hands them to `query` or a lane. Most also give a
-//! closure that makes the real call with the very same arguments.
+//! A stub turns its arguments into words, and hands them to `query` or a lane. Unless the words
+//! will do for the real call, it also gives a closure that makes that with the very same arguments.
 
 use crate::shape::{Api, Count, Function, Shape};
 use proc_macro2::TokenStream;
@@ -37,18 +37,40 @@ fn lane(symbol: &str) -> Option<TokenStream> {
     }
 }
 
-/// What the runtime, cuBLAS and cuDNN call around each launch. These stubs lie side by side.
-const FREQUENT: [&str; 10] = [
+/// Whether a function's arguments all travel in integer registers, as their words.
+fn takes_six_words(function: &Function) -> bool {
+    let is_word = |shape: &Shape| match *shape {
+        Shape::Unsigned(_)
+        | Shape::Pointer {
+            by_value: false, ..
+        } => true,
+        Shape::Float(_) => false,
+        // A narrower one would have to be extended with its sign.
+        _ => shape.scalar_size().is_some_and(|size| size >= 4),
+    };
+    function.parameters.len() <= 6 && function.parameters.iter().all(|one| is_word(&one.shape))
+}
+
+/// What the runtime, cuBLAS, cuDNN and NCCL call around launches. These stubs lie side by side.
+const FREQUENT: &[&str] = &[
     "cuCtxGetCurrent",
     "cuCtxGetDevice",
     "cuCtxGetDevice_v2",
+    "cuCtxGetLimit",
+    "cuDeviceGet",
     "cuDevicePrimaryCtxGetState",
+    "cuDriverGetVersion",
+    "cuEventRecord",
     "cuGetErrorString",
     "cuKernelGetAttribute",
     "cuKernelGetFunction",
+    "cuKernelSetAttribute",
     "cuLaunchKernel",
     "cuLaunchKernelEx",
+    "cuMemcpyDtoDAsync_v2",
+    "cuMemsetD8Async",
     "cuStreamIsCapturing",
+    "cuStreamWaitEvent",
 ];
 
 fn stub(function: &Function, id: u16) -> TokenStream {
@@ -97,6 +119,10 @@ fn stub(function: &Function, id: u16) -> TokenStream {
         quote!(query(#id, [#(#words),*], &[#(#sizes),*], move #invoke))
     } else if let Some(lane) = lane(&function.symbol) {
         quote!(lanes::#lane(#id, &[#(#words),*]))
+    } else if takes_six_words(function) {
+        let count = names.len();
+        let spare = (count..6).map(|_| quote!(0));
+        quote!(lanes::integers(#id, &[#(#words,)* #(#spare),*], #count))
     } else {
         quote!(lanes::any(#id, &[#(#words),*], &#invoke))
     };

@@ -10,13 +10,16 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use trace_format::block::{Anchor, FileHeader, PAGE};
 
 /// A thread's first region. Most threads make few calls.
 pub const SMALLEST_REGION: usize = 16 << 10;
 /// Regions double up to this, which bounds a thread's resident memory.
-pub const LARGEST_REGION: usize = 512 << 10;
+const LARGEST_REGION: usize = 512 << 10;
+/// While there are no more threads than this, theirs grow on to [`LARGEST_GROWTH`]. Each block
+/// repeats a thread's launches and queries in full, so fewer blocks are cheaper.
+const FEW_THREADS: usize = 8;
 /// Under `--keep` all regions have one size. A launch with the most parameter bytes fits in it.
 const SMALLEST_KEPT_REGION: usize = 64 << 10;
 /// The file grows by a quarter of its length, up to this. Growing and mapping take locks of the
@@ -24,6 +27,31 @@ const SMALLEST_KEPT_REGION: usize = 64 << 10;
 const LARGEST_GROWTH: usize = 2 << 20;
 /// How many regions of ended threads stay mapped for new threads to fill.
 const SPARE_REGIONS: usize = 16;
+
+/// Counts a thread as one that holds a region, for as long as it lives.
+pub struct Member(());
+
+static MEMBERS: AtomicUsize = AtomicUsize::new(0);
+
+impl Member {
+    pub fn join() -> Self {
+        MEMBERS.fetch_add(1, Ordering::Relaxed);
+        Self(())
+    }
+
+    pub fn largest_region(&self) -> usize {
+        match MEMBERS.load(Ordering::Relaxed) {
+            ..=FEW_THREADS => LARGEST_GROWTH,
+            _ => LARGEST_REGION,
+        }
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        MEMBERS.fetch_sub(1, Ordering::Relaxed);
+    }
+}
 
 #[derive(Default)]
 struct Space {

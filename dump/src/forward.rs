@@ -113,7 +113,7 @@ pub unsafe fn forward(id: u16, words: &[u64], invoke: Invoke) -> u32 {
     let status = call_real(id, invoke);
     let finish_bare = |writer: &mut Writer| writer.finish_quickly(SUCCESS);
     match bare {
-        Some(true) if status == 0 && local.with_writer(finish_bare) == Some(Some(())) => {}
+        Some(true) if status == 0 && local.with_writer(finish_bare).is_some() => {}
         None if !open.recorded => local.count_lost_call(),
         _ => _ = local.with(|thread| finish(thread, &mut open, status)),
     }

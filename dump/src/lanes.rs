@@ -48,8 +48,24 @@ pub fn open(process: &Process) {
 /// # Safety
 /// As for [`forward`].
 #[inline(never)]
-#[unsafe(link_section = "cutape_hot")]
 pub unsafe fn any(id: u16, words: &[u64], invoke: Invoke) -> u32 {
+    // SAFETY: the caller vouches for the arguments.
+    unsafe { plain(id, words, invoke) }
+}
+
+/// Like [`any`], for a function of `count` integers and pointers. It needs no code of its own.
+///
+/// # Safety
+/// As for [`launch`].
+#[inline(never)]
+#[unsafe(link_section = "cutape_hot")]
+pub unsafe fn integers(id: u16, words: &[u64; 6], count: usize) -> u32 {
+    // SAFETY: the caller vouches for the arguments.
+    unsafe { plain(id, &words[..count.min(6)], with_words(words)) }
+}
+
+#[inline(always)]
+unsafe fn plain(id: u16, words: &[u64], invoke: impl Fn(usize) -> u32) -> u32 {
     let begin = |thread: &mut Thread| begin_plain(thread, id, words, 0);
     // SAFETY: the caller vouches for the arguments.
     unsafe { take(OPEN_AND_PLAIN, id, words, invoke, begin, finish_bare) }
@@ -144,10 +160,10 @@ pub unsafe fn function_of_kernel(id: u16, words: &[u64; 2]) -> u32 {
     unsafe { take(OPEN, id, words, with_words(words), begin, finish) }
 }
 
-/// Calls a function that takes only unsigned integers and pointers, which are their words.
+/// Calls a function that takes only integers and pointers, which are their words.
 #[inline(always)]
 fn with_words<const N: usize>(words: &[u64; N]) -> impl Fn(usize) -> u32 {
-    type Four = unsafe extern "C-unwind" fn(u64, u64, u64, u64) -> u32;
+    type Six = unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64) -> u32;
     type Eleven =
         unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
     move |real| {
@@ -156,7 +172,7 @@ fn with_words<const N: usize>(words: &[u64; N]) -> impl Fn(usize) -> u32 {
         // SAFETY: each such argument has a register or a stack slot, and spare ones are ignored.
         unsafe {
             match N {
-                ..=4 => std::mem::transmute::<usize, Four>(real)(a, b, c, d),
+                ..=6 => std::mem::transmute::<usize, Six>(real)(a, b, c, d, e, f),
                 _ => std::mem::transmute::<usize, Eleven>(real)(a, b, c, d, e, f, g, h, i, j, k),
             }
         }
@@ -264,10 +280,7 @@ fn begin_new_launch(
     }
     let spot = Spot::argument(usize::from(!structs.is_empty()));
     let length = encode::arguments(body, spot, layout, arguments.array(), arguments.extra()).len();
-    // The array lies on the stack, so with the grid it tells apart the places that launch a kernel.
-    // Their arguments differ in all the unused bytes of structs.
-    let place = arguments.array().rotate_left(20) ^ arguments.grid_width().rotate_left(44);
-    let topic = Topic::of_call(id, arguments.kernel() ^ place, body.bytes());
+    let topic = Topic::of_call(id, arguments.key(), body.bytes());
     thread.writer.begin_quickly(Some(topic), body.bytes())?;
     if layout.known_size() == Some(length)
         && let Some(base) = thread.writer.base(topic)

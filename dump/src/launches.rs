@@ -25,8 +25,7 @@ const FETCHED_LINES: usize = 10;
 /// All that decides a launch's record, but for the bytes behind its pointers.
 #[derive(Clone, Copy)]
 pub struct Arguments<'a> {
-    /// The kernel, the grid's width, seven more, `kernelParams` and `extra`, as `cuLaunchKernel`
-    /// has them.
+    /// The kernel, eight more, `kernelParams` and `extra`, as `cuLaunchKernel` has them.
     pub words: &'a [u64; 11],
     pub function: u16,
 }
@@ -35,11 +34,6 @@ impl Arguments<'_> {
     #[inline(always)]
     pub fn kernel(&self) -> u64 {
         self.words[0]
-    }
-
-    #[inline(always)]
-    pub fn grid_width(&self) -> u64 {
-        self.words[1]
     }
 
     #[inline(always)]
@@ -52,7 +46,9 @@ impl Arguments<'_> {
         self.words[10]
     }
 
-    fn key(&self) -> u64 {
+    /// The pointers lie on the stack, so this tells apart the places that launch a kernel. Their
+    /// parameters differ in all the unused bytes of structs.
+    pub fn key(&self) -> u64 {
         self.words.iter().copied().fold(self.function.into(), mix)
     }
 }

@@ -23,8 +23,8 @@ pub unsafe fn query<const N: usize>(
 ) -> u32 {
     const { assert!(N <= 4, "a key has room for four arguments") };
     // The slow paths get copies. What they borrowed would have to live in memory on every path.
-    let (local, real) = (thread::local(), driver::real(id));
-    let mut is_usual = real != 0;
+    let local = thread::local();
+    let mut is_usual = true;
     for index in 0..N {
         is_usual &= sizes[index] == 0 || memory::plausible(words[index], 0);
     }
@@ -33,11 +33,12 @@ pub unsafe fn query<const N: usize>(
         return first_query(id, &{ words }, sizes, &{ invoke });
     }
     let key = usual_key(id, &words, sizes);
-    let Some(Some(open)) = local.with_writer(|writer| writer.begin_repeat(&key)) else {
+    let Some(open) = local.with_writer(|writer| writer.begin_repeat(&key)) else {
         thread::rare();
         return first_query(id, &{ words }, sizes, &{ invoke });
     };
-    let status = invoke(real);
+    // A query that the driver lacks is never remembered.
+    let status = invoke(driver::real(id));
     if status != 0 {
         thread::rare();
         finish_failed_query(id, &{ words }, open, sizes, status);
@@ -45,7 +46,10 @@ pub unsafe fn query<const N: usize>(
     }
     let outputs = sizes.iter().filter(|&&size| size != 0).count();
     let result = query_result(0, &words, sizes);
-    if local.with_writer(|writer| writer.finish_repeat(open, &result[..=outputs])) != Some(true) {
+    if local
+        .with_writer(|writer| writer.finish_repeat(open, &result[..=outputs]))
+        .is_none()
+    {
         thread::rare();
         finish_changed_query(id, &{ words }, open, sizes, status);
     }
@@ -130,7 +134,7 @@ fn first_query(id: u16, words: &[u64], sizes: &[u8], invoke: Invoke) -> u32 {
                 .iter()
                 .any(|role| matches!(role, Role::DeviceAttribute(..)));
         let key = kept_key(thread, id, words, sizes);
-        let slot = (!overridden).then(|| thread.writer.free_slot(&key));
+        let slot = (!overridden && driver::real(id) != 0).then(|| thread.writer.free_slot(&key));
         begin(
             thread,
             &mut open,
@@ -151,11 +155,11 @@ fn first_query(id: u16, words: &[u64], sizes: &[u8], invoke: Invoke) -> u32 {
 fn repeat_with_log(id: u16, words: &[u64], sizes: &[u8], invoke: Invoke) -> Option<u32> {
     let (local, mut key) = (thread::local(), query_key(id, words, sizes));
     key.words[0] |= LOGGED;
-    let query = local.with_writer(|writer| writer.begin_repeat(&key))??;
+    let query = local.with_writer(|writer| writer.begin_repeat(&key))?;
     let status = call_real(id, invoke);
     let result = query_result(status, words, sizes);
     let is_same = local.with(|thread| {
-        let is_same = thread.writer.finish_repeat(query, &result);
+        let is_same = thread.writer.finish_repeat(query, &result).is_some();
         if is_same {
             thread.process.write_log(thread.lines.of_query(query.slot));
         }
@@ -171,7 +175,7 @@ fn repeat_with_log(id: u16, words: &[u64], sizes: &[u8], invoke: Invoke) -> Opti
 #[inline(never)]
 fn finish_failed_query(id: u16, words: &[u64], query: OpenQuery, sizes: &[u8], status: u32) {
     let repeat = |writer: &mut Writer| writer.finish_repeat(query, &[status.into()]);
-    if thread::local().with_writer(repeat) != Some(true) {
+    if thread::local().with_writer(repeat).is_none() {
         finish_changed_query(id, words, query, sizes, status);
     }
 }

@@ -14,9 +14,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{Ordering, compiler_fence};
 use trace_format::record::Body;
 
-/// What most calls need lies side by side, up to the start of the writer.
+/// What most calls need comes first, where short instructions reach it.
 #[repr(C)]
 pub struct Thread {
+    pub writer: Writer,
+    pub launches: Launches,
     pub process: &'static Process,
     errno: &'static Cell<i32>,
     /// The record being built.
@@ -24,8 +26,6 @@ pub struct Thread {
     /// The most bytes that it may have.
     pub largest_body: usize,
     pub kernels: KnownKernels,
-    pub launches: Launches,
-    pub writer: Writer,
     pub functions: KnownFunctions,
     pub lines: Lines,
 }
@@ -132,7 +132,7 @@ impl Local {
 
     /// Like [`with`], for work that cannot panic or touch `errno`, on a thread that has its state.
     #[inline(always)]
-    pub fn with_writer<R>(&self, work: impl FnOnce(&mut Writer) -> R) -> Option<R> {
+    pub fn with_writer<R>(&self, work: impl FnOnce(&mut Writer) -> Option<R>) -> Option<R> {
         let state = self.state.get();
         if state <= BUSY {
             rare();
@@ -143,8 +143,19 @@ impl Local {
         // SAFETY: as in `with`.
         let result = work(unsafe { &mut (*state).writer });
         compiler_fence(Ordering::SeqCst);
+        // Two stores, or the compiler would join the branches and then have to part them again.
+        let Some(result) = result else {
+            rare();
+            self.release(state);
+            return None;
+        };
         self.state.set(state);
         Some(result)
+    }
+
+    #[inline(never)]
+    fn release(&self, state: *mut Thread) {
+        self.state.set(state);
     }
 
     /// Like [`with`], for work that makes no system call, on a thread that has its state. A panic

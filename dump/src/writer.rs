@@ -1,7 +1,7 @@
 //! Writes one thread's records into its block, and remembers its recent queries.
 
 use crate::bases::{Bases, Topic};
-use crate::calls_file::{CallsFile, LARGEST_REGION, SMALLEST_REGION};
+use crate::calls_file::{CallsFile, Member, SMALLEST_REGION};
 use crate::process::Process;
 use crate::region::Region;
 use crate::thread::rare;
@@ -64,6 +64,7 @@ pub struct Writer {
     bases: Bases,
     process: &'static Process,
     region: Option<Region>,
+    member: Member,
     calls_before_block: u64,
     reserve_left: usize,
     next_attempt: u64,
@@ -105,6 +106,7 @@ impl Writer {
             block: std::ptr::null(),
             process,
             region: None,
+            member: Member::join(),
             reserve_left: 0,
             next_attempt: 0,
             thread: THREADS.fetch_add(1, Ordering::Relaxed),
@@ -351,10 +353,9 @@ impl Writer {
         };
         let anchor = clock::anchor();
         let needed = CallsHeader::BYTES + body + record::OVERHEAD + RESERVE;
-        let wished = self
-            .region
-            .as_ref()
-            .map_or(SMALLEST_REGION, |full| (2 * full.size).min(LARGEST_REGION));
+        let wished = self.region.as_ref().map_or(SMALLEST_REGION, |full| {
+            (2 * full.size).min(self.member.largest_region())
+        });
         let region = match file.region(needed, wished) {
             Ok(region) => region,
             Err(cause) => {
@@ -431,15 +432,15 @@ impl Writer {
     /// Records that a repeated query returned, if it returned the same and nothing came between.
     /// `result` may lack the words that the query never fills.
     #[inline(always)]
-    pub fn finish_repeat(&mut self, open: OpenQuery, result: &[u64]) -> bool {
+    pub fn finish_repeat(&mut self, open: OpenQuery, result: &[u64]) -> Option<()> {
         if open.calls != self.calls || !same(&self.queries[open.slot % SLOTS].result, result) {
             rare();
-            return false;
+            return None;
         }
         // SAFETY: no call began since, so the byte before the cursor is the query's tag.
         let tag = unsafe { AtomicU8::from_ptr(self.cursor.sub(1)) };
         tag.store(REPEAT | open.slot as u8, Ordering::Release);
-        true
+        Some(())
     }
 
     /// Empties a slot for a query that is about to be recorded in full.
