@@ -71,6 +71,34 @@ fn launches_from_few_or_very_many_places_hold_what_the_program_passed() {
     }
 }
 
+#[test]
+fn parameters_of_any_size_and_address_are_recorded_by_each_route() {
+    let case = Case::new("repeats", "seeded_signatures").record();
+    let recorded = case.kernels().into_iter().map(|kernel| {
+        let params = column(list(&kernel["params"]), "bytes");
+        let params: Vec<_> = params.iter().filter_map(Value::as_str).collect();
+        params.join(" ")
+    });
+    let passed: Vec<_> = case.outcome.stdout.lines().collect();
+    assert_eq!((passed.len(), recorded.len()), (3600, 3600));
+    for (index, (recorded, passed)) in recorded.zip(passed).enumerate() {
+        assert_eq!(recorded, passed, "launch {index}");
+    }
+}
+
+#[test]
+fn a_function_stands_for_the_kernel_that_it_was_last_given_for() {
+    const ORDER: &str = "aaaabbbbabababbbaaa";
+    let case = || Case::new("repeats", "functions_of_kernels").arg(ORDER);
+    for case in [case(), case().driver("recycling")].map(Case::record) {
+        let names = ORDER.chars().map(String::from).collect::<Vec<_>>();
+        assert_eq!(column(&case.kernels(), "name"), names);
+        let asked = column(&case.calls_of("cuKernelGetFunction"), "args");
+        let given: Vec<_> = case.outcome.stdout.lines().collect();
+        assert_eq!(column(&asked, "pFunc"), given);
+    }
+}
+
 /// Host addresses differ from run to run.
 fn without_addresses(text: &str) -> String {
     let mut parts = text.split("0x");

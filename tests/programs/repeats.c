@@ -84,6 +84,70 @@ SCENARIO(seeded_steps) {
     }
 }
 
+/* Kernels with seeded parameters of many sizes, launched again and again by each route with seeded
+ * changes. A parameter starts or ends at an unreadable page, or lies at any address among bytes that
+ * change. Each launch prints its parameters. */
+SCENARIO(seeded_signatures) {
+    enum { MOST = 12 };
+    static const int SIZES[] = {1, 2, 3, 4, 5, 7, 8, 9, 12, 16, 63, 64, 65, 67, 130, 256, 258, 300};
+    static unsigned char packed[MOST * 304];
+    unsigned char *pages[MOST];
+    LaunchConfig config = {{1, 1, 1}, {32, 1, 1}};
+    for (int i = 0; i < MOST; i++) {
+        pages[i] = mmap(NULL, 3 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANON, -1, 0) + PAGE;
+        REQUIRE(mprotect(pages[i], PAGE, PROT_READ | PROT_WRITE) == 0);
+    }
+    start();
+    srand(2);
+    for (int signature = 0; signature < 60; signature++) {
+        char text[2048] = ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry k(";
+        int count = 1 + rand() % MOST, sizes[MOST], offsets[MOST];
+        size_t size = 0;
+        for (int i = 0; i < count; i++) {
+            int align = 1 << rand() % 3;
+            sizes[i] = SIZES[rand() % (signature % 2 ? 10 : 18)];
+            offsets[i] = (size + align - 1) / align * align;
+            size = offsets[i] + sizes[i];
+            sprintf(strchr(text, 0), "%s.param .align %d .b8 p%d[%d]", i ? ", " : "", align, i, sizes[i]);
+        }
+        strcat(text, ") { ret; }\n");
+        OK(cuModuleLoadData(&module, text));
+        Handle function = kernel("k");
+        memset(packed, 0, size);
+        for (int round = 0; round < 60; round++) {
+            void *each[MOST], *together[] = {EXTRA_BUFFER, packed, EXTRA_SIZE, &size, NULL};
+            for (int changes = rand() % 16 ? 1 : size; changes--;) packed[rand() % size] = rand();
+            for (int i = 0; i < count; i++) {
+                int starts[] = {0, PAGE - sizes[i], 100 + rand() % 8};
+                memset(pages[i], rand(), PAGE);
+                each[i] = memcpy(pages[i] + starts[rand() % 3], packed + offsets[i], sizes[i]);
+                for (int j = 0; j < sizes[i]; j++) printf("%02x", packed[offsets[i] + j]);
+                putchar(i + 1 < count ? ' ' : '\n');
+            }
+            void **params = round & 1 ? each : NULL, **extra = params ? NULL : together;
+            OK(round & 2 ? cuLaunchKernelEx(&config, function, params, extra)
+                         : cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, NULL, params, extra));
+        }
+    }
+}
+
+/* For each letter of the argument: asks for the function of that kernel, and launches it. */
+SCENARIO(functions_of_kernels) {
+    Handle library, kernels[2], function;
+    start();
+    OK(cuLibraryLoadData(&library,
+                         ".version 8.0\n.target sm_80\n.address_size 64\n"
+                         ".visible .entry a() { ret; }\n.visible .entry b() { ret; }\n",
+                         NULL, NULL, 0, NULL, NULL, 0));
+    OK(cuLibraryGetKernel(&kernels[0], library, "a"));
+    OK(cuLibraryGetKernel(&kernels[1], library, "b"));
+    for (const char *letter = arguments[0]; *letter; letter++) {
+        OK(cuKernelGetFunction(&function, kernels[*letter - 'a']));
+        printf("%p\n", function);
+        OK(launch(function, NULL));
+    }
+}
+
 /* Launch N of a kernel with 32,764 parameter bytes has N in the Nth of them. */
 SCENARIO(long_parameters) {
     static unsigned char bytes[32764];
