@@ -148,8 +148,8 @@ pub fn begin(thread: &mut Thread, open: &mut Open, tag: u8) {
 /// Only calls that carry memory are long enough, and alike enough, to be worth the search.
 #[inline(always)]
 fn begin_as_changes(writer: &mut Writer, open: &Open, body: &[u8]) -> bool {
-    let topic = || Some(Topic::of_call(open.function.id, open.kernel, body));
-    open.function.inputs != 0 && writer.begin_quickly(topic(), body).is_some()
+    let topic = || Topic::of_call(open.function.id, open.kernel, body);
+    open.function.inputs != 0 && writer.begin_as_changes(topic(), body).is_some()
 }
 
 #[inline(never)]

@@ -4,11 +4,8 @@ use crate::hot::HOT;
 use crate::kernel_layout;
 use crate::process::Process;
 use crate::shelter::{self, lock};
-use crate::writer::same;
 use cuda_api::HandleKind;
 use std::collections::BTreeMap;
-use std::collections::hash_map::{Entry as Slot, HashMap};
-use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use trace_format::catalog::{self, Entry, Param};
@@ -229,7 +226,7 @@ impl Kernels {
     /// A handle that we did not see given out may be stale or wild, and asking could crash where the
     /// program's own call would only fail. So it must first have been `accepted` by the driver.
     #[cold]
-    fn describe(&self, process: &Process, handle: u64, accepted: bool) -> Option<Arc<Kernel>> {
+    pub fn describe(&self, process: &Process, handle: u64, accepted: bool) -> Option<Arc<Kernel>> {
         if accepted && !lock(&self.tables).origins.contains_key(&handle) {
             let (kind, owner) = kernel_layout::kind_and_owner(handle);
             self.found(kind, handle, owner, None);
@@ -281,98 +278,4 @@ fn passes(process: &Process, name: &str) -> bool {
         .settings
         .kernels
         .passes(&[name, &cuda_api::demangle(name)])
-}
-
-/// A thread's own copy of the kernels that it launched, so that a launch takes no lock.
-#[derive(Default)]
-pub struct KnownKernels {
-    by_handle: HashMap<u64, Known, BuildHasherDefault<AddressHasher>>,
-    generation: u64,
-}
-
-struct Known {
-    kernel: Arc<Kernel>,
-    /// A copy, if launches are wanted. It spares them a cache miss.
-    layout: Option<Layout>,
-}
-
-impl KnownKernels {
-    #[inline]
-    pub fn get(&mut self, process: &Process, handle: u64, accepted: bool) -> Option<&Arc<Kernel>> {
-        let generation = generation();
-        if generation != self.generation {
-            self.by_handle.clear();
-            self.generation = generation;
-        }
-        let known = match self.by_handle.entry(handle) {
-            Slot::Occupied(known) => known.into_mut(),
-            Slot::Vacant(new) => {
-                let kernel = process.kernels.describe(process, handle, accepted)?;
-                let layout = kernel.wanted.then(|| kernel.layout.clone());
-                new.insert(Known { kernel, layout })
-            }
-        };
-        Some(&known.kernel)
-    }
-
-    /// The layout of a kernel that the thread has met, if its launches are wanted.
-    #[inline(always)]
-    pub fn layout(&self, handle: u64) -> Option<&Layout> {
-        let is_fresh = generation() == self.generation;
-        let known = self.by_handle.get(&handle).filter(|_| is_fresh)?;
-        known.layout.as_ref()
-    }
-}
-
-/// What `cuKernelGetFunction` gave a thread lately. cuDNN asks before each launch.
-#[derive(Default)]
-pub struct KnownFunctions([[u64; 3]; 16]);
-
-impl KnownFunctions {
-    /// Whether [`Kernels`] is sure to know that the function stands for the kernel.
-    #[inline(always)]
-    pub fn holds(&self, function: u64, kernel: u64) -> bool {
-        same(
-            &self.0[Self::slot(kernel)],
-            &[function, kernel, generation() + 1],
-        )
-    }
-
-    /// Tells it so.
-    pub fn note(&mut self, process: &Process, function: u64, kernel: u64) {
-        let fact = [function, kernel, generation() + 1];
-        if (process.kernels.function_of_kernel(function, kernel)).is_some() {
-            self.0[Self::slot(kernel)] = fact;
-        }
-    }
-
-    #[inline(always)]
-    fn slot(kernel: u64) -> usize {
-        mix(0, kernel) as usize % 16
-    }
-}
-
-/// Adds a word to a hash.
-#[inline(always)]
-pub fn mix(hash: u64, word: u64) -> u64 {
-    ((hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)).rotate_left(26)
-}
-
-#[derive(Default)]
-pub struct AddressHasher(u64);
-
-impl Hasher for AddressHasher {
-    fn write(&mut self, bytes: &[u8]) {
-        self.write_u64(trace_format::varint::little_endian(bytes));
-    }
-
-    #[inline(always)]
-    fn write_u64(&mut self, address: u64) {
-        self.0 = mix(0, address);
-    }
-
-    #[inline(always)]
-    fn finish(&self) -> u64 {
-        self.0
-    }
 }

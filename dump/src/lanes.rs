@@ -281,7 +281,7 @@ fn begin_new_launch(
     let spot = Spot::argument(usize::from(!structs.is_empty()));
     let length = encode::arguments(body, spot, layout, arguments.array(), arguments.extra()).len();
     let topic = Topic::of_call(id, arguments.key(), body.bytes());
-    thread.writer.begin_quickly(Some(topic), body.bytes())?;
+    thread.writer.begin_as_changes(topic, body.bytes())?;
     if layout.known_size() == Some(length)
         && let Some(base) = thread.writer.base(topic)
     {
@@ -302,14 +302,20 @@ fn finish_text(writer: &mut Writer, id: u16, output: u64) -> Option<()> {
     let now = clock::ticks();
     // SAFETY: the driver has just written there.
     let address = unsafe { memory::number(output, 8) }?;
-    writer.finish_as_before(now, Topic::of_return(id, address), |earlier| {
-        let Some((0, mut pieces)) = record::read_return(earlier) else {
-            return false;
-        };
-        let (Some(pointer), Some(text)) = (pieces.next(), pieces.next()) else {
-            return false;
-        };
-        // SAFETY: the address was readable before, and the driver says that a string is there now.
-        pointer.bytes == address.to_le_bytes() && unsafe { memory::is_text(address, text.bytes) }
-    })
+    writer.finish_as_before(
+        now,
+        Topic::of_return(id, address),
+        #[inline(always)]
+        |earlier| {
+            let Some((0, mut pieces)) = record::read_return(earlier) else {
+                return false;
+            };
+            let (Some(pointer), Some(text)) = (pieces.next(), pieces.next()) else {
+                return false;
+            };
+            // SAFETY: the address was readable before, and the driver says that a string is there now.
+            pointer.bytes == address.to_le_bytes()
+                && unsafe { memory::is_text(address, text.bytes) }
+        },
+    )
 }

@@ -3,15 +3,14 @@
 //! Only the bytes behind its pointers can differ. They are compared where they lie with the earlier
 //! record's. That record left the caches a training step ago, so it is fetched one launch ahead.
 
-use crate::kernels::{self, AddressHasher, Layout, mix};
+use crate::encode;
+use crate::hot::{WordMap, mix, same};
+use crate::kernels::{self, Layout};
 use crate::launch_order::{LaunchOrder, Turn};
 use crate::launch_parts::{self, Part, compare_bytes};
 use crate::memory::{self, LINE};
 use crate::thread::rare;
 use crate::writer::Writer;
-use crate::{encode, writer};
-use std::collections::HashMap;
-use std::hash::BuildHasherDefault;
 use std::ops::Range;
 use trace_format::delta::{Base, Changes};
 
@@ -85,7 +84,7 @@ impl Launch {
 
     #[inline(always)]
     fn has(&self, arguments: Arguments) -> bool {
-        self.function == arguments.function && writer::same(&self.words, arguments.words)
+        self.function == arguments.function && same(&self.words, arguments.words)
     }
 
     #[inline(always)]
@@ -127,7 +126,7 @@ pub struct Launches {
     known: Vec<Launch>,
     parts: Vec<Part>,
     /// By the key of their arguments.
-    places: HashMap<u64, u16, BuildHasherDefault<AddressHasher>>,
+    places: WordMap<u16>,
 }
 
 /// Changes whenever the thread's block or the meaning of a kernel's handle does.
@@ -171,13 +170,17 @@ impl Launches {
         // SAFETY: in the same era, the body is where `remember` was told, and the handle means the
         // same kernel. The caller vouches for the rest.
         unsafe {
-            writer.begin_like(&known.body, |changes, old| {
-                if known.is_packed || !structs.is_empty() {
-                    rare();
-                    known.compare_structs_and_buffer(changes, old, structs)?;
-                }
-                launch_parts::compare(changes, old, parts, known.arguments().array())
-            })?
+            writer.begin_like(
+                &known.body,
+                #[inline(always)]
+                |changes, old| {
+                    if known.is_packed || !structs.is_empty() {
+                        rare();
+                        known.compare_structs_and_buffer(changes, old, structs)?;
+                    }
+                    launch_parts::compare(changes, old, parts, known.arguments().array())
+                },
+            )?
         };
         writer.prefetch_room();
         if !self.order.stays_at(place) {

@@ -31,6 +31,7 @@ mod identity;
 mod inspect;
 mod kernel_layout;
 mod kernels;
+mod known_kernels;
 mod lanes;
 mod launch_order;
 mod launch_parts;

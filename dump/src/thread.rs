@@ -1,7 +1,7 @@
 //! Each thread's state, and the guard through which all of our work runs.
 
 use crate::hot::HOT;
-use crate::kernels::{KnownFunctions, KnownKernels};
+use crate::known_kernels::{KnownFunctions, KnownKernels};
 use crate::launches::Launches;
 use crate::log::Lines;
 use crate::process::{self, Process};

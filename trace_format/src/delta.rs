@@ -4,7 +4,7 @@
 //! differ. Each byte that is written costs the program its share of a page fault. Which bytes differ
 //! cannot be predicted, so the writer avoids branching on that.
 
-use crate::record::END;
+use crate::record::{END, ShortTicks};
 use crate::varint;
 use safe_arch as sse;
 use std::hint::select_unpredictable;
@@ -19,8 +19,10 @@ pub const OVERHEAD: usize = HEAD + LEEWAY + GROUP_ROOM;
 /// From this length on, bytes are compared in vector registers.
 pub const LINE: usize = 64;
 
-/// Room for all that comes before a record's changes.
-const HEAD: usize = 32;
+/// Where a record's body starts. Its length comes before but is known last, so it gets two bytes.
+const START: usize = ShortTicks::END + 2;
+/// Room for all that comes before the changes.
+const HEAD: usize = START + 8;
 /// By this much, the changes may be longer than three quarters of the body.
 const LEEWAY: usize = 64;
 /// The integer before each change is always given this width.
@@ -36,6 +38,8 @@ pub struct Base {
     name: u64,
     offset: u32,
     length: u16,
+    /// The longest record that is worth writing.
+    limit: u16,
 }
 
 impl Base {
@@ -52,6 +56,7 @@ impl Base {
             name: first | second << (8 * before) | ((before + after) as u64) << 56,
             offset,
             length,
+            limit: (length / 4 * 3).min(16_000) + (HEAD + LEEWAY) as u16,
         })
     }
 
@@ -67,7 +72,7 @@ impl Base {
 #[inline(always)]
 pub fn write_untagged(
     out: &mut [u8],
-    ticks: u64,
+    ticks: ShortTicks,
     (base, old): (&Base, &[u8]),
     body: &[u8],
 ) -> Option<usize> {
@@ -83,8 +88,7 @@ pub fn write_untagged(
 /// A record that is being written, part by part.
 pub struct Changes<'a> {
     out: &'a mut [u8],
-    /// Where the record's body starts, where it ends so far, and where it must end.
-    start: usize,
+    /// Where the record ends so far, and where it must end.
     at: usize,
     limit: usize,
 }
@@ -92,19 +96,14 @@ pub struct Changes<'a> {
 impl<'a> Changes<'a> {
     /// Starts a record as [`write_untagged`] does.
     #[inline(always)]
-    pub fn begin(out: &'a mut [u8], ticks: u64, base: &Base) -> Option<Self> {
-        let most = (usize::from(base.length) / 4 * 3).min(16_000) + LEEWAY;
-        let out = out.get_mut(..HEAD + most + GROUP_ROOM)?;
-        // The record's length comes first but is known last, so it gets two bytes.
-        let start = 3 + varint::write(out[1..].first_chunk_mut()?, ticks);
-        *out[start..].first_chunk_mut()? = base.name.to_le_bytes();
-        let at = start + (base.name >> 56) as usize;
-        Some(Self {
-            out,
-            start,
-            at,
-            limit: at + most,
-        })
+    pub fn begin(out: &'a mut [u8], ticks: ShortTicks, base: &Base) -> Option<Self> {
+        let limit = usize::from(base.limit);
+        let out = out.get_mut(..limit + GROUP_ROOM)?;
+        let head: &mut [u8; HEAD] = out.first_chunk_mut()?;
+        ticks.write(head);
+        head[START..].copy_from_slice(&base.name.to_le_bytes());
+        let at = START + (base.name >> 56) as usize;
+        Some(Self { out, at, limit })
     }
 
     /// Says that the body has `new` at an offset where the base has `old`, which is as long. Gives
@@ -172,8 +171,8 @@ impl<'a> Changes<'a> {
             .out
             .get_mut(self.at)
             .filter(|_| self.at <= self.limit)? = END;
-        let length = ((self.at - self.start) << 2 | 2) as u16;
-        (self.out.get_mut(self.start - 2..self.start)?).copy_from_slice(&length.to_le_bytes());
+        let length = ((self.at - START) << 2 | 2) as u16;
+        (self.out.get_mut(START - 2..START)?).copy_from_slice(&length.to_le_bytes());
         Some(self.at)
     }
 }
@@ -222,6 +221,8 @@ pub fn read(block: &[u8], record: Range<usize>, whole: &mut Vec<u8>) -> Option<(
 mod tests {
     use super::*;
 
+    const MOST_TICKS: u64 = (1 << 28) - 1;
+
     fn numbers(mut seed: u64) -> impl FnMut() -> usize {
         move || {
             seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
@@ -233,10 +234,10 @@ mod tests {
     fn block_of(old: &[u8], new: &[u8]) -> Option<(Vec<u8>, Range<usize>)> {
         let mut out = vec![0xff; new.len() + OVERHEAD];
         let base = Base::at(200..200 + old.len())?;
-        let length = write_untagged(&mut out, u64::MAX, (&base, old), new)?;
+        let length = write_untagged(&mut out, ShortTicks::new(MOST_TICKS)?, (&base, old), new)?;
         assert_eq!(out[length], END);
         let mut rest = &out[1..length];
-        assert_eq!(varint::take(&mut rest), Some(u64::MAX));
+        assert_eq!(varint::take(&mut rest), Some(MOST_TICKS));
         assert_eq!(varint::take(&mut rest), Some(rest.len() as u64));
         let block = [&[0; 200], old, rest].concat();
         let body = block.len() - rest.len()..block.len();

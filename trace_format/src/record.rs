@@ -53,18 +53,55 @@ pub fn write_untagged(out: &mut [u8], ticks: u64, body: &[u8]) -> Option<usize> 
     Some(at)
 }
 
-/// Like [`write_untagged`], for the body that [`Body::start_call`] would build. Gives nothing if
+/// The ticks before a record, if they fit four bytes. What follows them then lies at known places,
+/// which halves the code that writes it.
+#[derive(Clone, Copy, Debug)]
+pub struct ShortTicks([u8; 4]);
+
+impl ShortTicks {
+    /// Where the record's length lies.
+    pub const END: usize = 5;
+
+    /// Gives nothing for about a tenth of a second or more.
+    #[inline(always)]
+    pub fn new(ticks: u64) -> Option<Self> {
+        (ticks < 1 << 28).then(|| Self(((ticks as u32) << 4 | 8).to_le_bytes()))
+    }
+
+    /// Writes them into the record that starts there.
+    #[inline(always)]
+    pub fn write<const N: usize>(self, record: &mut [u8; N]) {
+        record[1..Self::END].copy_from_slice(&self.0);
+    }
+}
+
+/// Like [`write_untagged`], for a body of under 128 bytes.
+#[inline(always)]
+pub fn write_short(out: &mut [u8], ticks: ShortTicks, body: &[u8]) -> Option<usize> {
+    const START: usize = ShortTicks::END + 1;
+    let end = START + body.len();
+    let out = out.get_mut(..=end)?;
+    let head: &mut [u8; START] = out.first_chunk_mut()?;
+    ticks.write(head);
+    head[START - 1] = u8::try_from(body.len() << 1 | 1).ok()?;
+    out[START..end].copy_from_slice(body);
+    out[end] = END;
+    Some(end)
+}
+
+/// Like [`write_short`], for the body that [`Body::start_call`] would build. Gives nothing if
 /// that is 128 bytes or longer.
 #[inline(always)]
 pub fn write_plain_call(
     out: &mut [u8],
-    ticks: u64,
+    ticks: ShortTicks,
     function: u16,
     words: &[u64],
     only_presence: u32,
 ) -> Option<usize> {
     let out: &mut [u8; 128 + OVERHEAD] = out.first_chunk_mut()?;
-    let start = 2 + varint::write(out[1..].first_chunk_mut()?, ticks);
+    let start = ShortTicks::END + 1;
+    ticks.write(out);
     let end = put_call(out, start, function, words, only_presence)?;
     out[start - 1] = u8::try_from((end - start) << 1 | 1).ok()?;
     *out.get_mut(end)? = END;

@@ -1,17 +1,19 @@
-//! Writes one thread's records into its block, and remembers its recent queries.
+//! Writes one thread's records into its block.
+
+mod queries;
+
+pub use queries::{OpenQuery, QueryKey, QueryResult};
 
 use crate::bases::{Bases, Topic};
 use crate::calls_file::{CallsFile, Member, SMALLEST_REGION};
 use crate::process::Process;
 use crate::region::Region;
-use crate::thread::rare;
 use crate::{clock, memory};
+use queries::Query;
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
 use trace_format::block::{self, CallsHeader};
 use trace_format::delta::{self, Base, Changes};
-use trace_format::record::{
-    self, CALL, CALL_DELTA, END, REPEAT, REPEAT_BEGUN, RETURN, RETURN_DELTA, SLOTS,
-};
+use trace_format::record::{self, CALL, CALL_DELTA, END, RETURN, RETURN_DELTA, SLOTS, ShortTicks};
 use trace_format::varint::little_endian;
 
 /// Kept free at a block's end. When no more space can be had, the calls that are open can still
@@ -20,38 +22,10 @@ const RESERVE: usize = 128;
 /// Less than this is not worth passing to another thread.
 const USEFUL_REST: usize = 1024;
 
-/// What tells one query from another.
-#[derive(Clone, Copy)]
-pub struct QueryKey {
-    /// The function's id plus 1, with a bit for each output that is missing. Then the arguments,
-    /// with 0 for each output.
-    pub words: [u64; 5],
-    /// Which arguments are inputs. The words of the others need no comparing.
-    pub inputs: [bool; 4],
-}
-
-/// A query's status and outputs.
-pub type QueryResult = [u64; 3];
-
-#[derive(Clone, Copy, Default)]
-#[repr(align(64))]
-struct Query {
-    /// All zeros is no query.
-    key: [u64; 5],
-    result: QueryResult,
-}
-
-/// Tells, when a query returns, whether anything was written since it began.
-#[derive(Clone, Copy)]
-pub struct OpenQuery {
-    pub slot: usize,
-    calls: u64,
-}
-
 /// What each call needs comes first.
 #[repr(C)]
 pub struct Writer {
-    /// Where the next record goes. It points at an `END`, or is null before the first block.
+    /// Where the next record goes. It points at an `END` once there is a block.
     cursor: *mut u8,
     /// The bytes from there to the reserve.
     room: usize,
@@ -73,30 +47,11 @@ pub struct Writer {
     queries: [Query; SLOTS],
 }
 
-/// The first of the two slots that a query may have.
-#[inline(always)]
-fn home(key: &QueryKey) -> usize {
-    // The compiler works out the function's part.
-    let [function, a, b, c, d] = key.words;
-    let inputs = (a ^ b << 7 ^ c << 14 ^ d << 21) as u32;
-    let mixed = inputs.wrapping_add((function as u32).wrapping_mul(0x85eb_ca6b));
-    (mixed.wrapping_mul(0x9e37_79b9) >> 26) as usize
-}
-
-/// Compares in registers. The compiler would call `memcmp`.
-#[inline(always)]
-pub fn same(one: &[u64], other: &[u64]) -> bool {
-    one.iter()
-        .zip(other)
-        .fold(0, |different, (a, b)| different | (a ^ b))
-        == 0
-}
-
 impl Writer {
     pub fn new(process: &'static Process) -> Self {
         static THREADS: AtomicU32 = AtomicU32::new(1);
         Self {
-            cursor: std::ptr::null_mut(),
+            cursor: std::ptr::dangling_mut(),
             room: 0,
             last_ticks: 0,
             next_anchor: 0,
@@ -137,29 +92,21 @@ impl Writer {
         written
     }
 
-    /// Like [`Self::begin`], unless that takes a system call. With a topic, it may record only
-    /// what differs from an earlier call.
+    /// Like [`Self::begin`], unless that takes a system call. It may record only what differs from
+    /// an earlier call of the topic.
     #[inline(always)]
-    pub fn begin_quickly(&mut self, topic: Option<Topic>, body: &[u8]) -> Option<()> {
+    pub fn begin_as_changes(&mut self, topic: Topic, body: &[u8]) -> Option<()> {
         let now = clock::ticks();
-        let written = now <= self.next_anchor
-            && match topic {
-                Some(topic) => self.append_changes([CALL, CALL_DELTA], now, topic, body),
-                None => self.append(CALL, now, body),
-            };
-        written.then(|| self.calls += 1)
+        (now <= self.next_anchor && self.append_changes([CALL, CALL_DELTA], now, topic, body))
+            .then(|| self.calls += 1)
     }
 
-    /// Like [`Self::begin_quickly`], for a call without pieces. Its body is built in place.
+    /// Like [`Self::begin`] for a call without pieces, unless that takes more than a few stores.
     #[inline(always)]
     pub fn begin_plain(&mut self, function: u16, words: &[u64], only_presence: u32) -> Option<()> {
-        let now = Some(clock::ticks()).filter(|&now| now <= self.next_anchor && self.room != 0)?;
-        // SAFETY: `room` bytes from the cursor are mapped, and only this thread writes them.
-        let out = unsafe { std::slice::from_raw_parts_mut(self.cursor, self.room) };
-        let ticks = now.saturating_sub(self.last_ticks);
-        let length = record::write_plain_call(out, ticks, function, words, only_presence)?;
-        // SAFETY: the record and the `END` after it lie inside `room`.
-        unsafe { self.commit_timed(CALL, now, length) };
+        self.append_quickly(CALL, clock::ticks(), |out, ticks| {
+            record::write_plain_call(out, ticks, function, words, only_presence)
+        })?;
         self.calls += 1;
         Some(())
     }
@@ -174,13 +121,17 @@ impl Writer {
         base: &Base,
         change: impl FnOnce(&mut Changes, &[u8]) -> Option<()>,
     ) -> Option<()> {
-        let now = Some(clock::ticks()).filter(|&now| now <= self.next_anchor)?;
-        let (old, out) = self.body_and_room(base);
-        let mut changes = Changes::begin(out, now.saturating_sub(self.last_ticks), base)?;
-        change(&mut changes, old)?;
-        let length = changes.finish()?;
-        // SAFETY: the record and the `END` after it lie inside `room`.
-        unsafe { self.commit_timed(CALL_DELTA, now, length) };
+        let old = self.body(base);
+        self.append_quickly(
+            CALL_DELTA,
+            clock::ticks(),
+            #[inline(always)]
+            |out, ticks| {
+                let mut changes = Changes::begin(out, ticks, base)?;
+                change(&mut changes, old)?;
+                changes.finish()
+            },
+        )?;
         self.calls += 1;
         Some(())
     }
@@ -188,7 +139,7 @@ impl Writer {
     /// The whole body that the block holds for a topic.
     pub fn base(&mut self, topic: Topic) -> Option<(Base, &[u8])> {
         let base = self.bases.place(topic).base(topic)?;
-        Some((base, self.body_and_room(&base).0))
+        Some((base, self.body(&base)))
     }
 
     /// Starts to bring so many lines of the block into the caches.
@@ -229,14 +180,10 @@ impl Writer {
         fits: impl FnOnce(&[u8]) -> bool,
     ) -> Option<()> {
         let base = self.bases.place(topic).base(topic)?;
-        let (old, out) = self.body_and_room(&base);
-        if now > self.next_anchor || !fits(old) {
-            return None;
-        }
-        let length = Changes::begin(out, now.saturating_sub(self.last_ticks), &base)?.finish()?;
-        // SAFETY: the record and the `END` after it lie inside `room`.
-        unsafe { self.commit_timed(RETURN_DELTA, now, length) };
-        Some(())
+        fits(self.body(&base)).then_some(())?;
+        self.append_quickly(RETURN_DELTA, now, |out, ticks| {
+            Changes::begin(out, ticks, &base)?.finish()
+        })
     }
 
     /// Records that the innermost open call returned.
@@ -251,11 +198,12 @@ impl Writer {
         }
     }
 
-    /// Like [`Self::finish`], unless that takes a system call.
+    /// Like [`Self::finish`] for a short body, unless that takes more than a few stores.
     #[inline(always)]
     pub fn finish_quickly(&mut self, body: &[u8]) -> Option<()> {
-        let now = clock::ticks();
-        (now <= self.next_anchor && self.append(RETURN, now, body)).then_some(())
+        self.append_quickly(RETURN, clock::ticks(), |out, ticks| {
+            record::write_short(out, ticks, body)
+        })
     }
 
     #[inline(always)]
@@ -275,37 +223,45 @@ impl Writer {
 
     #[inline(always)]
     fn append(&mut self, tag: u8, now: u64, body: &[u8]) -> bool {
-        if self.room == 0 {
-            return false;
-        }
-        // SAFETY: `room` bytes from the cursor are mapped, and only this thread writes them.
-        let out = unsafe { std::slice::from_raw_parts_mut(self.cursor, self.room) };
-        let Some(length) = record::write_untagged(out, now.saturating_sub(self.last_ticks), body)
-        else {
+        let ticks = now.saturating_sub(self.last_ticks);
+        let Some(length) = record::write_untagged(self.free_bytes(), ticks, body) else {
             return false;
         };
+        self.last_ticks += ticks;
         // SAFETY: the record and the `END` after it lie inside `room`.
-        unsafe { self.commit_timed(tag, now, length) };
+        unsafe { self.commit(tag, length) };
         true
+    }
+
+    /// Appends the record that `write` puts at the start of the free bytes, with an `END` after it.
+    /// Gives nothing if the time needs a longer record, or is due to be noted.
+    #[inline(always)]
+    fn append_quickly(
+        &mut self,
+        tag: u8,
+        now: u64,
+        write: impl FnOnce(&mut [u8], ShortTicks) -> Option<usize>,
+    ) -> Option<()> {
+        (now <= self.next_anchor).then_some(())?;
+        let ticks = ShortTicks::new(now.wrapping_sub(self.last_ticks))?;
+        let length = write(self.free_bytes(), ticks)?;
+        self.last_ticks = now;
+        // SAFETY: the record and the `END` after it lie inside `room`.
+        unsafe { self.commit(tag, length) };
+        Some(())
     }
 
     /// Appends the changes to the topic's earlier body, or else a whole body that takes its place.
     #[inline(never)]
     fn append_changes(&mut self, tags: [u8; 2], now: u64, topic: Topic, body: &[u8]) -> bool {
         if let Some(base) = self.bases.place(topic).base(topic) {
-            let (old, out) = self.body_and_room(&base);
-            let ticks = now.saturating_sub(self.last_ticks);
-            if let Some(length) = delta::write_untagged(out, ticks, (&base, old), body) {
-                // SAFETY: the record and the `END` after it lie inside `room`.
-                unsafe { self.commit_timed(tags[1], now, length) };
+            let old = (&base, self.body(&base));
+            let write = |out: &mut [u8], ticks| delta::write_untagged(out, ticks, old, body);
+            if self.append_quickly(tags[1], now, write).is_some() {
                 return true;
             }
         }
-        self.append_base(tags[0], now, topic, body)
-    }
-
-    fn append_base(&mut self, tag: u8, now: u64, topic: Topic, body: &[u8]) -> bool {
-        let written = self.append(tag, now, body);
+        let written = self.append(tags[0], now, body);
         if written && (delta::SHORTEST_BODY..=delta::LONGEST_BODY).contains(&body.len()) {
             let end = self.cursor as usize - self.block as usize;
             self.bases.place(topic).set(topic, end - body.len()..end);
@@ -313,25 +269,18 @@ impl Writer {
         written
     }
 
-    /// A body that `bases` holds, and the free bytes. Both last only until the next record.
+    /// A body that `bases` holds. It lasts only as long as the block.
     #[inline(always)]
-    fn body_and_room<'a>(&mut self, base: &Base) -> (&'a [u8], &'a mut [u8]) {
+    fn body<'a>(&self, base: &Base) -> &'a [u8] {
         let range = base.range();
-        // SAFETY: `bases` holds only ranges of this block, which lie before the cursor. `room`
-        // bytes from the cursor are mapped, and only this thread writes them.
-        unsafe {
-            let base = std::slice::from_raw_parts(self.block.add(range.start), range.len());
-            (base, std::slice::from_raw_parts_mut(self.cursor, self.room))
-        }
+        // SAFETY: `bases` holds only ranges of this block, which lie before the cursor.
+        unsafe { std::slice::from_raw_parts(self.block.add(range.start), range.len()) }
     }
 
-    /// # Safety
-    /// As for [`Self::commit`].
     #[inline(always)]
-    unsafe fn commit_timed(&mut self, tag: u8, now: u64, length: usize) {
-        self.last_ticks = self.last_ticks.max(now);
-        // SAFETY: the caller vouches for the length.
-        unsafe { self.commit(tag, length) };
+    fn free_bytes(&mut self) -> &mut [u8] {
+        // SAFETY: `room` bytes from the cursor are mapped, and only this thread writes them.
+        unsafe { std::slice::from_raw_parts_mut(self.cursor, self.room) }
     }
 
     /// Stores the tag that makes a record count, after all the rest of it.
@@ -395,84 +344,6 @@ impl Writer {
             .for_each(|full| file.retire(full));
         crate::inspect::ring_advanced(self.process);
         true
-    }
-
-    #[inline(always)]
-    fn holds(&self, slot: usize, key: &QueryKey) -> bool {
-        let (kept, QueryKey { words, inputs }) = (&self.queries[slot].key, *key);
-        kept[0] == words[0]
-            && (!inputs[0] || kept[1] == words[1])
-            && (!inputs[1] || kept[2] == words[2])
-            && (!inputs[2] || kept[3] == words[3])
-            && (!inputs[3] || kept[4] == words[4])
-    }
-
-    /// Records that a remembered query began again, if this is one.
-    #[inline(always)]
-    pub fn begin_repeat(&mut self, key: &QueryKey) -> Option<OpenQuery> {
-        let mut slot = home(key);
-        if !self.holds(slot, key) {
-            rare();
-            slot ^= 1;
-            self.holds(slot, key).then_some(())?;
-        }
-        if self.room < 2 {
-            rare();
-            return None;
-        }
-        // SAFETY: there is room for the tag and the `END` after it.
-        unsafe {
-            self.cursor.add(1).write(END);
-            self.commit(REPEAT_BEGUN | slot as u8, 1);
-        }
-        self.calls += 1;
-        Some(self.open_query(slot))
-    }
-
-    /// Records that a repeated query returned, if it returned the same and nothing came between.
-    /// `result` may lack the words that the query never fills.
-    #[inline(always)]
-    pub fn finish_repeat(&mut self, open: OpenQuery, result: &[u64]) -> Option<()> {
-        if open.calls != self.calls || !same(&self.queries[open.slot % SLOTS].result, result) {
-            rare();
-            return None;
-        }
-        // SAFETY: no call began since, so the byte before the cursor is the query's tag.
-        let tag = unsafe { AtomicU8::from_ptr(self.cursor.sub(1)) };
-        tag.store(REPEAT | open.slot as u8, Ordering::Release);
-        Some(())
-    }
-
-    /// Empties a slot for a query that is about to be recorded in full.
-    pub fn free_slot(&mut self, key: &QueryKey) -> usize {
-        let home = home(key);
-        let empty = [home, home ^ 1]
-            .into_iter()
-            .find(|&slot| self.queries[slot].key[0] == 0);
-        let slot = empty.unwrap_or(home ^ (self.calls & 1) as usize);
-        self.queries[slot] = Query::default();
-        slot
-    }
-
-    #[inline(always)]
-    pub fn open_query(&self, slot: usize) -> OpenQuery {
-        OpenQuery {
-            slot,
-            calls: self.calls,
-        }
-    }
-
-    /// Remembers a query whose return was just recorded, if a reader of this block will too.
-    pub fn remember(&mut self, open: OpenQuery, key: &QueryKey, result: QueryResult) {
-        let whole = open.calls == self.calls && open.calls > self.calls_before_block;
-        self.queries[open.slot] = if whole {
-            Query {
-                key: key.words,
-                result,
-            }
-        } else {
-            Query::default()
-        };
     }
 }
 

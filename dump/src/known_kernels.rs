@@ -1,0 +1,76 @@
+//! A thread's own copies of what [`crate::kernels`] knows, so that a launch takes no lock.
+
+use crate::hot::{WordMap, mix, same};
+use crate::kernels::{Kernel, Layout, generation};
+use crate::process::Process;
+use std::collections::hash_map::Entry as Slot;
+use std::sync::Arc;
+
+/// The kernels that it launched.
+#[derive(Default)]
+pub struct KnownKernels {
+    by_handle: WordMap<Known>,
+    generation: u64,
+}
+
+struct Known {
+    kernel: Arc<Kernel>,
+    /// A copy, if launches are wanted. It spares them a cache miss.
+    layout: Option<Layout>,
+}
+
+impl KnownKernels {
+    #[inline]
+    pub fn get(&mut self, process: &Process, handle: u64, accepted: bool) -> Option<&Arc<Kernel>> {
+        let generation = generation();
+        if generation != self.generation {
+            self.by_handle.clear();
+            self.generation = generation;
+        }
+        let known = match self.by_handle.entry(handle) {
+            Slot::Occupied(known) => known.into_mut(),
+            Slot::Vacant(new) => {
+                let kernel = process.kernels.describe(process, handle, accepted)?;
+                let layout = kernel.wanted.then(|| kernel.layout.clone());
+                new.insert(Known { kernel, layout })
+            }
+        };
+        Some(&known.kernel)
+    }
+
+    /// The layout of a kernel that the thread has met, if its launches are wanted.
+    #[inline(always)]
+    pub fn layout(&self, handle: u64) -> Option<&Layout> {
+        let is_fresh = generation() == self.generation;
+        let known = self.by_handle.get(&handle).filter(|_| is_fresh)?;
+        known.layout.as_ref()
+    }
+}
+
+/// What `cuKernelGetFunction` gave a thread lately. cuDNN asks before each launch.
+#[derive(Default)]
+pub struct KnownFunctions([[u64; 3]; 16]);
+
+impl KnownFunctions {
+    /// Whether the process is sure to know that the function stands for the kernel.
+    #[inline(always)]
+    pub fn holds(&self, function: u64, kernel: u64) -> bool {
+        same(
+            &self.0[Self::slot(kernel)],
+            &[function, kernel, generation() + 1],
+        )
+    }
+
+    /// Tells it so.
+    pub fn note(&mut self, process: &Process, function: u64, kernel: u64) {
+        let fact = [function, kernel, generation() + 1];
+        if (process.kernels.function_of_kernel(function, kernel)).is_some() {
+            self.0[Self::slot(kernel)] = fact;
+        }
+    }
+
+    #[inline(always)]
+    fn slot(kernel: u64) -> usize {
+        mix(0, kernel) as usize % 16
+    }
+}
