@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use std::fmt;
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::path::Path;
 use trace_format::meta::host_name;
 use trace_format::read::Process;
@@ -32,12 +32,8 @@ impl Ending {
 
     /// Saves it in a process's folder.
     pub fn write(self, folder: &Path) -> io::Result<()> {
-        use std::io::Write;
-        use std::os::unix::fs::OpenOptionsExt;
-        let mut options = fs::OpenOptions::new();
-        options.write(true).create_new(true).mode(0o600);
         let line = serde_json::to_string(&self)? + "\n";
-        options.open(folder.join(FILE))?.write_all(line.as_bytes())
+        File::create_new(folder.join(FILE))?.write_all(line.as_bytes())
     }
 
     /// Whether it is anything but exit code 0.

@@ -1,6 +1,7 @@
 //! Hands out mapped regions of `calls.bin`, and under `--keep` uses the oldest again.
 
 use crate::clock;
+use crate::descriptors::aside;
 use crate::region::Region;
 use crate::shelter::{self, Racy, lock};
 use std::collections::VecDeque;
@@ -15,7 +16,7 @@ use trace_format::block::{Anchor, FileHeader, PAGE};
 
 /// A thread's first region. Most threads make few calls.
 pub const SMALLEST_REGION: usize = 16 << 10;
-/// Regions double up to this, which bounds a thread's resident memory.
+/// Regions double up to this, which bounds the resident memory of many threads.
 const LARGEST_REGION: usize = 512 << 10;
 /// While there are no more threads than this, theirs grow on to [`LARGEST_GROWTH`]. Each block
 /// repeats a thread's launches and queries in full, so fewer blocks are cheaper.
@@ -96,7 +97,8 @@ impl CallsFile {
             .read(true)
             .write(true)
             .create_new(true)
-            .open(&draft)?;
+            .open(&draft)
+            .map(aside)?;
         file.write_all(&page)?;
         std::fs::rename(draft, &path)?;
         let about = file.metadata()?;
@@ -163,7 +165,7 @@ impl CallsFile {
 
     fn with_file(&self, work: impl FnOnce(&File) -> io::Result<Region>) -> io::Result<Region> {
         shelter::files(|| {
-            let file = File::options().read(true).write(true).open(&self.path)?;
+            let file = aside(File::options().read(true).write(true).open(&self.path)?);
             self.check_identity(file.metadata()?)?;
             work(&file)
         })

@@ -3,6 +3,7 @@
 //! No descriptor stays open: the program may close it, and give its number to a file of its own.
 
 use crate::calls_file::CallsFile;
+use crate::descriptors::aside;
 use crate::shelter;
 use cuda_api::text::harmless;
 use std::fs::{self, DirBuilder, File};
@@ -103,7 +104,7 @@ impl Folder {
         let mut line = serde_json::to_vec(entry)?;
         line.push(b'\n');
         self.write(|path| {
-            let mut file = File::options().append(true).open(path.join(CATALOG_FILE))?;
+            let mut file = aside(File::options().append(true).open(path.join(CATALOG_FILE))?);
             let length = file.metadata()?.len();
             file.write_all(&line)
                 .inspect_err(|_| _ = file.set_len(length))
@@ -138,7 +139,7 @@ pub fn write_whole(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
     );
     let draft = path.with_extension(format!("{}-{}-{:x}.part", unique.0, unique.1, unique.2));
     let write = || {
-        let mut file = File::create_new(&draft)?;
+        let mut file = aside(File::create_new(&draft)?);
         parts.iter().try_for_each(|part| file.write_all(part))?;
         fs::rename(&draft, path)
     };

@@ -108,6 +108,7 @@ pub unsafe fn forward(id: u16, words: &[u64], invoke: Invoke) -> u32 {
     let (local, mut open) = (thread::local(), Open::new(id, words));
     let bare = local.with(|thread| {
         begin(thread, &mut open, CALL);
+        thread.shrink();
         open.recorded && !open.unknown_kernel && thread.process.bare_return[usize::from(id)]
     });
     let status = call_real(id, invoke);
@@ -115,7 +116,12 @@ pub unsafe fn forward(id: u16, words: &[u64], invoke: Invoke) -> u32 {
     match bare {
         Some(true) if status == 0 && local.with_writer(finish_bare).is_some() => {}
         None if !open.recorded => local.count_lost_call(),
-        _ => _ = local.with(|thread| finish(thread, &mut open, status)),
+        _ => {
+            local.with(|thread| {
+                finish(thread, &mut open, status);
+                thread.shrink();
+            });
+        }
     }
     status
 }

@@ -115,9 +115,11 @@ impl Kernels {
         }
     }
 
-    /// Forgets the handles of a module or library, and all whose origin is unknown.
-    pub fn unload(&self, root: u64) {
+    /// Forgets the handles of a module or library, and all whose origin is unknown. Gives the number
+    /// of the module that ends with it.
+    pub fn unload(&self, root: u64) -> Option<u32> {
         let tables = &mut *lock(&self.tables);
+        let ended = tables.owners.get(&root).copied();
         for root in [root, 0] {
             for handle in tables
                 .offspring
@@ -147,6 +149,7 @@ impl Kernels {
                 }
             }
         }
+        ended.filter(|owner| owner.1 == root)?.0
     }
 
     pub fn found(&self, kind: HandleKind, handle: u64, owner: u64, name: Option<Vec<u8>>) {

@@ -248,6 +248,16 @@ unsafe fn begin_launch(
     begin_new_launch(thread, words, arguments, structs)
 }
 
+#[inline(never)]
+fn begin_new_launch(
+    thread: &mut Thread,
+    words: &[u64],
+    arguments: Arguments,
+    structs: Structs,
+) -> Option<()> {
+    thread.keeping_errno(|thread| encode_launch(thread, words, arguments, structs))
+}
+
 /// One copy for all lanes, so that it is more often in the cache.
 #[inline(never)]
 #[unsafe(link_section = "cutape_hot")]
@@ -260,8 +270,8 @@ unsafe fn repeat_launch(thread: &mut Thread, arguments: Arguments, structs: Stru
     }
 }
 
-#[inline(never)]
-fn begin_new_launch(
+/// Records that a launch began, and remembers it if it can be repeated.
+fn encode_launch(
     thread: &mut Thread,
     words: &[u64],
     arguments: Arguments,

@@ -11,6 +11,7 @@ use crate::launch_parts::{self, Part, compare_bytes};
 use crate::memory::{self, LINE};
 use crate::thread::rare;
 use crate::writer::Writer;
+use std::collections::TryReserveError;
 use std::ops::Range;
 use trace_format::delta::{Base, Changes};
 
@@ -117,7 +118,7 @@ impl Launch {
     }
 }
 
-/// Empty until the thread launches something.
+/// Its tables get their room when the thread first launches something.
 #[derive(Default)]
 pub struct Launches {
     /// The [`era`] in which all that is remembered was recorded.
@@ -227,7 +228,7 @@ impl Launches {
         let params = layout.params.as_deref().filter(|_| !is_packed);
         let parts = launch_parts::cut(params.unwrap_or_default(), old, start);
         let count = parts.clone().count();
-        if count > PARTS / 8 {
+        if count > PARTS / 8 || self.reserve().is_err() {
             return;
         }
         let place = self.place_for(era, arguments, count);
@@ -250,13 +251,15 @@ impl Launches {
         self.order.add(place, &mut known.turn);
     }
 
+    /// A process that is short of memory goes without the tables.
+    fn reserve(&mut self) -> Result<(), TryReserveError> {
+        self.known.try_reserve_exact(PLACES - self.known.len())?;
+        self.parts.try_reserve_exact(PARTS - self.parts.len())?;
+        self.places.try_reserve(PLACES - self.places.len())
+    }
+
     /// Also makes room for so many parts.
     fn place_for(&mut self, era: u64, arguments: Arguments, parts: usize) -> usize {
-        if self.known.capacity() == 0 {
-            self.known.reserve_exact(PLACES);
-            self.parts.reserve_exact(PARTS);
-            self.places.reserve(PLACES);
-        }
         if era != self.era || self.known.len() == PLACES || self.parts.len() + parts > PARTS {
             self.era = era;
             self.known.clear();

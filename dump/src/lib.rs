@@ -22,6 +22,7 @@ mod bases;
 mod blind;
 mod calls_file;
 mod clock;
+mod descriptors;
 mod driver;
 mod encode;
 mod folder;

@@ -1,12 +1,13 @@
 //! Writes `log.txt`, or the same lines to standard error.
 
+use crate::descriptors::{aside, high_copy};
 use crate::folder::Folder;
 use crate::shelter::{self, lock};
 use cuda_api::{Call, CudaDisplay, Style, text};
 use std::arch::asm;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, IntoRawFd};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicI32, Ordering};
 use trace_format::record;
@@ -95,8 +96,6 @@ pub enum Log {
 const MARK: i32 = 61;
 const F_SETSIG: i32 = 10;
 const F_GETSIG: usize = 11;
-/// High enough that the program's own files get the numbers that they would get untraced.
-const FIRST_DESCRIPTOR: i32 = 500;
 
 #[inline(always)]
 fn is_ours(descriptor: i32) -> bool {
@@ -165,17 +164,16 @@ impl Log {
             let mut file = File::options()
                 .append(true)
                 .create(true)
-                .open(path.join(trace_format::LOG_FILE))?;
+                .open(path.join(trace_format::LOG_FILE))
+                .map(aside)?;
             let _alone = lock(opening);
-            // SAFETY: the descriptor is open. If either request fails, each line opens the file.
-            unsafe {
-                if !is_ours(descriptor.load(Ordering::Relaxed))
-                    && libc::fcntl(file.as_raw_fd(), F_SETSIG, MARK) == 0
-                {
-                    let kept =
-                        libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR);
-                    descriptor.store(kept, Ordering::Relaxed);
-                }
+            // If either request fails, each line opens the file.
+            // SAFETY: the descriptor is open.
+            if !is_ours(descriptor.load(Ordering::Relaxed))
+                && unsafe { libc::fcntl(file.as_raw_fd(), F_SETSIG, MARK) } == 0
+                && let Some(kept) = high_copy(&file)
+            {
+                descriptor.store(kept.into_raw_fd(), Ordering::Relaxed);
             }
             file.write_all(lines)
         })
@@ -202,6 +200,14 @@ impl Lines {
     pub fn keep_query(&mut self, slot: usize, call: &[u8], outcome: &[u8]) {
         self.queries.resize(record::SLOTS, Vec::new());
         self.queries[slot] = self.of(call, outcome, &[]).to_vec();
+    }
+
+    /// Gives back the memory of a line that took more than so many bytes.
+    #[inline(always)]
+    pub fn shrink(&mut self, most: usize) {
+        if self.recent[0].text.capacity() > most {
+            self.recent[0] = Line::default();
+        }
     }
 
     /// The text of a remembered query.

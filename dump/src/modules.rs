@@ -213,6 +213,11 @@ impl Modules {
         Some(lock(&self.saved).get(&number)?.path.clone())
     }
 
+    /// Gives back what was kept of a module that has been unloaded.
+    pub fn forget(&self, number: u32) {
+        lock(&self.saved).remove(&number);
+    }
+
     /// A kernel's parameters, read from the saved image. For drivers that cannot say.
     pub fn parameters(&self, number: u32, name: &str) -> Option<Vec<Param>> {
         let mut saved = lock(&self.saved);

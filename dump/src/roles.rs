@@ -3,6 +3,7 @@
 use crate::encode::MAX_TEXT_BYTES;
 use crate::forward::Open;
 use crate::modules::{self, Source};
+use crate::process::Process;
 use crate::thread::Thread;
 use crate::{look_up, memory, private_tables};
 use cuda_api::Role;
@@ -20,12 +21,18 @@ pub fn before(thread: &mut Thread, open: &mut Open, role: &Role) {
         Role::LoadFile(path, _) | Role::LinkFile(_, path) => (path, Source::File),
         Role::LinkImage(_, image, size) => (image, Source::Sized(open.word(size))),
         // Before the call: after it, another thread's load may already have the same handle.
-        Role::Unload(handle) => return thread.process.kernels.unload(open.word(handle)),
+        Role::Unload(handle) => return unload(thread.process, open.word(handle)),
         Role::LinkDestroy(state) => return thread.process.links.destroy(open.word(state)),
-        Role::EndContext => return thread.process.kernels.unload(0),
+        Role::EndContext => return unload(thread.process, 0),
         _ => return,
     };
     modules::capture(thread, open, source.0, open.word(source.0), source.1);
+}
+
+fn unload(process: &Process, root: u64) {
+    if let Some(number) = process.kernels.unload(root) {
+        process.modules.forget(number);
+    }
 }
 
 /// Whether [`before`] has anything to do.

@@ -30,6 +30,29 @@ pub struct Thread {
     pub lines: Lines,
 }
 
+/// Room for any launch.
+const BODY_BYTES: usize = trace_format::limits::PARAMETER_BYTES + 4096;
+
+impl Thread {
+    /// Gives back the memory that a very long record took.
+    #[inline(always)]
+    pub fn shrink(&mut self) {
+        if self.body.capacity() > BODY_BYTES {
+            rare();
+            self.body = Body::with_capacity(BODY_BYTES);
+        }
+        self.lines.shrink(BODY_BYTES);
+    }
+
+    /// Does work that may allocate, where the guard does not look after `errno`.
+    pub fn keeping_errno<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
+        let saved = self.errno.get();
+        let result = work(self);
+        self.errno.set(saved);
+        result
+    }
+}
+
 /// Stands for the state while it is in use. A call that arrives meanwhile comes from inside one of
 /// our own driver calls, or from a signal handler. It is forwarded without a record.
 const BUSY: *mut Thread = std::ptr::without_provenance_mut(1);
@@ -158,7 +181,7 @@ impl Local {
         self.state.set(state);
     }
 
-    /// Like [`with`], for work that makes no system call, on a thread that has its state. A panic
+    /// Like [`with`], for work that leaves `errno` alone, on a thread that has its state. A panic
     /// is not reported: the caller then does the work the usual way, and meets it again.
     #[inline(always)]
     pub fn briefly(&self, work: impl FnOnce(&mut Thread) -> Option<()>) -> Option<()> {
@@ -225,7 +248,7 @@ fn new_state(errno: &'static Cell<i32>) -> *mut Thread {
     Box::into_raw(Box::new(Thread {
         writer: Writer::new(process),
         process,
-        body: Body::with_capacity(trace_format::limits::PARAMETER_BYTES + 4096),
+        body: Body::with_capacity(BODY_BYTES),
         largest_body: process
             .folder
             .as_ref()

@@ -5,7 +5,7 @@ import statistics
 from functools import partial
 from pathlib import Path
 
-from bench import Bench, BrokenError, finish_all, take_turns
+from bench import Bench, BrokenError, Player, finish_all, take_turns
 from figures import against_the_others, differences, ratios, scaled
 
 THREADS = 8
@@ -45,7 +45,7 @@ def calls(bench: Bench) -> None:
 def launch(bench: Bench) -> None:
     bench.need_gpu()
     # A batch is shorter than the driver's queue, so the GPU's pace cannot hide the recorder's.
-    pairs, rounds, count = 5, 100, 500
+    pairs, rounds, count = 8, 100, 500
     traces = [bench.fresh("trace") for _ in range(pairs)]
     variables = bench.loading(bench.driver)
     players = []
@@ -54,7 +54,13 @@ def launch(bench: Bench) -> None:
         players.append(bench.start(bench.recording([bench.calls_program], trace)))
     for player in players:
         player.wait_until_ready()
-    samples = take_turns(rounds, *(partial(player.ask, "launch", count) for player in players))
+
+    def turn(player: Player) -> float:
+        # The first batch of a turn finds the caches filled by another process.
+        player.ask("launch", count)
+        return player.ask("launch", count)
+
+    samples = take_turns(rounds, *(partial(turn, player) for player in players))
     finish_all(players)
     # Means, because the recorder pays for new pages in only a few of the batches.
     costs = [statistics.mean(times) for times in samples]
@@ -64,7 +70,7 @@ def launch(bench: Bench) -> None:
     figures.add("empty launch, untraced against the others", against_the_others(bare), "x")
     slowdowns = scaled(recorded, statistics.median(bare))
     figures.add("empty launch, traced", slowdowns, "x", at_most=1.05)
-    made = (rounds + 1) * count
+    made = 2 * (rounds + 1) * count
     if any(bench.summary(trace)["launches"] != made for trace in traces):
         raise BrokenError("launches are missing from the trace")
     figures.remark(f"all {pairs * made:,} launches are in the traces")

@@ -101,6 +101,38 @@ fn the_disk_refuses_more_space() {
     }
 }
 
+#[test]
+fn low_descriptors_may_be_reused_while_the_trace_grows() {
+    for mode in MODES {
+        let case = Case::new("survive", "plain")
+            .file("own_file", "")
+            .env("LD_PRELOAD", build::driver("meddling"))
+            .record_in(mode);
+        assert_eq!(case.outcome.all(), "finished with 42\n");
+        assert_eq!(case.path("own_file").metadata().unwrap().len(), 0);
+        assert_readable(&case, &case.outcome);
+    }
+}
+
+#[test]
+fn launches_need_no_more_memory_and_keep_errno() {
+    let case = Case::new("survive", "no_memory").record();
+    assert_eq!(case.kernels().len(), 5);
+}
+
+#[test]
+fn unloaded_modules_and_long_records_leave_no_memory_behind() {
+    let growth = |mode| -> Vec<i64> {
+        let outcome = Case::new("survive", "heap_growth").play(mode);
+        outcome.stdout.lines().flat_map(str::parse).collect()
+    };
+    let untraced = growth(Mode::Untraced);
+    for traced in MODES.map(growth) {
+        let ours = [0, 1].map(|index| traced[index] - untraced[index]);
+        assert!(ours.iter().all(|&bytes| bytes < 20_000), "{ours:?}");
+    }
+}
+
 /// Only a real file system shows that a mapped page without space behind it is never touched.
 #[test]
 fn a_real_file_system_fills() {

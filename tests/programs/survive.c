@@ -1,6 +1,7 @@
 /* Programs that make recording hard. Each marks 1 to 100 first, and prints "finished" last. */
 #include "scenario.h"
 #include <linux/capability.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -116,6 +117,53 @@ SCENARIO(reused_descriptors) {
     for (int number = 3; number < 256; number++) {
         REQUIRE(fstat(number, &status) == 0 && status.st_size == 0 && status.st_blocks == 0);
     }
+}
+
+/* From a kernel's second launch on, the recorder would like some tables. */
+SCENARIO(no_memory) {
+    begin();
+    Handle nothing = kernel("nothing");
+    OK(launch(nothing, NULL));
+    limit(RLIMIT_DATA, PAGE);
+    while (malloc(32 << 10)) continue;
+    for (int i = 0; i < 4; i++) {
+        errno = EXDEV;
+        OK(launch(nothing, NULL));
+        REQUIRE(errno == EXDEV);
+    }
+    _exit(0);
+}
+
+static long heap_bytes(void) {
+#if __GLIBC_PREREQ(2, 33)
+    struct mallinfo2 heap = mallinfo2();
+#else
+    struct mallinfo heap = mallinfo();
+#endif
+    return heap.uordblks + heap.hblkhd;
+}
+
+static void reload(int count) {
+    while (count--) {
+        OK(launch(kernel("nothing"), NULL));
+        OK(cuModuleUnload(module));
+        module = NULL;
+    }
+}
+
+/* Prints by how much the heap grows over 500 modules, and over a call with a very long name. */
+SCENARIO(heap_growth) {
+    static char name[1000001];
+    Handle function;
+    begin();
+    reload(20);
+    long before = heap_bytes();
+    reload(500);
+    printf("%ld\n", heap_bytes() - before);
+    kernel("nothing");
+    before = heap_bytes();
+    FAILS(cuModuleGetFunction(&function, module, memset(name, 'a', sizeof name - 1)));
+    printf("%ld\n", heap_bytes() - before);
 }
 
 /* Stderr's number now belongs to a data file, where a warning must not land. */

@@ -264,6 +264,12 @@ impl Body {
         )
     }
 
+    /// The bytes that a body may have before the builder must grow.
+    #[inline(always)]
+    pub fn capacity(&self) -> usize {
+        self.room.len()
+    }
+
     #[cold]
     fn grow(&mut self, bytes: usize) {
         self.room.resize(bytes, 0);

@@ -213,9 +213,15 @@ impl Writer {
     }
 
     #[cold]
+    #[inline(never)]
+    fn note_time(&mut self) {
+        self.next_anchor = self.file().map_or(u64::MAX, CallsFile::note_time);
+    }
+
+    #[cold]
     fn write_slowly(&mut self, tag: u8, now: u64, body: &[u8]) -> bool {
         if now > self.next_anchor {
-            self.next_anchor = self.file().map_or(u64::MAX, CallsFile::note_time);
+            self.note_time();
         }
         self.append(tag, now, body)
             || (self.start_block(now, body.len()) && self.append(tag, now, body))
@@ -234,7 +240,7 @@ impl Writer {
     }
 
     /// Appends the record that `write` puts at the start of the free bytes, with an `END` after it.
-    /// Gives nothing if the time needs a longer record, or is due to be noted.
+    /// Gives nothing if the time needs a longer record.
     #[inline(always)]
     fn append_quickly(
         &mut self,
@@ -242,7 +248,9 @@ impl Writer {
         now: u64,
         write: impl FnOnce(&mut [u8], ShortTicks) -> Option<usize>,
     ) -> Option<()> {
-        (now <= self.next_anchor).then_some(())?;
+        if now > self.next_anchor {
+            self.note_time();
+        }
         let ticks = ShortTicks::new(now.wrapping_sub(self.last_ticks))?;
         let length = write(self.free_bytes(), ticks)?;
         self.last_ticks = now;
