@@ -245,8 +245,9 @@ impl Encoder<'_, '_> {
             bytes.copy_from_slice(&staged);
             bytes
         };
-        let note = process.log.is_some().then(|| kernel.note(bytes))?;
-        self.open.note(self.thread, || note);
+        if process.log.is_some() {
+            kernel.note(&mut self.open.notes, bytes);
+        }
         Some(())
     }
 }

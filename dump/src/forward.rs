@@ -2,6 +2,7 @@
 
 use crate::bases::Topic;
 use crate::encode::{self, Pass};
+use crate::lines::Notes;
 use crate::thread::{self, Thread};
 use crate::writer::Writer;
 use crate::{clock, driver, inspect, memory, roles};
@@ -29,7 +30,7 @@ pub struct Open<'a> {
     /// Its record, if the log will need it.
     pub body: Vec<u8>,
     /// What follows its line in the log.
-    notes: Vec<String>,
+    pub notes: Notes,
 }
 
 impl<'a> Open<'a> {
@@ -45,7 +46,7 @@ impl<'a> Open<'a> {
             wanted: false,
             recorded: false,
             body: Vec::new(),
-            notes: Vec::new(),
+            notes: Notes::default(),
         }
     }
 
@@ -72,7 +73,7 @@ impl<'a> Open<'a> {
     /// Adds a line to the log that readers of the trace can work out for themselves.
     pub fn note(&mut self, thread: &Thread, text: impl FnOnce() -> String) {
         if thread.process.log.is_some() {
-            self.notes.push(text());
+            self.notes.add(&text());
         }
     }
 

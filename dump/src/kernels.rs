@@ -2,14 +2,16 @@
 
 use crate::hot::HOT;
 use crate::kernel_layout;
+use crate::lines::Notes;
 use crate::process::Process;
 use crate::shelter::{self, lock};
-use cuda_api::HandleKind;
+use cuda_api::{HandleKind, text};
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use trace_format::catalog::{self, Entry, Param};
 use trace_format::limits::PARAMETER_BYTES;
+use trace_format::varint::little_endian;
 
 /// A kernel that is in the catalog.
 pub struct Kernel {
@@ -37,30 +39,35 @@ impl Layout {
 }
 
 impl Kernel {
-    /// What the log says under a launch.
-    pub fn note(&self, bytes: &[u8]) -> String {
-        let mut line =
-            format!("kernel {}", cuda_api::text::harmless(&self.entry.name)).into_bytes();
-        line.extend(
-            self.entry
-                .module
-                .map(|number| format!(" in module {number}"))
-                .unwrap_or_default()
-                .bytes(),
-        );
-        for (index, param) in self.entry.params.iter().flatten().enumerate() {
-            let Some(bytes) = bytes.get(param.range()) else {
-                break;
-            };
-            line.extend_from_slice(if index == 0 { b"\narguments: " } else { b", " });
-            match bytes.len() {
-                1 | 2 | 4 | 8 => {
-                    cuda_api::text::hex(&mut line, trace_format::varint::little_endian(bytes))
-                }
-                length => line.extend(format!("<{length} bytes>").bytes()),
+    /// Adds what the log says under a launch.
+    pub fn note(&self, notes: &mut Notes, bytes: &[u8]) {
+        notes.add_line(|line| {
+            line.extend_from_slice(b"kernel ");
+            text::plain(line, self.entry.name.as_bytes());
+            if let Some(number) = self.entry.module {
+                line.extend_from_slice(b" in module ");
+                text::decimal(line, number);
             }
+        });
+        let params = self.entry.params.iter().flatten();
+        let mut values = params
+            .map_while(|param| bytes.get(param.range()))
+            .peekable();
+        if values.peek().is_none() {
+            return;
         }
-        String::from_utf8_lossy(&line).into_owned()
+        notes.add_line(|line| {
+            for (index, value) in values.enumerate() {
+                line.extend_from_slice(if index == 0 { b"arguments: " } else { b", " });
+                if let 1 | 2 | 4 | 8 = value.len() {
+                    text::hex(line, little_endian(value));
+                } else {
+                    line.push(b'<');
+                    text::decimal(line, value.len());
+                    line.extend_from_slice(b" bytes>");
+                }
+            }
+        });
     }
 }
 

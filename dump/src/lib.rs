@@ -37,6 +37,7 @@ mod lanes;
 mod launch_order;
 mod launch_parts;
 mod launches;
+mod lines;
 mod linker;
 mod log;
 mod look_up;

@@ -3,14 +3,13 @@
 use crate::descriptors::{aside, high_copy};
 use crate::folder::Folder;
 use crate::shelter::{self, lock};
-use cuda_api::{Call, CudaDisplay, Style, text};
+use cuda_api::text;
 use std::arch::asm;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, IntoRawFd};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicI32, Ordering};
-use trace_format::record;
 
 /// Standard error, as long as it is the file that it was when recording began.
 #[derive(Clone, Copy, PartialEq)]
@@ -167,89 +166,16 @@ impl Log {
                 .open(path.join(trace_format::LOG_FILE))
                 .map(aside)?;
             let _alone = lock(opening);
-            // If either request fails, each line opens the file.
             // SAFETY: the descriptor is open.
+            let mark = || unsafe { libc::fcntl(file.as_raw_fd(), F_SETSIG, MARK) } == 0;
+            // If either request fails, each line opens the file.
             if !is_ours(descriptor.load(Ordering::Relaxed))
-                && unsafe { libc::fcntl(file.as_raw_fd(), F_SETSIG, MARK) } == 0
+                && mark()
                 && let Some(kept) = high_copy(&file)
             {
                 descriptor.store(kept.into_raw_fd(), Ordering::Relaxed);
             }
             file.write_all(lines)
         })
-    }
-}
-
-/// A thread's recent lines. Most calls were made a moment ago too.
-#[derive(Default)]
-pub struct Lines {
-    recent: [Line; 16],
-    /// By the slot that remembers the query.
-    queries: Vec<Vec<u8>>,
-}
-
-#[derive(Default)]
-struct Line {
-    /// The bodies of the call and its return, unless the text holds remarks too.
-    record: Vec<u8>,
-    text: Vec<u8>,
-}
-
-impl Lines {
-    /// Keeps the text of a query that is being remembered.
-    pub fn keep_query(&mut self, slot: usize, call: &[u8], outcome: &[u8]) {
-        self.queries.resize(record::SLOTS, Vec::new());
-        self.queries[slot] = self.of(call, outcome, &[]).to_vec();
-    }
-
-    /// Gives back the memory of a line that took more than so many bytes.
-    #[inline(always)]
-    pub fn shrink(&mut self, most: usize) {
-        if self.recent[0].text.capacity() > most {
-            self.recent[0] = Line::default();
-        }
-    }
-
-    /// The text of a remembered query.
-    pub fn of_query(&self, slot: usize) -> &[u8] {
-        &self.queries[slot]
-    }
-
-    /// The text for the bodies of a call and its return.
-    pub fn of(&mut self, call: &[u8], outcome: &[u8], remarks: &[String]) -> &[u8] {
-        const LONGEST_REMEMBERED: usize = 64;
-        let short = remarks.is_empty() && call.len() + outcome.len() <= LONGEST_REMEMBERED;
-        // All long lines share one buffer, so that only it grows.
-        let index = record::function_id(call)
-            .filter(|_| short)
-            .map_or(0, |id| 1 + usize::from(id) % (self.recent.len() - 1));
-        let Line { record, text } = &mut self.recent[index];
-        if record.strip_prefix(call) != Some(outcome) {
-            record.clear();
-            text.clear();
-            Call::decode(call, Some(outcome))
-                .iter()
-                .for_each(|call| format(text, call, remarks));
-            if short {
-                record.extend(call.iter().chain(outcome));
-            }
-        }
-        text
-    }
-}
-
-/// Formats a finished call, and the remarks that follow it.
-fn format(out: &mut Vec<u8>, call: &Call, remarks: &[String]) {
-    out.extend_from_slice(call.function.name.as_bytes());
-    call.write(out, Style::TEXT);
-    out.extend_from_slice(b" -> ");
-    call.status
-        .iter()
-        .for_each(|status| status.write(out, Style::TEXT));
-    out.push(b'\n');
-    for line in remarks.iter().flat_map(|remark| remark.lines()) {
-        out.extend_from_slice(b"    ");
-        text::plain(out, line.as_bytes());
-        out.push(b'\n');
     }
 }

@@ -3,7 +3,7 @@
 use crate::hot::HOT;
 use crate::known_kernels::{KnownFunctions, KnownKernels};
 use crate::launches::Launches;
-use crate::log::Lines;
+use crate::lines::Lines;
 use crate::process::{self, Process};
 use crate::shelter::Racy;
 use crate::writer::Writer;

@@ -2,7 +2,7 @@
 
 use super::Recorded;
 use crate::summary::{suspects, totals};
-use crate::table::clipped;
+use crate::table::{clipped, grouped};
 use crate::terminal::Terminal;
 use crate::traces;
 use analysis::ending::Ending;
@@ -58,7 +58,7 @@ pub fn report(recorded: &Recorded, status: ExitStatus, terminal: &mut Terminal) 
     };
     terminal.note(format_args!("the trace is in {out}: {totals}{processes}"));
     if let lost @ 1.. = sum(|one| one.lost) {
-        terminal.note(format_args!("{lost} more could not be recorded"));
+        terminal.note(format_args!("{} more could not be recorded", grouped(lost)));
     }
     let left_out: BTreeSet<_> = trace.processes.iter().flat_map(traces::left_out).collect();
     for sentence in left_out {
