@@ -2,6 +2,8 @@
 
 import os
 import statistics
+from collections import Counter
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -77,7 +79,13 @@ def launch(bench: Bench) -> None:
 
 
 def drop_in(bench: Bench) -> None:
-    rounds, count = 15, 20_000
+    rounds = 15
+    # A command, its function, the calls of a batch and the threads that make them.
+    kinds = [
+        ("query", "cuCtxGetCurrent", 20_000, 1),
+        ("query", "cuCtxGetCurrent", 1000, THREADS),
+        ("launch", "cuLaunchKernel", 500, 1),
+    ]
     recorder = Path(bench.output([bench.cutape, "lib-dir"])) / "libcuda.so.1"
     players = [bench.start([bench.calls_program], bench.loading(bench.driver))]
     folders = []
@@ -88,25 +96,30 @@ def drop_in(bench: Bench) -> None:
         players.append(bench.start([bench.calls_program], bench.loading(library) | variables))
     for player in players:
         player.wait_until_ready()
-    turns = [partial(player.ask, "query", count) for player in players]
-    bare, ours, *rival = take_turns(rounds, *turns)
-    for player in players:
-        player.finish()
+    made: Counter[str] = Counter()
+    for command, function, count, threads in kinds:
+        turns = [partial(player.ask, command, count, threads) for player in players]
+        bare, ours, *rival = take_turns(rounds, *turns)
+        made[function] += (rounds + 1) * count * threads
+        name = function + (f" in {threads} threads" if threads > 1 else "")
+        added = differences(ours, bare)
+        bench.figures.add(f"{name} with a live log.txt, added", added, "ns")
+        if rival:
+            theirs = differences(rival[0], bare)
+            bench.figures.add(f"{name} under the rival, added", theirs, "ns")
+            bench.figures.add(f"{name}, ours against that", ratios(added, theirs), "x", at_most=0.5)
+    finish_all(players)
 
-    made = (rounds + 1) * count
-    logged = [
-        sum(log.read_bytes().count(b"cuCtxGetCurrent(") for log in folder.rglob("log.txt"))
-        for folder in folders
-    ]
-    if logged[0] != made:
-        raise BrokenError(f"log.txt holds {logged[0]:,} of {made:,} calls")
-    added = differences(ours, bare)
-    bench.figures.add("cuCtxGetCurrent with a live log.txt, added", added, "ns")
-    if rival:
-        theirs = differences(rival[0], bare)
-        bench.figures.add("the rival, added", theirs, "ns")
-        bench.figures.remark(f"its log.txt holds {logged[1]:,} of {made:,} calls")
-        bench.figures.add("ours against the rival's", ratios(added, theirs), "x", at_most=0.5)
-    else:
-        bench.figures.remark("no --rival was given, so this row's target cannot be judged")
-    bench.expect_recorded(folders[0], cuCtxGetCurrent=made)
+    ours_logged, *rival_logged = (calls_in_logs(folder, made) for folder in folders)
+    if ours_logged != made:
+        raise BrokenError(f"the program made {dict(made)}, but log.txt holds {dict(ours_logged)}")
+    for logged in rival_logged:
+        bench.figures.remark(f"the rival's log holds {logged.total():,} of {made.total():,} calls")
+    if not bench.rival:
+        bench.figures.remark("no --rival was given, so the target cannot be judged")
+    bench.expect_recorded(folders[0], **made)
+
+
+def calls_in_logs(folder: Path, functions: Iterable[str]) -> Counter[str]:
+    text = b"".join(log.read_bytes() for log in folder.rglob("log.txt"))
+    return Counter({name: text.count(f"{name}(".encode()) for name in functions})

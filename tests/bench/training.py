@@ -15,9 +15,9 @@ from figures import against_the_others, ratios, scaled
 PROGRAM: Command = [sys.executable, PROGRAMS / "training_steps.py"]
 STEPS_IN_A_RUN = 70
 WARM_STEPS = 5
-SWITCHED_ROUNDS = 220
+SWITCHED_ROUNDS = 800
 # Long enough to hold the cost of new pages.
-BATCH = 20
+BATCH = 50
 
 
 def need_torch(bench: Bench) -> None:
@@ -29,7 +29,7 @@ def need_torch(bench: Bench) -> None:
 def step(bench: Bench) -> None:
     """Equal processes differ by more than the target, so one process also plays both parts."""
     need_torch(bench)
-    pairs, profiled_count, rounds, steps = 6, 1, 20, 2
+    pairs, profiled_count, rounds, steps = 6, 1, 40, 2
     traces = [bench.fresh("trace") for _ in range(pairs)]
     variables = bench.loading(bench.driver) | {"PYTHONHASHSEED": "0"}
     players = []

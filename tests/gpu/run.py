@@ -17,8 +17,8 @@ from machine import Machine
 # What the failures may print together. Their full text goes to the log under --out.
 FAILURE_CHARACTERS = 8500
 # No other case may be using the GPU. The first times it, the second waits for it at each tiny
-# call, and ncu can fail to prepare a kernel while the other cases run.
-ALONE = ["gpu-time-profiler", "netlib", "ncu"]
+# call, ncu can fail to prepare a kernel while the other cases run, and the census fills the cores.
+ALONE = ["gpu-time-profiler", "netlib", "ncu", "replay-census"]
 
 
 def parse_options():
