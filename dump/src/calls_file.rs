@@ -167,7 +167,13 @@ impl CallsFile {
         shelter::files(|| {
             let file = aside(File::options().read(true).write(true).open(&self.path)?);
             self.check_identity(file.metadata()?)?;
-            work(&file)
+            let region = work(&file)?;
+            // Had the program taken our number meanwhile, we would have mapped its file.
+            if self.check_identity(file.metadata()?).is_err() {
+                std::mem::forget(file);
+                return Err(io::Error::other("the program reused our descriptor"));
+            }
+            Ok(region)
         })
     }
 

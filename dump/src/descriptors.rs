@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::os::fd::{AsRawFd, FromRawFd};
 
-/// High enough that the program's own files get the numbers that they would get untraced.
+/// High enough that the program's own files get the numbers that they would get untraced. The
+/// first use makes the kernel enlarge its table, which takes a threaded program about 20 ms.
 const FIRST: u64 = 500;
 
 /// A second descriptor for a file, with a high number, if one is free.

@@ -107,9 +107,8 @@ pub fn generation() -> u64 {
 }
 
 impl Kernels {
+    /// Only once [`Self::unload`] has been told of the handle.
     pub fn loaded(&self, handle: u64, module: Option<u32>) {
-        // The handle may have belonged to a module that ended with its context.
-        self.unload(handle);
         lock(&self.tables).owners.insert(handle, (module, handle));
     }
 

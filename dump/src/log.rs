@@ -123,6 +123,17 @@ impl Log {
         log
     }
 
+    /// In a forked child, closes the descriptor of the parent's log.
+    pub fn abandon(&self) {
+        if let Self::File { descriptor, .. } = self
+            && let number = descriptor.swap(-1, Ordering::Relaxed)
+            && is_ours(number)
+        {
+            // SAFETY: it is ours, and nothing else holds its number.
+            unsafe { system_call(libc::SYS_close, [number as usize, 0, 0, 0]) };
+        }
+    }
+
     /// Appends whole lines with one system call, so that threads do not mix and a kill loses none.
     #[inline(always)]
     pub fn write(&self, folder: Option<&Folder>, mut lines: &[u8]) -> io::Result<()> {

@@ -213,9 +213,11 @@ impl Modules {
         Some(lock(&self.saved).get(&number)?.path.clone())
     }
 
-    /// Gives back what was kept of a module that has been unloaded.
-    pub fn forget(&self, number: u32) {
-        lock(&self.saved).remove(&number);
+    /// Gives back what was kept of an image from which no kernel can come any more.
+    pub fn forget(&self, number: Option<u32>) {
+        if let Some(number) = number {
+            lock(&self.saved).remove(&number);
+        }
     }
 
     /// A kernel's parameters, read from the saved image. For drivers that cannot say.

@@ -53,7 +53,7 @@ pub fn get() -> &'static Process {
     HOOKS.get_or_make(|| {
         // The library has its own copy of Rust's runtime, so this is no hook of the program's.
         std::panic::set_hook(Box::new(|_| {}));
-        // SAFETY: the handler only stores to an atomic and to a thread-local.
+        // SAFETY: the handler takes no lock and allocates nothing.
         unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
     });
     // Loading takes the loader's lock, so it must not happen while other threads wait for us. Nor
@@ -67,6 +67,9 @@ pub fn get() -> &'static Process {
 
 /// Abandons the parent's state: threads that no longer exist may hold its locks.
 extern "C" fn in_forked_child() {
+    if let Some(log) = started().and_then(|parent| parent.log.as_ref()) {
+        log.abandon();
+    }
     PROCESS.forget();
     crate::thread::forget();
 }

@@ -30,9 +30,7 @@ pub fn before(thread: &mut Thread, open: &mut Open, role: &Role) {
 }
 
 fn unload(process: &Process, root: u64) {
-    if let Some(number) = process.kernels.unload(root) {
-        process.modules.forget(number);
-    }
+    process.modules.forget(process.kernels.unload(root));
 }
 
 /// Whether [`before`] has anything to do.
@@ -98,6 +96,8 @@ fn track(thread: &mut Thread, open: &mut Open, role: &Role) {
             report(open.word(minor), settings.minor);
         }
         Role::LoadImage(_, handle) | Role::LoadFile(_, handle) => {
+            // The handle may have belonged to a module that ended with its context.
+            unload(process, open.output(handle));
             kernels.loaded(open.output(handle), open.module)
         }
         Role::LinkCreate(state, count, names, values) => {
@@ -115,7 +115,9 @@ fn track(thread: &mut Thread, open: &mut Open, role: &Role) {
                 Source::Sized(open.output(size))
             };
             modules::capture(thread, open, image, open.output(image), source);
+            process.modules.forget(open.module);
         }
+        Role::LinkImage(..) | Role::LinkFile(..) => process.modules.forget(open.module),
         Role::ModuleOfLibrary(module, library) => {
             kernels.module_of_library(open.output(module), open.word(library))
         }
@@ -165,6 +167,7 @@ fn track(thread: &mut Thread, open: &mut Open, role: &Role) {
 
 #[cold]
 pub fn after_failure(thread: &mut Thread, open: &mut Open, role: &Role) {
+    thread.process.modules.forget(open.module);
     if let Role::LinkImage(state, ..) | Role::LinkFile(state, _) | Role::LinkComplete(state, ..) =
         *role
         && let Some(log) = thread.process.links.error_log(open.word(state))

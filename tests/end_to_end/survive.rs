@@ -115,6 +115,12 @@ fn low_descriptors_may_be_reused_while_the_trace_grows() {
 }
 
 #[test]
+fn a_forked_child_inherits_no_descriptor_of_ours() {
+    let case = Case::new("survive", "descriptors_after_fork").record_in(Mode::DropIn);
+    assert_eq!(case.outcome.all(), "");
+}
+
+#[test]
 fn launches_need_no_more_memory_and_keep_errno() {
     let case = Case::new("survive", "no_memory").record();
     assert_eq!(case.kernels().len(), 5);
@@ -129,7 +135,8 @@ fn unloaded_modules_and_long_records_leave_no_memory_behind() {
     let untraced = growth(Mode::Untraced);
     for traced in MODES.map(growth) {
         let ours = [0, 1].map(|index| traced[index] - untraced[index]);
-        assert!(ours.iter().all(|&bytes| bytes < 20_000), "{ours:?}");
+        // The log's cache is still filling. A leak of one path a module would be 100 kB.
+        assert!(ours.iter().all(|&bytes| bytes < 60_000), "{ours:?}");
     }
 }
 

@@ -147,16 +147,17 @@ static void reload(int count) {
     while (count--) {
         OK(launch(kernel("nothing"), NULL));
         OK(cuModuleUnload(module));
+        FAILS(cuModuleLoadData(&module, BAD_PTX));
         module = NULL;
     }
 }
 
-/* Prints by how much the heap grows over 500 modules, and over a call with a very long name. */
+/* Prints by how much the heap grows over 500 good and bad modules, and over a call with a very long name. */
 SCENARIO(heap_growth) {
     static char name[1000001];
     Handle function;
     begin();
-    reload(20);
+    reload(500);
     long before = heap_bytes();
     reload(500);
     printf("%ld\n", heap_bytes() - before);
@@ -164,6 +165,19 @@ SCENARIO(heap_growth) {
     before = heap_bytes();
     FAILS(cuModuleGetFunction(&function, module, memset(name, 'a', sizeof name - 1)));
     printf("%ld\n", heap_bytes() - before);
+}
+
+static int count_descriptors(void) {
+    int count = 0;
+    for (int number = 0; number < 1024; number++) count += fcntl(number, F_GETFD) >= 0;
+    return count;
+}
+
+SCENARIO(descriptors_after_fork) {
+    int before = count_descriptors(), status;
+    begin();
+    if (!fork()) _exit(count_descriptors() - before);
+    REQUIRE(wait(&status) > 0 && status == 0);
 }
 
 /* Stderr's number now belongs to a data file, where a warning must not land. */
