@@ -22,13 +22,12 @@ pub struct Kernel {
 }
 
 /// What it takes to record a kernel's arguments.
-#[derive(Clone)]
 pub struct Layout {
     /// The kernel's id in the catalog.
     pub id: u32,
     /// The length of its parameter bytes.
     pub size: usize,
-    pub params: Option<Arc<[Param]>>,
+    pub params: Option<Vec<Param>>,
 }
 
 impl Layout {
@@ -107,9 +106,11 @@ pub fn generation() -> u64 {
 }
 
 impl Kernels {
-    /// Only once [`Self::unload`] has been told of the handle.
-    pub fn loaded(&self, handle: u64, module: Option<u32>) {
+    /// Gives the number of the module that had the handle before, and ended with its context.
+    pub fn loaded(&self, handle: u64, module: Option<u32>) -> Option<u32> {
+        let ended = self.unload(handle);
         lock(&self.tables).owners.insert(handle, (module, handle));
+        ended
     }
 
     pub fn module_of_library(&self, module: u64, library: u64) {
@@ -266,7 +267,7 @@ impl Kernels {
                 let layout = Layout {
                     id: entry.id,
                     size,
-                    params: entry.params.as_deref().map(Arc::from),
+                    params: entry.params.clone(),
                 };
                 let kernel = Arc::new(Kernel {
                     entry,

@@ -9,14 +9,8 @@ use std::sync::Arc;
 /// The kernels that it launched.
 #[derive(Default)]
 pub struct KnownKernels {
-    by_handle: WordMap<Known>,
+    by_handle: WordMap<Arc<Kernel>>,
     generation: u64,
-}
-
-struct Known {
-    kernel: Arc<Kernel>,
-    /// A copy, if launches are wanted. It spares them a cache miss.
-    layout: Option<Layout>,
 }
 
 impl KnownKernels {
@@ -27,23 +21,18 @@ impl KnownKernels {
             self.by_handle.clear();
             self.generation = generation;
         }
-        let known = match self.by_handle.entry(handle) {
+        Some(match self.by_handle.entry(handle) {
             Slot::Occupied(known) => known.into_mut(),
-            Slot::Vacant(new) => {
-                let kernel = process.kernels.describe(process, handle, accepted)?;
-                let layout = kernel.wanted.then(|| kernel.layout.clone());
-                new.insert(Known { kernel, layout })
-            }
-        };
-        Some(&known.kernel)
+            Slot::Vacant(new) => new.insert(process.kernels.describe(process, handle, accepted)?),
+        })
     }
 
     /// The layout of a kernel that the thread has met, if its launches are wanted.
     #[inline(always)]
     pub fn layout(&self, handle: u64) -> Option<&Layout> {
         let is_fresh = generation() == self.generation;
-        let known = self.by_handle.get(&handle).filter(|_| is_fresh)?;
-        known.layout.as_ref()
+        let kernel = self.by_handle.get(&handle).filter(|_| is_fresh)?;
+        kernel.wanted.then_some(&kernel.layout)
     }
 }
 

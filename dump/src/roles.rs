@@ -96,9 +96,8 @@ fn track(thread: &mut Thread, open: &mut Open, role: &Role) {
             report(open.word(minor), settings.minor);
         }
         Role::LoadImage(_, handle) | Role::LoadFile(_, handle) => {
-            // The handle may have belonged to a module that ended with its context.
-            unload(process, open.output(handle));
-            kernels.loaded(open.output(handle), open.module)
+            let ended = kernels.loaded(open.output(handle), open.module);
+            process.modules.forget(ended);
         }
         Role::LinkCreate(state, count, names, values) => {
             process.links.create(

@@ -44,7 +44,8 @@ impl Thread {
         self.lines.shrink(BODY_BYTES);
     }
 
-    /// Does work that may allocate, where the guard does not look after `errno`.
+    /// Does some work, and leaves `errno` as it was.
+    #[inline(always)]
     pub fn keeping_errno<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
         let saved = self.errno.get();
         let result = work(self);
@@ -141,12 +142,10 @@ impl Local {
         }
         // SAFETY: the state is a box that only this thread knows, and `BUSY` keeps a second use away.
         let result = unsafe { state.as_mut() }.and_then(|thread| {
-            let (process, errno) = (thread.process, thread.errno);
-            let saved = errno.get();
-            let result = catch_unwind(AssertUnwindSafe(|| work(thread)));
-            let result = result.map_err(|panic| report(process, panic)).ok();
-            errno.set(saved);
-            result
+            thread.keeping_errno(|thread| {
+                let result = catch_unwind(AssertUnwindSafe(|| work(thread)));
+                result.map_err(|panic| report(thread.process, panic)).ok()
+            })
         });
         compiler_fence(Ordering::SeqCst);
         self.state.set(state);

@@ -50,8 +50,10 @@ impl Base {
             u32::try_from(range.start).ok()?,
             u16::try_from(range.len()).ok()?,
         );
-        let ((first, before), (second, after)) =
-            (varint::short(offset), varint::short(length.into()));
+        let [(first, before), (second, after)] = [offset.into(), length.into()].map(|value| {
+            let width = varint::length(value);
+            (varint::encoded(value, width), width)
+        });
         (before + after <= 7).then_some(Self {
             name: first | second << (8 * before) | ((before + after) as u64) << 56,
             offset,
@@ -171,7 +173,7 @@ impl<'a> Changes<'a> {
             .out
             .get_mut(self.at)
             .filter(|_| self.at <= self.limit)? = END;
-        let length = ((self.at - START) << 2 | 2) as u16;
+        let length = varint::encoded((self.at - START) as u64, 2) as u16;
         (self.out.get_mut(START - 2..START)?).copy_from_slice(&length.to_le_bytes());
         Some(self.at)
     }
@@ -180,7 +182,7 @@ impl<'a> Changes<'a> {
 /// The integer that says where a change goes.
 #[inline(always)]
 fn place(offset: usize, size: usize) -> u32 {
-    (((8 * offset + size - 1) << 1 | 1) << (PLACE - 1)) as u32
+    varint::encoded((8 * offset + size - 1) as u64, PLACE) as u32
 }
 
 /// A bit for each 4 bytes that differ.

@@ -65,7 +65,7 @@ impl ShortTicks {
     /// Gives nothing for about a tenth of a second or more.
     #[inline(always)]
     pub fn new(ticks: u64) -> Option<Self> {
-        (ticks < 1 << 28).then(|| Self(((ticks as u32) << 4 | 8).to_le_bytes()))
+        (ticks < 1 << 28).then(|| Self((varint::encoded(ticks, 4) as u32).to_le_bytes()))
     }
 
     /// Writes them into the record that starts there.
@@ -83,7 +83,7 @@ pub fn write_short(out: &mut [u8], ticks: ShortTicks, body: &[u8]) -> Option<usi
     let out = out.get_mut(..=end)?;
     let head: &mut [u8; START] = out.first_chunk_mut()?;
     ticks.write(head);
-    head[START - 1] = u8::try_from(body.len() << 1 | 1).ok()?;
+    head[START - 1] = u8::try_from(varint::encoded(body.len() as u64, 1)).ok()?;
     out[START..end].copy_from_slice(body);
     out[end] = END;
     Some(end)
@@ -103,7 +103,7 @@ pub fn write_plain_call(
     let start = ShortTicks::END + 1;
     ticks.write(out);
     let end = put_call(out, start, function, words, only_presence)?;
-    out[start - 1] = u8::try_from((end - start) << 1 | 1).ok()?;
+    out[start - 1] = u8::try_from(varint::encoded((end - start) as u64, 1)).ok()?;
     *out.get_mut(end)? = END;
     Some(end)
 }

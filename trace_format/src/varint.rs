@@ -13,12 +13,19 @@ pub fn length(value: u64) -> usize {
     (((value | 1).ilog2() * 37 / 256 + 1) as usize).min(MAX_BYTES)
 }
 
+/// The encoding of `value` as a little-endian number of `width` bytes, which must be from its
+/// [`length`] to 8.
+#[inline(always)]
+pub fn encoded(value: u64, width: usize) -> u64 {
+    (value << 1 | 1) << (width - 1)
+}
+
 /// Writes `value` at the start of `out` and returns its length. Bytes after that may change.
 #[inline(always)]
 pub fn write(out: &mut [u8; MAX_BYTES], value: u64) -> usize {
     if value < 1 << 56 {
         let length = length(value);
-        out[..8].copy_from_slice(&((value << 1 | 1) << (length - 1)).to_le_bytes());
+        out[..8].copy_from_slice(&encoded(value, length).to_le_bytes());
         length
     } else {
         rare();
@@ -31,13 +38,6 @@ pub fn write(out: &mut [u8; MAX_BYTES], value: u64) -> usize {
 #[cold]
 #[inline(always)]
 fn rare() {}
-
-/// The encoding of a value, as a little-endian number, and its length.
-#[inline(always)]
-pub fn short(value: u32) -> (u64, usize) {
-    let length = length(value.into());
-    ((u64::from(value) << 1 | 1) << (length - 1), length)
-}
 
 /// Takes one integer off the front of `bytes`.
 #[inline(always)]
