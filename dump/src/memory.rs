@@ -16,7 +16,7 @@ pub const LINE: usize = 64;
 /// Whether a range could be memory at all: not in the null page, and in user space.
 #[inline(always)]
 pub fn plausible(address: u64, length: usize) -> bool {
-    address.wrapping_sub(PAGE as u64) >> 56 == 0 && length as u64 <= MAX_BYTES
+    (address.wrapping_sub(PAGE as u64) | address) >> 56 == 0 && length as u64 <= MAX_BYTES
 }
 
 /// Copies without a check.
@@ -179,5 +179,17 @@ impl cuda_image::Memory for Checked {
         unsafe { checked(address, into.len()) }
             .map(|bytes| into.copy_from_slice(bytes))
             .is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plausible_addresses_lie_between_the_null_page_and_the_end_of_user_space() {
+        let edges = [0, 4095, 4096, (1 << 56) - 1, 1 << 56, u64::MAX];
+        let found = edges.map(|address| plausible(address, 0));
+        assert_eq!(found, [false, false, true, true, false, false]);
     }
 }

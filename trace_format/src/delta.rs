@@ -252,7 +252,9 @@ mod tests {
         let lengths = (SHORTEST_BODY..300).chain([4096, 33_000, LONGEST_BODY]);
         for length in lengths {
             let old: Vec<u8> = (0..length).map(|_| next() as u8).collect();
-            for count in [0, 1, 2, length / 32, length / 7, length] {
+            // A record holds at most 16,000 bytes of changes, which take 7 each.
+            let few = (length / 24 + 1).min(16_000 / 7);
+            for count in [0, 1, 2, length / 32, length / 24, length / 7, length] {
                 let mut new = old.clone();
                 (0..count).for_each(|_| new[next() % length] ^= 1 << (next() % 8));
                 match block_of(&old, &new) {
@@ -262,7 +264,7 @@ mod tests {
                         assert_eq!(read(&block, body, &mut whole), Some(()));
                         assert!(whole == new, "{count} changes in {length} bytes");
                     }
-                    None => assert!(count > length / 32 + 1, "{count} in {length} were refused"),
+                    None => assert!(count > few, "{count} in {length} were refused"),
                 }
             }
         }
