@@ -19,23 +19,15 @@ const PACKAGES: [(&str, &str); 5] = [
 const SOURCES: &[&str] = &[
     "Cargo.lock",
     "Cargo.toml",
-    "allocations",
-    "blas_offload",
-    "blas_shared",
-    "buffers",
-    "capsule",
-    "cuda_api",
+    "cuda",
     "cuda_base",
-    "cuda_driver",
-    "cuda_image",
     "cuda_types",
-    "demo_program",
     "dump",
-    "module_dump",
+    "gpu/replay",
+    "offload",
     "ptx_parser",
-    "replay",
-    "sim_driver",
-    "trace_format",
+    "sim",
+    "trace",
 ];
 
 fn variable(name: &str) -> String {

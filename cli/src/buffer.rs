@@ -1,14 +1,15 @@
 //! `cutape buffer`: lists the buffers that a run saved, and shows or exports one.
 
-use crate::table::{Table, clipped};
-use crate::terminal::{Terminal, counted};
+use crate::table::Table;
+use crate::terminal::Terminal;
 use crate::traces::TraceArgs;
 use crate::{Outcome, numbers, output_file};
 use analysis::labels;
 use anyhow::{Result, bail};
-use buffers::{Buffer, ReadError, When};
+use cuda_api::text::{clipped, counted};
 use serde_json::{Value, json};
 use std::io::Write;
+use trace_format::buffers::{Buffer, ReadError, When};
 use trace_format::read::{Process, Trace};
 use trace_format::size;
 
@@ -39,10 +40,9 @@ struct Saved<'a> {
 }
 
 fn all(trace: &Trace) -> impl Iterator<Item = Result<Saved<'_>, ReadError>> {
-    let lines = trace
-        .processes
-        .iter()
-        .flat_map(|process| buffers::list(&process.folder).map(move |buffer| (process, buffer)));
+    let lines = trace.processes.iter().flat_map(|process| {
+        trace_format::buffers::list(&process.folder).map(move |buffer| (process, buffer))
+    });
     (1..).zip(lines).map(|(number, (process, buffer))| {
         buffer.map(|buffer| Saved {
             number,
@@ -184,7 +184,9 @@ fn show(saved: &Saved, args: &Args, terminal: &mut Terminal) -> Result<()> {
             allocation.unwrap_or_default()
         ),
         json: saved.json(),
-        reader: &|range, take| buffers::read(&saved.process.folder, buffer, range, take),
+        reader: &|range, take| {
+            trace_format::buffers::read(&saved.process.folder, buffer, range, take)
+        },
     };
     numbers::show(&source, &args.numbers, args.json, terminal)
 }

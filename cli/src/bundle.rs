@@ -4,7 +4,7 @@ use crate::terminal::Terminal;
 use crate::traces::{self, TraceArgs};
 use crate::{Outcome, output_file, packed};
 use anyhow::{Context, Result};
-use bundle::Contents;
+use exchange::bundle::Contents;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use trace_format::read::{Runs, Trace};
@@ -32,7 +32,7 @@ pub struct Args {
 /// A redacted copy of the trace that was opened from `source`.
 pub fn redacted(trace: &Trace, source: &Path) -> Result<Trace> {
     let folder = packed::scratch(source)?;
-    bundle::redact(&trace.processes, &folder)
+    exchange::bundle::redact(&trace.processes, &folder)
         .with_context(|| format!("cannot write a redacted copy into {}", folder.display()))?;
     Ok(Trace::open(&folder, Runs::All)?)
 }
@@ -47,14 +47,15 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     let trace = copy.as_ref().unwrap_or(&original);
     let contents = Contents::of(&trace.processes);
     let is_redacted = trace.processes.iter().all(|process| process.meta.redacted);
-    let summary = bundle::markdown(&traces::summarise(trace, terminal), &contents, is_redacted);
+    let summary =
+        exchange::bundle::markdown(&traces::summarise(trace, terminal), &contents, is_redacted);
 
     let bar = terminal.progress(
         "Packing",
         contents.members.iter().map(|member| member.bytes).sum(),
     );
     let bytes = output_file::write(&args.out, |file| {
-        bundle::pack(&contents, &summary, &mut *file, |bytes| bar.inc(bytes))?;
+        exchange::bundle::pack(&contents, &summary, &mut *file, |bytes| bar.inc(bytes))?;
         Ok(file.get_ref().metadata()?.len())
     })?;
     drop(bar);

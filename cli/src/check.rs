@@ -1,12 +1,13 @@
 //! `cutape check`: prints the misuse of the Driver API in a trace.
 
 use crate::Outcome;
-use crate::table::{clipped, grouped};
-use crate::terminal::{Styles, Terminal, counted, escape};
+use crate::table::grouped;
+use crate::terminal::{Styles, Terminal};
 use crate::traces::{self, TraceArgs};
 use analysis::check::{self, Finding, Report};
 use analysis::{ending, labels};
 use anyhow::Result;
+use cuda_api::text::{clipped, counted, escape};
 use std::io::{self, Write};
 use trace_format::read::Process;
 use trace_format::size;

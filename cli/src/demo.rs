@@ -1,10 +1,11 @@
 //! `cutape demo`: records a built-in program and shows the result.
 
 use crate::run::{self, Recording};
-use crate::terminal::{Styles, Terminal, escape};
+use crate::terminal::{Styles, Terminal};
 use crate::{Outcome, embedded, show};
 use analysis::listing::{Options, Palette};
 use anyhow::{Context, Result, ensure};
+use cuda_api::text::escape;
 use cuda_driver::{Driver, SONAME};
 use std::io::Write;
 use std::path::PathBuf;

@@ -1,14 +1,15 @@
 //! `cutape diff`: prints where two runs part.
 
-use crate::table::{clipped, grouped};
-use crate::terminal::{Styles, Terminal, escape};
+use crate::table::grouped;
+use crate::terminal::{Styles, Terminal};
 use crate::traces::{self, TraceArgs};
 use crate::{Outcome, packed};
+use analysis::diff::{Comparison, Difference, Kind};
 use anyhow::Result;
+use cuda_api::text::{clipped, escape};
 use serde_json::json;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use trace_diff::{Comparison, Difference, Kind};
 use trace_format::read::Trace;
 
 /// Under each kind in the summary.
@@ -66,7 +67,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
 
     let mut bar = None;
     let comparison =
-        trace_diff::compare([&runs[0].processes, &runs[1].processes], |done, total| {
+        analysis::diff::compare([&runs[0].processes, &runs[1].processes], |done, total| {
             let bar = bar.get_or_insert_with(|| terminal.progress("Comparing", total));
             bar.set_length(total);
             bar.set_position(done);

@@ -44,7 +44,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
 
 pub fn recorder_folder() -> Result<PathBuf> {
     let folder = library_folder("lib", RECORDER)?;
-    place(&folder, capsule::HELPER, HELPER)
+    place(&folder, trace_format::capsule::HELPER, HELPER)
         .with_context(|| format!("cannot write in {}", folder.display()))?;
     Ok(folder)
 }

@@ -4,12 +4,13 @@ mod trace;
 
 use crate::Outcome;
 use crate::inputs::{Image, Input};
-use crate::terminal::{Styles, Terminal, counted, escape};
+use crate::terminal::{Styles, Terminal};
 use crate::traces::TraceArgs;
 use anyhow::{Context, Result, bail};
+use cuda_api::text::{counted, escape};
 use cuda_image::ImageKind;
+use cuda_image::module_dump::{MemberFile, Problem, Written};
 use indicatif::HumanBytes;
-use module_dump::{MemberFile, Problem, Written};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -62,7 +63,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
         let total = split.images.iter().map(|image| image.len() as u64).sum();
         let progress = terminal.progress("Extracting", total);
         for (number, image) in (1..).zip(split.images) {
-            modules.push(module_dump::write(&args.out, number, image));
+            modules.push(cuda_image::module_dump::write(&args.out, number, image));
             progress.inc(image.len() as u64);
         }
     }

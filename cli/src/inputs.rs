@@ -104,7 +104,7 @@ impl Input {
         let open = || {
             let metadata = fs::metadata(path)?;
             if metadata.is_file() {
-                if capsule::Capsule::open(path).is_ok() {
+                if trace_format::capsule::Capsule::open(path).is_ok() {
                     bail!(
                         "it is a capsule; `cutape capsule FILE --export DIR` writes out its module"
                     );
@@ -236,7 +236,7 @@ impl Image<'_> {
     }
 
     fn member_name(&self, module: u32, member: usize) -> String {
-        let file = module_dump::file_name(module, member, "ptx");
+        let file = cuda_image::module_dump::file_name(module, member, "ptx");
         match self.module {
             Some(_) => format!("{}/{file}", self.name),
             None => format!("{}({file})", self.name),

@@ -1,9 +1,10 @@
 //! The tables that `summary` has for a trace from `--gpu-time` or `--backtrace`.
 
-use crate::table::{Table, clipped, grouped};
+use crate::table::{Table, grouped};
 use analysis::gpu_times::GpuTotal;
-use analysis::labels::duration;
 use analysis::summary::Summary;
+use cuda_api::text::clipped;
+use trace_format::duration;
 
 /// Kernels by their time on the GPU, with names of up to `characters`.
 pub fn gpu_times(summary: &Summary, characters: usize) -> Table<6> {
@@ -19,11 +20,11 @@ pub fn gpu_times(summary: &Summary, characters: usize) -> Table<6> {
     let all_ns: f64 = timed.iter().map(|(gpu, _)| gpu.total_ns as f64).sum();
     let row = |(gpu, name): (GpuTotal, &str)| {
         [
-            duration(gpu.total_ns),
+            duration::format(gpu.total_ns),
             format!("{:.1}%", 100.0 * gpu.total_ns as f64 / all_ns.max(1.0)),
             grouped(gpu.launches),
-            duration(gpu.total_ns / gpu.launches.max(1)),
-            duration(gpu.max_ns),
+            duration::format(gpu.total_ns / gpu.launches.max(1)),
+            duration::format(gpu.max_ns),
             clipped(name, characters),
         ]
     };

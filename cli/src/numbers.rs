@@ -1,15 +1,16 @@
 //! Shows a buffer as numbers of a chosen type, or writes it as a NumPy array.
 
 use crate::table::grouped;
-use crate::terminal::{Terminal, escape};
+use crate::terminal::Terminal;
 use anyhow::{Context, Result, ensure};
-use buffers::npy;
-use buffers::numbers::{Number, Statistics, Type};
+use cuda_api::text::escape;
 use serde_json::{Value, json};
 use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use trace_format::buffers::npy;
+use trace_format::buffers::numbers::{Number, Statistics, Type};
 use trace_format::size;
 
 /// How many numbers are printed if `--count` is not given.

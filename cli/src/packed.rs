@@ -49,7 +49,7 @@ pub fn is_bundle(path: &Path) -> bool {
         && File::open(path)
             .and_then(|mut file| file.read_exact(&mut opening))
             .is_ok()
-        && bundle::is_bundle(&opening)
+        && exchange::bundle::is_bundle(&opening)
 }
 
 /// The log in a folder, or else the newest in the folders below it, and how many there are.
@@ -92,8 +92,8 @@ pub fn as_folder(path: &Path, notes: &mut Vec<String>) -> Result<PathBuf> {
     let cannot_read = || format!("cannot read {}", file.display());
     let mut input = BufReader::new(File::open(&file).with_context(cannot_read)?);
     let folder = scratch(&file)?;
-    if bundle::is_bundle(input.fill_buf().with_context(cannot_read)?) {
-        bundle::unpack(input, &folder)
+    if exchange::bundle::is_bundle(input.fill_buf().with_context(cannot_read)?) {
+        exchange::bundle::unpack(input, &folder)
             .with_context(|| format!("cannot unpack {}", file.display()))?;
         return Ok(folder);
     }
@@ -103,12 +103,13 @@ pub fn as_folder(path: &Path, notes: &mut Vec<String>) -> Result<PathBuf> {
         .filter(|_| file.ends_with(LOG_FILE))
         .and_then(Path::file_name);
     let name = named.or(file.file_name()).unwrap_or(LOG_FILE.as_ref());
-    let skipped = text_log::import(input, &folder.join(name)).with_context(cannot_read)?;
+    let skipped =
+        exchange::text_log::import(input, &folder.join(name)).with_context(cannot_read)?;
     if skipped.lines > 0 {
         notes.push(format!(
             "{}: skipped {} with no call, the first at line {}",
             file.display(),
-            crate::terminal::counted(skipped.lines, "line"),
+            cuda_api::text::counted(skipped.lines, "line"),
             skipped.first
         ));
     }

@@ -1,17 +1,19 @@
 //! `cutape summary`: prints what each process of a trace did.
 
-use crate::table::{Table, clipped, grouped};
-use crate::terminal::{Styles, Terminal, counted, escape};
+use crate::table::{Table, grouped};
+use crate::terminal::{Styles, Terminal};
 use crate::traces::{self, TraceArgs};
 use crate::{Outcome, launch_tables};
 use analysis::ending::Ending;
 use analysis::fault::Fault;
-use analysis::labels::{self, duration};
+use analysis::labels::{self};
 use analysis::summary::{FunctionRow, Notable, Summary};
 use analysis::traffic::Memory;
 use anyhow::Result;
+use cuda_api::text::{clipped, counted, escape};
 use std::io::{self, Write};
 use std::time::{SystemTime, UNIX_EPOCH};
+use trace_format::duration;
 use trace_format::read::Process;
 use trace_format::size;
 
@@ -78,7 +80,7 @@ fn side_by_side(summaries: &[Summary]) -> Table<9> {
             grouped(summary.calls),
             grouped(summary.launches),
             grouped(summary.failed),
-            duration(summary.span_ns),
+            duration::format(summary.span_ns),
             stuck.join(", "),
         ]
     };
@@ -158,7 +160,7 @@ fn heading(summary: &Summary, process: &Process, terminal: &mut Terminal) -> io:
         unless_log(format!(
             " on {} in {}",
             counted(summary.threads as u64, "thread"),
-            duration(summary.span_ns)
+            duration::format(summary.span_ns)
         )),
         grouped(summary.failed)
     )?;
@@ -209,7 +211,7 @@ fn heading(summary: &Summary, process: &Process, terminal: &mut Terminal) -> io:
         let state = match summary.running {
             true => format!(
                 "has for {} been in",
-                duration(now_ns.saturating_sub(call.wall_ns))
+                duration::format(now_ns.saturating_sub(call.wall_ns))
             ),
             false if summary.end_unknown => "was last seen in".to_owned(),
             false => "ended in".to_owned(),
@@ -308,7 +310,13 @@ pub fn totals(calls: u64, launches: u64, modules: usize) -> String {
 
 fn function_row(row: &FunctionRow) -> [String; 6] {
     // A total of only the timed calls would mislead.
-    let time = |known: bool, ns: u64| if known { duration(ns) } else { "-".to_owned() };
+    let time = |known: bool, ns: u64| {
+        if known {
+            duration::format(ns)
+        } else {
+            "-".to_owned()
+        }
+    };
     [
         row.name.clone(),
         grouped(row.calls),

@@ -1,9 +1,8 @@
 //! Prints rows in aligned columns.
 
-use crate::terminal::{Terminal, escape};
+use crate::terminal::Terminal;
+use cuda_api::text::escape;
 use std::io::{self, Write};
-
-pub use analysis::labels::clipped;
 
 /// A table. A heading that starts with `>` stands over numbers, which are aligned to the right.
 pub struct Table<const N: usize> {

@@ -1,9 +1,8 @@
 //! Everything that reaches the user's screen: results, messages, colour and progress.
 
 use anstyle::{AnsiColor, Style};
-use cuda_api::text::misleads;
+use cuda_api::text::escape;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Stdout, Write};
 
@@ -156,41 +155,5 @@ impl Write for Terminal {
 
     fn flush(&mut self) -> io::Result<()> {
         self.stdout.flush().map_err(|error| self.failed(error))
-    }
-}
-
-/// Makes text from a program or a file safe to show: characters that a terminal would act on, or
-/// that reorder or hide their neighbours, become escapes such as `\n` and `\u{1b}`.
-pub fn escape(text: &str) -> Cow<'_, str> {
-    if !text.contains(misleads) {
-        return Cow::Borrowed(text);
-    }
-    let mut escaped = String::with_capacity(text.len() + 8);
-    for character in text.chars() {
-        if misleads(character) {
-            escaped.extend(character.escape_default());
-        } else {
-            escaped.push(character);
-        }
-    }
-    Cow::Owned(escaped)
-}
-
-/// Such as `1 file` or `2 files`, for nouns whose plural adds an s.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::escape;
-
-    #[test]
-    fn only_what_a_terminal_acts_on_is_escaped() {
-        assert_eq!(escape("naïve \"名\" \\"), "naïve \"名\" \\");
-        assert_eq!(
-            escape("a\x1b[2J\n\u{9b}\u{202e}é"),
-            r"a\u{1b}[2J\n\u{9b}\u{202e}é"
-        );
     }
 }

@@ -1,10 +1,11 @@
 //! Opens the trace that a command was given, and says what a reader of it must know.
 
 use crate::packed;
-use crate::terminal::{Terminal, counted};
+use crate::terminal::Terminal;
 use analysis::labels;
 use analysis::summary::{self, Summary};
 use anyhow::Result;
+use cuda_api::text::counted;
 use std::path::{Path, PathBuf};
 use trace_format::read::{Process, Runs, Trace};
 

@@ -1,6 +1,6 @@
 //! `cutape extract`, and through it the behaviour that all commands share.
 
-#[path = "../../cuda_image/tests/images/build.rs"]
+#[path = "../../cuda/image/tests/images/build.rs"]
 mod build;
 
 use build::*;
@@ -174,7 +174,7 @@ fn an_error_is_one_escaped_line() {
         &mut scene.cutape(&["extract", "no\n\x1b[2J", "--out", "x"]),
     );
     let expected =
-        r"cutape: error: cannot read no\n\u{1b}[2J: No such file or directory (os error 2)";
+        r"cutape: error: cannot read no\n\u001b[2J: No such file or directory (os error 2)";
     assert_eq!(stderr, format!("{expected}\n"));
     let (_, stderr) = expect(
         2,

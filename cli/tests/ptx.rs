@@ -1,6 +1,6 @@
 //! `cutape ptx check`, `stats` and `fmt`.
 
-#[path = "../../cuda_image/tests/images/build.rs"]
+#[path = "../../cuda/image/tests/images/build.rs"]
 mod build;
 
 use build::{PTX, Packing, entry, fatbin};

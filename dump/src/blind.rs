@@ -150,11 +150,7 @@ extern "C" fn record(index: usize) -> usize {
         }
         if target.wanted && process.log.is_some() {
             process.write_log(
-                format!(
-                    "{}(...) -> unknown\n",
-                    cuda_api::text::harmless(&target.name)
-                )
-                .as_bytes(),
+                format!("{}(...) -> unknown\n", cuda_api::text::escape(&target.name)).as_bytes(),
             );
         }
     });

@@ -5,7 +5,7 @@
 use crate::calls_file::CallsFile;
 use crate::descriptors::aside;
 use crate::shelter;
-use cuda_api::text::harmless;
+use cuda_api::text::escape;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -35,7 +35,7 @@ fn program_name() -> String {
         .file_name()
         .map_or("program".into(), |name| name.to_string_lossy());
     let name = name.trim_end_matches(" (deleted)").chars().take(50);
-    let is_harmless = |character: char| harmless(&character.to_string()).starts_with(character);
+    let is_harmless = |character: char| escape(&character.to_string()).starts_with(character);
     match name
         .map(|character| {
             if is_harmless(character) {

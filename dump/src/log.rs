@@ -35,7 +35,7 @@ impl Stderr {
     }
 
     pub fn say(self, message: &str) {
-        self.write(format!("cutape: {}\n", text::harmless(message)).as_bytes());
+        self.write(format!("cutape: {}\n", text::escape(message)).as_bytes());
     }
 }
 

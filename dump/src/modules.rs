@@ -7,7 +7,7 @@ use crate::shelter::{self, lock};
 use crate::thread::Thread;
 use cuda_api::Argument;
 use cuda_image::MemberKind;
-use module_dump::{Problem, Written};
+use cuda_image::module_dump::{Problem, Written};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -168,7 +168,7 @@ fn save(process: &Process, number: u32, image: Image) -> Vec<String> {
         } else {
             Cow::Owned(parts.concat())
         };
-        match folder.write(|path| Ok(module_dump::write(path, number, &whole))) {
+        match folder.write(|path| Ok(cuda_image::module_dump::write(path, number, &whole))) {
             Ok(written) => notes.extend(describe(process, written)),
             Err(cause) => process.cannot_write(&cause),
         }

@@ -67,7 +67,7 @@ fn every_reader_says_of_a_bundle_what_it_says_of_the_trace() {
 /// The bytes of each file in a bundle, and their names.
 fn unpacked(case: &Case, name: &str) -> String {
     let folder = tempfile::tempdir().unwrap();
-    bundle::unpack(std::fs::File::open(case.path(name)).unwrap(), folder.path()).unwrap();
+    exchange::bundle::unpack(std::fs::File::open(case.path(name)).unwrap(), folder.path()).unwrap();
     let text = |path: std::path::PathBuf| {
         let bytes = std::fs::read(&path).unwrap();
         format!("{}\n{}\n", path.display(), String::from_utf8_lossy(&bytes))

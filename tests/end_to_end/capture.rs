@@ -1,7 +1,7 @@
 //! What `run --capture` puts in a capsule, and what it says when it cannot.
 
 use crate::harness::*;
-use capsule::{Attribute, Capsule, Ending, MemoryKind, Place, Resource, When};
+use trace_format::capsule::{Attribute, Capsule, Ending, MemoryKind, Place, Resource, When};
 
 fn capsules(case: &Case) -> Vec<Capsule> {
     let mut files = files_under(&case.path("trace"));
@@ -71,7 +71,8 @@ fn has_the_shape_of_its_launch(route: &str) {
         route == "cooperative"
     );
     assert_eq!(allocations(&capsule), [1, 2]);
-    let is_variable = |buffer: &&capsule::Buffer| matches!(buffer.place, Place::Global { .. });
+    let is_variable =
+        |buffer: &&trace_format::capsule::Buffer| matches!(buffer.place, Place::Global { .. });
     assert_eq!(capsule.buffers().iter().filter(is_variable).count(), 2);
 }
 test_each!(has_the_shape_of_its_launch: plain, per_thread, extra, ex, cooperative, library_kernel, param_set);
@@ -173,7 +174,8 @@ fn objects_come_with_their_arrays_and_memory() {
         .record();
     let capsule = one(capsules(&case));
     let objects = &capsule.launch().objects;
-    let filter_mode = |object: &capsule::Object| object.sampling.as_ref().map(|how| how.texture[3]);
+    let filter_mode =
+        |object: &trace_format::capsule::Object| object.sampling.as_ref().map(|how| how.texture[3]);
     let found = Vec::from_iter(
         objects
             .iter()

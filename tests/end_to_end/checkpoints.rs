@@ -1,10 +1,10 @@
 //! Under `--keep`, the recorder leaves checkpoints from which a reader can go on.
 
 use crate::harness::*;
-use allocations::Checkpoint;
 use cuda_api::{Argument, Call, id};
 use std::collections::HashMap;
 use trace_format::read::{Calls, Process, What};
+use trace_model::Checkpoint;
 
 /// The size that each thread held at a time, by its last call that had returned.
 /// A thread that was inside a free is left out: the other may already have had that address.

@@ -258,7 +258,7 @@ fn code_that_will_not_do_is_named_with_the_cause() {
         "is not PTX, a cubin or a fatbin"
     );
 
-    let cubin = include_bytes!("../../replay/tests/variables_sm_90.cubin");
+    let cubin = include_bytes!("../../gpu/replay/tests/variables_sm_90.cubin");
     case.write("cut.cubin", &cubin[..cubin.len() / 2]);
     assert_has!(refusal("--module=cut.cubin"), "cut.cubin is damaged");
     case.write("whole.cubin", cubin);

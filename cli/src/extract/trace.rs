@@ -32,7 +32,7 @@ pub fn extract(trace: &Trace, out: &Path, terminal: &mut Terminal) -> Result<Out
         let (mut modules, mut missing) = (Vec::new(), Vec::new());
         for module in process.catalog.modules.values() {
             let write = |path: &Path| {
-                Ok(module_dump::write(
+                Ok(cuda_image::module_dump::write(
                     &folder,
                     module.number,
                     Input::named(path)?.load()?.bytes(),

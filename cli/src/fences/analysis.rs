@@ -2,13 +2,13 @@
 
 use super::Args;
 use super::worker::{self, Job, Task};
-use crate::table::clipped;
 use crate::terminal::Terminal;
 use anyhow::{Result, anyhow};
-use capsule::{Capsule, Digest};
+use cuda_api::text::clipped;
 use fences::{Evidence, Fence, Finding, Line, Observation, Survey, Verdict, Verification};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use trace_format::capsule::{Capsule, Digest};
 
 const NAME_CHARACTERS: usize = 200;
 
@@ -67,7 +67,10 @@ pub fn group(paths: &[PathBuf]) -> Result<Vec<Group>> {
     let mut groups: Vec<Group> = Vec::new();
     for path in paths {
         let capsule = Capsule::open(path)?;
-        let (launch, code) = (capsule.launch().clone(), capsule::digest(&capsule.code()?));
+        let (launch, code) = (
+            capsule.launch().clone(),
+            trace_format::capsule::digest(&capsule.code()?),
+        );
         let source = Source {
             path: path.clone(),
             number: launch.number,

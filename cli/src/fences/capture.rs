@@ -4,12 +4,12 @@ use super::{Args, capsules_under};
 use crate::run::{self, Recording};
 use crate::terminal::Terminal;
 use anyhow::{Context, Result, ensure};
-use capsule::Capsule;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
+use trace_format::capsule::Capsule;
 
 const POLL: Duration = Duration::from_millis(250);
 

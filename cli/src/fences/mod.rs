@@ -6,10 +6,11 @@ mod json;
 mod text;
 mod worker;
 
-use crate::terminal::{Terminal, counted};
+use crate::terminal::Terminal;
 use crate::{Outcome, output_file};
 use analysis::{Analysis, Group};
 use anyhow::{Result, ensure};
+use cuda_api::text::counted;
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -170,7 +171,7 @@ fn capsules_under(folder: &Path) -> Vec<PathBuf> {
         .flatten();
     let is_capsule = |path: &PathBuf| {
         path.extension()
-            .is_some_and(|end| end == capsule::EXTENSION)
+            .is_some_and(|end| end == trace_format::capsule::EXTENSION)
     };
     entries
         .map(|entry| entry.into_path())

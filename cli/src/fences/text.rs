@@ -2,7 +2,8 @@
 
 use super::analysis::{Analysis, Group, Launch};
 use crate::table::grouped;
-use crate::terminal::{Styles, Terminal, counted, escape};
+use crate::terminal::{Styles, Terminal};
+use cuda_api::text::{counted, escape};
 use fences::{Fence, Finding, Observation, Outputs, Verdict, Verification};
 use std::io::{self, Write};
 use std::path::Path;

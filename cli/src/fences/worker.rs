@@ -2,7 +2,6 @@
 
 use crate::Outcome;
 use anyhow::{Context, Result};
-use capsule::Capsule;
 use fences::Survey;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -14,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
+use trace_format::capsule::Capsule;
 
 #[derive(Serialize, Deserialize)]
 pub struct Job {

@@ -1,6 +1,6 @@
 //! Which files become inputs, and which PTX they give.
 
-#[path = "../../../cuda_image/tests/images/build.rs"]
+#[path = "../../../cuda/image/tests/images/build.rs"]
 mod build;
 
 use super::*;

@@ -1,8 +1,9 @@
 //! `cutape oracle`: turns a tracking run's object list into the file that places objects.
 
-use crate::terminal::{Terminal, counted};
+use crate::terminal::Terminal;
 use crate::{Outcome, output_file};
 use anyhow::{Context, Result, ensure};
+use cuda_api::text::counted;
 use std::io::{self, Write};
 use std::path::PathBuf;
 

@@ -2,8 +2,9 @@
 
 use super::scan::{Text, scan};
 use crate::Outcome;
-use crate::terminal::{Terminal, counted, escape};
+use crate::terminal::Terminal;
 use anyhow::Result;
+use cuda_api::text::{counted, escape};
 use ptx_parser::{Diagnostic, Severity};
 use serde::Serialize;
 use std::cmp::Reverse;

@@ -2,8 +2,9 @@
 
 use crate::Outcome;
 use crate::inputs::Input;
-use crate::terminal::{Terminal, escape};
+use crate::terminal::Terminal;
 use anyhow::{Result, bail};
+use cuda_api::text::escape;
 use ptx_parser::Severity;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;

@@ -3,8 +3,9 @@
 use super::scan::{Text, scan};
 use super::supported::Supported;
 use crate::Outcome;
-use crate::terminal::{Terminal, counted, escape};
+use crate::terminal::Terminal;
 use anyhow::Result;
+use cuda_api::text::{counted, escape};
 use ptx_parser::{Severity, Usage};
 use serde::Serialize;
 use serde_json::json;

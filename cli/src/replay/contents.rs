@@ -2,14 +2,15 @@
 
 use super::words;
 use crate::table::Table;
-use crate::terminal::{Terminal, counted, escape};
+use crate::terminal::Terminal;
 use crate::{Outcome, numbers, output_file};
 use anyhow::{Context, Result, ensure};
-use capsule::{Attribute, Capsule, Parameter, When};
+use cuda_api::text::{counted, escape};
 use serde_json::{Value, json};
 use std::io::Write;
 use std::ops::Range;
 use std::path::PathBuf;
+use trace_format::capsule::{Attribute, Capsule, Parameter, When};
 use trace_format::size;
 
 /// Describe a capsule, read one of its buffers, or export it as a C program; needs no GPU
@@ -68,7 +69,7 @@ fn show_buffer(capsule: &Capsule, number: u64, args: &Args, terminal: &mut Termi
         counted(count, "buffer")
     );
     ensure!(
-        !args.after || capsule.ending() == Some(capsule::Ending::Completed),
+        !args.after || capsule.ending() == Some(trace_format::capsule::Ending::Completed),
         "{path} holds no results, since its launch did not complete"
     );
     let index = number as usize - 1;
@@ -79,7 +80,7 @@ fn show_buffer(capsule: &Capsule, number: u64, args: &Args, terminal: &mut Termi
         (When::Before, "before")
     };
     let reader = |range: Range<u64>, take: numbers::Take| {
-        let size = capsule::BLOCK_BYTES as u64;
+        let size = trace_format::capsule::BLOCK_BYTES as u64;
         for block in range.start / size..range.end.div_ceil(size) {
             let (bytes, start) = (capsule.block(index, when, block as usize)?, block * size);
             let end = (range.end - start).min(size);
@@ -205,8 +206,10 @@ fn describe(capsule: &Capsule, terminal: &mut Terminal) -> Result<()> {
         let [number, label, address, size] = words::buffer_cells(capsule, index);
         let kind = words::kind(&capsule.buffers()[index].place);
         let changed = match capsule.ending() {
-            Some(capsule::Ending::Completed) if capsule.changed_bytes(index) > 0 => "yes",
-            Some(capsule::Ending::Completed) => "no",
+            Some(trace_format::capsule::Ending::Completed) if capsule.changed_bytes(index) > 0 => {
+                "yes"
+            }
+            Some(trace_format::capsule::Ending::Completed) => "no",
             _ => "unknown",
         };
         [number, label, kind.into(), address, size, changed.into()]
@@ -236,7 +239,7 @@ fn as_json(capsule: &Capsule) -> Result<Value> {
         line
     };
     Ok(json!({
-        "version": capsule::VERSION,
+        "version": trace_format::capsule::VERSION,
         "kernel": launch.kernel,
         "launch": launch.number,
         "program": launch.program,

@@ -5,16 +5,17 @@ mod words;
 
 use crate::Outcome;
 use crate::table::Table;
-use crate::terminal::{Terminal, counted, escape};
+use crate::terminal::Terminal;
 use anyhow::{Context, Result};
-use buffers::numbers::Type;
-use capsule::Capsule;
+use cuda_api::text::{counted, escape};
 use replay::{BufferReport, Ending, Options, Report, Tolerance, Verdict};
 use serde_json::{Value, json};
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
+use trace_format::buffers::numbers::Type;
+use trace_format::capsule::Capsule;
 
 /// Run a captured launch again on the first GPU, and compare its results with the recorded ones
 ///

@@ -1,11 +1,11 @@
 //! How the parts of a capsule read, in `replay` and in `capsule`.
 
-use crate::table::clipped;
-use crate::terminal::{Terminal, escape};
-use capsule::{Capsule, Device, Ending, MemoryKind, Place};
+use crate::terminal::Terminal;
+use cuda_api::text::{clipped, escape};
 use replay::{Report, Verdict};
 use serde_json::{Value, json};
 use std::io::{self, Write};
+use trace_format::capsule::{Capsule, Device, Ending, MemoryKind, Place};
 use trace_format::size;
 
 const NAME_CHARACTERS: usize = 200;

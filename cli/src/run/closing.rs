@@ -2,12 +2,13 @@
 
 use super::Recorded;
 use crate::summary::{suspects, totals};
-use crate::table::{clipped, grouped};
+use crate::table::grouped;
 use crate::terminal::Terminal;
 use crate::traces;
 use analysis::ending::Ending;
 use analysis::labels;
 use analysis::summary::{Notable, Summary};
+use cuda_api::text::clipped;
 use cuda_image::MemberKind;
 use ptx_parser::Severity;
 use std::collections::BTreeSet;
@@ -196,7 +197,7 @@ fn first_ptx_error(process: &Process, number: u32) -> Option<String> {
             let error = found
                 .iter()
                 .find(|found| found.severity == Severity::Error)?;
-            let name = module_dump::file_name(number, index, "ptx");
+            let name = cuda_image::module_dump::file_name(number, index, "ptx");
             Some(format!(
                 "    {name}:{}:{}: {} (`cutape ptx check` shows all)",
                 error.line, error.column, error.message

@@ -1,9 +1,10 @@
 //! The closing lines on `--inject` rules that made no call fail.
 
-use crate::terminal::{Terminal, counted};
+use crate::terminal::Terminal;
 use analysis::summary::Summary;
 use cuda_api::FUNCTIONS;
 use cuda_api::injection;
+use cuda_api::text::counted;
 
 pub fn report(summaries: &[Summary], terminal: &mut Terminal) {
     // The call that failed may be among those that are missing.

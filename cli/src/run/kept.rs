@@ -1,6 +1,7 @@
 //! The closing lines on saved buffers, capsules and side-by-side comparisons.
 
-use crate::terminal::{Terminal, counted};
+use crate::terminal::Terminal;
+use cuda_api::text::counted;
 use std::path::Path;
 use trace_format::CAPSULES_FOLDER;
 use trace_format::catalog::Outcome;
@@ -17,7 +18,7 @@ pub fn report(trace: &Trace, out: &Path, terminal: &mut Terminal) {
     let explained = format!("`cutape show {}` has the remarks", out.display());
 
     let saved = processes()
-        .flat_map(|process| buffers::list(&process.folder))
+        .flat_map(|process| trace_format::buffers::list(&process.folder))
         .count() as u64;
     if saved > 0 {
         let buffers = counted(saved, "buffer");

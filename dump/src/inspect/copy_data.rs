@@ -6,10 +6,10 @@ use super::span::read_host;
 use super::stream::{Handle, Stream};
 use crate::driver::ask_for;
 use crate::shelter;
-use allocations::{Direction, Place, Region, Transfer};
-use buffers::{Buffer, When};
 use cuda_api::{Function, Role, id};
 use cuda_types::{CUmemorytype, CUpointer_attribute};
+use trace_format::buffers::{Buffer, When};
+use trace_model::{Direction, Place, Region, Transfer};
 
 pub fn copies(function: &Function) -> bool {
     use Role::*;
@@ -69,7 +69,7 @@ fn read_rows(
 
 pub fn after(visit: &mut Visit) -> Option<()> {
     let call = Some(visit.call).filter(|call| call.succeeded())?;
-    let transfers = allocations::transfers(call).filter(|transfer| transfer.bytes() > 0);
+    let transfers = trace_model::transfers(call).filter(|transfer| transfer.bytes() > 0);
     let transfers: Vec<_> = transfers
         .filter_map(|transfer| Some((transfer, sides(visit, &transfer)?)))
         .collect();

@@ -5,11 +5,11 @@ use crate::folder::write_whole;
 use crate::process::Process;
 use crate::shelter::{self, lock};
 use crate::thread::Thread;
-use allocations::{Checkpoint, Model, Moment};
 use cuda_api::Call;
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Mutex;
+use trace_model::{Checkpoint, Model, Moment};
 
 /// About this many checkpoints lie along the calls that are kept.
 const CHECKPOINTS: u64 = 8;

@@ -24,10 +24,10 @@ use crate::forward::{self, Invoke, Open};
 use crate::process::Process;
 use crate::settings::Settings;
 use crate::thread::{self, Thread};
-use allocations::Model;
 use cuda_api::{Call, FUNCTIONS, Function, Role};
 use std::sync::atomic::{AtomicBool, Ordering};
 use trace_format::record::CALL;
+use trace_model::Model;
 
 /// False once the settings are known to need none of this.
 static MAY_BE_ON: AtomicBool = AtomicBool::new(true);
@@ -45,7 +45,7 @@ pub struct Inspector {
     gate: gate::Gate,
     live: live::Live,
     tally: launch::Tally,
-    store: buffers::Store,
+    store: trace_format::buffers::Store,
     capturing: capture::Capturing,
 }
 
@@ -86,7 +86,7 @@ impl Inspector {
             gate: Default::default(),
             live: Default::default(),
             tally: Default::default(),
-            store: buffers::Store::new(options.snapshot_budget),
+            store: trace_format::buffers::Store::new(options.snapshot_budget),
             capturing: Default::default(),
         })
     }

@@ -63,7 +63,7 @@ impl SecondDriver {
             } else {
                 library
             },
-            helper: absolute(recorder).with_file_name(capsule::HELPER),
+            helper: absolute(recorder).with_file_name(trace_format::capsule::HELPER),
             launches: choice(reader, "CUTAPE_SIDE_BY_SIDE_KERNELS", EVERY_LAUNCH).or_else(all)?,
         })
     }

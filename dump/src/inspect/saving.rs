@@ -2,7 +2,7 @@
 
 use super::Visit;
 use crate::folder::Folder;
-use buffers::{Buffer, Contents, SaveError, Store};
+use trace_format::buffers::{Buffer, Contents, SaveError, Store};
 use trace_format::size;
 
 pub struct Saving {

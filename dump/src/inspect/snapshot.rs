@@ -5,7 +5,7 @@ use super::launch::Launch;
 use super::saving::Saving;
 use super::span::{Clue, Span};
 use super::stream::Stream;
-use buffers::{Buffer, Contents, When};
+use trace_format::buffers::{Buffer, Contents, When};
 
 /// The buffers that were saved before a launch.
 pub struct Before(Vec<(Span, Buffer, Contents)>);
@@ -14,7 +14,7 @@ pub struct Before(Vec<(Span, Buffer, Contents)>);
 fn referred_to(visit: &Visit, launch: &Launch) -> Vec<(Span, Vec<u64>)> {
     let may_fail = !visit.thread.process.settings.errors_are_watched;
     let mut spans: Vec<(Span, Vec<u64>)> = Vec::new();
-    for (_, word) in allocations::words(&launch.arguments, 0) {
+    for (_, word) in trace_model::words(&launch.arguments, 0) {
         if !spans.iter().any(|(span, _)| span.offset_of(word).is_some()) {
             let clue = visit.inspector.live.read(|model| Clue::new(model, word));
             spans.extend(clue.span(may_fail).map(|span| (span, Vec::new())));

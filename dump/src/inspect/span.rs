@@ -3,10 +3,10 @@
 use super::stream::Stream;
 use crate::driver::{ask, ask_for};
 use crate::memory;
-use allocations::{Allocation, MemoryKind, Model};
 use cuda_api::{Status, id};
 use cuda_types::CUmemLocationType;
 use std::ops::Range;
+use trace_model::{Allocation, MemoryKind, Model};
 
 /// A word outside this is no device address, and the driver is not asked about it.
 const DEVICE_ADDRESSES: Range<u64> = 1 << 32..1 << 57;

@@ -3,10 +3,10 @@
 use crate::driver::{ask, ask_for};
 use crate::inspect::Visit;
 use crate::inspect::launch::Launch;
-use capsule::{Attribute, Device, FUNCTION_ATTRIBUTES, Parameter};
 use cuda_api::{HandleKind, Value, id};
 use cuda_types::{CUdevice_attribute, CUlimit};
 use std::ffi::CStr;
+use trace_format::capsule::{Attribute, Device, FUNCTION_ATTRIBUTES, Parameter};
 
 const LIMITS: [CUlimit; 3] = [
     CUlimit::CU_LIMIT_STACK_SIZE,
@@ -65,7 +65,7 @@ fn attribute(item: Value) -> Option<Attribute> {
     Attribute::new(id, [x, y, z])
 }
 
-fn shape(visit: &Visit, launch: &Launch) -> capsule::Launch {
+fn shape(visit: &Visit, launch: &Launch) -> trace_format::capsule::Launch {
     let call = visit.call;
     let holder = call
         .named("config")
@@ -83,7 +83,7 @@ fn shape(visit: &Visit, launch: &Launch) -> capsule::Launch {
             .copied()
             .unwrap_or_default();
         let [width, height] = ["grid_width", "grid_height"].map(|name| number(name).unwrap_or(1));
-        return capsule::Launch {
+        return trace_format::capsule::Launch {
             grid: [width, height, 1],
             block,
             shared_bytes,
@@ -97,7 +97,7 @@ fn shape(visit: &Visit, launch: &Launch) -> capsule::Launch {
         .name
         .contains("Cooperative")
         .then_some(Attribute::COOPERATIVE);
-    capsule::Launch {
+    trace_format::capsule::Launch {
         grid: each(["gridDimX", "gridDimY", "gridDimZ"]),
         block: each(["blockDimX", "blockDimY", "blockDimZ"]),
         shared_bytes,
@@ -107,7 +107,11 @@ fn shape(visit: &Visit, launch: &Launch) -> capsule::Launch {
 }
 
 /// All but the objects and the remarks.
-pub fn describe(visit: &Visit, launch: &Launch, function: u64) -> Result<capsule::Launch, String> {
+pub fn describe(
+    visit: &Visit,
+    launch: &Launch,
+    function: u64,
+) -> Result<trace_format::capsule::Launch, String> {
     let (entry, device) = (
         &launch.kernel.entry,
         device().ok_or("no context is current")?,
@@ -140,7 +144,7 @@ pub fn describe(visit: &Visit, launch: &Launch, function: u64) -> Result<capsule
     let mut arguments = launch.arguments.clone();
     arguments.resize(arguments.len().max(launch.kernel.layout.size), 0);
     let program = std::env::current_exe().unwrap_or_default();
-    Ok(capsule::Launch {
+    Ok(trace_format::capsule::Launch {
         kernel: entry.name.clone(),
         number: launch.number,
         program: program

@@ -36,7 +36,11 @@ fn jit_options(call: &Call) -> Option<Vec<(u32, u64)>> {
             let name = name.number().filter(|name| JIT_OPTIONS.contains(name))?;
             Some((name as u32, u64::from(value.number()? as u32)))
         });
-    Some(pairs.take(capsule::limits::SETTINGS).collect())
+    Some(
+        pairs
+            .take(trace_format::capsule::limits::SETTINGS)
+            .collect(),
+    )
 }
 
 impl History {

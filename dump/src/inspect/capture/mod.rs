@@ -16,12 +16,12 @@ use super::stream::{Halt, Stream};
 use crate::clock;
 use crate::folder::make_private;
 use crate::process::Process;
-use capsule::{Armed, Writer};
 use plan::Plan;
 use source::{Reader, Source};
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering};
+use trace_format::capsule::{Armed, Writer};
 use trace_format::catalog::{Entry, Outcome};
 use trace_format::{CAPSULES_FOLDER, size};
 
@@ -126,7 +126,7 @@ fn choose_path(visit: &Visit, launch: &Launch, purpose: Purpose) -> io::Result<P
         "{number:04}_{}_{}.{}",
         short_name(launch),
         launch.number,
-        capsule::EXTENSION
+        trace_format::capsule::EXTENSION
     );
     folder.write(|path| {
         let capsules = path.join(CAPSULES_FOLDER);

@@ -3,10 +3,10 @@
 use super::History;
 use crate::driver::ask_for;
 use crate::inspect::Visit;
-use allocations::Model;
-use capsule::{Resource, Sampling};
 use cuda_api::{Argument, Function, Value, id};
 use std::collections::BTreeMap;
+use trace_format::capsule::{Resource, Sampling};
+use trace_model::Model;
 
 /// The context, whether it is a surface, and the handle. The two kinds are numbered apart.
 type Key = (u64, bool, u64);

@@ -7,11 +7,11 @@ use crate::inspect::Visit;
 use crate::inspect::launch::Launch;
 use crate::inspect::span::{Clue, Span};
 use crate::inspect::stream::Stream;
-use allocations::{MemoryKind, Model};
-use capsule::{Object, Resource, Writer};
 use cuda_api::id;
 use std::collections::{BTreeMap, BTreeSet};
+use trace_format::capsule::{Object, Resource, Writer};
 use trace_format::size;
+use trace_model::{MemoryKind, Model};
 
 /// No mipmap has more levels.
 const LEVELS: u64 = 32;
@@ -53,7 +53,7 @@ impl Plan {
             left_out: (0, 0),
             remarks: Vec::new(),
         };
-        let words: Vec<_> = allocations::words(&launch.arguments, 0)
+        let words: Vec<_> = trace_model::words(&launch.arguments, 0)
             .map(|(_, word)| word)
             .collect();
         let is_named = |object: &Made| words.contains(&object.handle);

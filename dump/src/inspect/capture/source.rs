@@ -3,10 +3,10 @@
 use crate::driver::ask_for;
 use crate::inspect::span::Span;
 use crate::inspect::stream::Stream;
-use allocations::MemoryKind as Seen;
-use capsule::{ArrayShape, Buffer, MemoryKind, Place};
 use cuda_api::id;
 use cuda_types::{CUDA_MEMCPY3D, CUarray_format as Format, CUmemorytype};
+use trace_format::capsule::{ArrayShape, Buffer, MemoryKind, Place};
+use trace_model::MemoryKind as Seen;
 
 /// The granularity of mappings, so that no copy spans two.
 const WINDOW_BYTES: u64 = 2 << 20;
@@ -40,7 +40,7 @@ impl Source {
             channels,
             flags,
         } = found.ok_or("the driver does not describe its array")?;
-        let Some(channel_bytes) = allocations::channel_bytes(Format(format)) else {
+        let Some(channel_bytes) = trace_model::channel_bytes(Format(format)) else {
             return Err(format!(
                 "its array has the packed or planar format {format:#x}"
             ));

@@ -1,0 +1,205 @@
+//! What a replay found, and the words for it.
+
+use crate::{Difference, status_name};
+use std::fmt;
+use std::time::Duration;
+use trace_format::capsule::{Buffer, Place};
+
+/// The result of a replay.
+#[derive(Clone, Debug)]
+pub struct Report {
+    /// What it ran on.
+    pub device: trace_format::capsule::Device,
+    /// How the recorded launch ended.
+    pub recorded: Option<trace_format::capsule::Ending>,
+    /// Whether other code ran.
+    pub swapped: bool,
+    /// How the last launch ended.
+    pub ending: Ending,
+    /// One for each buffer that was restored, if the launch completed.
+    pub buffers: Vec<BufferReport>,
+    /// How many launches were compared.
+    pub tries: u32,
+    /// How many allocations do not lie at their recorded addresses.
+    pub relocated: usize,
+    /// The durations of the timed launches, shortest first.
+    pub times: Vec<Duration>,
+    /// Where the replay departs from the recording.
+    pub remarks: Vec<String>,
+}
+
+/// How a replayed launch ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// It ran to its end.
+    Completed,
+    /// The launch, or the wait for it, returned this `CUresult`.
+    Failed(u32),
+    /// It passed this time limit, and is still running: only the end of the process stops it.
+    Hung(Duration),
+}
+
+/// What became of one buffer.
+#[derive(Clone, Debug)]
+pub struct BufferReport {
+    /// Its index in the capsule.
+    pub index: usize,
+    /// Whether the first replay wrote to it.
+    pub changed: bool,
+    /// How the first replay differs from the recording.
+    pub difference: Option<Difference>,
+    /// Whether replays differ from one another.
+    pub varies: bool,
+    /// What to make of that.
+    pub verdict: Verdict,
+}
+
+/// What to make of a buffer or of a whole replay. Later ones outweigh earlier ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    /// Bit for bit as recorded.
+    Identical,
+    /// Bytes differ, but every number is within the tolerance.
+    WithinTolerance,
+    /// It differs from the recording, and from one replay to the next.
+    NonDeterministic,
+    /// The capsule holds no results.
+    NotCompared,
+    /// A real difference.
+    Differs,
+    /// The launch failed.
+    Failed,
+    /// The launch did not end.
+    Hung,
+}
+
+impl Verdict {
+    /// Its name in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Identical => "identical",
+            Self::WithinTolerance => "within-tolerance",
+            Self::NonDeterministic => "non-deterministic",
+            Self::NotCompared => "not-compared",
+            Self::Differs => "differs",
+            Self::Failed => "failed",
+            Self::Hung => "hung",
+        }
+    }
+
+    /// Whether something is wrong.
+    pub fn is_finding(self) -> bool {
+        self >= Self::Differs
+    }
+}
+
+impl Report {
+    /// The verdict on the whole.
+    pub fn verdict(&self) -> Verdict {
+        match (self.ending, self.recorded) {
+            (Ending::Hung(_), _) => Verdict::Hung,
+            (Ending::Failed(_), _) => Verdict::Failed,
+            // With other code, the end of a fault is what the user hoped for.
+            (_, Some(trace_format::capsule::Ending::Failed(_))) if !self.swapped => {
+                Verdict::Differs
+            }
+            (_, Some(trace_format::capsule::Ending::Failed(_)) | None) => Verdict::NotCompared,
+            (_, Some(trace_format::capsule::Ending::Completed)) => {
+                let verdicts = self.buffers.iter().map(|buffer| buffer.verdict);
+                verdicts.max().unwrap_or(Verdict::Identical)
+            }
+        }
+    }
+
+    /// The verdict in a sentence.
+    pub fn conclusion(&self) -> String {
+        let then = match self.recorded {
+            Some(trace_format::capsule::Ending::Completed) => {
+                "the recorded launch completed".into()
+            }
+            Some(trace_format::capsule::Ending::Failed(status)) => {
+                format!("the recorded launch failed with {}", status_name(status))
+            }
+            None => "the recorded launch was not seen to end".to_owned(),
+        };
+        let count = |verdict| self.buffers.iter().filter(|b| b.verdict == verdict).count();
+        let (all, tries) = (self.buffers.len(), self.tries);
+        match (self.ending, self.verdict()) {
+            (Ending::Hung(limit), _) => {
+                format!("hung: the kernel was still running after {limit:?}; {then}")
+            }
+            (Ending::Failed(status), _)
+                if self.recorded == Some(trace_format::capsule::Ending::Failed(status)) =>
+            {
+                format!(
+                    "failed with {}, as the recorded launch did",
+                    status_name(status)
+                )
+            }
+            (Ending::Failed(status), _) => format!("failed with {}; {then}", status_name(status)),
+            _ if self.recorded != Some(trace_format::capsule::Ending::Completed) => {
+                format!("completed, with nothing to compare: {then}")
+            }
+            (_, Verdict::Identical) => "identical: every buffer is as recorded, bit for bit".into(),
+            (_, Verdict::WithinTolerance) => {
+                "within tolerance: bytes differ, but no number by too much".into()
+            }
+            (_, verdict @ Verdict::NonDeterministic) => format!(
+                "non-deterministic: in {} of {all} buffers, replays also differ from one another",
+                count(verdict)
+            ),
+            (_, verdict) if tries > 1 => {
+                format!(
+                    "differs in {} of {all} buffers, in each of {tries} replays",
+                    count(verdict)
+                )
+            }
+            (_, verdict) => format!("differs in {} of {all} buffers", count(verdict)),
+        }
+    }
+}
+
+impl fmt::Display for BufferReport {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Some(difference) = self.difference else {
+            return f.write_str(&self.verdict.name().replace('-', " "));
+        };
+        let Difference {
+            first_offset,
+            bytes,
+            errors,
+        } = difference;
+        let plural = if bytes == 1 { "" } else { "s" };
+        write!(
+            f,
+            "differs in {bytes} byte{plural}, first at offset {first_offset}"
+        )?;
+        if let Some(errors) = errors {
+            write!(
+                f,
+                "; largest error {:.3e} (relative {:.3e}), {} outside the tolerance",
+                errors.absolute, errors.relative, errors.outside
+            )?;
+        }
+        if self.varies {
+            f.write_str("; varies between replays")?;
+        }
+        Ok(())
+    }
+}
+
+/// What a buffer is, such as `allocation 3` or `global table`.
+pub fn label(buffer: &Buffer) -> String {
+    match (&buffer.place, buffer.allocation) {
+        (Place::Global { name, .. }, _) => format!("global {name}"),
+        (Place::Memory { .. }, Some(id)) => format!("allocation {id}"),
+        (Place::Memory { .. }, None) => "memory".into(),
+        (Place::Array(shape), _) => {
+            let lengths = shape.extent.iter().filter(|&&length| length > 0);
+            format!(
+                "array {}",
+                lengths.map(u64::to_string).collect::<Vec<_>>().join("x")
+            )
+        }
+    }
+}

@@ -1,0 +1,373 @@
+//! Checks the addresses that copies, memsets, frees and kernels are given.
+
+use super::Kind;
+use super::finding::{Boundary, Problem};
+use crate::Event;
+use crate::labels::allocation as label;
+use crate::limits::HANDLES;
+use crate::listing::Describer;
+use crate::signature::{Class, Signature};
+use crate::state::{Concerns, Executable, State, Work};
+use cuda_api::{Call, Role};
+use cuda_types::{CUdevice_attribute, CUresult};
+use foldhash::{HashMap, HashSet};
+use std::ops::Range;
+use std::rc::{Rc, Weak};
+use trace_format::read::Process;
+use trace_model::{Allocation, MemoryKind, Model, Place, Region, Transfer};
+
+/// Programs put small and negative numbers in pointers that they do not use.
+const REAL_ADDRESSES: Range<u64> = 1 << 16..1 << 63;
+/// A pointer may lie this far before its array, for indices that do not start at 0.
+const BEFORE_START: u64 = 64;
+/// The driver's own allocations lie within this distance of the program's.
+const DRIVER_NEIGHBOURHOOD: u64 = 64 << 30;
+/// Kernel names in messages are cut to this many characters.
+const NAME_CHARACTERS: usize = 200;
+
+pub(super) struct Addresses {
+    /// A forked child has not called `cuInit`, and its parent's allocations are not in its trace.
+    started_here: bool,
+    /// Whether the program was told that kernels can use any host memory.
+    pageable_access: bool,
+    /// Whether it can have learnt an address from a kernel, such as one on the device's heap.
+    reads_device: bool,
+    /// Graphs without a problem, by address, and how many allocations had ended then.
+    clean_graphs: HashMap<*const Executable, (Weak<Executable>, u64)>,
+    /// The allocations that each argument of each kernel has pointed into.
+    held: HashSet<(u64, u64)>,
+}
+
+impl Addresses {
+    pub fn new(process: &Process) -> Self {
+        // The calls that were dropped may have done anything.
+        let cut = process.cut();
+        Self {
+            started_here: cut,
+            pageable_access: cut,
+            reads_device: cut,
+            clean_graphs: HashMap::default(),
+            held: HashSet::default(),
+        }
+    }
+
+    pub fn add(
+        &mut self,
+        event: &Event,
+        call: &Call,
+        state: &State,
+        describer: &mut Describer,
+        problems: &mut Vec<Problem>,
+    ) {
+        let Some(model) = state.model() else { return };
+        let refused = call
+            .status
+            .is_some_and(|status| status.is(CUresult::CUDA_ERROR_INVALID_VALUE));
+        let runs = || !event.failed() && !state.is_captured(event, call);
+        if Concerns::of(call.function).transfers && (refused || runs()) {
+            for transfer in trace_model::transfers(call) {
+                self.reads_device |=
+                    transfer.source.is_some() && transfer.destination.place != Place::Device;
+                self.transfer(&transfer, refused, model, problems);
+            }
+        }
+        for role in call.function.roles {
+            match *role {
+                Role::Init => self.started_here = true,
+                Role::DeviceAttribute(value, attribute) => {
+                    self.pageable_access |= call.word(attribute) as u32
+                        == CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS.0
+                        && call.value(value).and_then(|value| value.number()) == Some(1);
+                }
+                Role::Allocate(
+                    MemoryKind::Managed | MemoryKind::Pinned | MemoryKind::Registered,
+                    ..,
+                ) => self.reads_device = true,
+                Role::Free(address) => {
+                    problems.extend(self.free(call, call.word(address), refused, model))
+                }
+                Role::Unmap(address, _) if refused => {
+                    problems.extend(self.free(call, call.word(address), false, model))
+                }
+                Role::Launch if runs() => {
+                    for launch in call.kernels() {
+                        if let Some(signature) = describer.signature(event.process, launch.kernel) {
+                            self.kernel(launch.kernel, &signature, launch.bytes, model, problems);
+                        }
+                    }
+                }
+                Role::LaunchGraph if runs() => {
+                    if let Some(graph) = state.launched_graph(call) {
+                        self.graph(graph, event.process, model, describer, problems);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn free(&self, call: &Call, address: u64, refused: bool, model: &Model) -> Option<Problem> {
+        if let Some((live, offset)) = model.find(address) {
+            let message = || {
+                format!(
+                    "{address:#x} is {offset} bytes into {}, and only its start can be freed",
+                    label(live)
+                )
+            };
+            return (refused && offset > 0)
+                .then(|| Problem::about(Kind::InvalidPointer, message(), live));
+        }
+        match model.find_ended(address) {
+            _ if model.graph_may_hold(address) => None,
+            // If the driver accepts it, it is memory that was not seen allocated. Pools do not check.
+            Some((ended, 0))
+                if !call.succeeded()
+                    || matches!(ended.kind, MemoryKind::Async | MemoryKind::Pooled) =>
+            {
+                Some(Problem::about(
+                    Kind::DoubleFree,
+                    format!("{} is freed again", label(ended)),
+                    ended,
+                ))
+            }
+            _ => (refused && self.is_unheld(address, model)).then(|| {
+                Problem::new(
+                    Kind::InvalidPointer,
+                    format!("{address:#x} is freed, and no allocation holds it"),
+                    (0, address),
+                )
+            }),
+        }
+    }
+
+    fn is_unheld(&self, address: u64, model: &Model) -> bool {
+        self.started_here
+            && REAL_ADDRESSES.contains(&address)
+            && !model.may_hold(address)
+            && !model.graph_may_hold(address)
+    }
+
+    fn transfer(
+        &self,
+        transfer: &Transfer,
+        refused: bool,
+        model: &Model,
+        problems: &mut Vec<Problem>,
+    ) {
+        let sides = [
+            ("read from", transfer.source),
+            ("written to", Some(transfer.destination)),
+        ];
+        for (verb, region) in sides.into_iter().filter(|_| transfer.bytes() > 0) {
+            problems.extend(
+                region.and_then(|region| self.region(transfer, &region, verb, refused, model)),
+            );
+        }
+    }
+
+    fn region(
+        &self,
+        transfer: &Transfer,
+        region: &Region,
+        verb: &str,
+        refused: bool,
+        model: &Model,
+    ) -> Option<Problem> {
+        let reach = transfer.reach(region);
+        let overrun = |allocation: &Allocation, offset: u64, room: u64| {
+            let message = format!(
+                "{reach} bytes are {verb} offset {offset} of {}: {} too many",
+                label(allocation),
+                reach - room
+            );
+            Problem::about(Kind::OutOfBounds, message, allocation)
+        };
+        let Some(address) = region.address() else {
+            let array = model.array(region.base).filter(|_| refused)?;
+            let room = array.size?.saturating_sub(region.offset);
+            return (reach > room).then(|| overrun(array, region.offset, room));
+        };
+        // Anything else may be the program's own memory, at an address that the driver once had.
+        let is_device = region.place == Place::Device;
+        if !(is_device || refused) || model.graph_may_hold(address) {
+            return None;
+        }
+        if let Some((live, offset)) = model.find(address) {
+            let room = model.room(address)?;
+            return (reach > room && (refused || !live.is_host()))
+                .then(|| overrun(live, offset, room));
+        }
+        if let Some((ended, offset)) = model.find_ended(address) {
+            let is_gone = is_device || (region.place == Place::Unified && !ended.is_host());
+            let message = || {
+                format!(
+                    "{reach} bytes are {verb} offset {offset} of {}, which has been freed",
+                    label(ended)
+                )
+            };
+            return (is_gone && (refused || !ended.is_host()))
+                .then(|| Problem::about(Kind::UseAfterFree, message(), ended));
+        }
+        let near = model
+            .find(region.base)
+            .or_else(|| model.find(address.wrapping_sub(1)));
+        match near.filter(|(live, _)| live.size.is_some()) {
+            _ if !(is_device && refused) => None,
+            Some((live, _)) => Some(overrun(live, address.wrapping_sub(live.address), 0)),
+            None => self.is_unheld(address, model).then(|| {
+                let message =
+                    format!("{reach} bytes are {verb} {address:#x}, which no allocation holds");
+                Problem::new(Kind::InvalidPointer, message, (0, address))
+            }),
+        }
+    }
+
+    fn graph(
+        &mut self,
+        graph: &Rc<Executable>,
+        process: &Process,
+        model: &Model,
+        describer: &mut Describer,
+        problems: &mut Vec<Problem>,
+    ) {
+        let is_clean = self
+            .clean_graphs
+            .get(&Rc::as_ptr(graph))
+            .is_some_and(|clean| clean.1 == model.ends());
+        if is_clean || graph.uncertain {
+            return;
+        }
+        let before = problems.len();
+        for step in graph.steps().filter(|step| !step.conditional) {
+            match &step.work {
+                Work::Kernel(kernel, bytes) => {
+                    if let Some(signature) = describer.signature(process, *kernel) {
+                        self.kernel(*kernel, &signature, bytes, model, problems);
+                    }
+                }
+                Work::Transfers(all) => all
+                    .iter()
+                    .for_each(|transfer| self.transfer(transfer, false, model, problems)),
+            }
+        }
+        if self.clean_graphs.len() >= HANDLES {
+            self.clean_graphs.clear();
+        }
+        if problems.len() == before {
+            // While this is held, no other graph gets the address, and a change moves this one.
+            self.clean_graphs
+                .insert(Rc::as_ptr(graph), (Rc::downgrade(graph), model.ends()));
+        }
+    }
+
+    fn kernel(
+        &mut self,
+        id: u32,
+        signature: &Signature,
+        bytes: &[u8],
+        model: &Model,
+        problems: &mut Vec<Problem>,
+    ) {
+        for (position, parameter) in (1u64..).zip(&signature.parameters) {
+            let word = bytes
+                .get(parameter.place.range())
+                .and_then(|bytes| bytes.try_into().ok());
+            let Some(address) = word.map(u64::from_le_bytes) else {
+                continue;
+            };
+            if !matches!(parameter.class, Class::Pointer | Class::Unknown)
+                || !REAL_ADDRESSES.contains(&address)
+            {
+                continue;
+            }
+            let subject = u64::from(id) << 32 | position;
+            if let Some((live, _)) = model.find(address) {
+                if self.held.len() >= HANDLES {
+                    self.held.clear();
+                }
+                self.held.insert((subject, live.id));
+                continue;
+            }
+            if model.graph_may_hold(address) {
+                continue;
+            }
+            let argument = || {
+                let name = parameter
+                    .name
+                    .as_ref()
+                    .map(|name| format!(" ({name})"))
+                    .unwrap_or_default();
+                let kernel: String = signature.name.chars().take(NAME_CHARACTERS).collect();
+                format!("argument {position}{name} of kernel {kernel}")
+            };
+            let is_before_start = model
+                .find(address + BEFORE_START)
+                .is_some_and(|(_, offset)| offset < BEFORE_START);
+            let host_is_reachable = self.pageable_access || model.uses_runtime();
+            if let Some((neighbour, _)) = model.find(address - 1) {
+                // The driver packs allocations, so the end of one is often the start of another.
+                let Some((ended, 0)) = model.find_ended(address) else {
+                    continue;
+                };
+                let in_range = points_into(bytes, neighbour);
+                let doubtful = in_range
+                    || !self.held.contains(&(subject, ended.id))
+                    || (ended.is_host() && host_is_reachable);
+                let (argument, freed, live) = (argument(), label(ended), label(neighbour));
+                let message = match doubtful {
+                    true => format!(
+                        "{argument} is either the start of {freed}, which has been freed, or one past the end of {live}"
+                    ),
+                    false => format!(
+                        "{argument} points to offset 0 of {freed}, which has been freed; it pointed into it in an earlier launch too"
+                    ),
+                };
+                let boundary = if in_range {
+                    Boundary::InRange
+                } else {
+                    Boundary::Alone
+                };
+                problems.push(Problem {
+                    subject: (ended.id, subject),
+                    doubtful,
+                    boundary: doubtful.then_some(boundary),
+                    ..Problem::about(Kind::UseAfterFree, message, ended)
+                });
+            } else if let Some((ended, offset)) = model.find_ended(address) {
+                let message = format!(
+                    "{} points to offset {offset} of {}, which has been freed",
+                    argument(),
+                    label(ended)
+                );
+                problems.push(Problem {
+                    subject: (ended.id, subject),
+                    doubtful: (is_before_start && offset > 0)
+                        || (ended.is_host() && host_is_reachable),
+                    ..Problem::about(Kind::UseAfterFree, message, ended)
+                });
+            } else if parameter.class == Class::Pointer && self.is_unheld(address, model) {
+                let span = model.span();
+                let near = span.start.saturating_sub(DRIVER_NEIGHBOURHOOD)
+                    ..span.end.saturating_add(DRIVER_NEIGHBOURHOOD);
+                let message = format!("{} is {address:#x}, which no allocation holds", argument());
+                problems.push(Problem {
+                    doubtful: is_before_start
+                        || host_is_reachable
+                        || (self.reads_device && near.contains(&address)),
+                    ..Problem::new(Kind::InvalidPointer, message, (0, subject))
+                });
+            }
+        }
+    }
+}
+
+/// Whether an aligned word of a launch's arguments, also inside a struct, lies in an allocation.
+fn points_into(arguments: &[u8], allocation: &Allocation) -> bool {
+    let end = allocation
+        .address
+        .saturating_add(allocation.size.unwrap_or(1));
+    let (words, _) = arguments.as_chunks();
+    words
+        .iter()
+        .any(|word| (allocation.address..end).contains(&u64::from_le_bytes(*word)))
+}

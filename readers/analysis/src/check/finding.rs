@@ -1,0 +1,285 @@
+//! Findings, and their collection with repeats counted once.
+
+use crate::Event;
+use crate::limits::FINDINGS;
+use crate::listing::Describer;
+use crate::state::State;
+use foldhash::HashMap;
+use serde::{Serialize, Serializer};
+use trace_format::read::Process;
+use trace_model::{Allocation, Cause, Site};
+
+/// A kind of misuse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    /// A copy or a kernel is given memory that was freed.
+    UseAfterFree,
+    /// Memory is freed again.
+    DoubleFree,
+    /// A copy or a memset runs past the end of its allocation.
+    OutOfBounds,
+    /// A pointer lies in no allocation.
+    InvalidPointer,
+    /// A handle is used after its end.
+    StaleHandle,
+    /// Memory that nothing can have written is copied to the host.
+    UninitializedRead,
+    /// Memory was never freed.
+    Leak,
+}
+
+impl Kind {
+    pub(super) const ALL: [Self; 7] = [
+        Self::UseAfterFree,
+        Self::DoubleFree,
+        Self::OutOfBounds,
+        Self::InvalidPointer,
+        Self::StaleHandle,
+        Self::UninitializedRead,
+        Self::Leak,
+    ];
+
+    /// Its name in text and in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::UseAfterFree => "use-after-free",
+            Self::DoubleFree => "double-free",
+            Self::OutOfBounds => "out-of-bounds",
+            Self::InvalidPointer => "invalid-pointer",
+            Self::StaleHandle => "stale-handle",
+            Self::UninitializedRead => "uninitialized-read",
+            Self::Leak => "leak",
+        }
+    }
+}
+
+impl Serialize for Kind {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+/// One misuse. This is a line of `check --json`.
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    /// Its kind.
+    pub kind: Kind,
+    /// The function that was misused. For a leak, the one that allocated.
+    pub function: &'static str,
+    /// What is wrong. Not escaped.
+    pub message: String,
+    /// The name of the process's folder.
+    pub process: String,
+    /// The process's rank in a job.
+    pub rank: Option<u32>,
+    /// The call's id, as `show --json` gives it. A leak has none.
+    pub id: Option<String>,
+    /// The call's thread.
+    pub tid: u32,
+    /// When it began, since the start of recording.
+    pub start_ns: u64,
+    /// How many calls made the same mistake. This is the first.
+    pub count: u64,
+    /// The allocation in question.
+    pub allocation: Option<AllocationRow>,
+    /// The calls that made and ended the allocation, or ended the handle.
+    pub history: Vec<HistoryRow>,
+    /// The call and its remarks as text that is safe to print.
+    pub lines: Vec<String>,
+    #[serde(skip)]
+    subject: Subject,
+}
+
+/// An allocation in a finding.
+#[derive(Debug, Serialize)]
+pub struct AllocationRow {
+    /// Its id.
+    pub id: u64,
+    /// Its kind.
+    pub kind: &'static str,
+    /// Its first byte.
+    pub address: String,
+    /// Its size, if known.
+    pub size: Option<u64>,
+    /// A global's symbol.
+    pub name: Option<String>,
+}
+
+/// An earlier call that explains a finding.
+#[derive(Debug, Serialize)]
+pub struct HistoryRow {
+    /// What it did, such as `allocated` or `freed`.
+    pub what: &'static str,
+    /// Its function.
+    pub function: &'static str,
+    /// Its thread.
+    pub tid: u32,
+    /// When it began, since the start of recording.
+    pub start_ns: u64,
+}
+
+/// What tells one mistake from another of the same kind and function.
+pub(super) type Subject = (u64, u64);
+
+/// What a rule has to say about a call.
+pub(super) struct Problem {
+    pub kind: Kind,
+    pub message: String,
+    pub subject: Subject,
+    pub allocation: Option<Allocation>,
+    pub history: Vec<(&'static str, Site)>,
+    /// Whether it is a finding only if a GPU fault follows.
+    pub doubtful: bool,
+    /// Set for a doubtful pointer that is also one past the end of a live allocation.
+    pub boundary: Option<Boundary>,
+}
+
+/// What else a launch says of the live allocation that one of its pointers is one past.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Boundary {
+    /// No other argument points into it.
+    Alone,
+    /// Another one does, as in a range, so not even a fault makes this a finding.
+    InRange,
+}
+
+impl Problem {
+    pub fn new(kind: Kind, message: String, subject: Subject) -> Self {
+        Self {
+            kind,
+            message,
+            subject,
+            allocation: None,
+            history: Vec::new(),
+            doubtful: false,
+            boundary: None,
+        }
+    }
+
+    pub fn about(kind: Kind, message: String, allocation: &Allocation) -> Self {
+        let end = allocation.ended.map(|end| {
+            let what = match end.cause {
+                Cause::Freed | Cause::Replaced => "freed",
+                Cause::Context => "ended with its context",
+                Cause::Unloaded => "ended with its module",
+            };
+            (what, end.site)
+        });
+        Self {
+            allocation: Some(allocation.clone()),
+            history: [("allocated", allocation.made)]
+                .into_iter()
+                .chain(end)
+                .collect(),
+            ..Self::new(kind, message, (allocation.id, 0))
+        }
+    }
+}
+
+pub(super) struct Findings {
+    origin_ns: u64,
+    all: Vec<Finding>,
+    index: HashMap<(Kind, &'static str, Subject), usize>,
+    omitted: u64,
+}
+
+impl Findings {
+    pub fn new(origin_ns: u64) -> Self {
+        Self {
+            origin_ns,
+            all: Vec::new(),
+            index: HashMap::default(),
+            omitted: 0,
+        }
+    }
+
+    /// Counts a finding that needs no entry of its own, and says whether it is one.
+    fn absorbs(&mut self, kind: Kind, function: &'static str, subject: Subject) -> bool {
+        match self.index.get(&(kind, function, subject)) {
+            Some(&index) => self.all[index].count += 1,
+            None if self.all.len() >= FINDINGS => self.omitted += 1,
+            None => return false,
+        }
+        true
+    }
+
+    pub fn push(&mut self, finding: Finding) {
+        if !self.absorbs(finding.kind, finding.function, finding.subject) {
+            self.index.insert(
+                (finding.kind, finding.function, finding.subject),
+                self.all.len(),
+            );
+            self.all.push(finding);
+        }
+    }
+
+    /// Adds a problem with the call being read.
+    pub fn add_call(
+        &mut self,
+        problem: Problem,
+        event: &Event,
+        site: Site,
+        state: &State,
+        describer: &mut Describer,
+    ) {
+        if !self.absorbs(problem.kind, site.function_name(), problem.subject) {
+            let lines = describer.describe(event, state);
+            self.push(Finding {
+                id: Some(event.id()),
+                lines,
+                ..self.finding(problem, site, event.process)
+            });
+        }
+    }
+
+    /// Adds a problem with an earlier call.
+    pub fn add_earlier(
+        &mut self,
+        problem: Problem,
+        site: Site,
+        id: Option<String>,
+        process: &Process,
+    ) {
+        self.push(Finding {
+            id,
+            ..self.finding(problem, site, process)
+        });
+    }
+
+    fn finding(&self, problem: Problem, site: Site, process: &Process) -> Finding {
+        let since_start = |site: Site| site.at.saturating_sub(self.origin_ns);
+        let history = problem.history.into_iter().map(|(what, site)| HistoryRow {
+            what,
+            function: site.function_name(),
+            tid: site.tid,
+            start_ns: since_start(site),
+        });
+        Finding {
+            kind: problem.kind,
+            function: site.function_name(),
+            message: problem.message,
+            process: process.name.clone(),
+            rank: process.meta.rank,
+            id: None,
+            tid: site.tid,
+            start_ns: since_start(site),
+            count: 1,
+            allocation: problem.allocation.map(|allocation| AllocationRow {
+                id: allocation.id,
+                kind: allocation.kind_name(),
+                address: format!("{:#x}", allocation.address),
+                size: allocation.size,
+                name: allocation.name,
+            }),
+            history: history.collect(),
+            lines: Vec::new(),
+            subject: problem.subject,
+        }
+    }
+
+    pub fn finish(mut self) -> (Vec<Finding>, u64) {
+        self.all
+            .sort_by_key(|finding| (finding.kind == Kind::Leak, finding.start_ns));
+        (self.all, self.omitted)
+    }
+}

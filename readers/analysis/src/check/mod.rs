@@ -1,0 +1,262 @@
+//! Finds misuse of the Driver API. Where a correct program could look the same, it stays silent.
+
+mod addresses;
+mod finding;
+mod handles;
+mod unwritten;
+
+pub use finding::{AllocationRow, Finding, HistoryRow, Kind};
+
+use crate::fault::pinned_error;
+use crate::limits::FINDINGS;
+use crate::listing::Describer;
+use crate::state::{Concerns, Gap, State};
+use crate::unsettled::Unsettled;
+use crate::{Event, read_all};
+use addresses::Addresses;
+use cuda_api::{Call, Role};
+use cuda_types::CUresult;
+use finding::{Boundary, Findings, Problem, Subject};
+use handles::Handles;
+use std::collections::BTreeMap;
+use std::time::{SystemTime, UNIX_EPOCH};
+use trace_format::read::{Process, start_ns};
+use trace_model::{Allocation, MemoryKind, Site};
+use unwritten::Unwritten;
+
+/// What was found in one process.
+#[derive(Debug)]
+pub struct Report {
+    /// In time order, leaks last.
+    pub findings: Vec<Finding>,
+    /// How many more there was no room for.
+    pub omitted: u64,
+    /// The kinds that were not looked for, and why.
+    pub withheld: Vec<(Kind, Gap)>,
+    /// How many allocations were never freed.
+    pub held: u64,
+    /// Their size together.
+    pub held_bytes: u64,
+    /// Pointers that no allocation holds, but that may be right and were followed by no fault.
+    pub excused_pointers: u64,
+    /// Both readings of each pointer that starts a freed allocation and ends a live one. Not escaped.
+    pub ambiguous_pointers: Vec<String>,
+    /// Whether only the calls after a checkpoint were checked.
+    pub from_checkpoint: bool,
+}
+
+/// Checks all calls. With `leaks`, memory that was never freed is a finding.
+pub fn check(processes: &[Process], leaks: bool, progress: impl FnMut(f64)) -> Vec<Report> {
+    let origin_ns = start_ns(processes);
+    let mut checkers: Vec<_> = processes
+        .iter()
+        .map(|process| Checker::new(process, origin_ns, leaks))
+        .collect();
+    read_all(processes, progress, |event| {
+        checkers[event.raw.process].add(event)
+    });
+    checkers
+        .into_iter()
+        .zip(processes)
+        .map(|(checker, process)| checker.finish(process))
+        .collect()
+}
+
+struct Checker {
+    state: State,
+    describer: Describer,
+    addresses: Addresses,
+    handles: Handles,
+    unwritten: Unwritten,
+    findings: Findings,
+    /// Problems that become findings if a fault shows before a clean wait, with their calls' ids.
+    doubts: Unsettled<(Problem, Site, String)>,
+    excused: u64,
+    ambiguous: BTreeMap<Subject, String>,
+    leaks: bool,
+    held: (u64, u64),
+    /// Of a running process, other threads' latest calls may be missing after this time.
+    until_ns: u64,
+}
+
+impl Checker {
+    fn new(process: &Process, origin_ns: u64, leaks: bool) -> Self {
+        const SETTLING_NS: u64 = 200_000_000;
+        let now_ns = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_nanos() as u64;
+        Self {
+            state: State::new(process),
+            describer: Describer::default(),
+            addresses: Addresses::new(process),
+            handles: Handles::default(),
+            unwritten: Unwritten::default(),
+            findings: Findings::new(origin_ns),
+            doubts: Unsettled::default(),
+            excused: 0,
+            ambiguous: BTreeMap::new(),
+            leaks,
+            held: (0, 0),
+            until_ns: if process.is_running() {
+                now_ns.saturating_sub(SETTLING_NS)
+            } else {
+                u64::MAX
+            },
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, event: &Event) {
+        let Some(function) = event.function else {
+            return self.add_unknown(event);
+        };
+        let concerns = Concerns::of(function);
+        // A repeat says nothing new, unless it shows that more work is done.
+        let is_news = !event.raw.repeat || (concerns.waits && !self.doubts.is_empty());
+        let is_exiting = event
+            .status
+            .is_some_and(|status| status.is(CUresult::CUDA_ERROR_DEINITIALIZED));
+        if is_news
+            && !is_exiting
+            && event.raw.at_ns <= self.until_ns
+            && let Some(call) = event.call()
+        {
+            self.add_call(event, &call, concerns);
+        }
+    }
+
+    /// A function of a later release may allocate, free or write anything.
+    #[cold]
+    fn add_unknown(&mut self, event: &Event) {
+        let name = event.name();
+        let is_harmless = ["cudbg", "cuEGLApiInit", "cuMemGetAttribute"]
+            .iter()
+            .any(|start| name.starts_with(start));
+        if !is_harmless && !name.ends_with(']') {
+            self.state.coverage.doubt(Gap::UnknownFunction);
+        }
+    }
+
+    fn add_call(&mut self, event: &Event, call: &Call, concerns: Concerns) {
+        self.state.enter(event);
+        let (state, mut problems) = (&self.state, Vec::new());
+        if event.raw.at_ns >= state.coverage.calls_from_ns {
+            problems.extend(self.handles.add(event, call, state));
+        }
+        self.addresses
+            .add(event, call, state, &mut self.describer, &mut problems);
+        if let Some(model) = state.model() {
+            problems.extend(self.unwritten.add(event, call, state, model));
+        }
+        for problem in problems {
+            if problem.doubtful {
+                if problem.boundary.is_none() {
+                    self.excused += 1;
+                } else if self.ambiguous.len() < FINDINGS {
+                    self.ambiguous
+                        .entry(problem.subject)
+                        .or_insert_with(|| problem.message.clone());
+                }
+                if problem.boundary != Some(Boundary::InRange) {
+                    self.doubts
+                        .push(event, call, state, (problem, event.site(call), event.id()));
+                }
+            } else {
+                self.findings.add_call(
+                    problem,
+                    event,
+                    event.site(call),
+                    state,
+                    &mut self.describer,
+                );
+            }
+        }
+        self.doubts.settle(event, call, state);
+        if !self.doubts.is_empty() && (event.shows_fault() || pinned_error(event).is_some()) {
+            for (mut problem, site, id) in self.doubts.take().0 {
+                if problem.boundary.is_none() {
+                    self.excused -= 1;
+                } else {
+                    self.ambiguous.remove(&problem.subject);
+                }
+                problem.message.push_str("; a GPU fault followed");
+                self.findings
+                    .add_earlier(problem, site, Some(id), event.process);
+            }
+        }
+        if !self.state.follows(concerns) {
+            return;
+        }
+        if let Some(made) = self.state.apply(event, call) {
+            self.unwritten.made(&made);
+        }
+        let ends_context = |role: &Role| matches!(role, Role::EndContext | Role::ReleasePrimary(_));
+        if let Some(model) = self
+            .state
+            .model()
+            .filter(|_| call.function.roles.iter().any(ends_context))
+        {
+            let lost = model.lost_with_context().to_vec();
+            self.add_leaks(event.process, lost);
+        }
+    }
+
+    fn add_leaks(&mut self, process: &Process, mut held: Vec<Allocation>) {
+        // A graph frees its memory without a call.
+        held.retain(|allocation| allocation.is_owned() && allocation.kind != MemoryKind::Graph);
+        held.sort_by_key(|allocation| allocation.id);
+        for allocation in held {
+            self.held = (
+                self.held.0 + 1,
+                self.held.1.saturating_add(allocation.size.unwrap_or(0)),
+            );
+            if self.leaks {
+                let message = format!("{} was never freed", crate::labels::allocation(&allocation));
+                self.findings.add_earlier(
+                    Problem::about(Kind::Leak, message, &allocation),
+                    allocation.made,
+                    None,
+                    process,
+                );
+            }
+        }
+    }
+
+    fn finish(mut self, process: &Process) -> Report {
+        self.state.finish(process);
+        if let Some(model) = self.state.model().filter(|_| self.until_ns == u64::MAX) {
+            self.add_leaks(process, model.live().cloned().collect());
+        }
+        let coverage = self.state.coverage;
+        let gap = |kind| match kind {
+            Kind::StaleHandle => coverage.handles,
+            Kind::UninitializedRead => coverage.allocations.or(coverage.work),
+            _ => coverage.allocations,
+        };
+        let (mut findings, omitted) = self.findings.finish();
+        // Damage can show only after the calls that it puts in doubt.
+        findings.retain(|finding| gap(finding.kind).is_none());
+        let (held, held_bytes) = if coverage.allocations.is_none() {
+            self.held
+        } else {
+            (0, 0)
+        };
+        Report {
+            omitted: if findings.is_empty() { 0 } else { omitted },
+            findings,
+            withheld: Kind::ALL
+                .into_iter()
+                .filter_map(|kind| Some((kind, gap(kind)?)))
+                .collect(),
+            held,
+            held_bytes,
+            excused_pointers: self.excused,
+            ambiguous_pointers: match coverage.allocations {
+                None => self.ambiguous.into_values().collect(),
+                Some(_) => Vec::new(),
+            },
+            from_checkpoint: coverage.model_from_ns > 0,
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! Decides what is a difference. A step with no match may yet find one on another thread.
+
+use crate::diff::Kind;
+use crate::diff::limits::{CANDIDATES, DESCRIBED, LEFTOVER_BYTES, QUERIES};
+use crate::diff::pairing::{Mismatch, Pairing};
+use crate::diff::step::{KERNEL, MODULE, Position, Site, Step};
+use foldhash::HashMap;
+use std::collections::{BTreeMap, VecDeque};
+
+/// A difference that has not been put into words yet.
+#[derive(Debug)]
+pub struct Finding {
+    pub kind: Kind,
+    pub position: Position,
+    /// 0 for a difference. Remarks are ordered by it, and only then by position.
+    pub rank: u32,
+    /// Tells the function and kernel.
+    topic: u64,
+    pub sites: [Option<Site>; 2],
+    pub mismatches: Vec<Mismatch>,
+}
+
+/// The first few findings of each kind, and how many there are.
+#[derive(Default)]
+pub struct Verdict {
+    pub findings: BTreeMap<Kind, (u64, Vec<Finding>)>,
+    /// Steps that the other run made elsewhere.
+    pub moved: u64,
+    /// Queries beyond the limit.
+    pub uncompared: u64,
+}
+
+impl Verdict {
+    fn add(&mut self, steps: [Option<&Step>; 2], mut mismatches: Vec<Mismatch>) {
+        let counting = || mismatches.iter().filter(|mismatch| mismatch.counts);
+        let (kind, first) = match steps {
+            [None, None] => return,
+            [Some(a), None] => (Kind::OnlyInA, a),
+            [None, Some(b)] => (Kind::OnlyInB, b),
+            [Some(a), Some(b)] if a.status != b.status => (Kind::Status, a),
+            _ if mismatches.is_empty() => return,
+            [Some(a), _] if counting().next().is_none() => (Kind::Remark, a),
+            [Some(a), _] if a.asks_device => (Kind::DeviceAttribute, a),
+            [Some(a), _] if counting().any(|mismatch| mismatch.group == MODULE) => {
+                (Kind::Module, a)
+            }
+            [Some(a), _] if counting().any(|mismatch| mismatch.group == KERNEL) => {
+                (Kind::Kernel, a)
+            }
+            [Some(a), _] => (Kind::Argument, a),
+        };
+        let (count, kept) = self.findings.entry(kind).or_default();
+        *count += 1;
+        mismatches.retain(|mismatch| mismatch.counts || kind == Kind::Remark);
+        mismatches.sort_by_key(|mismatch| mismatch.rank);
+        let (rank, topic) = (
+            mismatches.first().map_or(0, |first| first.rank),
+            first.keys.coarse,
+        );
+        let place = kept
+            .partition_point(|finding| (finding.rank, finding.position) <= (rank, first.position));
+        let repeats =
+            || kind == Kind::Remark && kept[..place].iter().any(|finding| finding.topic == topic);
+        if place < DESCRIBED && !repeats() {
+            let sites = steps.map(|step| step.map(|step| step.site));
+            kept.insert(
+                place,
+                Finding {
+                    kind,
+                    position: first.position,
+                    rank,
+                    topic,
+                    sites,
+                    mismatches,
+                },
+            );
+            kept.truncate(DESCRIBED);
+        }
+    }
+}
+
+/// Steps that were aligned and differ, or one that has no counterpart.
+struct Leftover {
+    steps: [Option<Step>; 2],
+    lane: usize,
+    stretch: u64,
+    mismatches: Vec<Mismatch>,
+}
+
+#[derive(Default)]
+pub struct Judge {
+    /// Whether a lane mixes threads, so that a step may have moved within it.
+    flat: bool,
+    /// For each lane, how many steps have passed that release nothing. Between two of those, order
+    /// does not count: programs tear down from tables that are sorted by address.
+    stretches: Vec<u64>,
+    pairing: Pairing,
+    leftovers: Vec<Leftover>,
+    leftover_bytes: usize,
+    /// The first time that each question got each answer.
+    queries: [HashMap<u64, Step>; 2],
+    verdict: Verdict,
+}
+
+fn agree([a, b]: [&Step; 2], mismatches: &[Mismatch]) -> bool {
+    a.status == b.status && !mismatches.iter().any(|mismatch| mismatch.counts)
+}
+
+impl Judge {
+    pub fn new(flat: bool, lanes: usize) -> Self {
+        Self {
+            flat,
+            stretches: vec![0; lanes],
+            ..Self::default()
+        }
+    }
+
+    pub fn query(&mut self, side: usize, step: Step) {
+        let known = &mut self.queries[side];
+        if known.len() < QUERIES {
+            known.entry(step.keys.exact).or_insert(step);
+        } else if !known.contains_key(&step.keys.exact) {
+            self.verdict.uncompared += 1;
+        }
+    }
+
+    /// Takes the next steps of a lane.
+    pub fn steps(&mut self, steps: [Option<Step>; 2], lane: usize) {
+        let releases = steps.iter().flatten().all(|step| step.releases);
+        self.stretches[lane] += u64::from(!releases);
+        let mut mismatches = Vec::new();
+        if let [Some(a), Some(b)] = &steps {
+            mismatches = self.pairing.compare([a, b], false);
+            if agree([a, b], &mismatches) {
+                return self.verdict.add([Some(a), Some(b)], mismatches);
+            }
+        }
+        steps
+            .iter()
+            .flatten()
+            .for_each(|step| self.pairing.doubt(step));
+        if !self.flat && self.stretches.len() == 1 && !releases {
+            return self
+                .verdict
+                .add(steps.each_ref().map(Option::as_ref), mismatches);
+        }
+        self.leftover_bytes += steps.iter().flatten().map(Step::bytes).sum::<usize>();
+        self.leftovers.push(Leftover {
+            steps,
+            lane,
+            stretch: self.stretches[lane],
+            mismatches,
+        });
+        if self.leftover_bytes > LEFTOVER_BYTES {
+            self.settle();
+        }
+    }
+
+    fn settle(&mut self) {
+        let mut leftovers = std::mem::take(&mut self.leftovers);
+        self.leftover_bytes = 0;
+        let in_order = |leftovers: &[Leftover], side: usize| {
+            let all = leftovers.iter().enumerate();
+            let mut steps: Vec<_> = all
+                .filter_map(|(index, leftover)| {
+                    leftover.steps[side]
+                        .as_ref()
+                        .map(|step| (step.position, step.keys.exact, index))
+                })
+                .collect();
+            steps.sort_unstable();
+            steps
+        };
+        let mut twins: HashMap<u64, VecDeque<usize>> = HashMap::default();
+        let mut enders = HashMap::default();
+        for (_, key, index) in in_order(&leftovers, 1) {
+            twins.entry(key).or_default().push_back(index);
+            let ended = leftovers[index].steps[1].as_ref().and_then(Step::ended);
+            enders.extend(ended.map(|object| (object.id, index)));
+        }
+        for (_, key, index) in in_order(&leftovers, 0) {
+            let Some(twins) = twins.get_mut(&key) else {
+                continue;
+            };
+            while twins
+                .front()
+                .is_some_and(|twin| leftovers[*twin].steps[1].is_none())
+            {
+                twins.pop_front();
+            }
+            let one = &leftovers[index];
+            let ended = one.steps[0].as_ref().and_then(Step::ended);
+            let ender = ended.and_then(|object| enders.get(&self.pairing.partner(object)?));
+            let fits = |twin: &usize| {
+                let other = &leftovers[*twin];
+                let steps = one.steps[0].as_ref().zip(other.steps[1].as_ref());
+                let may_move = |a: &Step| {
+                    self.flat
+                        || one.lane != other.lane
+                        || (a.releases && one.stretch == other.stretch)
+                };
+                steps.is_some_and(|(a, b)| {
+                    may_move(a)
+                        && a.keys.exact == b.keys.exact
+                        && agree([a, b], &self.pairing.compare([a, b], false))
+                })
+            };
+            let candidates = ender.into_iter().chain(twins.iter().take(CANDIDATES));
+            if let Some(twin) = candidates.copied().find(fits) {
+                (leftovers[index].steps[0], leftovers[twin].steps[1]) = (None, None);
+                self.verdict.moved += 1;
+            }
+        }
+        for mut leftover in leftovers {
+            let steps = leftover.steps.each_ref().map(Option::as_ref);
+            if steps.iter().any(Option::is_none) {
+                leftover.mismatches.clear();
+            }
+            self.verdict.add(steps, leftover.mismatches);
+        }
+    }
+
+    /// Compares the answers. One that only a single run got is set against the other's to the same question.
+    fn settle_queries(&mut self) {
+        let [of_a, of_b] = std::mem::take(&mut self.queries);
+        let sorted = |steps: &HashMap<u64, Step>| {
+            let mut steps: Vec<_> = steps.values().cloned().collect();
+            steps.sort_unstable_by_key(|step| step.position);
+            steps
+        };
+        let mut only_b: HashMap<u64, VecDeque<Step>> = HashMap::default();
+        for step in sorted(&of_b)
+            .into_iter()
+            .filter(|step| !of_a.contains_key(&step.keys.exact))
+        {
+            only_b.entry(step.keys.coarse).or_default().push_back(step);
+        }
+        let is_whole = self.verdict.uncompared == 0;
+        for a in sorted(&of_a) {
+            let same = of_b.get(&a.keys.exact).cloned();
+            match same.or_else(|| only_b.get_mut(&a.keys.coarse)?.pop_front()) {
+                Some(b) => self
+                    .verdict
+                    .add([Some(&a), Some(&b)], self.pairing.compare([&a, &b], true)),
+                None if is_whole => self.verdict.add([Some(&a), None], Vec::new()),
+                None => {}
+            }
+        }
+        for b in only_b.values().flatten().filter(|_| is_whole) {
+            self.verdict.add([None, Some(b)], Vec::new());
+        }
+    }
+
+    pub fn finish(mut self) -> Verdict {
+        self.settle();
+        self.settle_queries();
+        self.verdict
+    }
+}

@@ -1,0 +1,31 @@
+//! How processes, allocations and times are named for people.
+
+use cuda_api::text::escape;
+use trace_format::read::Process;
+use trace_model::Allocation;
+
+/// A process's folder name, after its rank and host if it has a rank. Safe to print.
+pub fn process(process: &Process) -> String {
+    escape(&match process.meta.rank {
+        Some(rank) => format!("rank {rank} on {} ({})", process.meta.host, process.name),
+        None => process.name.clone(),
+    })
+    .into_owned()
+}
+
+/// Such as `allocation #3 (plain, 256 bytes)`. Not escaped.
+pub fn allocation(allocation: &Allocation) -> String {
+    let name = allocation
+        .name
+        .as_deref()
+        .map(|name| format!(" {}", cuda_api::demangle(name)));
+    let size = allocation
+        .size
+        .map_or("size unknown".to_owned(), |size| format!("{size} bytes"));
+    format!(
+        "allocation #{} ({}{}, {size})",
+        allocation.id,
+        allocation.kind_name(),
+        name.unwrap_or_default()
+    )
+}

@@ -1,0 +1,131 @@
+//! Follows stream captures, and puts the work of capturing streams into their graphs.
+
+use super::executable::{GraphKey, NodeKey, Work};
+use super::graphs::{Content, Graphs};
+use super::{Concerns, Stream};
+use cuda_api::{Argument, Call, Role};
+use foldhash::HashMap;
+
+#[derive(Clone, Copy)]
+struct Capturing {
+    graph: GraphKey,
+    /// The stream's only last node, if that is known.
+    last: Option<NodeKey>,
+}
+
+#[derive(Default)]
+pub(super) struct Captures {
+    streams: HashMap<Stream, Capturing>,
+    events: HashMap<u64, GraphKey>,
+}
+
+impl Captures {
+    #[inline]
+    pub fn any(&self) -> bool {
+        !self.streams.is_empty()
+    }
+
+    pub fn holds(&self, stream: Stream) -> bool {
+        self.streams.contains_key(&stream)
+    }
+
+    pub fn apply(&mut self, call: &Call, stream: Stream, graphs: &mut Graphs) {
+        if call.succeeded() {
+            for role in call.function.roles {
+                self.apply_role(call, *role, stream, graphs);
+            }
+            if Concerns::of(call.function).transfers && self.holds(stream) {
+                let work = Work::Transfers(trace_model::transfers(call).collect());
+                self.add(stream, Content::Work(work), graphs);
+            }
+        }
+        if call.function.does(Role::EndCapture)
+            && trace_model::ends_capture(call)
+            && let Some(Capturing { graph, .. }) = self.streams.remove(&stream)
+        {
+            self.streams.retain(|_, other| other.graph != graph);
+            self.events.retain(|_, other| *other != graph);
+            if !call.succeeded() {
+                graphs.destroy(graph);
+            }
+        }
+    }
+
+    fn add(&mut self, stream: Stream, content: Content, graphs: &mut Graphs) -> Option<()> {
+        let capturing = self.streams.get_mut(&stream)?;
+        capturing.last = graphs.add(capturing.graph, content);
+        Some(())
+    }
+
+    fn apply_role(
+        &mut self,
+        call: &Call,
+        role: Role,
+        stream: Stream,
+        graphs: &mut Graphs,
+    ) -> Option<()> {
+        // With this flag, a record or a wait is a node, and ties no streams together.
+        let is_external = || call.word(Argument(2)) & 1 == 1;
+        let graph = self.streams.get(&stream).map(|capturing| capturing.graph);
+        match role {
+            Role::BeginCapture => drop(self.streams.insert(
+                stream,
+                Capturing {
+                    graph: graphs.create(),
+                    last: None,
+                },
+            )),
+            Role::CaptureInto(given) | Role::RecaptureInto(given) => {
+                graphs.destroy(graph?);
+                let graph = graphs.key(call.word(given))?;
+                if matches!(role, Role::RecaptureInto(_)) {
+                    graphs.clear(graph);
+                }
+                self.streams.insert(stream, Capturing { graph, last: None });
+            }
+            Role::DescribeCapture(handle, nodes) => {
+                let capturing = self.streams.get(&stream)?;
+                if let Some(handle) = call.value(handle).and_then(|handle| handle.number()) {
+                    graphs.name(capturing.graph, handle);
+                }
+                let mut nodes = call
+                    .value(nodes)?
+                    .fields()
+                    .next()
+                    .and_then(|(_, list)| list.resolved())?
+                    .items();
+                if let (Some(node), None) = (nodes.next(), nodes.next()) {
+                    graphs.name_node(capturing.last?, node.number()?, false);
+                }
+            }
+            Role::CapturedGraph(handle) => graphs.name(graph?, call.value(handle)?.number()?),
+            Role::RecordEvent(_) | Role::FollowEvent(_) if is_external() => {
+                self.add(stream, Content::Idle, graphs)?
+            }
+            Role::RecordEvent(event) => match graph {
+                Some(graph) => drop(self.events.insert(call.word(event), graph)),
+                None => drop(self.events.remove(&call.word(event))),
+            },
+            Role::FollowEvent(event) => {
+                let graph = *self.events.get(&call.word(event))?;
+                self.streams.insert(stream, Capturing { graph, last: None });
+            }
+            Role::Enqueue => self.add(stream, Content::Idle, graphs)?,
+            Role::Launch if graph.is_some() => self.add(
+                stream,
+                Work::kernel_of(call).map_or(Content::Unknown, Content::Work),
+                graphs,
+            )?,
+            Role::LaunchGraph => {
+                let child = graphs.executable(call.word(Argument(0))).cloned();
+                self.add(
+                    stream,
+                    child.map_or(Content::Unknown, Content::Copied),
+                    graphs,
+                )?;
+            }
+            _ => {}
+        }
+        Some(())
+    }
+}

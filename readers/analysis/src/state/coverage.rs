@@ -1,0 +1,149 @@
+//! Works out what a trace leaves out, and where a cut trace's allocations start from.
+
+use super::Concerns;
+use crate::limits::CHECKPOINT_BYTES;
+use cuda_api::{FUNCTIONS, Function, Role};
+use regex::Regex;
+use std::path::Path;
+use trace_format::read::Process;
+use trace_model::{Checkpoint, Model};
+
+/// Why some calls that matter are not in a trace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gap {
+    /// A filter left them out.
+    Filtered,
+    /// The recorder could not write them.
+    Lost,
+    /// The trace is damaged.
+    Damaged,
+    /// `--keep` dropped them, and no checkpoint stands in for them.
+    Cut,
+    /// The program called a function that this release does not know.
+    UnknownFunction,
+}
+
+impl std::fmt::Display for Gap {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Filtered => "a filter left out calls that matter",
+            Self::Lost => "some calls could not be recorded",
+            Self::Damaged => "the trace is damaged",
+            Self::Cut => {
+                "older calls were dropped, and there is no checkpoint of their allocations"
+            }
+            Self::UnknownFunction => "the program calls functions that this cutape does not know",
+        })
+    }
+}
+
+/// For each kind of knowledge, the gap that puts it in doubt.
+#[derive(Clone, Copy, Debug)]
+pub struct Coverage {
+    /// Which allocation an address lies in.
+    pub allocations: Option<Gap>,
+    /// What a graph holds.
+    pub graphs: Option<Gap>,
+    /// Which handles are live.
+    pub handles: Option<Gap>,
+    /// All that ran on the GPU.
+    pub work: Option<Gap>,
+    /// Whether a filter left out functions that copy, or that put copies in graphs and run them.
+    pub copies_filtered: bool,
+    /// Calls that began before this time may be missing.
+    pub calls_from_ns: u64,
+    /// Allocations are known for calls that end at this time or later.
+    pub model_from_ns: u64,
+}
+
+impl Coverage {
+    /// Puts everything in doubt.
+    pub fn doubt(&mut self, gap: Gap) {
+        for known in [
+            &mut self.allocations,
+            &mut self.graphs,
+            &mut self.handles,
+            &mut self.work,
+        ] {
+            known.get_or_insert(gap);
+        }
+    }
+
+    /// Takes in the damage met so far. Some shows only while calls are read.
+    pub fn notice_damage(&mut self, process: &Process) {
+        if !process.problems().is_empty() {
+            self.doubt(Gap::Damaged);
+        }
+    }
+}
+
+pub(super) fn start(process: &Process) -> (Coverage, Model) {
+    let options = &process.meta.options;
+    let [only, skip] =
+        [&options.functions, &options.skip_functions].map(|regex| regex.as_deref().map(Regex::new));
+    let is_recorded = |function: &Function| {
+        let answers = |filter: &Option<Result<Regex, _>>, wanted| match filter {
+            Some(regex) => regex
+                .as_ref()
+                .is_ok_and(|regex| regex.is_match(function.name) == wanted),
+            None => true,
+        };
+        answers(&only, true) && answers(&skip, false)
+    };
+    let gap_in = |matters: fn(&Function, Concerns) -> bool| {
+        let mut needed = FUNCTIONS
+            .iter()
+            .filter(|function| matters(function, Concerns::of(function)));
+        (options.filters_functions() && !needed.all(is_recorded)).then_some(Gap::Filtered)
+    };
+    let kernels = options.filters_kernels().then_some(Gap::Filtered);
+    let handles = gap_in(|function, _| !function.does(Role::Query));
+    let mut coverage = Coverage {
+        allocations: gap_in(|_, concerns| concerns.allocations),
+        graphs: gap_in(|_, concerns| concerns.graphs || concerns.captures).or(kernels),
+        handles,
+        work: handles.or(kernels),
+        copies_filtered: gap_in(|function, concerns| {
+            concerns.transfers
+                || concerns.graphs
+                || concerns.captures
+                || function.does(Role::LaunchGraph)
+        })
+        .is_some(),
+        calls_from_ns: 0,
+        model_from_ns: 0,
+    };
+    if process.header.lost > 0 {
+        coverage.doubt(Gap::Lost);
+    }
+    coverage.notice_damage(process);
+    if !process.cut() {
+        return (coverage, Model::default());
+    }
+    coverage.calls_from_ns = process.wall_ns(process.header.horizon);
+    let Some(checkpoint) = earliest_checkpoint(process) else {
+        coverage.allocations.get_or_insert(Gap::Cut);
+        return (coverage, Model::default());
+    };
+    coverage.model_from_ns = process.wall_ns(checkpoint.ticks).saturating_add(1);
+    (
+        coverage,
+        checkpoint.into_model(|ticks| process.wall_ns(ticks)),
+    )
+}
+
+/// The earliest checkpoint after which no call is missing.
+fn earliest_checkpoint(process: &Process) -> Option<Checkpoint> {
+    let read = |path: &Path| -> Option<Checkpoint> {
+        let about = path.metadata().ok()?;
+        let bytes =
+            (about.is_file() && about.len() <= CHECKPOINT_BYTES).then(|| std::fs::read(path))?;
+        serde_json::from_slice(&bytes.ok()?).ok()
+    };
+    let entries = std::fs::read_dir(&process.folder).ok()?.flatten();
+    entries
+        .filter(|entry| Checkpoint::number_in(&entry.file_name().to_string_lossy()).is_some())
+        .filter_map(|entry| read(&entry.path()))
+        .filter(|checkpoint| checkpoint.ticks >= process.header.horizon)
+        .min_by_key(|checkpoint| checkpoint.ticks)
+}

@@ -1,0 +1,313 @@
+//! Counts what each process did, and keeps the calls that a user looks for first.
+
+mod rows;
+
+pub use rows::{ErrorRow, FunctionRow, KernelRow, ModuleRow, Notable, SideBySide, Summary};
+
+use crate::ending::{self, Ending};
+use crate::fault::FaultWatch;
+use crate::listing::Describer;
+use crate::state::{Concerns, State};
+use crate::traffic::Traffic;
+use crate::{Event, gpu_times, is_routine, read_into, stacks};
+use cuda_api::{Call, FUNCTION_COUNT, FUNCTIONS, Function, Role, Status};
+use foldhash::HashMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
+use trace_format::catalog::Outcome;
+use trace_format::read::Process;
+
+/// The most unfinished calls that are kept for a process.
+const MAX_UNFINISHED: usize = 1024;
+
+/// Reads all calls. `progress` is told now and then what share of the time span is done.
+pub fn summarise(processes: &[Process], progress: impl FnMut(f64)) -> Vec<Summary> {
+    let mut tallies: Vec<_> = processes.iter().map(Tally::new).collect();
+    read_into(
+        processes,
+        progress,
+        &mut tallies,
+        |tallies, event| tallies[event.raw.process].add(event),
+        |tallies, process, function| tallies[process].count_repeat(function),
+    );
+    tallies
+        .into_iter()
+        .zip(processes)
+        .map(|(tally, process)| tally.finish(process))
+        .collect()
+}
+
+/// Whether the recorder remarked that the second driver gave other results for this launch.
+pub fn differs_side_by_side(event: &Event) -> bool {
+    let remarks = event.raw.remarks.iter();
+    let mut said = remarks.filter_map(|remark| remark.strip_prefix("side by side: "));
+    said.any(|remark| remark.starts_with("differs") || remark.contains(", first at offset "))
+}
+
+struct Tally {
+    /// By function id, and as yet without names.
+    known: Vec<FunctionRow>,
+    unknown: BTreeMap<String, FunctionRow>,
+    /// By function id.
+    is_plain_query: [bool; FUNCTION_COUNT],
+    /// By function id, status, and whether it was injected.
+    errors: BTreeMap<(u16, Status, bool), u64>,
+    launches: HashMap<Option<u32>, u64>,
+    launches_by_stack: HashMap<u32, u64>,
+    loads: BTreeMap<u32, Status>,
+    threads: HashSet<u32>,
+    last_thread: Option<u32>,
+    last_ns: u64,
+    first_failure: Option<Notable>,
+    first_difference: Option<Notable>,
+    unfinished: Vec<Notable>,
+    state: State,
+    describer: Describer,
+    traffic: Traffic,
+    faults: FaultWatch,
+}
+
+impl Tally {
+    fn new(process: &Process) -> Self {
+        Self {
+            known: vec![FunctionRow::default(); FUNCTION_COUNT],
+            unknown: BTreeMap::new(),
+            is_plain_query: (FUNCTIONS.each_ref())
+                .map(|function| function.does(Role::Query) && !Concerns::of(function).waits),
+            errors: BTreeMap::new(),
+            launches: HashMap::default(),
+            launches_by_stack: HashMap::default(),
+            loads: BTreeMap::new(),
+            threads: HashSet::new(),
+            last_thread: None,
+            last_ns: 0,
+            first_failure: None,
+            first_difference: None,
+            unfinished: Vec::new(),
+            state: State::new(process),
+            describer: Describer::default(),
+            traffic: Traffic::default(),
+            faults: FaultWatch::default(),
+        }
+    }
+
+    /// Counts a repeated query that succeeded, unless it may tell that launches have run.
+    #[inline(always)]
+    fn count_repeat(&mut self, function: u16) -> bool {
+        let id = usize::from(function);
+        let is_plain = self.is_plain_query.get(id) == Some(&true);
+        if is_plain {
+            self.known[id].calls += 1;
+        }
+        is_plain
+    }
+
+    #[inline]
+    fn add(&mut self, event: &Event) {
+        let row = match event.function {
+            Some(function) => &mut self.known[usize::from(function.id)],
+            None => self.unknown.entry(event.name().into_owned()).or_default(),
+        };
+        row.calls += 1;
+        row.failed += u64::from(event.failed());
+        let duration = event.raw.duration_ns.unwrap_or(0);
+        row.timed += u64::from(event.raw.duration_ns.is_some());
+        row.total_ns = row.total_ns.saturating_add(duration);
+        row.max_ns = row.max_ns.max(duration);
+        self.last_ns = self.last_ns.max(event.raw.at_ns.saturating_add(duration));
+        if self.last_thread.replace(event.raw.thread) != Some(event.raw.thread) {
+            self.threads.insert(event.raw.thread);
+        }
+        if event.status != Some(Status::SUCCESS) || !event.raw.remarks.is_empty() {
+            self.add_unusual(event);
+        }
+        let Some(function) = event.function else {
+            return;
+        };
+        let concerns = Concerns::of(function);
+        let is_work = concerns.launches || concerns.transfers;
+        if (is_work
+            || concerns.loads
+            || self.state.follows(concerns)
+            || (self.faults.follows(concerns) && !event.failed()))
+            && let Some(call) = &event.call()
+        {
+            self.add_call(event, call, concerns);
+        }
+    }
+
+    #[inline(never)]
+    fn add_unusual(&mut self, event: &Event) {
+        self.state.enter(event);
+        if event.is_unfinished() && self.unfinished.len() < MAX_UNFINISHED {
+            self.unfinished
+                .push(Notable::of(event, false, &self.state, &mut self.describer));
+        }
+        if let Some((function, status)) =
+            event.function.zip(event.status).filter(|_| event.failed())
+        {
+            self.add_failure(event, function, status);
+        }
+        if self.first_difference.is_none() && differs_side_by_side(event) {
+            self.first_difference =
+                Some(Notable::of(event, false, &self.state, &mut self.describer));
+        }
+        self.faults.notice(event, &self.state, &mut self.describer);
+    }
+
+    #[inline]
+    fn add_call(&mut self, event: &Event, call: &Call, concerns: Concerns) {
+        self.state.enter(event);
+        let state = &self.state;
+        self.faults.add(event, call, concerns, state);
+        let runs = || !event.failed() && !state.is_captured(event, call);
+        if let Some(stack) = event
+            .raw
+            .stack
+            .filter(|_| concerns.launches && !event.failed())
+        {
+            *self.launches_by_stack.entry(stack).or_default() += 1;
+        }
+        if concerns.loads {
+            self.loads.extend(call.module().zip(event.status));
+        } else if concerns.transfers && runs() {
+            trace_model::transfers(call)
+                .for_each(|transfer| self.traffic.add_copy(&transfer, state));
+        } else if concerns.launches && call.function.does(Role::LaunchGraph) {
+            if runs() {
+                self.traffic
+                    .add_graph_launch(state.launched_graph(call), state);
+            }
+        } else if concerns.launches && !event.failed() {
+            let mut kernels = call.kernels().map(|launch| launch.kernel);
+            *self.launches.entry(kernels.next()).or_default() += 1;
+            for kernel in kernels {
+                *self.launches.entry(Some(kernel)).or_default() += 1;
+            }
+        }
+        self.state.apply(event, call);
+    }
+
+    fn add_failure(&mut self, event: &Event, function: &Function, status: Status) {
+        *self
+            .errors
+            .entry((function.id, status, event.is_injected()))
+            .or_default() += 1;
+        let routine = event.failed_routinely();
+        if self
+            .first_failure
+            .as_ref()
+            .is_none_or(|first| first.routine && !routine)
+        {
+            self.first_failure = Some(Notable::of(
+                event,
+                routine,
+                &self.state,
+                &mut self.describer,
+            ));
+        }
+    }
+
+    fn finish(mut self, process: &Process) -> Summary {
+        self.state.finish(process);
+        let memory = self.traffic.finish(&self.state);
+        let known = FUNCTIONS
+            .iter()
+            .map(|function| function.name.to_owned())
+            .zip(self.known);
+        let rows = known.chain(self.unknown).filter(|(_, row)| row.calls > 0);
+        let mut functions: Vec<_> = rows
+            .map(|(name, row)| FunctionRow { name, ..row })
+            .collect();
+        functions.sort_by_key(|row| Reverse((row.total_ns, row.calls)));
+
+        let error = |((id, status, injected), calls): ((u16, Status, bool), u64)| {
+            let function = &FUNCTIONS[usize::from(id)];
+            ErrorRow {
+                function: function.name,
+                status: status.to_string(),
+                calls,
+                routine: !injected && is_routine(function, status),
+                injected,
+            }
+        };
+        let mut errors: Vec<_> = self.errors.into_iter().map(error).collect();
+        errors.sort_by_key(|row| (row.routine, Reverse(row.calls)));
+
+        let (meta, catalog) = (process.meta.clone(), &process.catalog);
+        let gpu = gpu_times::totals(process);
+        let mut kernels: Vec<_> = (catalog.kernels.values())
+            .map(|kernel| KernelRow {
+                name: kernel.name.clone(),
+                demangled: cuda_api::demangle(&kernel.name),
+                module: kernel.module,
+                registers: kernel.registers,
+                gpu: gpu.get(&kernel.id).copied(),
+                launches: self.launches.get(&Some(kernel.id)).copied().unwrap_or(0),
+                graph_launches: self
+                    .traffic
+                    .graph_kernels
+                    .get(&kernel.id)
+                    .copied()
+                    .unwrap_or(0),
+            })
+            .collect();
+        kernels.sort_by_key(|row| {
+            Reverse((
+                row.gpu.map(|gpu| gpu.total_ns),
+                row.launches + row.graph_launches,
+            ))
+        });
+        let modules = catalog.modules.values().map(|module| ModuleRow {
+            number: module.number,
+            kind: module.kind.clone(),
+            bytes: module.bytes,
+            status: self.loads.get(&module.number).map(Status::to_string),
+            problem: module.problem.clone(),
+        });
+
+        let count = |outcome| catalog.inspected.get(&outcome).copied().unwrap_or(0);
+        let differed = count(Outcome::Differed);
+        let compared = differed + count(Outcome::Agreed);
+
+        Summary {
+            ending: Ending::read(&process.folder),
+            side_by_side: (compared > 0).then_some(SideBySide {
+                compared,
+                differed,
+                first: self.first_difference,
+            }),
+            process: process.name.clone(),
+            pid: meta.pid,
+            host: meta.host,
+            rank: meta.rank,
+            command_line: meta.command_line,
+            driver: meta.driver,
+            devices: meta.devices,
+            running: process.is_running(),
+            end_unknown: ending::is_unknown(process),
+            filtered: meta.options.filtered(),
+            options: meta.options,
+            cut: process.cut(),
+            lost: process.header.lost,
+            warnings: catalog.warnings.clone(),
+            threads: self.threads.len(),
+            calls: functions.iter().map(|row| row.calls).sum(),
+            failed: functions.iter().map(|row| row.failed).sum(),
+            launches: self.launches.values().sum(),
+            graph_launches: self.traffic.graph_launches,
+            graph_kernel_launches: self.traffic.graph_kernels.values().sum(),
+            memory,
+            fault: self.faults.finish(process, &self.state),
+            span_ns: self.last_ns.saturating_sub(process.header.start.wall_ns),
+            functions,
+            errors,
+            kernels,
+            graphs_gpu: gpu.get(&gpu_times::GRAPHS).copied(),
+            callers: stacks::callers(catalog, &self.launches_by_stack),
+            modules: modules.collect(),
+            first_failure: self.first_failure,
+            unfinished: self.unfinished,
+        }
+    }
+}

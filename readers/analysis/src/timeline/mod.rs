@@ -1,0 +1,255 @@
+//! Writes a trace as a timeline that Perfetto opens: threads, streams, arrows and memory.
+
+mod perfetto;
+
+use crate::gpu_times::{GRAPHS, GpuTimes};
+use crate::labels;
+use crate::listing::Describer;
+use crate::memory_curve::{Level, MemoryCurve};
+use crate::state::{Concerns, State, Stream};
+use crate::{Event, read_all};
+use cuda_api::{Call, LEGACY_STREAM, PER_THREAD_STREAM, Role};
+use foldhash::{HashMap, HashSet};
+use perfetto::{Arrow, Extent, Slice, Track, Writer};
+use std::io::{self, Write};
+use trace_format::read::{Process, start_ns};
+
+/// Calls after these carry their arguments only if they failed or have a remark.
+pub const DETAILED_CALLS: u64 = 200_000;
+const DETAIL_CHARACTERS: usize = 2000;
+const NAME_CHARACTERS: usize = 1000;
+
+/// What a timeline holds.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Contents {
+    /// Calls on their threads' tracks.
+    pub calls: u64,
+    /// Repeated queries that are left out, since they have no time.
+    pub untimed: u64,
+    /// Launches with their time on the GPU.
+    pub timed_launches: u64,
+    /// Launches that are only marked where they were queued.
+    pub marked_launches: u64,
+}
+
+/// Writes all processes, on the wall clock, counting from the start of the first.
+pub fn write(
+    processes: &[Process],
+    out: impl Write,
+    progress: impl FnMut(f64),
+) -> io::Result<Contents> {
+    let mut canvas = Canvas {
+        writer: Writer::new(out),
+        origin_ns: start_ns(processes),
+        contents: Contents::default(),
+        pids: HashSet::default(),
+    };
+    let mut groups: Vec<_> = processes
+        .iter()
+        .map(|process| Group::new(process, &mut canvas))
+        .collect();
+    read_all(processes, progress, |event| {
+        groups[event.raw.process].add(event, &mut canvas)
+    });
+    for (group, process) in groups.iter_mut().zip(processes) {
+        group.state.finish(process);
+        let level = group.curve.entered(&group.state, u64::MAX);
+        group.count_memory(level, &mut canvas);
+    }
+    canvas.writer.finish().map(|()| canvas.contents)
+}
+
+struct Canvas<W> {
+    writer: Writer<W>,
+    origin_ns: u64,
+    contents: Contents,
+    pids: HashSet<u32>,
+}
+
+/// The tracks of one process.
+struct Group {
+    track: Track,
+    pid: u32,
+    /// Added to its process and thread ids, which another host may have given out too.
+    shift: u32,
+    threads: HashMap<u32, Track>,
+    /// By stream and, where times were measured, device. With the end of its last slice.
+    streams: HashMap<(Stream, Option<u32>), (Track, u64)>,
+    /// Device and pinned memory: the track and its last value.
+    memory: [Option<(Track, u64)>; 2],
+    curve: MemoryCurve,
+    kernel_names: HashMap<u32, String>,
+    state: State,
+    describer: Describer,
+    times: GpuTimes,
+}
+
+impl Group {
+    fn new(process: &Process, canvas: &mut Canvas<impl Write>) -> Self {
+        /// Linux gives out no id above this.
+        const IDS: u32 = 1 << 22;
+        let pid = process.meta.pid.clamp(1, IDS);
+        let mut shifts = (0..i32::MAX as u32 - IDS).step_by(IDS as usize);
+        let shift = shifts
+            .find(|shift| canvas.pids.insert(pid + shift))
+            .unwrap_or(0);
+        Self {
+            track: canvas
+                .writer
+                .process(pid + shift, &labels::process(process)),
+            pid: pid + shift,
+            shift,
+            threads: HashMap::default(),
+            streams: HashMap::default(),
+            memory: [None; 2],
+            curve: MemoryCurve::default(),
+            kernel_names: HashMap::default(),
+            state: State::new(process),
+            describer: Describer::default(),
+            times: GpuTimes::default(),
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, event: &Event, canvas: &mut Canvas<impl Write>) {
+        match event.raw.repeat {
+            true => canvas.contents.untimed += 1,
+            false => self.add_timed(event, canvas),
+        }
+    }
+
+    fn add_timed(&mut self, event: &Event, canvas: &mut Canvas<impl Write>) {
+        canvas.contents.calls += 1;
+        self.state.enter(event);
+        let level = self.curve.entered(&self.state, event.raw.at_ns);
+        self.count_memory(level, canvas);
+        let call = event.call();
+        let concerns = event.function.map(Concerns::of).unwrap_or_default();
+        let launch = call.as_ref().filter(|call| {
+            concerns.launches && call.succeeded() && !self.state.is_captured(event, call)
+        });
+        let arrow = launch.map(|_| canvas.contents.calls);
+
+        let is_unusual = event.failed() || event.is_unfinished() || !event.raw.remarks.is_empty();
+        let text = (is_unusual || canvas.contents.calls <= DETAILED_CALLS).then(|| {
+            let lines = self.describer.describe(event, &self.state).join("\n");
+            cuda_api::text::clipped(&lines, DETAIL_CHARACTERS)
+        });
+        let status = event
+            .status
+            .filter(|_| event.failed())
+            .map(|status| status.to_string());
+        let details = [("call", &text), ("status", &status)];
+        let details: Vec<_> = details
+            .iter()
+            .filter_map(|(key, value)| Some((*key, value.as_deref()?)))
+            .collect();
+        let tid = event.raw.tid.saturating_add(self.shift);
+        let thread = self
+            .threads
+            .entry(tid)
+            .or_insert_with(|| canvas.writer.thread(self.pid, tid));
+        let start_ns = event.raw.at_ns.saturating_sub(canvas.origin_ns);
+        let end_ns = event.end_ns().saturating_sub(canvas.origin_ns);
+        canvas.writer.slice(&Slice {
+            track: *thread,
+            name: &event.name(),
+            start_ns,
+            extent: match event.raw.duration_ns {
+                Some(_) => Extent::Until(end_ns),
+                None if event.is_unfinished() => Extent::Unfinished,
+                None => Extent::Instant,
+            },
+            arrow: arrow.map(Arrow::From),
+            details: &details,
+        });
+
+        if let Some((call, arrow)) = launch.zip(arrow) {
+            self.add_launch(event, call, arrow, canvas);
+        }
+        if let Some(call) = &call {
+            self.state.apply(event, call);
+        }
+        if concerns.allocations {
+            let level = self.curve.applied(&self.state, event);
+            self.count_memory(level, canvas);
+        }
+    }
+
+    fn add_launch(
+        &mut self,
+        event: &Event,
+        call: &Call,
+        arrow: u64,
+        canvas: &mut Canvas<impl Write>,
+    ) {
+        let (stream, time) = (self.state.stream(event, call), self.times.of(event));
+        let device = time.map(|time| time.device);
+        let (track, free_ns) = self.streams.entry((stream, device)).or_insert_with(|| {
+            let name = match stream.handle {
+                LEGACY_STREAM => "default stream".to_owned(),
+                PER_THREAD_STREAM => format!("default stream of thread {}", event.raw.tid),
+                handle => format!("stream {handle:#x}"),
+            };
+            let name = match device {
+                Some(device) => format!("GPU {device}, {name}"),
+                None => format!("queued on {name}"),
+            };
+            (canvas.writer.child(self.track, &name), 0)
+        });
+        let since_origin = |ns: u64| ns.saturating_sub(canvas.origin_ns);
+        let (start_ns, extent) = match time {
+            Some(time) => {
+                canvas.contents.timed_launches += 1;
+                // Two clocks are a few microseconds apart, which must not show as an overlap.
+                let start = event.process.gpu_start_ns(&time).max(event.raw.at_ns);
+                let start = since_origin(start).max(*free_ns);
+                *free_ns = start.saturating_add(time.duration_ns);
+                (start, Extent::Until(*free_ns))
+            }
+            None => {
+                canvas.contents.marked_launches += 1;
+                (since_origin(event.end_ns()), Extent::Instant)
+            }
+        };
+        let kernel = call.kernels().next().map_or(GRAPHS, |launch| launch.kernel);
+        let name = self.kernel_names.entry(kernel).or_insert_with(|| {
+            let known = event.process.catalog.kernels.get(&kernel);
+            let name = known.map_or("unknown kernel".to_owned(), |known| {
+                cuda_api::demangle(&known.name)
+            });
+            cuda_api::text::escape(&cuda_api::text::clipped(&name, NAME_CHARACTERS)).into_owned()
+        });
+        canvas.writer.slice(&Slice {
+            track: *track,
+            name: if call.function.does(Role::LaunchGraph) {
+                "graph"
+            } else {
+                name
+            },
+            start_ns,
+            extent,
+            arrow: Some(Arrow::To(arrow)),
+            details: &[],
+        });
+    }
+
+    fn count_memory(&mut self, level: Option<Level>, canvas: &mut Canvas<impl Write>) {
+        let Some(Level { at_ns, held }) = level else {
+            return;
+        };
+        let named = ["device memory", "pinned host memory"]
+            .into_iter()
+            .zip(held);
+        for (counter, (name, held)) in self.memory.iter_mut().zip(named) {
+            if counter.map_or(0, |(_, last)| last) != held {
+                let new = || canvas.writer.byte_counter(self.track, name);
+                let track = counter.map(|(track, _)| track).unwrap_or_else(new);
+                canvas
+                    .writer
+                    .count(track, at_ns.saturating_sub(canvas.origin_ns), held);
+                *counter = Some((track, held));
+            }
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! The summary that goes into a bundle, and that its sender pastes into the report.
+
+use crate::bundle::{Contents, Kind};
+use analysis::summary::{Notable, Summary};
+use cuda_api::text::escape;
+use trace_format::size;
+
+const PROCESSES: usize = 8;
+const ROWS: usize = 10;
+const LINE_CHARACTERS: usize = 400;
+
+/// Text from the program goes into an indented block, where no character is markup.
+fn block(out: &mut String, heading: &str, lines: impl IntoIterator<Item = String>) {
+    let lines: Vec<_> = lines.into_iter().collect();
+    if lines.is_empty() {
+        return;
+    }
+    *out += &format!("\n{heading}\n\n");
+    for line in lines {
+        let clipped: String = line.chars().take(LINE_CHARACTERS).collect();
+        let more = if clipped.len() < line.len() {
+            "…"
+        } else {
+            ""
+        };
+        *out += &format!("    {}{more}\n", escape(&clipped));
+    }
+}
+
+fn facts(summary: &Summary) -> Vec<String> {
+    let version = summary.driver.version;
+    let driver = version.map(|version| format!("CUDA {}.{}", version / 1000, version % 1000 / 10));
+    let driver = driver.or(summary.driver.problem.clone());
+    let mut lines = vec![format!("process   {}", summary.process)];
+    lines.extend(summary.rank.map(|rank| format!("rank      {rank}")));
+    if !summary.command_line.is_empty() {
+        lines.push(format!("command   {}", summary.command_line.join(" ")));
+    }
+    lines.extend(driver.map(|driver| format!("driver    {driver}")));
+    for device in &summary.devices {
+        lines.push(format!(
+            "device    {} ({})",
+            device.name, device.compute_capability
+        ));
+    }
+    lines.push(format!(
+        "calls     {}, of which {} failed",
+        summary.calls, summary.failed
+    ));
+    lines.push(format!("launches  {}", summary.launches));
+    lines.push(format!("modules   {}", summary.modules.len()));
+    lines.extend(summary.ending.map(|ending| format!("program   {ending}")));
+    lines.extend(
+        summary
+            .side_by_side
+            .as_ref()
+            .map(|compared| format!("compared  {compared}")),
+    );
+    if summary.filtered || summary.cut || summary.lost > 0 {
+        lines.push("note      some calls are not in the trace".to_owned());
+    }
+    lines
+}
+
+fn real_failure(summary: &Summary) -> Option<&Notable> {
+    summary.first_failure.as_ref().filter(|call| !call.routine)
+}
+
+fn process(out: &mut String, summary: &Summary) {
+    block(out, "**Run**", facts(summary));
+    let failure = real_failure(summary).map(|call| call.lines.clone());
+    block(out, "**First failed call**", failure.unwrap_or_default());
+    let differing = summary.side_by_side.iter().flat_map(|all| &all.first);
+    block(
+        out,
+        "**First launch that differs on the second driver**",
+        differing.flat_map(|call| call.lines.clone()),
+    );
+    let unfinished = summary.unfinished.iter().take(ROWS);
+    block(
+        out,
+        "**Calls that did not return**",
+        unfinished.flat_map(|call| call.lines.clone()),
+    );
+    let suspects = summary
+        .fault
+        .iter()
+        .flat_map(|fault| fault.suspects.iter().rev().take(ROWS));
+    let suspects = suspects.map(|suspect| suspect.demangled.clone());
+    block(
+        out,
+        "**Launched before the GPU fault, latest first**",
+        suspects,
+    );
+    let errors = summary.errors.iter().filter(|row| !row.routine).take(ROWS);
+    let errors = errors.map(|row| format!("{} x {} from {}", row.calls, row.status, row.function));
+    block(out, "**Errors**", errors);
+}
+
+fn inventory(contents: &Contents, redacted: bool) -> impl Iterator<Item = String> {
+    let either = |whole, short| if redacted { short } else { whole };
+    let kinds = [
+        (
+            Kind::Calls,
+            either("calls, with kernel arguments and paths", "calls"),
+        ),
+        (
+            Kind::Description,
+            either(
+                "command line, host name, devices, kernel names",
+                "devices, module sizes",
+            ),
+        ),
+        (Kind::Code, "the program's GPU code"),
+        (Kind::Buffers, "contents of buffers"),
+        (Kind::Other, "other files of the trace, such as capsules"),
+    ];
+    kinds.into_iter().filter_map(|(kind, words)| {
+        let members = contents.members.iter().filter(|member| member.kind == kind);
+        let (count, bytes) = members.fold((0, 0), |(count, bytes), member| {
+            (count + 1, bytes + member.bytes)
+        });
+        let files = if count == 1 { "file " } else { "files" };
+        (count > 0).then(|| format!("{count:>4} {files} {:>10}  {words}", size::format(bytes)))
+    })
+}
+
+/// Describes the processes of a bundle, those with trouble first, and what it holds.
+pub fn markdown(summaries: &[Summary], contents: &Contents, redacted: bool) -> String {
+    let mut out = format!("### CUDA trace (cutape {})\n", env!("CARGO_PKG_VERSION"));
+    let mut order: Vec<_> = summaries.iter().collect();
+    order.sort_by_key(|summary| real_failure(summary).is_none() && summary.unfinished.is_empty());
+    order
+        .iter()
+        .take(PROCESSES)
+        .for_each(|summary| process(&mut out, summary));
+    if order.len() > PROCESSES {
+        out += &format!("\nThe bundle holds {} processes in all.\n", order.len());
+    }
+    block(&mut out, "**In the bundle**", inventory(contents, redacted));
+    if redacted {
+        out += "\nRedacted: no code, buffer contents, kernel arguments, paths, or host and user names. Kernel names are replaced.\n";
+    }
+    out
+}

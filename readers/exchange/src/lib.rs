@@ -1,0 +1,6 @@
+//! The forms in which a trace is sent to someone else: bundles and text logs.
+
+#![forbid(unsafe_code)]
+
+pub mod bundle;
+pub mod text_log;

@@ -1,0 +1,102 @@
+//! Lists a folder's saved buffers, and streams the bytes of one.
+
+use crate::buffers::limits::{CHUNK_BYTES, FRAME_BYTES, LINE_BYTES};
+use crate::buffers::{Buffer, CHUNKS_FILE, Frame, INDEX_FILE};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use zstd::bulk::Decompressor;
+
+/// A file that cannot be read, or is damaged.
+#[derive(Debug, thiserror::Error)]
+#[error("{} {what}", path.display())]
+pub struct ReadError {
+    path: PathBuf,
+    what: String,
+}
+
+fn error(path: &Path, what: String) -> ReadError {
+    let path = path.to_owned();
+    ReadError { path, what }
+}
+
+/// Opening a pipe of the same name would never return.
+fn open_plain(path: &Path) -> Result<File, ReadError> {
+    let open = || match path.metadata()?.is_file() {
+        true => File::open(path),
+        false => Err(io::Error::other("it is not a plain file")),
+    };
+    open().map_err(|cause| error(path, format!("cannot be read: {cause}")))
+}
+
+/// One item for each line of a folder's index. A folder with no index has none.
+pub fn list(folder: &Path) -> impl Iterator<Item = Result<Buffer, ReadError>> + use<> {
+    let path = folder.join(INDEX_FILE);
+    let mut input = path.exists().then(|| open_plain(&path).map(BufReader::new));
+    (1u64..).map_while(move |number| {
+        let mut file = match input.take()? {
+            Ok(file) => file,
+            Err(error) => return Some(Err(error)),
+        };
+        let damaged = |cause| error(&path, format!("is damaged at line {number}: {cause}"));
+        let mut line = Vec::new();
+        match (&mut file).take(LINE_BYTES).read_until(b'\n', &mut line) {
+            Ok(0) => return None,
+            Ok(_) if line.ends_with(b"\n") => input = Some(Ok(file)),
+            Ok(_) => return Some(Err(damaged("the line has no end".to_owned()))),
+            Err(cause) => return Some(Err(damaged(cause.to_string()))),
+        }
+        Some(match serde_json::from_slice::<Buffer>(&line) {
+            Ok(buffer)
+                if buffer.bytes.div_ceil(CHUNK_BYTES as u64) == buffer.chunks.len() as u64 =>
+            {
+                Ok(buffer)
+            }
+            Ok(_) => Err(damaged("its chunks do not add up to its size".to_owned())),
+            Err(_) => Err(damaged("it does not describe a buffer".to_owned())),
+        })
+    })
+}
+
+/// Gives `take` the bytes in `range` of a buffer, in order, at most a chunk at a time.
+pub fn read<E: From<ReadError>>(
+    folder: &Path,
+    buffer: &Buffer,
+    range: Range<u64>,
+    mut take: impl FnMut(&[u8]) -> Result<(), E>,
+) -> Result<(), E> {
+    let path = folder.join(CHUNKS_FILE);
+    let file = open_plain(&path)?;
+    let mut decompressor = Decompressor::default();
+    let (mut packed, mut chunk) = (Vec::new(), Vec::with_capacity(CHUNK_BYTES));
+    let mut unpacked = None;
+    let starts = (0..buffer.bytes).step_by(CHUNK_BYTES);
+    for (start, &frame) in starts.zip(&buffer.chunks) {
+        let length = (buffer.bytes - start).min(CHUNK_BYTES as u64);
+        let [from, to] = [range.start, range.end].map(|at| at.saturating_sub(start).min(length));
+        if from >= to {
+            continue;
+        }
+        let Frame(offset, stored) = frame;
+        let mut unpack = || {
+            if unpacked != Some(frame) {
+                packed.resize(FRAME_BYTES.min(stored as usize), 0);
+                file.read_exact_at(&mut packed, offset)?;
+                decompressor.decompress_to_buffer(&packed, &mut chunk)?;
+                unpacked = Some(frame);
+            }
+            match chunk.len() as u64 == length {
+                true => Ok(()),
+                false => Err(io::Error::other("the chunk has the wrong length")),
+            }
+        };
+        unpack().map_err(|cause| match cause.kind() {
+            io::ErrorKind::UnexpectedEof => error(&path, format!("is cut off near byte {offset}")),
+            _ => error(&path, format!("is damaged at byte {offset}: {cause}")),
+        })?;
+        take(&chunk[from as usize..to as usize])?;
+    }
+    Ok(())
+}

@@ -1,0 +1,212 @@
+//! Saves buffers chunk by chunk: deduplicated, compressed, and within a budget.
+
+use crate::buffers::limits::{CHUNK_BYTES, REMEMBERED_CHUNKS, WORKERS};
+use crate::buffers::{Buffer, CHUNKS_FILE, Frame, INDEX_FILE};
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::thread;
+use zstd::bulk::Compressor;
+
+/// For fewer chunks than this, starting threads costs more than it saves.
+const CHUNKS_FOR_THREADS: u64 = 8;
+/// The fastest level that still codes entropy, which is all that shrinks floating-point data.
+const LEVEL: i32 = 1;
+
+type Hash = [u8; 16];
+
+/// Why a buffer was not saved.
+#[derive(Debug, thiserror::Error)]
+pub enum SaveError {
+    /// It did not fit. From then on, nothing does.
+    #[error("the budget is spent")]
+    Budget,
+    /// Its bytes could not be had.
+    #[error("{0}")]
+    Source(String),
+    /// A file could not be written.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// The chunks of a buffer that was saved.
+#[derive(Debug)]
+pub struct Contents(Vec<(Hash, Frame)>);
+
+impl Contents {
+    /// Whether the two hold different bytes.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|one| one.0.iter().map(|chunk| chunk.0));
+        !ours.eq(theirs)
+    }
+
+    /// What goes in [`Buffer::chunks`].
+    pub fn frames(&self) -> Vec<Frame> {
+        self.0.iter().map(|chunk| chunk.1).collect()
+    }
+}
+
+/// Writes the two files of one folder, for any number of threads. It keeps no file open.
+pub struct Store(Mutex<State>);
+
+struct State {
+    /// What is left of the budget, until something does not fit.
+    room: Option<u64>,
+    /// The length of the file of chunks.
+    end: u64,
+    known: HashMap<Hash, Frame>,
+}
+
+impl State {
+    fn spend(&mut self, bytes: usize) -> Result<(), SaveError> {
+        self.room = self.room.and_then(|room| room.checked_sub(bytes as u64));
+        self.room.map(drop).ok_or(SaveError::Budget)
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Store {
+    /// A store whose files may take `budget` bytes together.
+    pub fn new(budget: u64) -> Self {
+        Self(Mutex::new(State {
+            room: Some(budget),
+            end: 0,
+            known: HashMap::new(),
+        }))
+    }
+
+    /// Whether nothing more will be saved.
+    pub fn is_spent(&self) -> bool {
+        lock(&self.0).room.is_none()
+    }
+
+    /// Saves `bytes` bytes. `fill` is given each chunk's offset in turn, on the calling thread, with
+    /// no lock held. Any threads are started before its first call.
+    pub fn save(
+        &self,
+        folder: &Path,
+        bytes: u64,
+        mut fill: impl FnMut(u64, &mut [u8]) -> Result<(), String>,
+    ) -> Result<Contents, SaveError> {
+        let mut options = File::options();
+        let options = options.write(true).create(true).truncate(false);
+        let file = options.open(folder.join(CHUNKS_FILE))?;
+        let count = bytes.div_ceil(CHUNK_BYTES as u64);
+        let mut read = |index: u64, chunk: &mut Vec<u8>| {
+            let offset = index * CHUNK_BYTES as u64;
+            chunk.resize((bytes - offset).min(CHUNK_BYTES as u64) as usize, 0);
+            fill(offset, chunk).map_err(SaveError::Source)
+        };
+        if count >= CHUNKS_FOR_THREADS
+            && let Some(result) = self.save_in_parallel(&file, count, &mut read)
+        {
+            return result;
+        }
+        let (mut chunk, mut compressor) = (Vec::new(), None);
+        let chunks = (0..count).map(|index| {
+            read(index, &mut chunk)?;
+            self.put(&file, &chunk, &mut compressor)
+        });
+        chunks.collect::<Result<_, _>>().map(Contents)
+    }
+
+    /// Gives nothing if no thread can be started.
+    fn save_in_parallel(
+        &self,
+        file: &File,
+        count: u64,
+        read: &mut impl FnMut(u64, &mut Vec<u8>) -> Result<(), SaveError>,
+    ) -> Option<Result<Contents, SaveError>> {
+        let wished = thread::available_parallelism().map_or(1, |cores| cores.get().min(WORKERS));
+        thread::scope(|scope| {
+            let start = |_| {
+                let (to_worker, jobs) = mpsc::channel::<Vec<u8>>();
+                let (to_caller, results) = mpsc::channel();
+                let work = move || {
+                    let mut compressor = None;
+                    for chunk in jobs {
+                        let result = self.put(file, &chunk, &mut compressor);
+                        let _ = to_caller.send((chunk, result));
+                    }
+                };
+                let builder = thread::Builder::new().name("cutape".to_owned());
+                builder.spawn_scoped(scope, work).ok()?;
+                Some((to_worker, results))
+            };
+            let workers: Vec<_> = (0..wished).map_while(start).collect();
+            // Chunks go round the workers in turn, two in flight at each, and so come back in order.
+            let in_flight = 2 * workers.len() as u64;
+            let mut go_round = || {
+                let mut chunks = Vec::new();
+                for (index, (jobs, results)) in (0..count + in_flight).zip(workers.iter().cycle()) {
+                    let mut chunk = Vec::new();
+                    if index >= in_flight {
+                        let (used, result) = results.recv().map_err(io::Error::other)?;
+                        chunks.push(result?);
+                        chunk = used;
+                    }
+                    if index < count {
+                        read(index, &mut chunk)?;
+                        jobs.send(chunk).map_err(io::Error::other)?;
+                    }
+                }
+                Ok(Contents(chunks))
+            };
+            (in_flight > 0).then(&mut go_round)
+        })
+    }
+
+    fn put(
+        &self,
+        file: &File,
+        chunk: &[u8],
+        compressor: &mut Option<Compressor<'static>>,
+    ) -> Result<(Hash, Frame), SaveError> {
+        let mut hash = Hash::default();
+        hash.copy_from_slice(&blake3::hash(chunk).as_bytes()[..size_of::<Hash>()]);
+        if let Some(&frame) = lock(&self.0).known.get(&hash) {
+            return Ok((hash, frame));
+        }
+        let compressor = match compressor {
+            Some(compressor) => compressor,
+            None => compressor.insert(Compressor::new(LEVEL)?),
+        };
+        compressor.include_checksum(true)?;
+        let packed = compressor.compress(chunk)?;
+
+        let mut state = lock(&self.0);
+        if let Some(&frame) = state.known.get(&hash) {
+            return Ok((hash, frame));
+        }
+        state.spend(packed.len())?;
+        file.write_all_at(&packed, state.end)?;
+        let frame = Frame(state.end, packed.len() as u32);
+        state.end += packed.len() as u64;
+        if state.known.len() == REMEMBERED_CHUNKS {
+            state.known.clear();
+        }
+        state.known.insert(hash, frame);
+        Ok((hash, frame))
+    }
+
+    /// Adds a buffer whose chunks were saved to the index.
+    pub fn list(&self, folder: &Path, buffer: &Buffer) -> Result<(), SaveError> {
+        let mut line = serde_json::to_vec(buffer).map_err(io::Error::from)?;
+        line.push(b'\n');
+        let mut state = lock(&self.0);
+        state.spend(line.len())?;
+        let mut options = File::options();
+        let options = options.append(true).create(true);
+        let mut file = options.open(folder.join(INDEX_FILE))?;
+        let length = file.metadata()?.len();
+        Ok(file
+            .write_all(&line)
+            .inspect_err(|_| _ = file.set_len(length))?)
+    }
+}

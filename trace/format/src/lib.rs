@@ -1,0 +1,41 @@
+//! The bytes of a trace on disk, and streaming reads of them.
+//!
+//! `docs/trace-format.md` describes the layout. This crate knows nothing of CUDA: a call is a
+//! function id, argument words and pieces of memory, to which `cuda_api` gives a meaning.
+
+#![forbid(unsafe_code)]
+
+pub mod atomic_file;
+pub mod block;
+pub mod buffers;
+pub mod capsule;
+pub mod catalog;
+pub mod delta;
+pub mod duration;
+pub mod gpu_time;
+pub mod limits;
+pub mod meta;
+pub mod read;
+pub mod record;
+pub mod size;
+pub mod varint;
+pub mod write;
+
+/// The version of the format that this crate writes. It reads this one and all earlier ones.
+pub const VERSION: u32 = 1;
+
+/// The file that says what the process was.
+pub const META_FILE: &str = "meta.json";
+/// The file of calls.
+pub const CALLS_FILE: &str = "calls.bin";
+/// The file that lists modules and kernels.
+pub const CATALOG_FILE: &str = "catalog.jsonl";
+/// The folder of module images, inside a process's folder or beside those of a job's ranks.
+pub const IMAGES_FOLDER: &str = "images";
+/// The folder of capsules, inside a process's folder.
+pub const CAPSULES_FOLDER: &str = "capsules";
+/// The calls as text.
+pub const LOG_FILE: &str = "log.txt";
+/// In a trace made from a text log, starts the remark on an argument that could not be read.
+/// The argument's name, `: ` and its text follow.
+pub const UNREAD_ARGUMENT: &str = "not read from the log: ";
