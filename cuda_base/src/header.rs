@@ -1,5 +1,6 @@
 //! Reads bindgen's declarations into plain data.
 
+use proc_macro2::TokenStream;
 use quote::ToTokens;
 use std::collections::HashMap;
 use syn::{Expr, FnArg, ForeignItem, ImplItem, Item, UseTree};
@@ -21,7 +22,7 @@ pub struct Member {
     /// As the header spells it.
     pub name: String,
     pub ty: Type,
-    pub rust_type: String,
+    pub rust_type: TokenStream,
 }
 
 #[derive(Debug)]
@@ -159,7 +160,7 @@ fn member(name: &impl ToTokens, ty: &syn::Type) -> Member {
     Member {
         name: name.to_owned(),
         ty: read_type(ty),
-        rust_type: ty.to_token_stream().to_string(),
+        rust_type: ty.to_token_stream(),
         rust_name,
     }
 }

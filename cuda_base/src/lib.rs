@@ -1,9 +1,10 @@
 //! Procedural macros that turn the Driver API's declarations and their annotations into code.
 //!
 //! `header` reads the declarations and `rules` the annotations. `resolve` joins them into the
-//! model of `shape`, from which `tables` and `stubs` write code.
+//! model of `shape`, from which `tables`, `stubs` and `methods` write code.
 
 mod header;
+mod methods;
 mod resolve;
 mod rules;
 mod shape;
@@ -22,6 +23,18 @@ pub fn api_tables(_: TokenStream) -> TokenStream {
 #[proc_macro]
 pub fn forwarding_stubs(_: TokenStream) -> TokenStream {
     expand(stubs::generate)
+}
+
+/// Expands to one typed trait method for every exported function.
+#[proc_macro]
+pub fn driver_methods(_: TokenStream) -> TokenStream {
+    expand(methods::generate)
+}
+
+/// Expands to an array of every function's symbol as a C string, by id.
+#[proc_macro]
+pub fn driver_symbols(_: TokenStream) -> TokenStream {
+    expand(methods::symbols)
 }
 
 fn expand(generate: fn(&shape::Api) -> proc_macro2::TokenStream) -> TokenStream {

@@ -85,7 +85,7 @@ fn stub(function: &Function, id: u16) -> TokenStream {
     let types: Vec<TokenStream> = function
         .declared
         .iter()
-        .map(|member| member.rust_type.parse().unwrap_or_default())
+        .map(|member| member.rust_type.clone())
         .collect();
     let words = function
         .parameters

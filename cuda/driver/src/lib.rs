@@ -1,16 +1,24 @@
-//! Finds the real CUDA driver, loads it and looks up its functions.
+//! Finds the real CUDA driver, loads it and calls its functions through typed methods.
 
+mod api;
 mod search;
 
+pub use api::{CallError, DriverApi, output};
+
+use api::SYMBOLS;
 use std::ffi::{CStr, CString, OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// The file name under which programs load the driver.
 pub const SONAME: &str = "libcuda.so.1";
 
 /// A symbol that only the recorder exports, by which any copy of it is recognised.
 const RECORDER_MARK: &CStr = c"cutape_recorder";
+
+/// In the cache of addresses, a function that has not been looked up yet.
+const UNRESOLVED: usize = usize::MAX;
 
 /// Why there is no driver to use.
 #[derive(Debug, thiserror::Error)]
@@ -30,12 +38,32 @@ pub enum Error {
     NotFound,
 }
 
-/// A loaded driver. It is never unloaded.
+/// A loaded driver. It is never unloaded. Each function is looked up at its first call.
 #[derive(Debug)]
 pub struct Driver {
     handle: usize,
+    /// The base address of a recorder whose functions must not be taken for the driver's.
+    ///
+    /// A driver that itself links to `libcuda.so.1` has the recorder among its dependencies. What
+    /// is found there does not count, or a call would be forwarded to itself.
+    recorder: Option<usize>,
+    /// By function id: an address, 0 if the driver lacks the function, or `UNRESOLVED`.
+    addresses: Box<[AtomicUsize]>,
     /// The file that it was loaded from.
     pub path: PathBuf,
+}
+
+// SAFETY: each address is that of the driver's export with the function's name.
+unsafe impl DriverApi for Driver {
+    fn address(&self, id: u16) -> Option<usize> {
+        let cached = &self.addresses[usize::from(id)];
+        let mut address = cached.load(Ordering::Relaxed);
+        if address == UNRESOLVED {
+            address = self.symbol(SYMBOLS[usize::from(id)]).unwrap_or(0);
+            cached.store(address, Ordering::Relaxed);
+        }
+        (address != 0).then_some(address)
+    }
 }
 
 impl Driver {
@@ -48,6 +76,32 @@ impl Driver {
                 .find_map(|path| Self::open(path).ok())
                 .ok_or(Error::NotFound),
         }
+    }
+
+    /// Loads `libcuda.so.1` by name, as a program does. Under `cutape run` that is the recorder.
+    pub fn load_as_program() -> Result<Self, Error> {
+        Self::dlopen(Path::new(SONAME)).map_err(|why| Error::Unusable {
+            path: SONAME.into(),
+            why,
+        })
+    }
+
+    fn dlopen(file: &Path) -> Result<Self, String> {
+        let name = CString::new(file.as_os_str().as_bytes()).map_err(|_| "its name holds a NUL")?;
+        // SAFETY: the name is a C string. Running the library's constructors is what was asked for.
+        let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_LOCAL) };
+        if handle.is_null() {
+            return Err(format!(
+                "it is no library that can be loaded ({})",
+                loader_error()
+            ));
+        }
+        Ok(Self {
+            handle: handle as usize,
+            recorder: None,
+            addresses: SYMBOLS.iter().map(|_| UNRESOLVED.into()).collect(),
+            path: file.to_owned(),
+        })
     }
 
     fn open(path: &Path) -> Result<Self, Error> {
@@ -65,20 +119,8 @@ impl Driver {
             Err(_) if is_bare_name => path.to_owned(),
             Err(cause) => return Err(unusable(&cause.to_string())),
         };
-        let name = CString::new(file.as_os_str().as_bytes())
-            .map_err(|_| unusable("its name holds a NUL"))?;
-        // SAFETY: the name is a C string. Running the library's constructors is what was asked for.
-        let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_LOCAL) };
-        if handle.is_null() {
-            return Err(unusable(&format!(
-                "it is no library that can be loaded ({})",
-                loader_error()
-            )));
-        }
-        let mut driver = Self {
-            handle: handle as usize,
-            path: file,
-        };
+        let mut driver = Self::dlopen(&file).map_err(|why| unusable(&why))?;
+        driver.recorder = driver.any_symbol(RECORDER_MARK).and_then(base_of);
         match (driver.symbol(c"cuInit"), driver.any_symbol(c"cuInit")) {
             (Some(init), _) if is_bare_name => {
                 driver.path = library_of(init).map_or(driver.path, |found| found.1)
@@ -96,25 +138,23 @@ impl Driver {
         Ok(driver)
     }
 
-    /// The address of one of the driver's functions.
-    pub fn symbol(&self, name: &CStr) -> Option<usize> {
-        self.symbols([name]).next()?
+    /// Looks up every function now, so that no later call enters the dynamic loader or takes its lock.
+    pub fn resolve_all(&self) {
+        (0..SYMBOLS.len() as u16).for_each(|id| _ = self.address(id));
     }
 
-    /// The addresses of several of the driver's functions.
-    ///
-    /// A driver that itself links to `libcuda.so.1` has the recorder among its dependencies. What
-    /// is found there does not count, or a call would be forwarded to itself.
+    /// The address of one of the driver's exports, which the header need not declare.
+    pub fn symbol(&self, name: &CStr) -> Option<usize> {
+        self.any_symbol(name)
+            .filter(|&address| self.recorder.is_none() || base_of(address) != self.recorder)
+    }
+
+    /// The addresses of several of the driver's exports.
     pub fn symbols(
         &self,
         names: impl IntoIterator<Item: AsRef<CStr>>,
     ) -> impl Iterator<Item = Option<usize>> {
-        let base = |address| library_of(address).map(|found| found.0);
-        let recorder = self.any_symbol(RECORDER_MARK).and_then(base);
-        let is_real = move |address: &usize| recorder.is_none() || base(*address) != recorder;
-        names
-            .into_iter()
-            .map(move |name| self.any_symbol(name.as_ref()).filter(is_real))
+        names.into_iter().map(|name| self.symbol(name.as_ref()))
     }
 
     fn any_symbol(&self, name: &CStr) -> Option<usize> {
@@ -126,6 +166,10 @@ impl Driver {
         }
         (!address.is_null()).then_some(address as usize)
     }
+}
+
+fn base_of(address: usize) -> Option<usize> {
+    library_of(address).map(|found| found.0)
 }
 
 fn loader_error() -> String {
