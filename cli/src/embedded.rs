@@ -142,7 +142,10 @@ fn place(folder: &Path, name: &str, contents: &[u8]) -> Result<()> {
         return Ok(());
     }
     make_private(folder)?;
-    let draft = folder.join(format!(".{name}.{}", crate::run::fresh_id()));
+    let draft = folder.join(format!(
+        ".{name}.{}",
+        trace_options::environment::fresh_run_id()
+    ));
     let write = || {
         fs::File::options()
             .write(true)

@@ -1,17 +1,15 @@
 //! `cutape run`: runs a program with the recorder in place of the driver.
 
-mod around;
 pub mod child;
 mod closing;
-mod inherited;
 mod injections;
 mod kept;
-mod launches;
 mod options;
 
 use crate::terminal::Terminal;
 use crate::{Outcome, embedded};
 use anyhow::{Result, bail};
+use cuda_driver::Driver;
 use std::ffi::{OsStr, OsString};
 use std::fs::DirBuilder;
 use std::io::{self, ErrorKind};
@@ -19,10 +17,10 @@ use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
-use std::time::{SystemTime, UNIX_EPOCH};
+use trace_options::environment::{RUN_ID_VARIABLE, fresh_run_id};
+use trace_options::name;
 
-pub use launches::choice;
-pub use options::Recording;
+pub use options::{Recording, choice};
 
 /// These put their own folder first on `LD_LIBRARY_PATH`, and the real driver is often in it.
 const MPI_LAUNCHERS: [&str; 4] = ["mpirun", "mpiexec", "orterun", "prterun"];
@@ -50,7 +48,7 @@ pub struct Recorded {
 }
 
 pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
-    inherited::check(&args.recording)?;
+    args.recording.check_inherited()?;
     let recorded = record(
         &args.recording,
         Command::new(&args.program[0]).args(&args.program[1..]),
@@ -80,48 +78,35 @@ pub fn exit_code(status: ExitStatus) -> u8 {
         .unwrap_or(1) as u8
 }
 
-/// A name that no other run has.
-pub fn fresh_id() -> String {
-    let now = SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .unwrap_or_default();
-    format!("{:x}-{:x}", now.as_nanos(), std::process::id())
-}
-
 pub fn record(recording: &Recording, program: &mut Command) -> Result<Recorded> {
-    if let Some(named) = recording.driver() {
-        program.env(
-            "CUTAPE_DRIVER",
-            cuda_driver::Driver::load(Some(&named))?.path,
-        );
+    let mut recording = recording.with_fields();
+    let settings = recording.settings();
+    if let Some(named) = &settings.driver {
+        recording.set(name::driver, Driver::load(Some(&named.0))?.path);
     }
-    if let Some(second) = &recording.launches.side_by_side {
-        let path = cuda_driver::Driver::load(Some(second))?.path;
-        program.env("CUTAPE_SIDE_BY_SIDE", path);
+    if let Some(second) = recording.take(name::side_by_side) {
+        let second = Driver::load(Some(second.as_ref()))?;
+        recording.set(name::side_by_side, second.path);
     }
     let libraries = embedded::recorder_folder()?;
     prepend(program, "LD_LIBRARY_PATH", &libraries);
-    let name = Path::new(program.get_program())
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy();
-    let is_asked = recording.preload
-        || std::env::var("CUTAPE_PRELOAD")
-            .is_ok_and(|value| trace_format::meta::parse_switch(&value) == Ok(true));
-    if is_asked
-        || MPI_LAUNCHERS
-            .iter()
-            .any(|launcher| name.starts_with(launcher))
-    {
+    let command = Path::new(program.get_program()).file_name();
+    let command = command.unwrap_or_default().to_string_lossy();
+    if settings.preload || MPI_LAUNCHERS.iter().any(|mpi| command.starts_with(mpi)) {
         prepend(program, "LD_PRELOAD", &libraries.join(cuda_driver::SONAME));
     }
-    let named = recording.out();
+    recording.take(name::preload);
+    // The recorder's own default, which is on, suits drop-in mode.
+    if !recording.is_set(name::text) {
+        recording.set(name::text, "0");
+    }
+    let named = settings.out.map(|folder| folder.0);
     let out = named.clone().unwrap_or_else(fresh_folder);
-    let run_id = fresh_id();
+    recording.set(name::out, std::path::absolute(&out)?);
+    let run_id = fresh_run_id();
     program
         .envs(recording.variables())
-        .env("CUTAPE_OUT", std::path::absolute(&out)?)
-        .env("CUTAPE_RUN_ID", &run_id);
+        .env(RUN_ID_VARIABLE, &run_id);
     // A folder that cannot be written is the recorder's to report: the program runs all the same.
     if let Err(error) = embedded::make_private(&out)
         && matches!(

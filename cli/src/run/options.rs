@@ -1,115 +1,210 @@
-//! The recording flags, and the variables through which they reach the recorder.
+//! Makes flags of the table of recording options, and variables of the flags that were given.
 
-use super::around::Around;
-use super::launches::Launches;
-use regex::Regex;
+use anyhow::{Result, bail};
+use clap::builder::PossibleValuesParser;
+use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, value_parser};
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
-use trace_format::meta::{parse_compute_capability, parse_keep};
+use trace_options::value::{Form, Invalid, LaunchChoice, Value};
+use trace_options::{Row, name, variable};
 
-#[derive(clap::Args, Default)]
+type Settings = trace_options::Settings<cuda_api::injection::Rules>;
+
+/// The recording options that were given. The program inherits the variables of all others.
+#[derive(Clone, Default)]
 pub struct Recording {
-    /// Where the trace goes; made if missing [default: a fresh ./cutape-N]
-    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    pub variables: BTreeMap<String, OsString>,
     pub out: Option<PathBuf>,
-
-    /// The real driver [default: the libcuda.so.1 that the program would load]
-    #[arg(long, value_name = "LIB", value_hint = clap::ValueHint::FilePath)]
     pub driver: Option<PathBuf>,
-
-    /// Also put the recorder in LD_PRELOAD, for a program whose own search path comes first
-    #[arg(long)]
-    pub preload: bool,
-
-    /// Also write log.txt and each module's PTX and cubins while the program runs
-    #[arg(long)]
     pub text: bool,
-
-    /// Also record calls through the driver's private export tables
-    #[arg(long)]
-    pub private_calls: bool,
-
-    /// Tell the program that the device has this compute capability, such as 8.6
-    #[arg(long, value_name = "X.Y", value_parser = parse_compute_capability)]
-    pub compute_capability: Option<(u16, u16)>,
-
-    /// Keep only the newest calls, SIZE a process, such as 64M; very many live threads take more
-    #[arg(long, value_name = "SIZE", value_parser = parse_keep, help_heading = "Recording less")]
-    pub keep: Option<u64>,
-
-    /// Record only the functions that match
-    #[arg(long, value_name = "REGEX", help_heading = "Recording less")]
-    pub functions: Option<Regex>,
-
-    /// Do not record the functions that match
-    #[arg(long, value_name = "REGEX", help_heading = "Recording less")]
-    pub skip_functions: Option<Regex>,
-
-    /// Of the launches, record only those of kernels that match, mangled or demangled
-    #[arg(long, value_name = "REGEX", help_heading = "Recording less")]
-    pub kernels: Option<Regex>,
-
-    /// Do not record the launches of kernels that match
-    #[arg(long, value_name = "REGEX", help_heading = "Recording less")]
-    pub skip_kernels: Option<Regex>,
-
-    /// Do not save module images
-    #[arg(long, help_heading = "Recording less")]
-    pub no_modules: bool,
-
-    #[command(flatten)]
     pub launches: Launches,
-
-    #[command(flatten)]
-    pub around: Around,
 }
 
-fn first_set(names: &[&str]) -> Option<PathBuf> {
-    names
-        .iter()
-        .filter_map(std::env::var_os)
-        .find(|value| !value.is_empty())
-        .map(PathBuf::from)
+#[derive(Clone, Default)]
+pub struct Launches {
+    pub capture: Option<String>,
 }
 
 impl Recording {
-    pub fn out(&self) -> Option<PathBuf> {
-        self.out
-            .clone()
-            .or_else(|| first_set(&["CUTAPE_OUT", "ZLUDA_DUMP_DIR", "ZLUDA_LOG_DIR"]))
+    pub fn with_fields(&self) -> Self {
+        let mut all = self.clone();
+        all.set_some(name::out, self.out.as_ref());
+        all.set_some(name::driver, self.driver.as_ref());
+        all.set_some(name::text, self.text.then_some("1"));
+        all.set_some(name::capture, self.launches.capture.as_ref());
+        all
     }
 
+    /// Gives the option with this [`name`] a value, as its flag would.
+    pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        self.variables.insert(variable(name), value.into());
+    }
+
+    /// The same, if there is a value.
+    pub fn set_some(&mut self, name: &str, value: Option<impl Into<OsString>>) {
+        (self.variables).extend(value.map(|value| (variable(name), value.into())));
+    }
+
+    /// Removes the value that an option was given.
+    pub fn take(&mut self, name: &str) -> Option<OsString> {
+        self.variables.remove(&variable(name))
+    }
+
+    /// Whether an option has a value, given or inherited.
+    pub fn is_set(&self, name: &str) -> bool {
+        (self.look_up(&variable(name))).is_some_and(|value| !value.is_empty())
+    }
+
+    fn look_up(&self, variable: &str) -> Option<OsString> {
+        (self.variables.get(variable).cloned()).or_else(|| std::env::var_os(variable))
+    }
+
+    /// What the recorder will read.
+    pub fn settings(&self) -> Settings {
+        Settings::read(&|variable| self.look_up(variable)).0
+    }
+
+    /// The driver that is named, by flag or variable.
     pub fn driver(&self) -> Option<PathBuf> {
-        self.driver
-            .clone()
-            .or_else(|| first_set(&["CUTAPE_DRIVER", "ZLUDA_CUDA_LIB"]))
+        self.with_fields()
+            .settings()
+            .driver
+            .map(|library| library.0)
     }
 
-    /// The variables for the flags that were given. The program inherits any others.
-    pub fn variables(&self) -> impl Iterator<Item = (&'static str, String)> {
-        let switch = |on: bool| on.then(|| "1".to_owned());
-        let regex = |regex: &Option<Regex>| regex.as_ref().map(Regex::to_string);
-        // The recorder's own default suits drop-in mode.
-        let no_text = first_set(&["CUTAPE_TEXT"])
-            .is_none()
-            .then(|| "0".to_owned());
-        [
-            ("CUTAPE_TEXT", switch(self.text).or(no_text)),
-            ("CUTAPE_PRIVATE_CALLS", switch(self.private_calls)),
-            (
-                "CUTAPE_COMPUTE_CAPABILITY",
-                self.compute_capability
-                    .map(|(major, minor)| format!("{major}.{minor}")),
-            ),
-            ("CUTAPE_KEEP", self.keep.map(|bytes| bytes.to_string())),
-            ("CUTAPE_FUNCTIONS", regex(&self.functions)),
-            ("CUTAPE_SKIP_FUNCTIONS", regex(&self.skip_functions)),
-            ("CUTAPE_KERNELS", regex(&self.kernels)),
-            ("CUTAPE_SKIP_KERNELS", regex(&self.skip_kernels)),
-            ("CUTAPE_NO_MODULES", switch(self.no_modules)),
-        ]
-        .into_iter()
-        .chain(self.launches.variables())
-        .chain(self.around.variables())
-        .filter_map(|(name, value)| Some((name, value?)))
+    pub fn variables(&self) -> impl Iterator<Item = (&String, &OsString)> {
+        self.variables.iter()
+    }
+
+    /// Refuses an inherited value that the recorder would ignore, as its flag would be refused.
+    pub fn check_inherited(&self) -> Result<()> {
+        for row in Settings::ROWS.iter().filter(|row| row.form != Form::Switch) {
+            let variable = variable(row.name);
+            if let Some(value) = self.look_up(&variable).filter(|value| !value.is_empty())
+                && let Err(why) = (row.check)(&value)
+            {
+                let (value, cause) = (value.display(), why.last_line());
+                let cause = cause.trim_start_matches("error: ");
+                bail!("invalid value '{value}' for {variable}: {cause}");
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Checks a `KERNEL_REGEX[@N[-M]]`, for a flag that passes it on.
+pub fn choice(text: &str) -> Result<String, Invalid> {
+    LaunchChoice::parse(text.as_ref()).map(|choice| choice.text)
+}
+
+fn flag(row: &Row) -> Arg {
+    let paragraphs = row.help.split(|line| line.is_empty());
+    let mut paragraphs: Vec<_> = paragraphs.map(|lines| lines.join(" ")).collect();
+    if let Some(default) = row.default {
+        paragraphs[0] += &format!(" [default: {default}]");
+    }
+    let mut flag = Arg::new(row.name)
+        .long(&*row.flag().leak())
+        .help_heading(row.heading)
+        .help(&paragraphs[0]);
+    if paragraphs.len() > 1 {
+        flag = flag.long_help(paragraphs.join("\n\n"));
+    }
+    if let Some(bare) = row.bare {
+        flag = (flag.num_args(0..=1).require_equals(true)).default_missing_value(bare);
+    }
+    let check = row.check;
+    let checked = move |text: &str| check(text.as_ref());
+    let path = |flag: Arg, hint| flag.value_parser(value_parser!(PathBuf)).value_hint(hint);
+    match row.form {
+        Form::Switch => flag.action(ArgAction::SetTrue),
+        Form::Text(shown) => flag.value_name(shown).value_parser(checked),
+        Form::List(shown) => {
+            (flag.value_name(shown).value_parser(checked)).action(ArgAction::Append)
+        }
+        Form::Word(shown, words) => {
+            (flag.value_name(shown)).value_parser(PossibleValuesParser::new(words))
+        }
+        Form::Folder => path(flag.value_name("DIR"), ValueHint::DirPath),
+        Form::Library => path(flag.value_name("LIB"), ValueHint::FilePath),
+    }
+}
+
+/// The value of a flag that was given, as its variable takes it.
+fn given(row: &Row, matches: &ArgMatches) -> Option<OsString> {
+    if row.form == Form::Switch {
+        return matches.get_flag(row.name).then(|| "1".into());
+    }
+    let values: Vec<&OsStr> = matches.get_raw(row.name)?.collect();
+    Some(values.join(OsStr::new(",")))
+}
+
+impl clap::Args for Recording {
+    fn augment_args(command: Command) -> Command {
+        command.args(Settings::ROWS.iter().map(flag))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for Recording {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let mut recording = Self::default();
+        recording.update_from_arg_matches(matches)?;
+        Ok(recording)
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        for row in Settings::ROWS {
+            self.set_some(row.name, given(row, matches));
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flag_may_take_one_of_some_words_or_stand_alone() {
+        let row = Row {
+            name: "how_much",
+            form: Form::Word("AMOUNT", &["all", "some"]),
+            bare: Some("some"),
+            ..Settings::ROWS[0]
+        };
+        let parse = |flag_as_typed| {
+            let command = Command::new("run").arg(flag(&row));
+            let matches = command.try_get_matches_from(["run", flag_as_typed]).ok()?;
+            given(&row, &matches)
+        };
+        assert_eq!(parse("--how-much=all").unwrap(), "all");
+        assert_eq!(parse("--how-much").unwrap(), "some");
+        assert_eq!(parse("--how-much=none"), None);
+    }
+
+    #[test]
+    fn the_manual_names_every_flag_and_variable() {
+        let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs")).unwrap();
+        let manual: String = (pages.map(|page| page.unwrap().path()))
+            .filter(|path| path.extension() == Some("md".as_ref()))
+            .map(|path| std::fs::read_to_string(path).unwrap())
+            .collect();
+        let words: Vec<_> = manual
+            .split(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_')
+            .collect();
+        // One rule gives each flag's own variable.
+        let mut names = vec!["CUTAPE_X_Y".to_owned()];
+        names.push(trace_options::MAJOR_ONLY_VARIABLE.to_owned());
+        for row in Settings::ROWS {
+            names.push(format!("--{}", row.flag()));
+            names.extend(row.aliases.iter().map(|&alias| alias.to_owned()));
+        }
+        names.retain(|name| !words.contains(&name.as_str()));
+        assert!(names.is_empty(), "no page of docs/ has {names:?}");
     }
 }

@@ -1,7 +1,9 @@
 //! Reads the rules of `--inject`, which make chosen calls fail without reaching the driver.
 
 use crate::{FUNCTIONS, Function, Status, tables};
+use std::ffi::OsStr;
 use std::ops::RangeInclusive;
+use trace_options::value::{Form, Invalid, Value, split_range};
 
 /// The remark that a call gets in place of reaching the driver.
 pub const REMARK: &str = "injected by --inject: the driver was not called";
@@ -24,43 +26,53 @@ impl Rule {
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
-        let Some((function, rest)) = text.split_once(':') else {
-            return Err(format!(
-                "{text:?} is not FUNCTION:ERROR[@N], as in cuMemAlloc:OUT_OF_MEMORY@3"
-            ));
-        };
-        let status = status(rest.split_once('@').map_or(rest, |(error, _)| error))?;
-        let (_, calls) = trace_format::meta::parse_launch_choice(rest)
-            .map_err(|why| why.replace("no launch", "no call"))?;
+    fn parse(text: &str) -> Result<Self, Invalid> {
+        let (function, rest) = (text.split_once(':')).ok_or_else(|| Invalid::Rule(text.into()))?;
         let rule = Self {
             function: function.to_owned(),
-            status,
-            calls: calls.unwrap_or(1..=u64::MAX),
+            status: status(rest.split_once('@').map_or(rest, |(error, _)| error))?,
+            calls: split_range(rest, "call")?.1.unwrap_or(1..=u64::MAX),
         };
-        if !FUNCTIONS.iter().any(|known| rule.covers(known)) {
-            return Err(format!(
-                "{function:?} is no Driver API function; `cutape summary` lists those that a program calls"
-            ));
+        match FUNCTIONS.iter().any(|known| rule.covers(known)) {
+            true => Ok(rule),
+            false => Err(Invalid::Function(rule.function)),
         }
-        Ok(rule)
     }
 }
 
-fn status(text: &str) -> Result<Status, String> {
+fn status(text: &str) -> Result<Status, Invalid> {
     let named = (tables::NAMES_cudaError_enum.0.iter())
         .find(|(_, name)| *name == text || name.strip_prefix("CUDA_ERROR_") == Some(text));
     match named.map(|(code, _)| *code as u32).or(text.parse().ok()) {
         Some(code @ 1..) => Ok(Status(code)),
-        _ => Err(format!(
-            "{text:?} is no error: give a name such as CUDA_ERROR_OUT_OF_MEMORY, or its number"
-        )),
+        _ => Err(Invalid::Status(text.to_owned())),
     }
 }
 
 /// Reads rules that are set apart by commas.
-pub fn parse(text: &str) -> Result<Vec<Rule>, String> {
+pub fn parse(text: &str) -> Result<Vec<Rule>, Invalid> {
     text.split(',').map(str::trim).map(Rule::parse).collect()
+}
+
+/// The value of `--inject`.
+pub struct Rules {
+    /// The rules, in the order given.
+    pub list: Vec<Rule>,
+    text: String,
+}
+
+impl Value for Rules {
+    const FORM: Form = Form::List("FUNCTION:ERROR[@N[-M]]");
+    type Stored = String;
+
+    fn parse(text: &OsStr) -> Result<Self, Invalid> {
+        let text = text.to_string_lossy().into_owned();
+        parse(&text).map(|list| Self { list, text })
+    }
+
+    fn stored(&self) -> String {
+        self.text.clone()
+    }
 }
 
 #[cfg(test)]

@@ -54,7 +54,8 @@ impl Reader {
     }
 
     fn size(&mut self, name: &str) -> Option<usize> {
-        self.get(name, size::parse).map(|bytes| bytes as usize)
+        let parse = |text: &str| size::parse(text).map_err(|why| why.to_string());
+        self.get(name, parse).map(|bytes| bytes as usize)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The bytes of a trace on disk, and streaming reads of them.
 //!
-//! `docs/trace-format.md` describes the layout. This crate knows nothing of CUDA: a call is a
-//! function id, argument words and pieces of memory, to which `cuda_api` gives a meaning.
+//! `docs/trace-format.md` describes the layout. Here a call is only a function id, argument words
+//! and pieces of memory; `cuda_api` gives those a meaning. Saved buffers and capsules are here too.
 
 #![forbid(unsafe_code)]
 
@@ -17,9 +17,10 @@ pub mod limits;
 pub mod meta;
 pub mod read;
 pub mod record;
-pub mod size;
 pub mod varint;
 pub mod write;
+
+pub use trace_options::size;
 
 /// The version of the format that this crate writes. It reads this one and all earlier ones.
 pub const VERSION: u32 = 1;

@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+pub use trace_options::Stored as Options;
+
 /// The contents of `meta.json`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -96,57 +98,6 @@ pub struct Device {
     pub compute_capability: String,
 }
 
-/// The recording options that a reader must know of.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Options {
-    /// The size at which the oldest calls were dropped.
-    pub keep: Option<u64>,
-    /// Only functions that match were recorded.
-    pub functions: Option<String>,
-    /// Functions that match were not recorded.
-    pub skip_functions: Option<String>,
-    /// Only launches of kernels that match were recorded.
-    pub kernels: Option<String>,
-    /// Launches of kernels that match were not recorded.
-    pub skip_kernels: Option<String>,
-    /// Module images were not saved.
-    pub no_modules: bool,
-    /// Calls through private tables were recorded.
-    pub private_calls: bool,
-    /// Each launch was waited for.
-    pub sync: bool,
-    /// The launches whose buffers were to be saved.
-    pub snapshot: Option<String>,
-    /// The launches that were to be written as capsules.
-    pub capture: Option<String>,
-    /// The compute capability that the program was told.
-    pub compute_capability: Option<String>,
-    /// The rules by which calls were made to fail.
-    pub inject: Option<String>,
-    /// Calls that match have a stack.
-    pub backtrace: Option<String>,
-    /// Launches were timed on the GPU.
-    pub gpu_time: bool,
-}
-
-impl Options {
-    /// Whether some calls were left out on purpose.
-    pub fn filtered(&self) -> bool {
-        self.filters_functions() || self.filters_kernels()
-    }
-
-    /// Whether calls were left out by the name of their function.
-    pub fn filters_functions(&self) -> bool {
-        self.functions.is_some() || self.skip_functions.is_some()
-    }
-
-    /// Whether launches were left out by the name of their kernel.
-    pub fn filters_kernels(&self) -> bool {
-        self.kernels.is_some() || self.skip_kernels.is_some()
-    }
-}
-
 /// The smallest size that `keep` may have.
 pub const MIN_KEEP: u64 = 256 << 10;
 
@@ -161,7 +112,7 @@ pub fn parse_switch(text: &str) -> Result<bool, String> {
 
 /// Reads the size for `keep`.
 pub fn parse_keep(text: &str) -> Result<u64, String> {
-    match crate::size::parse(text)? {
+    match crate::size::parse(text).map_err(|why| why.to_string())? {
         bytes if bytes < MIN_KEEP => Err(format!("{text:?} is too small: give at least 256K")),
         bytes => Ok(bytes),
     }

@@ -1,7 +1,12 @@
 //! Byte counts as people type and read them.
 
+/// A text that [`parse`] cannot read.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0:?} is not a size such as 512K, 64M or 2G")]
+pub struct NotASize(String);
+
 /// Reads `4096`, `64K`, `1.5GiB` or `10MB`. All units are powers of 1024.
-pub fn parse(text: &str) -> Result<u64, String> {
+pub fn parse(text: &str) -> Result<u64, NotASize> {
     let text = text.trim();
     let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let shift = match text[digits.len()..].to_ascii_lowercase().as_str() {
@@ -17,7 +22,7 @@ pub fn parse(text: &str) -> Result<u64, String> {
         .map(|(shift, number)| number * (1u64 << shift) as f64)
         .filter(|bytes| (0.0..1e18).contains(bytes))
         .map(|bytes| bytes as u64)
-        .ok_or_else(|| format!("{text:?} is not a size such as 512K, 64M or 2G"))
+        .ok_or_else(|| NotASize(text.to_owned()))
 }
 
 /// Writes a count in the largest unit that keeps it above 1.
