@@ -3,22 +3,18 @@
  * as long after. The first waits until the GPU can go on, and spends 30 ms loading its code. Like
  * the real driver, it minds calls on events during a capture, and events that outlive a context. */
 #include "wrapping.h"
+#include "../programs/test_clock.h"
 #include <stdlib.h>
-#include <time.h>
-#include <unistd.h>
 
 enum { NOT_READY = 600, NOT_SUPPORTED = 801 };
 static int64_t busy_until;
 static int capturing, events, loaded;
 
-static int64_t now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000000000LL + time.tv_nsec;
-}
+/* The program's takes its place. `cutape run` also loads the driver, and has none. */
+TestClock test_clock;
 
 static void spend(int64_t nanoseconds) {
-    for (int64_t end = now() + nanoseconds; now() < end;) continue;
+    for (int64_t end = real_ns() + nanoseconds; real_ns() < end;) continue;
 }
 
 /* An event to record, or else a kernel to run. */
@@ -29,16 +25,22 @@ static int queued_count;
 static volatile uint32_t *awaited_word;
 static uint32_t awaited_value;
 
-/* Starts the queued work, unless the GPU is waiting for a word. */
-static int go_on(void) {
-    if (awaited_word && (int32_t)(*awaited_word - awaited_value) < 0) return 0;
-    if (queued_count && busy_until < now()) busy_until = now();
+static int is_held(void) { return awaited_word && (int32_t)(*awaited_word - awaited_value) < 0; }
+
+static void start_queued(int64_t at) {
+    if (queued_count && busy_until < at) busy_until = at;
     for (int i = 0; i < queued_count; i++) {
         busy_until += queued[i].nanoseconds;
         if (queued[i].event) *queued[i].event = busy_until;
     }
     awaited_word = NULL;
     queued_count = 0;
+}
+
+/* Starts the queued work, unless the GPU is waiting for a word. */
+static int go_on(void) {
+    if (is_held()) return 0;
+    start_queued(real_ns());
     return 1;
 }
 
@@ -51,7 +53,18 @@ static void enqueue(int64_t *event, int64_t nanoseconds) {
 }
 
 static void drain(void) {
-    while (!go_on() || busy_until >= now()) usleep(100);
+    while (!go_on() || busy_until >= real_ns()) usleep(100);
+}
+
+/* A launch that waits for a held stream goes on only when the watchdog finds the hold overdue. */
+static void block(void) {
+    if (!go_on()) {
+        usleep(2000);
+        test_clock.watchdog_ns = real_ns();
+        while (is_held()) usleep(100);
+        start_queued(test_clock.watchdog_ns);
+    }
+    drain();
 }
 
 static void complain_if(int wrong, const char *what) {
@@ -63,12 +76,18 @@ CUresult cuLaunchKernel(Handle function, unsigned gx, unsigned gy, unsigned gz, 
                         void **extra) {
     CUresult status =
         SIMULATED(cuLaunchKernel)(function, gx, gy, gz, bx, by, bz, shared, stream, params, extra);
-    if (!loaded++) drain(), usleep(30000);
+    int is_first = !loaded++;
+    if (is_first) block(), usleep(30000);
     spend(50000);
-    if (!capturing && !status) enqueue(NULL, 1000 * *(int64_t *)params[0]);
+    if (!capturing && !status) {
+        int64_t nanoseconds = 1000 * *(int64_t *)params[0];
+        enqueue(NULL, nanoseconds);
+        /* No hold is left to time it by, so the recorder sees the call return as the kernel starts. */
+        if (is_first) test_clock.stopped_ns = busy_until - nanoseconds;
+    }
     spend(50000);
     /* As under a debugger, which nothing announces. */
-    if (getenv("LAUNCHES_BLOCK")) drain();
+    if (getenv("LAUNCHES_BLOCK")) block();
     return status;
 }
 
@@ -101,14 +120,18 @@ CUresult cuEventDestroy_v2(Handle event) {
 
 CUresult cuEventRecord(Handle event, Handle stream) {
     complain_if(capturing, "an event was recorded during a capture");
-    enqueue(event, 0);
+    if (test_clock.stopped_ns)
+        *(int64_t *)event = busy_until;
+    else
+        enqueue(event, 0);
+    test_clock.stopped_ns = 0;
     return SUCCESS;
 }
 
 CUresult cuEventQuery(Handle event) {
     complain_if(capturing, "an event was queried during a capture");
     go_on();
-    return *(int64_t *)event > now() ? NOT_READY : SUCCESS;
+    return *(int64_t *)event > real_ns() ? NOT_READY : SUCCESS;
 }
 
 CUresult cuEventElapsedTime(float *milliseconds, Handle first, Handle second) {
@@ -118,7 +141,7 @@ CUresult cuEventElapsedTime(float *milliseconds, Handle first, Handle second) {
 }
 
 CUresult cuStreamQuery(Handle stream) {
-    return !go_on() || busy_until > now() ? NOT_READY : SUCCESS;
+    return !go_on() || busy_until > real_ns() ? NOT_READY : SUCCESS;
 }
 
 static CUresult wait_for(const char *what) {

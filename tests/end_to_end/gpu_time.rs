@@ -22,9 +22,8 @@ fn queued_kernels_get_their_own_times_and_are_ranked_by_them() {
     let launches = case.calls_of("cuLaunchKernel");
     let milliseconds =
         |launch: usize| (gpu(&launches[launch], "duration_ns") + 500_000) / 1_000_000;
-    assert_eq!([milliseconds(1), milliseconds(2)], [200, 400]);
     // The 30 ms that the first launch spends loading code are no part of its kernel's 100.
-    assert!((50..125).contains(&milliseconds(0)), "{}", launches[0]);
+    assert_eq!([0, 1, 2].map(milliseconds), [100, 200, 400]);
     assert!(gpu(&launches[2], "start_ns") >= gpu(&launches[0], "start_ns") + 250_000_000);
     assert!(gpu(&launches[0], "start_ns") >= launches[0]["start_ns"].as_u64().unwrap());
 
@@ -61,9 +60,9 @@ fn on_an_idle_gpu(variable: Option<&str>) -> (Vec<u64>, usize) {
 #[test]
 fn the_time_of_a_launch_call_is_no_part_of_its_kernels() {
     let (durations, _) = on_an_idle_gpu(None);
-    // A hold that loses its core for a millisecond ends early, so a busy machine spoils some.
-    let exact = durations.iter().filter(|&&ns| ns == 110_000).count();
-    assert!(exact > 10, "{durations:?}");
+    // The first launch loads its code, and is timed with no hold.
+    assert!(durations[0].abs_diff(110_000) < 100, "{durations:?}");
+    assert_eq!(durations[1..], [110_000; 99]);
 }
 
 #[test]

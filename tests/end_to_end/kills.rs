@@ -121,18 +121,20 @@ fn killed(seed: u64, mode: Mode) -> (Case, Vec<u64>) {
     // From a thread's first call to well after its first chunk.
     let span = 200 << random.below(8);
     let case = Case::new("survive", "killed").arg((50 + random.below(span)).to_string());
+    let is_busy = seed.is_multiple_of(4);
+    let case = if is_busy { case.arg("busy") } else { case };
     case.play(mode).exits(-libc::SIGKILL);
     let counts = std::fs::read(case.path("returned")).unwrap();
     let counts = counts
         .chunks(8)
         .map(|count| u64::from_le_bytes(count.try_into().unwrap()));
-    let counts = counts.collect();
+    let counts: Vec<_> = counts.collect();
+    assert!(!is_busy || !counts.contains(&0), "seed {seed}: {counts:?}");
     (case, counts)
 }
 
 #[test]
 fn every_call_that_returned_survives_200_kills() {
-    let mut busy_runs = 0;
     for seed in 0..200 {
         let (case, returned) = killed(seed, Mode::DropInBinary);
         let summary = case.summary();
@@ -152,9 +154,7 @@ fn every_call_that_returned_survives_200_kills() {
             json!([0, 0]),
             "seed {seed}"
         );
-        busy_runs += u32::from(returned.iter().all(|&count| count > 0));
     }
-    assert!(busy_runs > 0, "no kill found all eight threads at work");
 }
 
 #[test]

@@ -153,9 +153,10 @@ fn a_signal_handler_may_call_the_driver() {
         let (handlers, own): (Vec<_>, Vec<_>) = marks(&case.calls())
             .into_iter()
             .partition(|&number| number > 1_000_000);
-        assert_counts(&own, 1..=20000);
+        let printed = case.outcome.stdout.trim().split_once(' ').unwrap();
+        let [own_count, made] = [printed.0, printed.1].map(|word| word.parse::<u64>().unwrap());
+        assert_counts(&own, 1..=own_count);
         let lost = case.summary()["lost"].as_u64().unwrap();
-        let made: u64 = case.outcome.stdout.trim().parse().unwrap();
         assert_eq!(
             handlers.len() as u64 + lost,
             made,

@@ -1,7 +1,20 @@
 /* Scenarios for the options that work around a call: --inject, --backtrace and --gpu-time. */
 #include "scenario.h"
+#include "test_clock.h"
 
 CUresult cuDevicePrimaryCtxReset_v2(int);
+
+TestClock test_clock;
+
+/* No scenario starts a thread, so any but the main one is the watchdog. */
+int clock_gettime(clockid_t clock, struct timespec *time) {
+    int is_main = gettid() == getpid();
+    if (clock != CLOCK_MONOTONIC || (is_main && !test_clock.stopped_ns))
+        return syscall(SYS_clock_gettime, clock, time);
+    int64_t ns = is_main ? test_clock.stopped_ns : test_clock.watchdog_ns;
+    *time = (struct timespec){ns / 1000000000, ns % 1000000000};
+    return 0;
+}
 
 static size_t free_bytes(void) {
     size_t free, total;

@@ -112,14 +112,17 @@ SCENARIO(during_exit) {
 }
 
 static void *mark_for_ever(void *unused) {
+    mark(1);
+    pthread_barrier_wait(&together);
     for (;; usleep(20)) mark(1);
     return unused;
 }
 
 SCENARIO(exit_while_busy) {
     start();
+    pthread_barrier_init(&together, NULL, 5);
     for (int i = 0; i < 4; i++) spawn(mark_for_ever, 0);
-    usleep(20000);
+    pthread_barrier_wait(&together);
     mark(2);
 }
 
@@ -141,14 +144,16 @@ static volatile sig_atomic_t alarms;
 
 static void mark_in_handler(int unused) { mark(1000000 + ++alarms); }
 
-/* The handler interrupts the recorder at any instruction. Prints how often it ran. */
+/* The handler interrupts the recorder at any instruction. Prints the calls of each side. */
 SCENARIO(calls_in_signal_handler) {
     start();
     signal(SIGALRM, mark_in_handler);
     ualarm(500, 500);
-    marks(1, 20000);
+    int own = 0;
+    while (own < 20000 || (alarms < 10 && own < 1000000)) mark(++own);
+    while (alarms < 10) pause();
     signal(SIGALRM, SIG_IGN);
-    printf("%d\n", alarms);
+    printf("%d %d\n", own, alarms);
 }
 
 SCENARIO(exit_code) {

@@ -293,7 +293,8 @@ static void *count_returns(void *argument) {
     }
 }
 
-/* A timer sends SIGKILL after the given microseconds, so it can land on any instruction. */
+/* A timer sends SIGKILL after the given microseconds, so it can land on any instruction.
+ * With `busy`, it starts only once a call has returned in every thread. */
 SCENARIO(killed) {
     timer_t timer;
     int file = open("returned", O_RDWR | O_CREAT, 0600);
@@ -305,7 +306,12 @@ SCENARIO(killed) {
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
     struct itimerspec delay = {.it_value.tv_nsec = atol(arguments[0]) * 1000};
     REQUIRE(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+    if (arguments[1]) {
+        pthread_barrier_wait(&together);
+        for (int i = 0; i < 8; i++)
+            while (!returned[i]) sched_yield();
+    }
     REQUIRE(timer_settime(timer, 0, &delay, NULL) == 0);
-    pthread_barrier_wait(&together);
+    if (!arguments[1]) pthread_barrier_wait(&together);
     for (;;) pause();
 }

@@ -108,7 +108,8 @@ pub fn program(name: &str) -> PathBuf {
         // Lazy binding lets a program run untraced on a driver that lacks some of its functions.
         cc.arg("-L")
             .arg(&*LIB_DIR)
-            .args(["-Wl,--as-needed,-z,lazy", "-lcuda"]);
+            .args(["-Wl,--as-needed,-z,lazy", "-lcuda"])
+            .arg("-Wl,--export-dynamic-symbol=test_clock");
     })
 }
 
