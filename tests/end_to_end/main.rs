@@ -42,7 +42,7 @@ mod run;
 mod side_by_side;
 mod simulated_driver;
 mod snapshots;
-mod stored_traces;
+mod stored_formats;
 mod survive;
 mod text_logs;
 mod timeline;
