@@ -94,8 +94,16 @@ def take_turns(rounds: int, *turns: Callable[[], float]) -> list[list[float]]:
 
 
 class Bench:
-    def __init__(self, cutape: Path, rival: Path | None, scratch: Path, figures: Figures) -> None:
-        self.cutape, self.rival, self.scratch, self.figures = cutape, rival, scratch, figures
+    def __init__(
+        self,
+        cutape: Path,
+        baseline: Path | None,
+        rival: Path | None,
+        scratch: Path,
+        figures: Figures,
+    ) -> None:
+        self.cutape, self.baseline, self.rival = cutape, baseline, rival
+        self.scratch, self.figures = scratch, figures
         self.numbers = itertools.count(1)
         self.players: list[Player] = []
         self.variables = {
@@ -159,9 +167,11 @@ class Bench:
         path = filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")])
         return self.variables | {"LD_LIBRARY_PATH": ":".join(path)}
 
-    def recording(self, command: Command, trace: Path, driver: Path | None = None) -> Command:
+    def recording(
+        self, command: Command, trace: Path, driver: Path | None = None, cutape: Path | None = None
+    ) -> Command:
         options: Command = ["--out", trace, "--driver", driver or self.driver]
-        return [self.cutape, "run", *options, "--", *command]
+        return [cutape or self.cutape, "run", *options, "--", *command]
 
     def start(self, command: Command, variables: Variables | None = None) -> Player:
         player = Player(command, variables or self.variables, self.scratch, self.fresh("stderr"))

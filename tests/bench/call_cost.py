@@ -44,6 +44,12 @@ def calls(bench: Bench) -> None:
     bench.expect_recorded(trace, cuCtxGetCurrent=made, cuCtxSetCurrent=made + setting_up)
 
 
+def warm_launches(player: Player, count: int) -> float:
+    # The first batch of a turn finds the caches filled by another process.
+    player.ask("launch", count)
+    return player.ask("launch", count)
+
+
 def launch(bench: Bench) -> None:
     bench.need_gpu()
     # A batch is shorter than the driver's queue, so the GPU's pace cannot hide the recorder's.
@@ -56,13 +62,7 @@ def launch(bench: Bench) -> None:
         players.append(bench.start(bench.recording([bench.calls_program], trace)))
     for player in players:
         player.wait_until_ready()
-
-    def turn(player: Player) -> float:
-        # The first batch of a turn finds the caches filled by another process.
-        player.ask("launch", count)
-        return player.ask("launch", count)
-
-    samples = take_turns(rounds, *(partial(turn, player) for player in players))
+    samples = take_turns(rounds, *(partial(warm_launches, player, count) for player in players))
     finish_all(players)
     # Means, because the recorder pays for new pages in only a few of the batches.
     costs = [statistics.mean(times) for times in samples]

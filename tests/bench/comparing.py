@@ -42,7 +42,9 @@ def measure(bench: Bench, command: Command, status: int = 0) -> Measured:
     return Measured(text, seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
-def record(bench: Bench, queries: int, *words: str) -> Path:
+def record(
+    bench: Bench, queries: int, *words: str, calls: int = CALLS, cutape: Path | None = None
+) -> Path:
     program, trace, driver = (
         bench.scratch / "long_run",
         bench.fresh("trace"),
@@ -51,7 +53,8 @@ def record(bench: Bench, queries: int, *words: str) -> Path:
     if not program.exists():
         linking = ["-pthread", f"-L{driver.parent}", f"-l:{driver.name}"]
         bench.output(["cc", "-O2", "-o", program, PROGRAMS / "long_run.c", *linking])
-    bench.output(bench.recording([program, str(CALLS), str(queries), *words], trace, driver))
+    command: Command = [program, str(calls), str(queries), *words]
+    bench.output(bench.recording(command, trace, driver, cutape))
     return trace
 
 

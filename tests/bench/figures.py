@@ -2,9 +2,13 @@
 
 import dataclasses
 import json
+import math
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
+
+# Student's t for a two-sided 95% interval, by the number of samples.
+STUDENT_T = {5: 2.776, 6: 2.571, 8: 2.365}
 
 
 @dataclasses.dataclass
@@ -15,6 +19,7 @@ class Row:
     samples: list[float]
     target: str
     met: bool | None
+    baseline_samples: list[float] | None = None
 
 
 def number(value: float) -> str:
@@ -75,15 +80,31 @@ class Figures:
             target, met = f"<= {number(at_most)}", median <= at_most
         if at_least is not None:
             target, met = f">= {number(at_least)}", median >= at_least
-        row = Row(name, unit, median, list(samples), target, met)
-        self.rows.append(row)
-        verdict = {None: "", True: "met", False: "MISSED"}[met]
         aim = f", target {target}" if target else ""
-        print(f"{verdict:7}{name}: {number(median)} {unit}{spread(samples)}{aim}")
+        row = Row(name, unit, median, list(samples), target, met)
+        self.keep(row, f"{number(median)} {unit}{spread(samples)}{aim}")
+        return median
+
+    def compare(
+        self, name: str, ours: Sequence[float], baseline: Sequence[float], unit: str
+    ) -> None:
+        """Costs that were measured in pairs. The noise is half the ratio's 95% interval."""
+        mine, theirs, pairs = statistics.mean(ours), statistics.mean(baseline), len(ours)
+        error = statistics.stdev(differences(ours, baseline)) / math.sqrt(pairs)
+        ratio, noise = mine / theirs, STUDENT_T[pairs] * error / abs(theirs)
+        met = mine - theirs <= noise * abs(theirs)
+        target = "no slower than the baseline, beyond the noise"
+        row = Row(name, unit, statistics.median(ours), list(ours), target, met, list(baseline))
+        both = f"{number(mine)} {unit}, baseline {number(theirs)} {unit}"
+        self.keep(row, f"{both}, ratio {ratio:.3f}, noise {noise:.3f} (n={pairs})")
+
+    def keep(self, row: Row, text: str) -> None:
+        self.rows.append(row)
+        verdict = {None: "", True: "met", False: "MISSED"}[row.met]
+        print(f"{verdict:7}{row.name}: {text}")
         if self.path:
             with self.path.open("a") as file:
                 print(json.dumps(dataclasses.asdict(row)), file=file)
-        return median
 
     def remark(self, text: str) -> None:
         print(f"{'':7}{text}")

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import baseline
 import call_cost
 import comparing
 import fences
@@ -55,6 +56,12 @@ def parse_options() -> argparse.Namespace:
         epilog="Exits with 1 if a target is missed or a part breaks.",
     )
     parser.add_argument("--cutape", type=existing_file, required=True, help="a release build")
+    parser.add_argument(
+        "--baseline",
+        type=existing_file,
+        metavar="BINARY",
+        help="an earlier cutape. Each row's target is then to be no slower, beyond the noise",
+    )
     parser.add_argument("--driver", type=existing_file, help="default: real, else simulated")
     parser.add_argument("--rival", type=existing_file, help="another tracer's drop-in library")
     parser.add_argument("--out", type=Path, help="gets bench.jsonl, with every sample")
@@ -63,16 +70,18 @@ def parse_options() -> argparse.Namespace:
     for name in options.parts:
         if name not in PARTS | GROUPS:
             parser.error(f"no part is called {name}: {groups}")
+        if options.baseline and name in PARTS and name not in baseline.PARTS:
+            parser.error(f"--baseline measures only {' '.join(baseline.PARTS)}")
     return options
 
 
-def measure(bench: Bench, name: str) -> bool:
+def measure(bench: Bench, name: str, part: Callable[[Bench], None]) -> bool:
     """Runs one part, and tells whether it worked or was skipped."""
     print(f"== {name}")
     start = time.monotonic()
     try:
         with bench.part():
-            PARTS[name](bench)
+            part(bench)
     except SkipError as reason:
         bench.figures.remark(f"skipped: {reason}")
         return True
@@ -88,15 +97,17 @@ def main() -> int:
         sys.stdout.reconfigure(line_buffering=True)
     options = parse_options()
     names = [part for name in options.parts or PARTS for part in GROUPS.get(name, [name])]
+    parts = baseline.PARTS if options.baseline else PARTS
+    names = [name for name in names if name in parts]
     figures = Figures(options.out and options.out / "bench.jsonl")
     with tempfile.TemporaryDirectory(prefix="cutape-bench-") as scratch:
         try:
-            bench = Bench(options.cutape, options.rival, Path(scratch), figures)
+            bench = Bench(options.cutape, options.baseline, options.rival, Path(scratch), figures)
             print(f"{len(os.sched_getaffinity(0))} cores, {bench.choose_driver(options.driver)}")
         except (BrokenError, OSError) as error:
             print(f"cannot start: {error}", file=sys.stderr)
             return 2
-        broken = [name for name in names if not measure(bench, name)]
+        broken = [name for name in names if not measure(bench, name, parts[name])]
     verdicts = [row.met for row in figures.rows]
     print(f"{verdicts.count(True)} met, {verdicts.count(False)} missed, {len(broken)} parts broken")
     return 1 if broken or False in verdicts else 0

@@ -69,9 +69,9 @@ def time_command(bench: Bench, command: Command, status: int = 0) -> tuple[float
     return time.monotonic() - start, usage.ru_maxrss / 1024
 
 
-def time_show(bench: Bench, trace: Path) -> tuple[float, float]:
+def time_show(bench: Bench, trace: Path, cutape: Path) -> tuple[float, float]:
     """Milliseconds to the first line, and lines a second from then on, through a pipe."""
-    command: Command = [bench.cutape, "show", trace]
+    command: Command = [cutape, "show", trace]
     start = time.monotonic()
     with subprocess.Popen(command, env=bench.variables, stdout=subprocess.PIPE) as child:
         assert child.stdout
@@ -111,6 +111,6 @@ def readers(bench: Bench) -> None:
     figures.add("summary", speeds, "million calls a second", at_least=10)
     figures.add("summary's memory", peaks, "MiB", at_most=256)
     figures.add("summary, on launches alone", launch_speeds(bench), "million calls a second")
-    waits, rates = zip(*(time_show(bench, trace) for _ in range(3)), strict=True)
+    waits, rates = zip(*(time_show(bench, trace, bench.cutape) for _ in range(3)), strict=True)
     figures.add("show's first line", waits, "ms", at_most=100)
     figures.add("show", scaled(rates, 1e6), "million lines a second", at_least=2)

@@ -4,7 +4,7 @@ import importlib.util
 import statistics
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -100,11 +100,8 @@ def trace_size(bench: Bench, trace: Path) -> None:
     bench.figures.add("the rest of the trace on disk", [rest], "bytes a call", at_most=24)
 
 
-def whole_run(bench: Bench) -> None:
-    """Traced and untraced runs start together, so that they meet the same machine."""
-    need_torch(bench)
-    waves, pairs = 3, 2
-    program = [*PROGRAM, str(STEPS_IN_A_RUN)]
+def run_timer(bench: Bench) -> Callable[[Command], float]:
+    """Warms the machine up for whole runs, and gives a function that times one."""
     variables = bench.loading(bench.driver)
 
     def seconds(command: Command) -> float:
@@ -116,6 +113,15 @@ def whole_run(bench: Bench) -> None:
     bench.start([bench.calls_program], variables).wait_until_ready()
     if not bench.torch_is_cached:
         seconds([*PROGRAM, "1"])
+    return seconds
+
+
+def whole_run(bench: Bench) -> None:
+    """Traced and untraced runs start together, so that they meet the same machine."""
+    need_torch(bench)
+    waves, pairs = 3, 2
+    program = [*PROGRAM, str(STEPS_IN_A_RUN)]
+    seconds = run_timer(bench)
     traces: list[Path] = []
     times: list[float] = []
     for _ in range(waves):
