@@ -1,8 +1,8 @@
 //! What `check` reports, and what it does not.
 
 use ptx_parser::{Diagnostic, Severity, check, render};
-use std::io::Write;
 use std::process::Command;
+use test_support::skip;
 
 const HEADER: &str = ".version 8.0\n.target sm_80\n.address_size 64\n";
 const GRAMMAR: &str = include_str!("data/grammar.ptx");
@@ -46,11 +46,6 @@ fn liberties() -> impl Iterator<Item = (String, usize)> {
         let text = kernel(&body).replace("8.0\n.target sm_80", "9.4\n.target sm_90a");
         (text, warned.iter().len())
     })
-}
-
-fn skip(why: &str) {
-    // libtest hides what `eprintln!` prints.
-    let _ = writeln!(std::io::stderr(), "skipped: {why}");
 }
 
 #[test]
@@ -260,17 +255,10 @@ fn the_table_accepts_its_own_examples() {
 }
 
 #[test]
-fn public_files_get_the_verdict_of_ptxas() {
-    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/ptx");
-    let Ok(index) = std::fs::read_to_string(folder.join("INDEX.tsv")) else {
-        return skip("../shared/ptx is not here");
-    };
-    for row in index.lines().skip(1) {
-        let [file, _, _, _, _, _, verdict, line, ..] = row.split('\t').collect::<Vec<_>>()[..]
-        else {
-            panic!("{row}")
-        };
-        let found = check(&std::fs::read(folder.join(file)).unwrap());
+fn whole_files_get_the_verdict_of_ptxas() {
+    for row in test_support::index("ptx") {
+        let [file, verdict, line] = ["file", "verdict", "first_error_line"].map(|key| &row[key]);
+        let found = check(&std::fs::read(&row.path).unwrap());
         match line.parse() {
             Ok(line) => assert!(
                 found.iter().any(|found| found.line == line),

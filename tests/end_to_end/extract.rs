@@ -41,11 +41,9 @@ test_each!(gives_its_members:
 
 #[test]
 fn members_equal_cuobjdumps() {
-    let Some(samples) = images::samples() else {
-        return;
-    };
     let case = Case::empty();
-    for (path, hashes) in samples {
+    for image in test_support::images() {
+        let (path, hashes) = (&image.path, image.hashes());
         case.extract(path.to_str().unwrap());
         assert_eq!(
             images::member_hashes(&case.path("out"), ""),

@@ -59,9 +59,7 @@ fn an_old_driver_leaves_the_layout_to_the_ptx() {
 
 #[test]
 fn an_old_driver_leaves_the_layout_to_the_cubin() {
-    let Some(cubin) = shared("images/sm_80_nvcc130.cubin") else {
-        return;
-    };
+    let cubin = test_support::own_data("images/sm_80.cubin");
     assert_axpy(
         &Case::new("launches", "from_file")
             .arg(cubin)

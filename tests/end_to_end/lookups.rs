@@ -83,13 +83,19 @@ fn an_export_that_no_header_declares_is_forwarded_intact() {
 }
 
 #[test]
-fn every_export_of_a_real_driver_is_exported() {
-    let Some(list) = shared("driver-580-exports.txt") else {
-        return;
-    };
+fn every_declared_function_and_every_export_of_a_real_driver_is_exported() {
+    let declared = include_str!("../../cuda_base/function_ids.txt").lines();
+    // The others are slots of private tables.
+    let declared: Vec<_> = declared.filter(|name| name.starts_with("cu")).collect();
+    assert!(declared.len() > 700);
+    let real = test_support::public_data("driver-580-exports.txt")
+        .map_or_else(String::new, |list| std::fs::read_to_string(list).unwrap());
     let case = Case::new("lookups", "exports");
     let mut program = case.start(Mode::DropInBinary);
-    let names = std::fs::read_to_string(list).unwrap() + "\ncuNoSuchThing\n";
+    let names = format!(
+        "{}\n{real}\ncudbgGetAPI\ncuNoSuchThing\n",
+        declared.join("\n")
+    );
     program
         .stdin
         .take()

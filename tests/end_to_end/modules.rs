@@ -119,17 +119,17 @@ fn a_links_inputs_and_result_are_captured() {
 
 #[test]
 fn what_nvcc_makes_is_dumped_as_cuobjdump_extracts_it() {
-    let Some(samples) = images::samples() else {
-        return;
-    };
+    let samples = test_support::images();
     let case = samples
-        .keys()
+        .iter()
+        .map(|image| &image.path)
         .fold(Case::new("modules", "try_each"), Case::arg)
         .record_unchanged(Mode::DropIn);
-    for (number, (path, hashes)) in (1..).zip(&samples) {
+    for (number, image) in (1..).zip(&samples) {
+        let (path, hashes) = (&image.path, image.hashes());
         let prefix = format!("module_{number:04}_");
         assert_eq!(
-            &images::member_hashes(&case.path("trace"), &prefix),
+            images::member_hashes(&case.path("trace"), &prefix),
             hashes,
             "{path:?}"
         );

@@ -43,14 +43,26 @@ fn in_chromium(case: &Case, steps: &str, expression: &str) -> Option<Value> {
     case.write("probed.html", case.read("new/report.html") + &script);
     let flags = [
         "--headless",
-        "--no-sandbox",
         "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
         "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
         "--user-data-dir=profile",
         "--dump-dom",
     ];
     let page = format!("file://{}", case.path("probed.html").display());
-    let document = build::succeed(case.tool(chromium).args(flags).arg(page));
+    let mut browser = case.tool(chromium);
+    // SAFETY: it has no arguments, and cannot fail.
+    if unsafe { libc::geteuid() } == 0 {
+        // Chromium's sandbox does not start as root.
+        browser.arg("--no-sandbox");
+    }
+    let document = Running::start(browser.args(flags).arg(page))
+        .finish()
+        .exits(0)
+        .stdout;
     let (_, result) = document
         .split_once("<body>RESULT ")
         .expect("the page's script failed");

@@ -18,6 +18,10 @@ fn ask<const N: usize>(case: &Case, queries: [&str; N]) -> Option<[Value; N]> {
         skip("PERFETTO_UI does not name a folder with Perfetto's trace_processor.wasm");
         return None;
     };
+    if case.tool("node").arg("--version").output().is_err() {
+        skip("Node.js is not installed");
+        return None;
+    }
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/viewers/trace_processor.js");
     let mut node = case.tool("node");
     node.arg(script)

@@ -1,9 +1,9 @@
 //! Surveys find the right fences, and instrumented modules are valid PTX that reports each access.
 
 use fences::{Error, Fence, Shape, Survey, instrument};
-use std::io::Write;
 use std::path::Path;
 use std::process::Command;
+use test_support::{own_data, public_data, skip};
 
 const EVERY_KIND: &str = include_str!("every_kind.ptx");
 const SHAPE: Shape = Shape {
@@ -56,12 +56,6 @@ fn errors(text: &str) -> Vec<String> {
     errors
         .map(|e| format!("{}: {:?}", e.message, text.lines().nth(e.line as usize - 1)))
         .collect()
-}
-
-fn skip(test: &str, reason: &str) {
-    // libtest would hide `eprintln!`.
-    let line = format!("skipped {test}: {reason}\n");
-    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 #[test]
@@ -211,7 +205,7 @@ fn rewritten_modules_pass_the_checker() {
 #[test]
 fn rewritten_modules_assemble() {
     if Command::new("ptxas").arg("--version").output().is_err() {
-        return skip("rewritten_modules_assemble", "ptxas is not on PATH");
+        return skip("ptxas is not on PATH");
     }
     let folder = tempfile::tempdir().unwrap();
     for text in samples() {
@@ -231,11 +225,17 @@ fn rewritten_modules_assemble() {
 }
 
 #[test]
-fn public_modules_stay_valid() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/ptx");
-    let Ok(files) = folder.read_dir() else {
-        return skip("public_modules_stay_valid", "../shared/ptx is missing");
-    };
+fn compiled_modules_stay_valid() {
+    assert_eq!(instrument_all(&own_data("ptx")), 2);
+    if let Some(folder) = public_data("ptx") {
+        let count = instrument_all(&folder);
+        assert!(count > 40, "only {count} modules were tried");
+    }
+}
+
+/// Checks each small, valid module of a folder after instrumenting it, and counts them.
+fn instrument_all(folder: &Path) -> usize {
+    let files = folder.read_dir().unwrap();
     let mut count = 0;
     for file in files
         .flatten()
@@ -261,7 +261,7 @@ fn public_modules_stay_valid() {
             count += 1;
         }
     }
-    assert!(count > 40, "only {count} modules were tried");
+    count
 }
 
 #[test]

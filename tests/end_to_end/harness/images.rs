@@ -1,7 +1,6 @@
 //! Small images, put together byte by byte with none of the product's code.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 pub const KERNELS: &str = include_str!("../../programs/kernels.ptx");
@@ -87,19 +86,6 @@ pub fn zstd(text: &str, blank_blocks: usize) -> Vec<u8> {
     frame.extend([header(BLOCK, 2), vec![b' ']].concat().repeat(blank_blocks));
     frame.extend([header(bytes.len(), 1), bytes].concat());
     entry(PTX, 0x8000, &frame, size)
-}
-
-/// Each image that nvcc made, with the SHA-256 of each member as `cuobjdump` extracts it.
-pub fn samples() -> Option<BTreeMap<PathBuf, Vec<String>>> {
-    let index = super::shared("images/INDEX.tsv")?;
-    let mut samples = BTreeMap::<_, Vec<_>>::new();
-    for line in std::fs::read_to_string(&index).unwrap().lines().skip(1) {
-        let fields: Vec<&str> = line.split('\t').collect();
-        let hashes = samples.entry(index.with_file_name(fields[0])).or_default();
-        hashes.extend((fields[9] != "-").then(|| fields[9].to_owned()));
-    }
-    assert!(samples.len() >= 20);
-    Some(samples)
 }
 
 /// The SHA-256 of each PTX and ELF file under `folder` whose name starts with `prefix`.

@@ -36,28 +36,7 @@ pub use case::{Case, Mode};
 pub use process::{Outcome, Running};
 pub use reading::*;
 pub use serde_json::{Value, json};
-
-use std::io::Write;
-use std::path::{Path, PathBuf};
-
-/// Says that the current test did not run. libtest would hide `eprintln!`.
-pub fn skip(reason: &str) {
-    let thread = std::thread::current();
-    let line = format!("skipped {}: {reason}\n", thread.name().unwrap_or("a test"));
-    std::io::stderr().write_all(line.as_bytes()).unwrap();
-}
-
-/// A path in the test data beside the checkout. Without it, the test is skipped.
-pub fn shared(path: &str) -> Option<PathBuf> {
-    let found = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../../shared")
-        .join(path);
-    if !found.exists() {
-        skip(&format!("../shared/{path} is missing"));
-        return None;
-    }
-    Some(found)
-}
+pub use test_support::skip;
 
 /// A seeded source of numbers (SplitMix64).
 pub struct Seeded(pub u64);

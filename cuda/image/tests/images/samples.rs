@@ -1,35 +1,19 @@
-//! Compares with what `cuobjdump` gives for the nvcc-built samples in `../shared/images`.
+//! Compares with what `cuobjdump` gives for images that nvcc built.
 
 use crate::strict_memory::StrictMemory;
 use cuda_image::{kernels, members};
 use sha2::{Digest, Sha256};
-use std::collections::BTreeMap;
-use std::io::Write;
-use std::path::{Path, PathBuf};
-
-fn folder(test: &str) -> Option<PathBuf> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/images");
-    if !folder.join("INDEX.tsv").exists() {
-        let _ = writeln!(std::io::stderr(), "skipped {test}: no ../shared/images");
-        return None;
-    }
-    Some(folder)
-}
+use std::path::Path;
+use test_support::{Image, own_data, public_data};
 
 #[test]
 fn members_equal_cuobjdumps() {
-    let Some(folder) = folder("members_equal_cuobjdumps") else {
-        return;
-    };
-    let index = std::fs::read_to_string(folder.join("INDEX.tsv")).unwrap();
-    let mut files: BTreeMap<&str, Vec<Vec<&str>>> = BTreeMap::new();
-    for line in index.lines().skip(1) {
-        let row: Vec<_> = line.split('\t').collect();
-        files.entry(row[0]).or_default().push(row);
-    }
-    assert!(!files.is_empty());
-    for (file, rows) in files {
-        let bytes = std::fs::read(folder.join(file)).unwrap();
+    for Image {
+        path,
+        members: rows,
+    } in test_support::images()
+    {
+        let (file, bytes) = (path.display(), std::fs::read(&path).unwrap());
         let memory = StrictMemory::default().with(0x1000, &bytes);
         assert_eq!(memory.whole_image(0x1000), bytes, "{file}");
 
@@ -37,10 +21,14 @@ fn members_equal_cuobjdumps() {
         assert_eq!(found.problems, [], "{file}");
         assert_eq!(found.members.len(), rows.len(), "{file}");
         for (member, row) in found.members.iter().zip(rows) {
-            assert_eq!(member.kind.extension(), row[3], "{row:?}");
-            assert_eq!(member.architecture.as_deref(), Some(row[4]), "{row:?}");
+            assert_eq!(member.kind.extension(), &row["kind"], "{row:?}");
+            assert_eq!(
+                member.architecture.as_deref(),
+                Some(&row["arch"]),
+                "{row:?}"
+            );
             let contents = member.contents().unwrap();
-            if row[3] == "ltoir" {
+            if &row["kind"] == "ltoir" {
                 assert_eq!(contents, member.raw());
                 continue;
             }
@@ -48,24 +36,49 @@ fn members_equal_cuobjdumps() {
                 .iter()
                 .map(|b| format!("{b:02x}"))
                 .collect();
-            assert_eq!(hash, row[9], "{row:?}");
+            assert_eq!(hash, &row["cuobjdump_sha256"], "{row:?}");
         }
     }
+}
+
+/// The offset and size of each parameter of a kernel, and its count of registers.
+fn described(cubin: &Path, name: &str, kernel_count: usize) -> (Vec<(u32, u32)>, Option<u32>) {
+    let all = kernels(&std::fs::read(cubin).unwrap()).unwrap();
+    assert_eq!(all.len(), kernel_count, "{cubin:?}");
+    let kernel = all.into_iter().find(|kernel| kernel.name == name).unwrap();
+    let layout = kernel.params.iter().map(|p| (p.offset, p.size));
+    (layout.collect(), kernel.registers)
 }
 
 /// Layouts follow from the C declarations, register counts from `cuobjdump -res-usage`.
 #[test]
 fn kernels_match_their_sources() {
-    let Some(folder) = folder("kernels_match_their_sources") else {
-        return;
-    };
-    let kernel = |file: &str, name: &str| {
-        let all = kernels(&std::fs::read(folder.join(file)).unwrap()).unwrap();
-        assert_eq!(all.len(), 2, "{file}");
-        let kernel = all.into_iter().find(|kernel| kernel.name == name).unwrap();
-        let layout: Vec<_> = kernel.params.iter().map(|p| (p.offset, p.size)).collect();
-        (layout, kernel.registers)
-    };
+    let listed = std::fs::read_to_string(own_data("images/REGISTERS.tsv")).unwrap();
+    let rows: Vec<Vec<_>> = listed
+        .lines()
+        .skip(1)
+        .map(|line| line.split('\t').collect())
+        .collect();
+    assert_eq!(rows.len(), 7);
+    for row in &rows {
+        let layout = match row[1] {
+            "axpy" => vec![(0, 4), (4, 4), (8, 8), (16, 8)],
+            "_Z5clampb4Spantd" => vec![(0, 1), (8, 16), (24, 2), (32, 8)],
+            "look_up" => vec![(0, 1), (4, 20000), (20008, 8)],
+            other => panic!("{other} is not in kernels.cu"),
+        };
+        let count = rows.iter().filter(|other| other[0] == row[0]).count();
+        let found = described(&own_data("images").join(row[0]), row[1], count);
+        assert_eq!(found, (layout, Some(row[2].parse().unwrap())), "{row:?}");
+    }
+    if let Some(folder) = public_data("images") {
+        public_kernels_match_their_sources(&folder);
+    }
+}
+
+/// Other releases of nvcc made these.
+fn public_kernels_match_their_sources(folder: &Path) {
+    let kernel = |file: &str, name: &str| described(&folder.join(file), name, 2);
     for (file, registers) in [("sm_80_nvcc129.cubin", 10), ("sm_100_nvcc135.cubin", 14)] {
         assert_eq!(
             kernel(file, "axpy"),
