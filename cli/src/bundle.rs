@@ -3,11 +3,10 @@
 use crate::terminal::Terminal;
 use crate::traces::{self, TraceArgs};
 use crate::{Outcome, output_file, packed};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use exchange::bundle::Contents;
 use std::io::Write;
-use std::path::{Path, PathBuf};
-use trace_format::read::{Runs, Trace};
+use std::path::PathBuf;
 use trace_format::size;
 
 /// Pack a trace into one compressed file for a bug report
@@ -29,20 +28,12 @@ pub struct Args {
     redact: bool,
 }
 
-/// A redacted copy of the trace that was opened from `source`.
-pub fn redacted(trace: &Trace, source: &Path) -> Result<Trace> {
-    let folder = packed::scratch(source)?;
-    exchange::bundle::redact(&trace.processes, &folder)
-        .with_context(|| format!("cannot write a redacted copy into {}", folder.display()))?;
-    Ok(Trace::open(&folder, Runs::All)?)
-}
-
 pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     let original = args.trace.open(terminal)?;
     output_file::spare_trace(&args.out, &args.trace.trace, &original)?;
     let copy = args
         .redact
-        .then(|| redacted(&original, &args.trace.trace))
+        .then(|| packed::redacted(&original, &args.trace.trace))
         .transpose()?;
     let trace = copy.as_ref().unwrap_or(&original);
     let contents = Contents::of(&trace.processes);

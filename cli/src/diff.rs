@@ -54,12 +54,12 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     let is_redacted = |trace: &Trace| trace.processes.iter().any(|process| process.meta.redacted);
     let any_redacted = runs.iter().any(is_redacted);
     for ((run, path), letter) in runs.iter_mut().zip(paths).zip(["A", "B"]) {
-        for caveat in run.processes.iter().flat_map(traces::caveats) {
+        for caveat in run.processes.iter().flat_map(analysis::caveats::of) {
             terminal.note(format_args!("{letter}: {caveat}"));
         }
         // Names can only be compared if both are replaced.
         if any_redacted && !is_redacted(run) {
-            let copy = crate::bundle::redacted(run, path)?;
+            let copy = packed::redacted(run, path)?;
             traces::report_damage(run, terminal);
             *run = copy;
         }
@@ -73,13 +73,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
             bar.set_position(done);
         });
     drop(bar);
-    let is_damaged = |run: &Trace| {
-        !run.unreadable.is_empty()
-            || run
-                .processes
-                .iter()
-                .any(|process| !process.problems().is_empty())
-    };
+    let is_damaged = |run| !analysis::caveats::damage(run).is_empty();
     let outcome = match comparison.differences.is_empty() {
         false => Outcome::Findings,
         // What could not be read cannot be called equal.

@@ -15,7 +15,6 @@ mod launch_tables;
 mod numbers;
 mod offload;
 mod output_file;
-mod packed;
 mod ptx;
 mod replay;
 mod report;
@@ -28,6 +27,7 @@ mod timeline;
 mod traces;
 
 use clap::{Parser, Subcommand};
+use exchange::packed;
 use std::io::Write;
 use std::process::ExitCode;
 use terminal::{ColourChoice, Terminal};

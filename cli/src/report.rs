@@ -3,11 +3,10 @@
 use crate::terminal::Terminal;
 use crate::traces::{self, TraceArgs};
 use crate::{Outcome, output_file};
-use analysis::{labels, report};
+use analysis::{caveats, report};
 use anyhow::Result;
 use std::io::Write;
 use std::path::PathBuf;
-use trace_format::read::Trace;
 use trace_format::size;
 
 /// Write one HTML page that says what went wrong, and works offline
@@ -30,7 +29,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     output_file::spare_trace(&args.out, &args.trace.trace, &trace)?;
     let progress = traces::progress(terminal);
     let page = output_file::write(&args.out, |out| {
-        let page = report::make(&trace.processes, || caveats(&trace), progress);
+        let page = report::make(&trace.processes, || caveats::all(&trace), progress);
         out.write_all(page.html.as_bytes()).map(|()| page)
     })?;
     traces::report_damage(&trace, terminal);
@@ -41,23 +40,4 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
         page.headline
     ));
     Ok(Outcome::Clean)
-}
-
-/// All that the trace itself lacks.
-fn caveats(trace: &Trace) -> Vec<String> {
-    let mut all: Vec<_> = trace.unreadable.iter().map(ToString::to_string).collect();
-    for process in &trace.processes {
-        // The first warning is part of the caveat on lost calls.
-        let warnings = process
-            .catalog
-            .warnings
-            .iter()
-            .skip(usize::from(process.header.lost > 0));
-        let own = traces::caveats(process)
-            .into_iter()
-            .chain(warnings.cloned());
-        all.extend(own.map(|caveat| format!("{}: {caveat}", labels::process(process))));
-        all.extend(process.problems());
-    }
-    all
 }

@@ -120,7 +120,7 @@ fn follow(
     let mut handover = Handover::default();
     let mut ended = false;
     loop {
-        let trace = source.open_quietly()?;
+        let trace = Trace::open(&source.trace, source.runs())?;
         let growing: Vec<_> = trace.processes.iter().map(may_grow).collect();
         // A process may have written more between the opening and its end, so look once more.
         let last_round = ended && !growing.contains(&true);

@@ -173,12 +173,7 @@ fn heading(summary: &Summary, process: &Process, terminal: &mut Terminal) -> io:
         )?;
     }
     writeln!(terminal, "memory: {}", memory(&summary.memory))?;
-    let warnings = summary
-        .warnings
-        .iter()
-        .skip(usize::from(summary.lost > 0))
-        .cloned();
-    for caveat in traces::caveats(process).into_iter().chain(warnings) {
+    for caveat in analysis::caveats::with_warnings(process) {
         writeln!(terminal, "{warning}note:{warning:#} {}", escape(&caveat))?;
     }
     if let Some(ending) = summary.ending.filter(Ending::is_failure) {

@@ -40,7 +40,7 @@ impl Inputs {
         let folder = packed::as_folder(path, &mut self.notes);
         let trace = match folder.and_then(|folder| Ok(Trace::open(&folder, Runs::Newest)?)) {
             Ok(trace) => Arc::new((trace, OnceLock::new())),
-            Err(error) => return self.problems.push(error),
+            Err(error) => return self.problems.push(error.into()),
         };
         if trace.0.other_runs > 0 {
             self.notes.push(format!(

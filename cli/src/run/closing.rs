@@ -61,7 +61,11 @@ pub fn report(recorded: &Recorded, status: ExitStatus, terminal: &mut Terminal) 
     if let lost @ 1.. = sum(|one| one.lost) {
         terminal.note(format_args!("{} more could not be recorded", grouped(lost)));
     }
-    let left_out: BTreeSet<_> = trace.processes.iter().flat_map(traces::left_out).collect();
+    let left_out: BTreeSet<_> = trace
+        .processes
+        .iter()
+        .flat_map(analysis::caveats::left_out)
+        .collect();
     for sentence in left_out {
         terminal.note(format_args!("the trace is {sentence}"));
     }

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod caveats;
 pub mod check;
 pub mod diff;
 pub mod ending;

@@ -3,4 +3,5 @@
 #![forbid(unsafe_code)]
 
 pub mod bundle;
+pub mod packed;
 pub mod text_log;

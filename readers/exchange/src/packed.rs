@@ -1,13 +1,35 @@
-//! Makes a trace folder out of a bundle or a text log, for as long as the command runs.
+//! Opens whatever a reader is given. A bundle or a text log becomes a temporary trace folder.
 
-use anyhow::{Context, Result};
+use crate::{bundle, text_log};
+use cuda_api::text::counted;
 use std::fs::{self, File, Permissions};
-use std::io::{BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use tempfile::TempDir;
 use trace_format::LOG_FILE;
+use trace_format::read::{self, Runs, Trace, is_trace};
+
+/// Why a path gave no trace.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// There is nowhere to unpack it.
+    #[error("cannot make a temporary folder; TMPDIR says where")]
+    Scratch(#[source] io::Error),
+    /// The file cannot be read, or is no log.
+    #[error("cannot read {}", .0.display())]
+    Read(PathBuf, #[source] text_log::Error),
+    /// The bundle is damaged or refused.
+    #[error("cannot unpack {}", .0.display())]
+    Unpack(PathBuf, #[source] io::Error),
+    /// Its redacted copy cannot be written.
+    #[error("cannot write a redacted copy into {}", .0.display())]
+    Redact(PathBuf, #[source] io::Error),
+    /// The folder holds no readable trace.
+    #[error(transparent)]
+    Trace(#[from] read::Error),
+}
 
 /// Each temporary folder, and what the user knows it as.
 static FOLDERS: Mutex<Vec<(TempDir, String)>> = Mutex::new(Vec::new());
@@ -17,12 +39,12 @@ fn folders() -> MutexGuard<'static, Vec<(TempDir, String)>> {
 }
 
 /// A private folder that stands for `source` until [`remove_all`].
-pub fn scratch(source: &Path) -> Result<PathBuf> {
+pub fn scratch(source: &Path) -> Result<PathBuf, Error> {
     let folder = tempfile::Builder::new()
         .prefix("cutape-")
         .permissions(Permissions::from_mode(0o700))
         .tempdir()
-        .context("cannot make a temporary folder; TMPDIR says where")?;
+        .map_err(Error::Scratch)?;
     let path = folder.path().to_owned();
     folders().push((folder, source.display().to_string()));
     Ok(path)
@@ -49,7 +71,7 @@ pub fn is_bundle(path: &Path) -> bool {
         && File::open(path)
             .and_then(|mut file| file.read_exact(&mut opening))
             .is_ok()
-        && exchange::bundle::is_bundle(&opening)
+        && bundle::is_bundle(&opening)
 }
 
 /// The log in a folder, or else the newest in the folders below it, and how many there are.
@@ -70,14 +92,13 @@ fn log_in(folder: &Path) -> Option<(PathBuf, usize)> {
 }
 
 /// The folder to read for a path. A path that is neither a bundle nor a log is given back.
-pub fn as_folder(path: &Path, notes: &mut Vec<String>) -> Result<PathBuf> {
+pub fn as_folder(path: &Path, notes: &mut Vec<String>) -> Result<PathBuf, Error> {
     let is_stream = path
         .metadata()
         .is_ok_and(|about| about.is_file() || about.file_type().is_fifo());
     let file = if is_stream {
         path.to_owned()
-    } else if let Some((log, count)) = log_in(path).filter(|_| !trace_format::read::is_trace(path))
-    {
+    } else if let Some((log, count)) = log_in(path).filter(|_| !is_trace(path)) {
         notes.extend((count > 1).then(|| {
             format!(
                 "{} holds {count} logs; reading the newest, {}",
@@ -89,12 +110,11 @@ pub fn as_folder(path: &Path, notes: &mut Vec<String>) -> Result<PathBuf> {
     } else {
         return Ok(path.to_owned());
     };
-    let cannot_read = || format!("cannot read {}", file.display());
-    let mut input = BufReader::new(File::open(&file).with_context(cannot_read)?);
+    let cannot_read = |cause| Error::Read(file.clone(), text_log::Error::Read(cause));
+    let mut input = BufReader::new(File::open(&file).map_err(cannot_read)?);
     let folder = scratch(&file)?;
-    if exchange::bundle::is_bundle(input.fill_buf().with_context(cannot_read)?) {
-        exchange::bundle::unpack(input, &folder)
-            .with_context(|| format!("cannot unpack {}", file.display()))?;
+    if bundle::is_bundle(input.fill_buf().map_err(cannot_read)?) {
+        bundle::unpack(input, &folder).map_err(|cause| Error::Unpack(file.clone(), cause))?;
         return Ok(folder);
     }
     // The tracers name the folder of a log after the program.
@@ -103,15 +123,35 @@ pub fn as_folder(path: &Path, notes: &mut Vec<String>) -> Result<PathBuf> {
         .filter(|_| file.ends_with(LOG_FILE))
         .and_then(Path::file_name);
     let name = named.or(file.file_name()).unwrap_or(LOG_FILE.as_ref());
-    let skipped =
-        exchange::text_log::import(input, &folder.join(name)).with_context(cannot_read)?;
+    let skipped = text_log::import(input, &folder.join(name))
+        .map_err(|cause| Error::Read(file.clone(), cause))?;
     if skipped.lines > 0 {
         notes.push(format!(
             "{}: skipped {} with no call, the first at line {}",
             file.display(),
-            cuda_api::text::counted(skipped.lines, "line"),
+            counted(skipped.lines, "line"),
             skipped.first
         ));
     }
     Ok(folder)
+}
+
+/// Opens a trace folder, a bundle or a log. `notes` gets a sentence on whatever was passed over.
+pub fn open(path: &Path, runs: Runs, notes: &mut Vec<String>) -> Result<Trace, Error> {
+    let trace = Trace::open(&as_folder(path, notes)?, runs)?;
+    if trace.other_runs > 0 {
+        let (path, runs) = (path.display(), counted(trace.other_runs as u64 + 1, "run"));
+        notes.push(format!(
+            "{path} holds {runs}; reading the newest (--all-runs reads all)"
+        ));
+    }
+    Ok(trace)
+}
+
+/// A redacted copy of the trace that was opened from `source`.
+pub fn redacted(trace: &Trace, source: &Path) -> Result<Trace, Error> {
+    let folder = scratch(source)?;
+    bundle::redact(&trace.processes, &folder)
+        .map_err(|cause| Error::Redact(folder.clone(), cause))?;
+    Ok(Trace::open(&folder, Runs::All)?)
 }
