@@ -47,11 +47,11 @@ fn main() {
             count += 1;
         }
     }
-    let code = format!(
-        "const COUNT: usize = {count};\nstatic ENTRIES: [Entry; COUNT] = [\n{entries}];\n{stubs}"
-    );
+    let entries = format!("pub static ENTRIES: [Entry; {count}] = [\n{entries}];\n");
     let folder = std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
-    std::fs::write(Path::new(&folder).join("entries.rs"), code).expect("OUT_DIR is writable");
+    for (file, code) in [("entries.rs", entries), ("stubs.rs", stubs)] {
+        std::fs::write(Path::new(&folder).join(file), code).expect("OUT_DIR is writable");
+    }
     println!("cargo::rerun-if-changed=build.rs");
     // Lazy binding would run the loader from inside `malloc`.
     for flag in ["-Bsymbolic-functions", "-z,nodelete", "-z,now"] {

@@ -4,6 +4,7 @@
 // missing wait or upload gives a wrong answer. STANDIN_FAIL=N fails the Nth copy, launch or wait, and
 // with STANDIN_STICKY all later ones. STANDIN_SLOW keeps each caller a while.
 // STANDIN_FREE is the card's free memory, and asking for more aborts.
+// Preloaded, it is the clock too, so that what the cost model measures does not depend on the machine.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
@@ -11,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 typedef struct Work {
@@ -119,6 +121,14 @@ static int allocate(void **made, size_t size) {
     while (areas[i].size) demand(++i < 4096, "too many allocations");
     areas[i].start = start, areas[i].size = size;
     pthread_mutex_unlock(&memory_lock);
+    return 0;
+}
+
+// Each reading moves this thread's time on: by 2 ms within the context, and else by STANDIN_CPU_NS.
+int clock_gettime(clockid_t clock, struct timespec *time) {
+    static __thread long now;
+    now += depth ? 2000000 : setting("STANDIN_CPU_NS", 1);
+    *time = (struct timespec){now / 1000000000, now % 1000000000};
     return 0;
 }
 

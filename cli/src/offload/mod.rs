@@ -2,13 +2,12 @@
 
 mod options;
 pub mod oracle;
-mod tally;
 
 use crate::terminal::Terminal;
 use crate::{Outcome, embedded, output_file, run};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use blas_shared::options::{STATISTICS, VARIABLE};
-use blas_shared::tally::Tally;
+use blas_shared::{tally::Tally, tally_memory};
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -43,15 +42,15 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
         output_file::write(path, |_| Ok(()))?;
     }
     run::prepend(&mut program, "LD_PRELOAD", &embedded::offload_library()?);
-    let shared = tally::Shared::new()?;
-    program.env(blas_shared::tally::VARIABLE, shared.path());
+    let (tally, path) =
+        tally_memory::create().context("cannot make the memory to count calls in")?;
+    program.env(tally_memory::VARIABLE, path);
     let status = match run::child::run(&mut program) {
         Ok(status) => status,
         Err(error) => return Ok(run::failed_to_start(&args.program[0], &error, terminal)),
     };
-    let tally = shared.tally();
     if !args.options.is_quiet() {
-        match tally.table(trace_format::size::format).as_str() {
+        match tally.table().as_str() {
             "" => terminal.note("saw no call to a shared BLAS library"),
             table => _ = io::stderr().write_all(table.as_bytes()),
         }

@@ -23,34 +23,30 @@ pub struct Args {
 
 pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     let list = args.list.display();
-    let (verdicts, complaints) =
-        blas_shared::objects::judge(&args.list).with_context(|| format!("cannot read {list}"))?;
-    complaints
-        .iter()
-        .for_each(|complaint| terminal.warning(complaint));
+    let (oracle, bad_lines) = blas_shared::objects::make_oracle(&args.list)
+        .with_context(|| format!("cannot read {list}"))?;
+    bad_lines.iter().for_each(|line| terminal.warning(line));
     ensure!(
-        !verdicts.is_empty() || complaints.is_empty(),
+        !oracle.is_empty() || bad_lines.is_empty(),
         "{list} is not an object list; `cutape offload --track FILE` writes one"
     );
     let write = |out: &mut dyn Write| -> io::Result<()> {
-        verdicts
-            .iter()
-            .try_for_each(|verdict| writeln!(out, "{verdict}"))
+        oracle.iter().try_for_each(|line| writeln!(out, "{line}"))
     };
     match &args.out {
         None => write(terminal)?,
         Some(path) => {
             output_file::spare(path, [args.list.clone()])?;
             output_file::write(path, |out| write(out))?;
-            let on_device = verdicts.iter().filter(|verdict| verdict.on_device).count();
-            let all = counted(verdicts.len() as u64, "object");
+            let on_device = oracle.iter().filter(|line| line.on_device).count();
+            let all = counted(oracle.len() as u64, "object");
             terminal.note(format_args!(
                 "{} puts {on_device} of {all} on the device",
                 path.display()
             ));
         }
     }
-    Ok(if complaints.is_empty() {
+    Ok(if bad_lines.is_empty() {
         Outcome::Clean
     } else {
         Outcome::Findings

@@ -12,16 +12,21 @@
 //!    descriptors, and our threads take no signals.
 //! 5. A forked child never touches the GPU, nor a lock that guards it, and no fork comes while
 //!    another thread is inside CUDA.
+//!
+//! Each layer imports only those before it: `os`, `settings`, `counters`, `call`, `host_blas`, `cost`,
+//! `gpu`, `objects`, `offload`, `entry`.
+
+#![cfg_attr(test, allow(dead_code, unused_imports, reason = "`entry` is left out"))]
 
 mod call;
-mod choice;
+mod cost;
+mod counters;
+// It would replace `malloc` in the test program.
+#[cfg(not(test))]
 mod entry;
-mod gate;
 mod gpu;
-mod loader;
+mod host_blas;
 mod objects;
 mod offload;
-mod process;
+mod os;
 mod settings;
-mod stack;
-mod tally;

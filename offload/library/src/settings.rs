@@ -2,6 +2,7 @@
 
 use blas_shared::options::{self, Heuristic, Options};
 use std::env;
+use std::error::Error;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 use trace_format::size;
@@ -29,27 +30,42 @@ pub struct Settings {
     /// Whether `BLAS2CUDA_OPTIONS` is set.
     pub is_blas2cuda: bool,
     pub options: Options,
-    /// About the settings that were ignored.
-    pub complaints: Vec<String>,
+    pub ignored: Vec<Ignored>,
 }
 
 pub static SETTINGS: LazyLock<Settings> = LazyLock::new(read);
 
-struct Reader(Vec<String>);
+#[derive(Debug, thiserror::Error)]
+pub enum Ignored {
+    #[error("{variable}: {0}", variable = options::VARIABLE)]
+    Option(options::Error),
+    #[error("{0} is ignored: {1}")]
+    Variable(String, Box<dyn Error + Send + Sync>),
+}
+
+/// A value, and the values that it should have been.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is {1}")]
+struct Unexpected(String, &'static str);
+
+struct Reader(Vec<Ignored>);
 
 impl Reader {
-    fn get<T>(&mut self, name: &str, parse: fn(&str) -> Result<T, String>) -> Option<T> {
+    fn get<T, E>(&mut self, name: &str, parse: fn(&str) -> Result<T, E>) -> Option<T>
+    where
+        E: Into<Box<dyn Error + Send + Sync>>,
+    {
         let name = format!("CUTAPE_OFFLOAD_{name}");
         let text = env::var_os(&name).filter(|text| !text.is_empty())?;
         parse(&text.to_string_lossy())
-            .map_err(|why| self.0.push(format!("{name} is ignored: {why}")))
+            .map_err(|why| self.0.push(Ignored::Variable(name, why.into())))
             .ok()
     }
 
     fn switch(&mut self, name: &str) -> bool {
         self.get(name, |text| match text {
             "0" | "1" => Ok(text == "1"),
-            _ => Err(format!("{text:?} is neither 0 nor 1")),
+            _ => Err(Unexpected(text.into(), "neither 0 nor 1")),
         }) == Some(true)
     }
 
@@ -66,8 +82,8 @@ fn path(name: &str) -> Option<PathBuf> {
 
 fn read() -> Settings {
     let text = env::var_os(options::VARIABLE);
-    let (options, complaints) = Options::parse(&text.clone().unwrap_or_default().to_string_lossy());
-    let mut reader = Reader(complaints);
+    let (options, errors) = Options::parse(&text.clone().unwrap_or_default().to_string_lossy());
+    let mut reader = Reader(errors.into_iter().map(Ignored::Option).collect());
     let heuristic = (reader.get("MANAGED", str::parse))
         .or(options.heuristic.clone())
         .unwrap_or(Heuristic::Never);
@@ -75,7 +91,7 @@ fn read() -> Settings {
         force: reader.get("FORCE", |text| match text {
             "cpu" => Ok(Force::Cpu),
             "gpu" => Ok(Force::Gpu),
-            _ => Err(format!("{text:?} is neither cpu nor gpu")),
+            _ => Err(Unexpected(text.into(), "neither cpu nor gpu")),
         }),
         // Those two have paid for much of the start already.
         eager: reader.switch("EAGER") || text.is_some() || heuristic != Heuristic::Never,
@@ -84,7 +100,7 @@ fn read() -> Settings {
         cublas: path("CUTAPE_OFFLOAD_CUBLAS"),
         copy_threads: reader.get("COPY_THREADS", |text| {
             (text.parse().ok().filter(|count| (1..=256).contains(count)))
-                .ok_or(format!("{text:?} is not a number from 1 to 256"))
+                .ok_or(Unexpected(text.into(), "not a number from 1 to 256"))
         }),
         quiet: reader.switch("QUIET"),
         heuristic,
@@ -93,6 +109,6 @@ fn read() -> Settings {
         track: path("CUTAPE_OFFLOAD_TRACK"),
         is_blas2cuda: text.is_some(),
         options,
-        complaints: reader.0,
+        ignored: reader.0,
     }
 }

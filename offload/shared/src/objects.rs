@@ -4,19 +4,30 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Real lines are under 200 bytes. A longer one than this ends the reading.
 const LONGEST_LINE: u64 = 65536;
 
 /// Only so many bad lines are named one by one.
-const MOST_COMPLAINTS: usize = 20;
+const MOST_NAMED: usize = 20;
+
+/// What was skipped in a file.
+#[derive(Debug, thiserror::Error)]
+pub enum BadLine {
+    /// The file, the line's number, its start, and the form that it should have.
+    #[error("{path}:{1}: bad line {2:?}; expected {3}", path = .0.display())]
+    Named(PathBuf, u64, String, &'static str),
+    /// The file, and how many lines are not named one by one.
+    #[error("{path}: {1} more bad lines", path = .0.display())]
+    More(PathBuf, usize),
+}
 
 /// What happened to an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
-pub enum Happening {
-    Made = b'T' as isize,
+pub enum EventKind {
+    Allocated = b'T' as isize,
     Used = b'C' as isize,
     Freed = b'U' as isize,
 }
@@ -25,7 +36,7 @@ pub enum Happening {
 #[derive(Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub struct Event<'a> {
-    pub happening: Happening,
+    pub kind: EventKind,
     /// The allocation's number in its process.
     pub nth: u64,
     pub address: usize,
@@ -46,7 +57,7 @@ impl fmt::Display for Event<'_> {
             thread,
             ..
         } = self;
-        let letter = char::from(self.happening as u8);
+        let letter = char::from(self.kind as u8);
         let (seconds, rest) = (
             self.nanoseconds / 1_000_000_000,
             self.nanoseconds % 1_000_000_000,
@@ -72,10 +83,10 @@ impl<'a> Event<'a> {
         let (seconds, fraction) = field("time=[")?.strip_suffix("ns")?.split_once("s+")?;
         let is_word = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         Some(Self {
-            happening: match letter {
-                "T" => Happening::Made,
-                "C" => Happening::Used,
-                "U" => Happening::Freed,
+            kind: match letter {
+                "T" => EventKind::Allocated,
+                "C" => EventKind::Used,
+                "U" => EventKind::Freed,
                 _ => return None,
             },
             nth,
@@ -89,14 +100,14 @@ impl<'a> Event<'a> {
     }
 }
 
-/// Hands each line that is not blank to `take`, and complains of those that it refuses.
+/// Hands each line that is not blank to `take`, and lists those that it refuses.
 fn read_lines(
     path: &Path,
-    expected: &str,
+    expected: &'static str,
     mut take: impl FnMut(&str) -> Option<()>,
-) -> io::Result<Vec<String>> {
+) -> io::Result<Vec<BadLine>> {
     let mut reader = BufReader::new(File::open(path)?);
-    let (mut complaints, mut refused, mut line) = (Vec::new(), 0, Vec::new());
+    let (mut bad_lines, mut refused, mut line) = (Vec::new(), 0, Vec::new());
     for number in 1u64.. {
         line.clear();
         match (&mut reader)
@@ -116,26 +127,22 @@ fn read_lines(
         let lines = text.split('\r').map(str::trim);
         for text in lines.filter(|text| !text.is_empty() && take(text).is_none()) {
             refused += 1;
-            if refused <= MOST_COMPLAINTS {
-                let start: String = text.chars().take(80).collect();
-                complaints.push(format!(
-                    "{}:{number}: bad line {start:?}; expected {expected}",
-                    path.display()
-                ));
+            if refused <= MOST_NAMED {
+                let start = text.chars().take(80).collect();
+                bad_lines.push(BadLine::Named(path.into(), number, start, expected));
             }
         }
     }
-    if refused > MOST_COMPLAINTS {
-        let more = refused - MOST_COMPLAINTS;
-        complaints.push(format!("{}: {more} more bad lines", path.display()));
+    if refused > MOST_NAMED {
+        bad_lines.push(BadLine::More(path.into(), refused - MOST_NAMED));
     }
-    Ok(complaints)
+    Ok(bad_lines)
 }
 
-/// The allocations that an oracle puts on the device, and a complaint about each bad line.
-pub fn read_oracle(path: &Path) -> io::Result<(BTreeSet<u64>, Vec<String>)> {
+/// The allocations that an oracle puts on the device, and the bad lines.
+pub fn read_oracle(path: &Path) -> io::Result<(BTreeSet<u64>, Vec<BadLine>)> {
     let mut on_device = BTreeSet::new();
-    let complaints = read_lines(path, "`H #<nth>` or `D #<nth>`", |line| {
+    let bad_lines = read_lines(path, "`H #<nth>` or `D #<nth>`", |line| {
         match opening(line)? {
             ("D", nth, _) => _ = on_device.insert(nth),
             ("H", ..) => {}
@@ -143,12 +150,12 @@ pub fn read_oracle(path: &Path) -> io::Result<(BTreeSet<u64>, Vec<String>)> {
         }
         Some(())
     })?;
-    Ok((on_device, complaints))
+    Ok((on_device, bad_lines))
 }
 
 /// A line of the oracle.
 #[derive(Debug)]
-pub struct Verdict {
+pub struct OracleLine {
     /// Whether a BLAS call used the object.
     pub on_device: bool,
     nth: u64,
@@ -158,7 +165,7 @@ pub struct Verdict {
     freed: Option<u64>,
 }
 
-impl fmt::Display for Verdict {
+impl fmt::Display for OracleLine {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self {
             nth,
@@ -176,13 +183,13 @@ impl fmt::Display for Verdict {
     }
 }
 
-/// Makes the oracle from an object list, with a complaint about each bad line.
-pub fn judge(list: &Path) -> io::Result<(Vec<Verdict>, Vec<String>)> {
-    let (mut verdicts, mut first) = (BTreeMap::new(), None);
-    let complaints = read_lines(list, "a T, C or U line of an object list", |line| {
+/// Makes the oracle from an object list, and lists the bad lines.
+pub fn make_oracle(list: &Path) -> io::Result<(Vec<OracleLine>, Vec<BadLine>)> {
+    let (mut oracle, mut first) = (BTreeMap::new(), None);
+    let bad_lines = read_lines(list, "a T, C or U line of an object list", |line| {
         let event = Event::parse(line)?;
         let time = (event.nanoseconds).saturating_sub(*first.get_or_insert(event.nanoseconds));
-        let verdict = verdicts.entry(event.nth).or_insert_with(|| Verdict {
+        let entry = oracle.entry(event.nth).or_insert_with(|| OracleLine {
             on_device: false,
             nth: event.nth,
             function: event.function.into(),
@@ -190,14 +197,14 @@ pub fn judge(list: &Path) -> io::Result<(Vec<Verdict>, Vec<String>)> {
             made: time,
             freed: None,
         });
-        match event.happening {
-            Happening::Made => {}
-            Happening::Used => (verdict.on_device, verdict.size) = (true, event.size),
-            Happening::Freed => verdict.freed = Some(time),
+        match event.kind {
+            EventKind::Allocated => {}
+            EventKind::Used => (entry.on_device, entry.size) = (true, event.size),
+            EventKind::Freed => entry.freed = Some(time),
         }
         Some(())
     })?;
-    Ok((verdicts.into_values().collect(), complaints))
+    Ok((oracle.into_values().collect(), bad_lines))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Reads `BLAS2CUDA_OPTIONS`.
+//! Reads `BLAS2CUDA_OPTIONS`, and the heuristic that `--managed` takes too.
 
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -22,6 +22,16 @@ BLAS2CUDA_OPTIONS takes these, separated by semicolons:
   heuristic=oracle:FILE  place those that FILE marks with D (see `cutape oracle`)
 ";
 
+/// Text that was not understood.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages describe them")]
+pub enum Error {
+    #[error("unknown heuristic {0:?}; use random, true, false or oracle:FILE")]
+    UnknownHeuristic(String),
+    #[error("unknown option {0:?}; {VARIABLE}=help lists them")]
+    UnknownOption(String),
+}
+
 /// Decides which large allocations go into managed memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "HELP describes them")]
@@ -33,17 +43,15 @@ pub enum Heuristic {
 }
 
 impl FromStr for Heuristic {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Error> {
         match (text, text.strip_prefix("oracle:")) {
             ("random", _) => Ok(Self::Random),
             ("true", _) => Ok(Self::Always),
             ("false", _) => Ok(Self::Never),
             (_, Some(file)) if !file.is_empty() => Ok(Self::Oracle(file.into())),
-            _ => Err(format!(
-                "unknown heuristic {text:?}; use random, true, false or oracle:FILE"
-            )),
+            _ => Err(Error::UnknownHeuristic(text.into())),
         }
     }
 }
@@ -60,9 +68,9 @@ pub struct Options {
 }
 
 impl Options {
-    /// Gives the options, and a complaint about each that was left out.
-    pub fn parse(text: &str) -> (Self, Vec<String>) {
-        let (mut options, mut complaints) = (Self::default(), Vec::new());
+    /// Gives the options, and an error for each that was left out.
+    pub fn parse(text: &str) -> (Self, Vec<Error>) {
+        let (mut options, mut errors) = (Self::default(), Vec::new());
         for option in text.split(';').map(str::trim) {
             match option {
                 "" => {}
@@ -72,14 +80,12 @@ impl Options {
                 "trace_copy" => options.trace_copy = true,
                 _ => match option.strip_prefix("heuristic=").map(str::parse) {
                     Some(Ok(heuristic)) => options.heuristic = Some(heuristic),
-                    Some(Err(why)) => complaints.push(format!("{VARIABLE}: {why}")),
-                    None => complaints.push(format!(
-                        "{VARIABLE}: unknown option {option:?}; {VARIABLE}=help lists them"
-                    )),
+                    Some(Err(why)) => errors.push(why),
+                    None => errors.push(Error::UnknownOption(option.into())),
                 },
             }
         }
-        (options, complaints)
+        (options, errors)
     }
 }
 
@@ -89,7 +95,7 @@ mod tests {
 
     #[test]
     fn good_options_survive_bad_neighbours() {
-        let (options, complaints) =
+        let (options, errors) =
             Options::parse(";trace_copy; debug ;heuristic=truer;heuristic=oracle:a:b;");
         let expected = Options {
             trace_copy: true,
@@ -97,7 +103,10 @@ mod tests {
             ..Options::default()
         };
         assert_eq!(options, expected);
-        assert_eq!(complaints.len(), 2);
-        assert!(complaints[0].contains("\"debug\"") && complaints[1].contains("\"truer\""));
+        let unknown = [
+            Error::UnknownOption("debug".into()),
+            Error::UnknownHeuristic("truer".into()),
+        ];
+        assert_eq!(errors, unknown);
     }
 }

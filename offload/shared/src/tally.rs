@@ -2,15 +2,10 @@
 
 use crate::routines::Routine;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use trace_format::{duration, size};
 
-/// The variable in which `cutape offload` names the shared tally.
-pub const VARIABLE: &str = "CUTAPE_OFFLOAD_TALLY";
-
-/// The name of its memory file, by which a process knows that it has the right one.
-pub const FILE_NAME: &str = "cutape-offload-tally";
-
-/// Threads beyond this many at once share a sheet, and may lose counts.
-const SHEETS: usize = 8192;
+/// Threads beyond this many at once share counters, and may lose counts.
+const MOST_THREADS: usize = 8192;
 
 /// A thread's calls of one routine on the CPU.
 #[repr(C)]
@@ -32,7 +27,7 @@ pub struct OnGpu {
 
 /// Counters that one thread at a time writes, so that they need no locked instruction.
 #[repr(C, align(64))]
-pub struct Sheet {
+pub struct ThreadCounters {
     /// Whether a thread has it.
     pub is_taken: AtomicBool,
     /// By routine.
@@ -43,7 +38,7 @@ pub struct Sheet {
 #[repr(C)]
 pub struct Tally {
     /// Whether the options and the device have been reported.
-    pub has_greeted: AtomicBool,
+    pub has_printed_settings: AtomicBool,
     /// Whether the loss of the GPU has been reported.
     pub has_warned: AtomicBool,
     /// Calls that would have gained from the GPU, had it been started.
@@ -57,7 +52,7 @@ pub struct Tally {
     /// By routine.
     pub on_gpu: [OnGpu; Routine::LIMIT],
     used: AtomicUsize,
-    sheets: [Sheet; SHEETS],
+    threads: [ThreadCounters; MOST_THREADS],
 }
 
 /// One line of the closing table.
@@ -74,24 +69,25 @@ pub struct Row {
 }
 
 impl Tally {
-    /// A sheet for the calling thread.
-    pub fn claim(&self) -> &Sheet {
-        let free = self
-            .sheets
-            .iter()
-            .position(|sheet| !sheet.is_taken.load(Relaxed) && !sheet.is_taken.swap(true, Relaxed));
-        let index = free.unwrap_or(SHEETS - 1);
+    /// Counters for the calling thread.
+    pub fn claim(&self) -> &ThreadCounters {
+        let free = self.threads.iter().position(|thread| {
+            !thread.is_taken.load(Relaxed) && !thread.is_taken.swap(true, Relaxed)
+        });
+        let index = free.unwrap_or(MOST_THREADS - 1);
         self.used.fetch_max(index + 1, Relaxed);
-        &self.sheets[index]
+        &self.threads[index]
     }
 
     /// The routines that were called, those that took longest first.
     pub fn rows(&self) -> Vec<Row> {
-        let sheets = &self.sheets[..self.used.load(Relaxed).min(SHEETS)];
+        let threads = &self.threads[..self.used.load(Relaxed).min(MOST_THREADS)];
         let row = |routine: Routine| {
             let index = usize::from(routine.0);
             let sum = |counter: fn(&OnCpu) -> &AtomicU64| {
-                let each = sheets.iter().map(|sheet| counter(&sheet.routines[index]));
+                let each = threads
+                    .iter()
+                    .map(|thread| counter(&thread.routines[index]));
                 each.fold(0u64, |sum, one| sum.saturating_add(one.load(Relaxed)))
             };
             let gpu = &self.on_gpu[index];
@@ -111,14 +107,21 @@ impl Tally {
         rows
     }
 
-    /// The closing table, with sizes as `bytes` writes them. Empty if there was no call.
-    pub fn table(&self, bytes: fn(u64) -> String) -> String {
+    /// The closing table. Empty if there was no call.
+    pub fn table(&self) -> String {
         let rows = self.rows();
         if rows.is_empty() {
             return String::new();
         }
         let line = |[name, a, b, c, d, e, f]: [&str; 7]| {
             format!("{name:<7} {a:>11} {b:>10} {c:>10} {d:>10} {e:>11} {f:>11}\n")
+        };
+        let time = |ns| {
+            if ns == 0 {
+                "-".into()
+            } else {
+                duration::format(ns)
+            }
         };
         let mut text = line([
             "routine",
@@ -133,11 +136,11 @@ impl Tally {
             text += &line([
                 row.routine,
                 &row.cpu_calls.to_string(),
-                &duration(row.cpu_ns),
+                &time(row.cpu_ns),
                 &row.gpu_calls.to_string(),
-                &duration(row.gpu_ns),
-                &bytes(row.bytes_up),
-                &bytes(row.bytes_down),
+                &time(row.gpu_ns),
+                &size::format(row.bytes_up),
+                &size::format(row.bytes_down),
             ]);
         }
         let early = self.too_early.load(Relaxed);
@@ -153,15 +156,5 @@ impl Tally {
     pub fn statistics(&self) -> String {
         let (hits, misses) = (self.hits.load(Relaxed), self.misses.load(Relaxed));
         format!("Hits, Misses\n{hits}, {misses}\n")
-    }
-}
-
-fn duration(nanoseconds: u64) -> String {
-    let exact = nanoseconds as f64;
-    match nanoseconds {
-        0 => "-".into(),
-        1..1_000_000 => format!("{:.1} µs", exact / 1e3),
-        1_000_000..1_000_000_000 => format!("{:.1} ms", exact / 1e6),
-        _ => format!("{:.2} s", exact / 1e9),
     }
 }

@@ -1,4 +1,4 @@
-//! The cost model. Netlib's BLAS and OpenBLAS differ so much that the right choice is plain under any load.
+//! The choice between the CPU and the GPU. Where it follows from measured times, the clock is simulated.
 
 use super::*;
 
@@ -35,11 +35,10 @@ fn one_short_product_does_not_wait_for_the_gpu_to_start() {
 
 #[test]
 fn the_faster_side_is_chosen_whatever_became_of_the_cache() {
-    let Some(mut offload) = Offload::new().filter(|_| is_there(OPENBLAS, "libopenblas0-pthread"))
-    else {
+    let Some(mut offload) = Offload::new() else {
         return;
     };
-    offload.set("STANDIN_BLAS", OPENBLAS);
+    offload.simulate_cpu_time(200);
     let cache = offload.case.path("cache/cutape/offload");
     let mut whole = Vec::new();
     for damage in ["", "1e-9 1e9 1e0 1e0 1e0 1e0 1e0 1e0\n"] {
@@ -51,17 +50,16 @@ fn the_faster_side_is_chosen_whatever_became_of_the_cache() {
             )
             .unwrap();
         }
-        assert_eq!(offload.play("--eager", "product", 700).calls(), (0, 1));
+        assert_eq!(offload.play("--eager", "product", 300).calls(), (0, 1));
         whole = files_under(&cache);
         assert_eq!(whole.len(), 2, "one for the GPU and one for the BLAS");
     }
-    std::fs::remove_dir_all(cache).unwrap();
-    let mut program = scenario("products", 500);
-    program[1] = OPENBLAS.into();
+    std::fs::remove_dir_all(&cache).unwrap();
     let ran = offload
-        .set("STANDIN_BLAS", REFERENCE)
-        .run("--eager", &program);
-    assert!(ran.calls().0 >= 7, "{:?}", ran.rows);
+        .simulate_cpu_time(1)
+        .play("--eager", "products", 300);
+    assert_eq!(ran.calls(), (10, 0));
+    assert_eq!(files_under(&cache).len(), 2, "the GPU was measured first");
 }
 
 #[test]
@@ -70,6 +68,7 @@ fn a_missing_gpu_is_named_in_place_of_advice_to_wait_for_it() {
         return;
     };
     offload
+        .simulate_cpu_time(5)
         .set("CUDA_VISIBLE_DEVICES", "")
         .set("STANDIN_INIT", 100);
     let outcome = offload.play("", "products", 200).outcome;

@@ -58,6 +58,13 @@ impl Offload {
         self
     }
 
+    /// Replaces the clock: every call on the CPU then takes that long, and all on the GPU 2 ms.
+    fn simulate_cpu_time(&mut self, milliseconds: u64) -> &mut Self {
+        self.set("LD_PRELOAD", build::driver("cublas").display())
+            .set("CUTAPE_OFFLOAD_COPY_THREADS", 1)
+            .set("STANDIN_CPU_NS", milliseconds * 1_000_000)
+    }
+
     fn tool(&self, program: impl AsRef<OsStr>) -> Command {
         let stand_in = build::driver("cublas");
         let folder = stand_in.parent().unwrap().display();

@@ -201,11 +201,12 @@ fn the_copies_of_the_calibration_are_not_traced() {
     let Some(mut offload) = Offload::new() else {
         return;
     };
+    offload.simulate_cpu_time(200);
     let ran = offload.set(OPTIONS, "trace_copy").play("", "product", 300);
     let cache = files_under(&offload.case.path("cache/cutape/offload"));
     assert_eq!(cache.len(), 2, "the GPU was measured, and the BLAS");
-    let copies = ran.outcome.stderr.matches("offload: copy").count() as u64;
-    assert_eq!(copies, 3 * ran.calls().1);
+    let copies = ran.outcome.stderr.matches("offload: copy").count();
+    assert_eq!((ran.calls(), copies), ((0, 1), 3));
 }
 
 #[test]

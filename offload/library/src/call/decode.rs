@@ -1,7 +1,7 @@
 //! Reads a caller's arguments, turns a row-major call into a column-major one, and checks it.
 
-use super::{Call, Scalar, Trans, conjugate};
-use crate::entry::Frame;
+use super::arguments::{Call, Scalar, Trans, conjugate};
+use crate::os::c_call::Words;
 use blas_shared::naming::{Naming, Place};
 use blas_shared::routines::{Argument, Operation, Routine};
 
@@ -9,8 +9,11 @@ pub const ROW_MAJOR: u32 = 101;
 pub const COLUMN_MAJOR: u32 = 102;
 
 /// An option as Fortran's letter, or 0 if it is no option of CBLAS.
+///
+/// # Safety
+/// Unless `is_cblas`, the word must be the address of a readable byte.
 #[inline]
-pub fn letter(word: usize, is_cblas: bool) -> u8 {
+pub unsafe fn letter(word: usize, is_cblas: bool) -> u8 {
     if !is_cblas {
         // SAFETY: Fortran passes the address of each string.
         return unsafe { *(word as *const u8) }.to_ascii_uppercase();
@@ -26,7 +29,9 @@ pub fn letter(word: usize, is_cblas: bool) -> u8 {
     }
 }
 
-pub fn integer(word: usize, is_cblas: bool, is_wide: bool) -> i64 {
+/// # Safety
+/// Unless `is_cblas`, the word must be the address of a readable integer of that width.
+pub unsafe fn integer(word: usize, is_cblas: bool, is_wide: bool) -> i64 {
     // SAFETY: Fortran passes the address of each integer.
     unsafe {
         match (is_cblas, is_wide) {
@@ -38,13 +43,17 @@ pub fn integer(word: usize, is_cblas: bool, is_wide: bool) -> i64 {
     }
 }
 
-fn scalar(frame: Frame, place: Place, is_double: bool, is_complex: bool) -> Option<Scalar> {
+/// # Safety
+/// A word in that place must be null, or the address of a readable scalar of that type.
+unsafe fn scalar(given: &Words, place: Place, is_double: bool, is_complex: bool) -> Option<Scalar> {
     let address = match place {
-        Place::Float(index) if is_double => return Some([f64::from_bits(frame.float(index)), 0.0]),
-        Place::Float(index) => {
-            return Some([f32::from_bits(frame.float(index) as u32).into(), 0.0]);
+        Place::Float(index) if is_double => {
+            return Some([f64::from_bits(given.floats[index]), 0.0]);
         }
-        Place::Word(index) => Some(frame.word(index)).filter(|address| *address != 0)?,
+        Place::Float(index) => {
+            return Some([f32::from_bits(given.floats[index] as u32).into(), 0.0]);
+        }
+        Place::Word(index) => Some(given.words[index]).filter(|address| *address != 0)?,
     };
     // SAFETY: the caller passed the address of a scalar of this type.
     let part = |nth| unsafe {
@@ -58,19 +67,26 @@ fn scalar(frame: Frame, place: Place, is_double: bool, is_complex: bool) -> Opti
 
 impl Call {
     /// Gives nothing for a call that the program's own BLAS must judge.
-    pub fn decode(frame: Frame, routine: Routine, naming: &Naming, is_wide: bool) -> Option<Self> {
+    ///
+    /// # Safety
+    /// Each argument that the routine takes by reference under this naming must be readable.
+    pub unsafe fn decode(
+        given: &Words,
+        routine: Routine,
+        naming: &Naming,
+        is_wide: bool,
+    ) -> Option<Self> {
         use Argument::*;
         let mut call = Self::new(routine);
         for (argument, place) in naming.places(routine) {
             let word = match place {
-                Place::Word(index) => frame.word(index),
+                Place::Word(index) => given.words[index],
                 Place::Float(_) => 0,
             };
+            // SAFETY: it is used only for an option, which Fortran passes by reference.
+            let letter = || unsafe { letter(word, naming.is_cblas) };
             // CBLAS numbers each kind of option from its own multiple of ten.
-            let option = |tens: u32| {
-                (!naming.is_cblas || word as u32 / 10 == tens)
-                    .then(|| letter(word, naming.is_cblas))
-            };
+            let option = |tens: u32| (!naming.is_cblas || word as u32 / 10 == tens).then(letter);
             let is_first = |tens, first, second| {
                 option(tens)
                     .filter(|it| [first, second].contains(it))
@@ -82,9 +98,12 @@ impl Call {
                 b'T' | b'C' => Some(Trans::T),
                 _ => None,
             };
-            let number = || integer(word, naming.is_cblas, is_wide);
+            // SAFETY: it is used only for an integer, which Fortran passes by reference.
+            let number = || unsafe { integer(word, naming.is_cblas, is_wide) };
             let count = || usize::try_from(number()).ok();
-            let scalar = |is_complex| scalar(frame, place, routine.is_double(), is_complex);
+            // SAFETY: it is used only for a scalar of this type.
+            let scalar =
+                |is_complex| unsafe { scalar(given, place, routine.is_double(), is_complex) };
             match argument {
                 TransA => call.trans[0] = trans()?,
                 TransB => call.trans[1] = trans()?,
@@ -110,22 +129,13 @@ impl Call {
             return None;
         }
         if naming.has_layout(routine) {
-            match frame.word(0) as u32 {
+            match given.words[0] as u32 {
                 ROW_MAJOR => call.transpose(),
                 COLUMN_MAJOR => {}
                 _ => return None,
             }
         }
         call.is_sound().then_some(call)
-    }
-
-    /// What turns one triangle of the routine's symmetric or Hermitian matrix into the other.
-    pub fn mirror(&self) -> Trans {
-        if self.routine.conjugates() {
-            Trans::C
-        } else {
-            Trans::T
-        }
     }
 
     /// A row-major matrix is its transpose in column-major order, so transpose the whole equation.

@@ -1,47 +1,11 @@
 //! Makes a call: to cuBLAS, or to the program's own BLAS in either convention.
 
+use super::arguments::{Call, Scalar};
 use super::decode::COLUMN_MAJOR;
-use super::{Call, Scalar};
-use crate::tally::THREAD;
+use crate::counters::THREAD;
+use crate::os::c_call::Words;
 use blas_shared::naming::{Naming, Place};
 use blas_shared::routines::{Argument, Operation};
-
-/// Arguments for a C function. It ignores those that it does not take.
-#[derive(Default)]
-pub struct Words {
-    words: [usize; 16],
-    count: usize,
-    floats: [u64; 2],
-}
-
-impl Words {
-    pub fn of(given: &[usize]) -> Self {
-        let mut words = Self::default();
-        given.iter().for_each(|word| words.push(*word));
-        words
-    }
-
-    fn push(&mut self, word: usize) {
-        self.words[self.count] = word;
-        self.count += 1;
-    }
-
-    /// # Safety
-    /// The function must take these arguments.
-    pub unsafe fn pass_to(&self, function: usize) -> i32 {
-        type W = usize;
-        type Function =
-            unsafe extern "C" fn(f64, f64, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W) -> i32;
-        let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = self.words;
-        let [x, y] = self.floats.map(f64::from_bits);
-        // SAFETY: the caller vouches for it, and in the System V convention further arguments do no harm.
-        unsafe {
-            std::mem::transmute::<usize, Function>(function)(
-                x, y, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p,
-            )
-        }
-    }
-}
 
 impl Call {
     /// A scalar as it lies in memory.
@@ -85,11 +49,12 @@ impl Call {
             })
     }
 
-    /// Gives cuBLAS's status. A function's result arrives in `result`.
+    /// Gives the bits of what the routine returns, or cuBLAS's status.
     ///
     /// # Safety
-    /// The function must be the routine's counterpart, and the arrays on the device.
-    pub unsafe fn run_cublas(&self, function: usize, handle: usize, result: &mut [u64; 2]) -> i32 {
+    /// `function` must be the routine's counterpart in cuBLAS, `handle` a live handle, and the arrays
+    /// memory that the device can use until the kernel ends.
+    pub unsafe fn run_cublas(&self, function: usize, handle: usize) -> Result<[u64; 2], i32> {
         let scalars = Aligned([self.bits(self.alpha), self.bits(self.beta)]);
         let mut words = Words::of(&[handle]);
         for argument in self.routine.arguments() {
@@ -104,16 +69,18 @@ impl Call {
             words.push(&raw mut returned as usize);
         }
         // SAFETY: the arguments follow the table, and what they point to outlives the call.
-        let status = unsafe { words.pass_to(function) };
-        *result = returned.0;
-        status
+        match unsafe { words.pass_to(function) } {
+            0 => Ok(returned.0),
+            status => Err(status),
+        }
     }
 
     /// Runs a level 3 call in the program's BLAS. Its 64-bit integers read the same in 32 bits.
     ///
     /// # Safety
-    /// The function must be the routine under that naming, and the arrays on the host.
-    pub unsafe fn run_own(&self, function: usize, naming: &Naming) {
+    /// `function` must be the routine under that naming, and the arrays readable on the host, and
+    /// writable where the routine writes.
+    pub unsafe fn run_on_host(&self, function: usize, naming: &Naming) {
         use Argument::*;
         let scalars = Aligned([self.bits(self.alpha), self.bits(self.beta)]);
         let (mut words, mut referred, mut strings) = (Words::default(), [0; 16], 0);

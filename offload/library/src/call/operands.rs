@@ -1,6 +1,6 @@
 //! The memory that a call reads and writes.
 
-use super::{Call, Trans, ZERO};
+use super::arguments::{Call, Trans, ZERO};
 use blas_shared::routines::{Argument, Operation, Storage};
 use std::ops::Range;
 
@@ -163,6 +163,18 @@ impl Call {
 
     pub fn operands(&self) -> impl Iterator<Item = Operand> {
         self.slots().map(|slot| self.operand(slot))
+    }
+
+    /// For level 3, the floating-point operations. For the others, memory is what takes the time.
+    pub fn work(&self) -> f64 {
+        if self.routine.level() < 3 {
+            return self.operands().map(|it| it.region.bytes() as f64).sum();
+        }
+        let products: f64 = self.dimensions().iter().map(|&it| it as f64).product();
+        let is_half = self.is_triangular() || self.operation() == Operation::Syrk;
+        products
+            * if is_half { 1.0 } else { 2.0 }
+            * if self.routine.is_complex() { 4.0 } else { 1.0 }
     }
 
     /// The result of a level 3 call.

@@ -2,8 +2,11 @@
 //!
 //! Run in order, by any BLAS, these calls give the whole result. That is how the CPU takes over.
 
-use super::{Array, Call, ONE, Scalar, Trans, conjugate};
+use super::arguments::{Array, Call, ONE, Scalar, Trans, conjugate};
 use blas_shared::routines::Operation;
+
+/// The most bytes in one block of an operand.
+pub const LARGEST_BLOCK: usize = 32 << 20;
 
 /// The three operands of a step, and room for copies to run ahead and behind.
 const FEWEST_BLOCKS: usize = 8;
@@ -33,11 +36,11 @@ fn largest_block([m, n, k]: [usize; 3]) -> usize {
 }
 
 impl Plan {
-    /// Takes the most bytes for a block and for all blocks. Gives nothing if those are too few.
-    pub fn new(call: &Call, largest: usize, budget: usize) -> Option<Self> {
+    /// Takes the most bytes for all blocks. Gives nothing if those are too few.
+    pub fn new(call: &Call, budget: usize) -> Option<Self> {
         let element = call.routine.element();
         let dimensions = call.dimensions();
-        let room = largest
+        let room = LARGEST_BLOCK
             .min(budget / FEWEST_BLOCKS / 256 * 256)
             .max((budget / FEWEST_BLOCKS).min(256))
             / element;
@@ -281,3 +284,6 @@ impl Plan {
         steps
     }
 }
+
+#[cfg(test)]
+mod tests;

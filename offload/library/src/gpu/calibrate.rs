@@ -1,10 +1,10 @@
 //! Measures the GPU for the cost model.
 
-use super::driver::{Function::*, Result};
 use super::engine::Engine;
+use super::error::Result;
 use crate::call::{Call, Region};
-use crate::choice::Speeds;
-use crate::process::{now, seconds_since};
+use crate::cost::GpuSpeeds;
+use crate::os::process::{now, seconds_since};
 use blas_shared::routines::Routine;
 
 const LARGEST: usize = 2048;
@@ -19,7 +19,7 @@ fn time(engine: &mut Engine, work: impl Fn(&mut Engine) -> Result) -> Result<f64
         engine.begin_call();
         let start = now();
         work(engine)?;
-        engine.finish()?;
+        engine.compute_stream.synchronize()?;
         best = best.min(seconds_since(start));
     }
     Ok(best.max(1e-7))
@@ -28,14 +28,14 @@ fn time(engine: &mut Engine, work: impl Fn(&mut Engine) -> Result) -> Result<f64
 /// Multiplies ever larger squares in the arena, and gives the last one's operations a second.
 fn product_rate(engine: &mut Engine, routine: Routine) -> Result<f64> {
     let (start, half) = (engine.arena.address, engine.arena.bytes / 512 * 256);
-    engine
-        .driver
-        .call(cuMemsetD8Async, &[start, 0x3f, half, engine.compute_stream])?;
+    // SAFETY: it is the first half of the arena.
+    unsafe { engine.compute_stream.fill(start, 0x3f, half) }?;
     let most = (half / routine.element()).isqrt().clamp(1, LARGEST);
     let mut n = most.min(128);
     loop {
         let call = Call::square(routine, n, [start, start, start + half]);
-        let seconds = time(engine, |engine| engine.launch(&call).map(drop))?;
+        // SAFETY: the inputs and the result each fit in a half of the arena.
+        let seconds = time(engine, |engine| unsafe { engine.launch(&call) }.map(drop))?;
         if n == most || seconds > ENOUGH_SECONDS {
             return Ok(call.work() / seconds);
         }
@@ -43,8 +43,8 @@ fn product_rate(engine: &mut Engine, routine: Routine) -> Result<f64> {
     }
 }
 
-pub fn measure(engine: &mut Engine) -> Result<Speeds> {
-    let (driver, stream, arena) = (engine.driver, engine.compute_stream, engine.arena);
+pub fn measure(engine: &mut Engine) -> Result<GpuSpeeds> {
+    let (stream, arena) = (engine.compute_stream, engine.arena);
     let source = vec![1u8; arena.bytes.min(64 << 20)];
     let upload = |engine: &mut Engine, rows| {
         let region = Region {
@@ -54,22 +54,21 @@ pub fn measure(engine: &mut Engine) -> Result<Speeds> {
             stride: rows,
             element: 1,
         };
-        engine.upload(&region, arena.address, false, stream)
+        // SAFETY: the region is a part of `source`, which is no larger than the arena.
+        unsafe { engine.upload(&region, arena.address, false, stream) }
     };
-    let fill =
-        |_: &mut Engine| driver.call(cuMemsetD8Async, &[arena.address, 0, arena.bytes, stream]);
-    let mut speeds = Speeds {
+    // SAFETY: it is the arena.
+    let fill = |_: &mut Engine| unsafe { stream.fill(arena.address, 0, arena.bytes) };
+    let mut speeds = GpuSpeeds {
         // Three uploads, a kernel and a download, each about as slow to start as the others.
         latency: time(engine, |engine| (0..5).try_for_each(|_| upload(engine, 1)))?,
         copy: source.len() as f64 / time(engine, |engine| upload(engine, source.len()))?,
         memory: arena.bytes as f64 / time(engine, fill)?,
-        ..Speeds::HOPEFUL
+        ..GpuSpeeds::default()
     };
     // Complex products run at the rate of real ones, and each kernel takes long to load.
-    let (single, double) = (
-        product_rate(engine, Routine(0))?,
-        product_rate(engine, Routine(1))?,
-    );
+    let single = product_rate(engine, Routine(0))?;
+    let double = product_rate(engine, Routine(1))?;
     speeds.products = [single, double, single, double];
     Ok(speeds)
 }

@@ -1,13 +1,15 @@
 //! What a call needs on the GPU: streams, events, device memory and pinned buffers. One call at a time.
 
-use super::crew::Crew;
 use super::cublas::Cublas;
-use super::driver::{Driver, Function::*, Result};
+use super::device::Device;
+use super::error::Result;
 use super::packing;
-use crate::call::{Call, Region};
-use crate::loader::Scope;
+use super::stream::{Event, Stream};
+use crate::call::{Call, LARGEST_BLOCK, Region};
+use crate::counters::tally;
+use crate::os::{loader::Scope, process, thread_pool::ThreadPool};
 use crate::settings::SETTINGS;
-use crate::{process, tally};
+use cuda_driver::{Driver, DriverApi, output};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// An upload goes in chunks, so that the bus moves one while the next is packed.
@@ -15,13 +17,7 @@ const CHUNKS: usize = 6;
 pub const CHUNK: usize = 8 << 20;
 
 /// So many tiles can be on their way back at once.
-pub const LANDINGS: usize = 4;
-pub const LARGEST_BLOCK: usize = 32 << 20;
-
-const MOST_KEPT: usize = 4 << 30;
-
-const NON_BLOCKING: usize = 1;
-const DISABLE_TIMING: usize = 2;
+pub const DOWNLOADS: usize = 4;
 
 #[derive(Clone, Copy, Default)]
 pub struct Memory {
@@ -37,72 +33,69 @@ pub struct Traffic {
 }
 
 pub struct Engine {
+    device: &'static Device,
     pub driver: &'static Driver,
     cublas: Cublas,
-    pub crew: Crew,
-    pub up_stream: usize,
-    pub compute_stream: usize,
-    pub down_stream: usize,
+    pub pool: ThreadPool,
+    pub up_stream: Stream,
+    pub compute_stream: Stream,
+    pub down_stream: Stream,
+    /// The device memory that all copies of operands lie in.
     pub arena: Memory,
     chunks: Memory,
     /// Each marks the end of the last copy from its chunk.
-    chunk_events: [usize; CHUNKS],
+    chunk_events: Vec<Event>,
     /// How many chunks this call has sent.
     sent: usize,
-    pub landings: Memory,
-    pub landing_events: [usize; LANDINGS],
-    pub upload_event: usize,
+    pub download_buffers: Memory,
+    pub download_events: Vec<Event>,
+    pub upload_event: Event,
     /// The nth step of a call ends at the event of that number, modulo their count.
-    pub step_events: [usize; 32],
+    pub step_events: Vec<Event>,
     pub traffic: Traffic,
+    pub traces_copies: bool,
 }
 
-fn events<const N: usize>(driver: &Driver) -> Result<[usize; N]> {
-    let mut events = [0; N];
-    for event in &mut events {
-        *event = driver.make(cuEventCreate, &[DISABLE_TIMING])?;
-    }
-    Ok(events)
-}
+// SAFETY: any thread that has the context current may use its handles.
+unsafe impl Send for Engine {}
 
-/// Makes the memory at least that large. Its contents are lost.
-fn grow(driver: &Driver, memory: &mut Memory, bytes: usize, is_pinned: bool) -> Result {
-    if memory.bytes >= bytes {
-        return Ok(());
+/// Makes pinned memory at least that large. Its contents are lost.
+fn grow_pinned(driver: &Driver, memory: &mut Memory, bytes: usize) -> Result {
+    if memory.bytes < bytes {
+        if memory.bytes > 0 {
+            // SAFETY: it came from the call below, and is forgotten here.
+            unsafe { driver.cuMemFreeHost(std::mem::take(memory).address as _) }?;
+        }
+        // SAFETY: the only pointer is the output.
+        let address = output(|made| unsafe { driver.cuMemHostAlloc(made, bytes, 0) })? as usize;
+        *memory = Memory { address, bytes };
     }
-    let (free, allocate) = match is_pinned {
-        true => (cuMemFreeHost, cuMemHostAlloc),
-        false => (cuMemFree_v2, cuMemAlloc_v2),
-    };
-    if memory.bytes > 0 {
-        driver.call(free, &[std::mem::take(memory).address])?;
-    }
-    let address = driver.make(allocate, &[bytes, 0])?;
-    *memory = Memory { address, bytes };
     Ok(())
 }
 
 impl Engine {
     /// This and all other methods need the context.
-    pub fn new(driver: &'static Driver, cublas: Scope) -> Result<Self> {
-        let stream = || driver.make(cuStreamCreate, &[NON_BLOCKING]);
-        let compute_stream = stream()?;
+    pub fn new(device: &'static Device, cublas: Scope) -> Result<Self> {
+        let driver = &device.driver;
+        let compute_stream = Stream::new(driver)?;
         Ok(Self {
+            device,
             driver,
             cublas: Cublas::start(cublas, compute_stream)?,
-            crew: Crew::default(),
-            up_stream: stream()?,
+            pool: ThreadPool::new(SETTINGS.copy_threads),
+            up_stream: Stream::new(driver)?,
             compute_stream,
-            down_stream: stream()?,
+            down_stream: Stream::new(driver)?,
             arena: Memory::default(),
             chunks: Memory::default(),
-            chunk_events: events(driver)?,
+            chunk_events: Event::several(driver, CHUNKS)?,
             sent: 0,
-            landings: Memory::default(),
-            landing_events: events(driver)?,
-            upload_event: events::<1>(driver)?[0],
-            step_events: events(driver)?,
+            download_buffers: Memory::default(),
+            download_events: Event::several(driver, DOWNLOADS)?,
+            upload_event: Event::several(driver, 1)?[0],
+            step_events: Event::several(driver, 32)?,
             traffic: Traffic::default(),
+            traces_copies: false,
         })
     }
 
@@ -116,8 +109,8 @@ impl Engine {
             return Ok(SETTINGS.memory.unwrap_or(usize::MAX));
         }
         // Managed memory may move onto the card at any time.
-        let promised = tally::whole().managed_bytes.load(Relaxed) as usize;
-        let free = (self.driver.free_memory()? + self.arena.bytes).saturating_sub(promised);
+        let promised = tally().managed_bytes.load(Relaxed) as usize;
+        let free = (self.device.free_memory()? + self.arena.bytes).saturating_sub(promised);
         let allowed = SETTINGS
             .memory
             .map_or(free / 2, |budget| budget.min(free - free / 8));
@@ -129,134 +122,120 @@ impl Engine {
         if bytes <= self.arena.bytes {
             return Ok(());
         }
-        let generous = (bytes + bytes / 4).max(16 << 20).min(budget).max(bytes);
-        grow(self.driver, &mut self.arena, generous, false)
+        let bytes = (bytes + bytes / 4).max(16 << 20).min(budget).max(bytes);
+        self.free_arena_above(0)?;
+        // SAFETY: the only pointer is the output.
+        let address = output(|made| unsafe { self.driver.cuMemAlloc_v2(made, bytes) })? as usize;
+        self.arena = Memory { address, bytes };
+        Ok(())
     }
 
-    /// After a huge call, leaves the card to others. Allocating again is little beside such a call.
-    pub fn shrink(&mut self) {
-        if self.arena.bytes > MOST_KEPT {
-            let _ = self
-                .driver
-                .call(cuMemFree_v2, &[std::mem::take(&mut self.arena).address]);
+    pub fn free_arena_above(&mut self, bytes: usize) -> Result {
+        if self.arena.bytes > bytes {
+            let arena = std::mem::take(&mut self.arena);
+            // SAFETY: it came from `reserve`, and is forgotten here.
+            unsafe { self.driver.cuMemFree_v2(arena.address as _) }?;
         }
+        Ok(())
     }
 
     /// Pins buffers for blocks of that size.
     pub fn pin(&mut self, block: usize) -> Result {
         let block = block.next_power_of_two().max(64 << 10);
-        grow(
-            self.driver,
-            &mut self.chunks,
-            CHUNKS * block.min(CHUNK),
-            true,
-        )?;
-        grow(
-            self.driver,
-            &mut self.landings,
-            LANDINGS * block.min(LARGEST_BLOCK),
-            true,
-        )
+        grow_pinned(self.driver, &mut self.chunks, CHUNKS * block.min(CHUNK))?;
+        let bytes = DOWNLOADS * block.min(LARGEST_BLOCK);
+        grow_pinned(self.driver, &mut self.download_buffers, bytes)
     }
 
     /// Starts a dense copy of the region to the device. The region is not read after this returns.
-    pub fn upload(
+    ///
+    /// # Safety
+    /// The region must be readable, and `to` a place in the arena with room for it.
+    pub unsafe fn upload(
         &mut self,
         region: &Region,
         to: usize,
         conjugates: bool,
-        stream: usize,
+        stream: Stream,
     ) -> Result {
-        let chunk = self.chunks.bytes / CHUNKS;
+        let (driver, chunk) = (self.driver, self.chunks.bytes / CHUNKS);
         let step = chunk / region.element;
         for start in (0..region.elements()).step_by(step) {
             let elements = start..region.elements().min(start + step);
             let bytes = elements.len() * region.element;
-            let index = self.sent % CHUNKS;
-            let (buffer, event) = (
-                self.chunks.address + index * chunk,
-                self.chunk_events[index],
-            );
+            let (index, to) = (self.sent % CHUNKS, to + start * region.element);
+            let buffer = self.chunks.address + index * chunk;
             if self.sent >= CHUNKS {
-                self.driver.call(cuEventSynchronize, &[event])?;
+                self.chunk_events[index].synchronize(driver)?;
             }
-            // SAFETY: the region is part of the caller's array, and the chunk is ours and idle.
+            // SAFETY: the chunk is ours and idle, and holds those elements of the region.
             unsafe {
-                packing::pack(&mut self.crew, region, elements, buffer);
+                packing::pack(&mut self.pool, region, elements, buffer);
                 if conjugates {
                     let packed = std::slice::from_raw_parts_mut(buffer as *mut u8, bytes);
                     packing::conjugate(packed, region.element);
                 }
+                driver.cuMemcpyHtoDAsync_v2(to as _, buffer as _, bytes, stream.1)?;
             }
-            let to = to + start * region.element;
-            self.driver
-                .call(cuMemcpyHtoDAsync_v2, &[to, buffer, bytes, stream])?;
-            self.driver.call(cuEventRecord, &[event, stream])?;
+            stream.record(self.chunk_events[index])?;
             self.sent += 1;
         }
         self.traffic.up += region.bytes();
-        trace(region, "(CPU) ---> (GPU)");
+        self.trace(region, "(CPU) ---> (GPU)");
         Ok(())
     }
 
-    /// Starts a copy of a region's dense form from the device into a buffer.
-    pub fn download(
+    /// Starts a copy of a region's dense form from the device.
+    ///
+    /// # Safety
+    /// `from` must hold it, and `to` be host memory with room for it until the stream has run the copy.
+    pub unsafe fn download(
         &mut self,
         region: &Region,
         from: usize,
-        buffer: usize,
-        stream: usize,
+        to: usize,
+        stream: Stream,
     ) -> Result {
-        self.driver.call(
-            cuMemcpyDtoHAsync_v2,
-            &[buffer, from, region.bytes(), stream],
-        )?;
-        self.traffic.down += region.bytes();
-        trace(region, "(CPU) <--- (GPU)");
+        let (driver, bytes) = (self.driver, region.bytes());
+        // SAFETY: both have that many bytes.
+        unsafe { driver.cuMemcpyDtoHAsync_v2(to as _, from as _, bytes, stream.1) }?;
+        self.traffic.down += bytes;
+        self.trace(region, "(CPU) <--- (GPU)");
         Ok(())
     }
 
     /// Moves managed memory to the card in one go, which is much faster than by page faults.
     pub fn prefetch(&self, region: &Region) {
-        let span = region.span();
-        let arguments = [
-            span.start,
-            span.len(),
-            self.driver.device,
-            self.compute_stream,
-        ];
-        // It is only a hint.
-        let _ = self.driver.call(cuMemPrefetchAsync, &arguments);
+        let (driver, span, stream) = (self.driver, region.span(), self.compute_stream.1);
+        // SAFETY: it is only a hint, which changes no byte.
+        let _ = unsafe {
+            driver.cuMemPrefetchAsync(span.start as _, span.len(), self.device.id, stream)
+        };
     }
 
-    pub fn launch(&mut self, call: &Call) -> Result<[u64; 2]> {
-        let launched = self.cublas.launch(call);
+    /// # Safety
+    /// The arrays must lie in the arena or in managed memory until the kernel ends.
+    pub unsafe fn launch(&mut self, call: &Call) -> Result<[u64; 2]> {
+        // SAFETY: the device can use both.
+        let launched = unsafe { self.cublas.launch(call) };
         if !SETTINGS.options.debug_execfail {
             return launched;
         }
         launched
-            .and_then(|result| self.finish().map(|()| result))
+            .and_then(|result| self.compute_stream.synchronize().map(|()| result))
             .inspect_err(|why| process::print(&format!("offload: {call} failed: {why}\n")))
     }
 
-    /// Waits for the compute stream.
-    pub fn finish(&self) -> Result {
-        self.driver
-            .call(cuStreamSynchronize, &[self.compute_stream])
+    /// Waits for all streams, as after an error. It fails if the context is beyond use.
+    pub fn synchronize(&self) -> Result {
+        // SAFETY: it takes nothing.
+        Ok(unsafe { self.driver.cuCtxSynchronize() }?)
     }
 
-    /// Waits for everything, as after an error. It fails if the context is beyond use.
-    pub fn settle(&self) -> Result {
-        self.driver.call(cuCtxSynchronize, &[])
-    }
-}
-
-fn trace(region: &Region, direction: &str) {
-    // The copies of the calibration are not the program's.
-    if SETTINGS.options.trace_copy && super::phase() != super::Phase::Starting {
-        let (bytes, address) = (region.bytes(), region.address);
-        process::print(&format!(
-            "offload: copy {bytes} B: {address:#x} {direction}\n"
-        ));
+    fn trace(&self, region: &Region, direction: &str) {
+        if self.traces_copies {
+            let (bytes, at) = (region.bytes(), region.address);
+            process::print(&format!("offload: copy {bytes} B: {at:#x} {direction}\n"));
+        }
     }
 }

@@ -1,10 +1,10 @@
 //! Runs a level 3 call tile by tile, with uploads, kernels and downloads all under way at once.
 
-use super::driver::{Function::*, Result};
-use super::engine::{Engine, LANDINGS};
+use super::engine::{DOWNLOADS, Engine};
+use super::error::{Error, Result};
 use super::packing;
-use crate::call::tiles::Plan;
-use crate::call::{Call, Operand, Region};
+use super::stream::{Event, Stream};
+use crate::call::{Call, Operand, Plan, Region};
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::hash::{BuildHasherDefault, DefaultHasher};
 
@@ -19,34 +19,39 @@ struct Slot {
 }
 
 /// A finished tile on its way back.
-struct Landing {
+struct Download {
     tile: usize,
     operand: Operand,
     slot: usize,
     index: usize,
 }
 
+/// Only `run` makes one, so what that requires holds in all its methods.
 struct Pipeline<'a> {
     engine: &'a mut Engine,
     plan: &'a Plan,
     /// Which of the call's arrays the GPU reads where they are.
     is_resident: &'a dyn Fn(&Region) -> bool,
     is_in_place: bool,
-    up_stream: usize,
-    down_stream: usize,
+    up_stream: Stream,
+    down_stream: Stream,
     slots: Vec<Slot>,
     slot_of: HashMap<Region, usize, BuildHasherDefault<DefaultHasher>>,
     empty: Vec<usize>,
     /// Clean slots by their last step, so that the first is the one to give up.
     by_age: BTreeSet<(usize, usize)>,
-    landings: VecDeque<Landing>,
-    landed: usize,
+    downloads: VecDeque<Download>,
+    downloads_started: usize,
     step: usize,
     written: &'a mut usize,
 }
 
 /// Keeps in `written` the first tile that has not been written, which is where the CPU takes over.
-pub fn run(
+///
+/// # Safety
+/// The plan must be of this call, with the arena and the pinned buffers sized for it. The arrays must
+/// be readable, the result writable, and each block that `is_resident` in managed memory.
+pub unsafe fn run(
     engine: &mut Engine,
     call: &Call,
     plan: &Plan,
@@ -72,15 +77,15 @@ pub fn run(
         slot_of: HashMap::default(),
         empty: (0..plan.blocks).rev().collect(),
         by_age: BTreeSet::new(),
-        landings: VecDeque::new(),
-        landed: 0,
+        downloads: VecDeque::new(),
+        downloads_started: 0,
         step: 0,
         written,
     };
     for tile in 0..plan.tiles() {
         pipeline.start(tile)?;
     }
-    while pipeline.land()? {}
+    while pipeline.finish_download()? {}
     Ok(())
 }
 
@@ -89,12 +94,13 @@ impl Pipeline<'_> {
         self.engine.arena.address + slot * self.plan.block
     }
 
-    fn event_of(&self, step: usize) -> usize {
+    fn event_of(&self, step: usize) -> Event {
         self.engine.step_events[step % self.engine.step_events.len()]
     }
 
-    fn landing_buffer(&self, index: usize) -> usize {
-        self.engine.landings.address + index * (self.engine.landings.bytes / LANDINGS)
+    fn download_buffer(&self, index: usize) -> usize {
+        let all = self.engine.download_buffers;
+        all.address + index * (all.bytes / DOWNLOADS)
     }
 
     fn start(&mut self, tile: usize) -> Result {
@@ -105,26 +111,20 @@ impl Pipeline<'_> {
         for step in &steps {
             self.launch(step)?;
         }
-        if self.landings.len() == LANDINGS {
-            self.land()?;
+        if self.downloads.len() == DOWNLOADS {
+            self.finish_download()?;
         }
-        let (operand, index) = (last.output(), self.landed % LANDINGS);
-        let (driver, slot) = (self.engine.driver, self.slot_of[&operand.region]);
+        let (operand, index) = (last.output(), self.downloads_started % DOWNLOADS);
+        let (slot, stream) = (self.slot_of[&operand.region], self.down_stream);
         if !self.plan.is_one_step() {
-            driver.call(
-                cuStreamWaitEvent,
-                &[self.down_stream, self.event_of(self.step), 0],
-            )?;
+            stream.wait_for(self.event_of(self.step))?;
         }
-        let (from, buffer) = (self.address(slot), self.landing_buffer(index));
-        self.engine
-            .download(&operand.region, from, buffer, self.down_stream)?;
-        driver.call(
-            cuEventRecord,
-            &[self.engine.landing_events[index], self.down_stream],
-        )?;
-        self.landed += 1;
-        self.landings.push_back(Landing {
+        let (from, to) = (self.address(slot), self.download_buffer(index));
+        // SAFETY: the slot holds the tile, and the buffer is idle and has room for any block.
+        unsafe { self.engine.download(&operand.region, from, to, stream) }?;
+        stream.record(self.engine.download_events[index])?;
+        self.downloads_started += 1;
+        self.downloads.push_back(Download {
             tile,
             operand,
             slot,
@@ -144,16 +144,17 @@ impl Pipeline<'_> {
                 on_device.use_copy(&operand, self.address(slot));
             }
         }
-        let (driver, compute) = (self.engine.driver, self.engine.compute_stream);
-        if self.plan.is_one_step() {
-            return self.engine.launch(&on_device).map(drop);
+        let (compute, has_streams) = (self.engine.compute_stream, !self.plan.is_one_step());
+        if has_streams && self.engine.traffic.up > sent_before {
+            self.up_stream.record(self.engine.upload_event)?;
+            compute.wait_for(self.engine.upload_event)?;
         }
-        if self.engine.traffic.up > sent_before {
-            driver.call(cuEventRecord, &[self.engine.upload_event, self.up_stream])?;
-            driver.call(cuStreamWaitEvent, &[compute, self.engine.upload_event, 0])?;
+        // SAFETY: each operand is now in a slot, or in managed memory.
+        unsafe { self.engine.launch(&on_device) }?;
+        if has_streams {
+            compute.record(self.event_of(self.step))?;
         }
-        self.engine.launch(&on_device)?;
-        driver.call(cuEventRecord, &[self.event_of(self.step), compute])
+        Ok(())
     }
 
     /// The slot that holds the block, after any upload that this takes.
@@ -161,7 +162,7 @@ impl Pipeline<'_> {
         let known = self.slot_of.get(&operand.region).copied();
         let index = match known {
             Some(index) => index,
-            None => self.vacate()?,
+            None => self.free_slot()?,
         };
         let slot = &mut self.slots[index];
         self.by_age.remove(&(slot.last_step, index));
@@ -173,27 +174,27 @@ impl Pipeline<'_> {
         if known.is_none() {
             self.slot_of.insert(operand.region, index);
             if operand.is_read {
-                self.engine
-                    .upload(&operand.region, self.address(index), false, self.up_stream)?;
+                let (to, stream) = (self.address(index), self.up_stream);
+                // SAFETY: the region is a block of the caller's array, and a slot has room for any.
+                unsafe { self.engine.upload(&operand.region, to, false, stream) }?;
             }
         }
         Ok(index)
     }
 
-    fn vacate(&mut self) -> Result<usize> {
+    fn free_slot(&mut self) -> Result<usize> {
         loop {
             if let Some(index) = self.empty.pop() {
                 return Ok(index);
             }
             if let Some(&(step, index)) = self.by_age.first().filter(|it| it.0 < self.step) {
                 // The event may by now mark a later step, which only makes the wait longer.
-                let arguments = [self.up_stream, self.event_of(step), 0];
-                self.engine.driver.call(cuStreamWaitEvent, &arguments)?;
+                self.up_stream.wait_for(self.event_of(step))?;
                 self.forget(index);
                 return Ok(index);
             }
-            if !self.land()? {
-                return Err("the memory budget is too small".into());
+            if !self.finish_download()? {
+                return Err(Error::Budget);
             }
         }
     }
@@ -205,31 +206,23 @@ impl Pipeline<'_> {
     }
 
     /// Writes the oldest tile into the program's array, and tells whether there was one.
-    fn land(&mut self) -> Result<bool> {
-        let Some(landing) = self.landings.pop_front() else {
+    fn finish_download(&mut self) -> Result<bool> {
+        let Some(download) = self.downloads.pop_front() else {
             return Ok(false);
         };
-        let event = self.engine.landing_events[landing.index];
-        self.engine.driver.call(cuEventSynchronize, &[event])?;
-        let (buffer, operand) = (self.landing_buffer(landing.index), landing.operand);
+        self.engine.download_events[download.index].synchronize(self.engine.driver)?;
+        let (buffer, tile) = (self.download_buffer(download.index), download.operand);
         // SAFETY: the region is a tile of the caller's result, and the buffer holds all of it.
-        unsafe {
-            packing::unpack(
-                &mut self.engine.crew,
-                &operand.region,
-                operand.triangle,
-                buffer,
-            )
-        };
-        *self.written = landing.tile + 1;
-        let slot = &mut self.slots[landing.slot];
+        unsafe { packing::unpack(&mut self.engine.pool, &tile.region, tile.triangle, buffer) };
+        *self.written = download.tile + 1;
+        let slot = &mut self.slots[download.slot];
         slot.is_dirty = false;
         if self.is_in_place {
             // Later tiles of a solution read this one.
-            self.by_age.insert((slot.last_step, landing.slot));
+            self.by_age.insert((slot.last_step, download.slot));
         } else {
-            self.forget(landing.slot);
-            self.empty.push(landing.slot);
+            self.forget(download.slot);
+            self.empty.push(download.slot);
         }
         Ok(true)
     }

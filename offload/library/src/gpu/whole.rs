@@ -1,10 +1,11 @@
 //! Runs a call in one piece: levels 1 and 2, and level 3 where the result lies in managed memory.
 
-use super::driver::{Function::*, Result};
 use super::engine::Engine;
+use super::error::{Error, Result};
 use super::packing;
 use crate::call::{Call, Operand, Region};
 use blas_shared::routines::Operation;
+use cuda_driver::DriverApi;
 
 /// A kernel that fails to start has written nothing, but these take several to update in place.
 fn needs_backup(call: &Call, operand: &Operand) -> bool {
@@ -33,94 +34,83 @@ fn buffer(bytes: usize) -> Result<Vec<u8>> {
     let mut buffer = Vec::new();
     buffer
         .try_reserve_exact(bytes)
-        .map_err(|_| "the host is out of memory")?;
+        .map_err(|_| Error::HostMemory)?;
     buffer.resize(bytes, 0);
     Ok(buffer)
 }
 
 /// Gives what the routine returns. After an error, the program's arrays are as they were.
-pub fn run(engine: &mut Engine, call: &Call, is_resident: [bool; 3]) -> Result<[u64; 2]> {
+///
+/// # Safety
+/// The arena must have `room` for the call. The arrays must be readable, writable where the routine
+/// writes, and in managed memory where they are `is_resident`.
+pub unsafe fn run(engine: &mut Engine, call: &Call, is_resident: [bool; 3]) -> Result<[u64; 2]> {
     let (driver, stream) = (engine.driver, engine.compute_stream);
     let (mut on_device, mut next) = (*call, engine.arena.address);
     let (mut outputs, mut backup) = (Vec::new(), None);
+    let conjugates = |operand: &Operand| call.conjugates_vectors && operand.is_vector;
     for operand in call.operands() {
         let (region, place) = (operand.region, next);
         next += room_for(call, &operand, is_resident);
         if is_resident[operand.slot] {
             engine.prefetch(&region);
             if needs_backup(call, &operand) {
-                driver.call(
-                    cuMemcpyDtoDAsync_v2,
-                    &[place, region.address, region.span().len(), stream],
-                )?;
+                let (from, bytes) = (region.address, region.span().len());
+                // SAFETY: the region is in managed memory, and its place has room for its span.
+                unsafe { driver.cuMemcpyDtoDAsync_v2(place as _, from as _, bytes, stream.1) }?;
                 backup = Some((operand, place));
             }
             continue;
         }
         on_device.use_copy(&operand, place);
         if operand.is_read {
-            engine.upload(
-                &region,
-                place,
-                call.conjugates_vectors && operand.is_vector,
-                stream,
-            )?;
+            // SAFETY: the region is readable, and its place has room for it.
+            unsafe { engine.upload(&region, place, conjugates(&operand), stream) }?;
         } else if region.elements() > 0 {
-            driver.call(cuMemsetD8Async, &[place, 0, region.bytes(), stream])?;
+            // SAFETY: the place has room for the region.
+            unsafe { stream.fill(place, 0, region.bytes()) }?;
         }
         if operand.is_written {
             outputs.push((operand, place, buffer(region.bytes())?));
         }
     }
-    let result = engine.launch(&on_device).inspect_err(|_| {
-        if let Some((operand, place)) = backup {
-            let _ = restore(engine, &operand, place);
-        }
+    // SAFETY: each operand is now in the arena or in managed memory.
+    let result = unsafe { engine.launch(&on_device) }.inspect_err(|_| {
+        // SAFETY: the backup was made above, of an operand that the routine writes.
+        backup.map(|(operand, place)| unsafe { restore(engine, &operand, place) });
     })?;
     for (operand, place, buffer) in &mut outputs {
-        engine.download(
-            &operand.region,
-            *place,
-            buffer.as_mut_ptr() as usize,
-            stream,
-        )?;
+        // SAFETY: the buffer has the region's size, and lasts until the wait below.
+        unsafe { engine.download(&operand.region, *place, buffer.as_mut_ptr() as _, stream) }?;
     }
     // Only a context that is beyond use has not finished the call.
-    engine
-        .finish()
-        .or_else(|why| engine.settle().map_err(|_| why))?;
+    (stream.synchronize()).or_else(|why| engine.synchronize().map_err(|_| why))?;
     for (operand, _, buffer) in &mut outputs {
-        if call.conjugates_vectors && operand.is_vector {
+        if conjugates(operand) {
             packing::conjugate(buffer, operand.region.element);
         }
+        let from = buffer.as_ptr() as usize;
         // SAFETY: the region is the caller's result, and the buffer holds all of it.
-        unsafe {
-            packing::unpack(
-                &mut engine.crew,
-                &operand.region,
-                operand.triangle,
-                buffer.as_ptr() as usize,
-            )
-        };
+        unsafe { packing::unpack(&mut engine.pool, &operand.region, operand.triangle, from) };
     }
     Ok(result)
 }
 
 /// Undoes what a failed call did to managed memory, and writes nothing outside its result.
-fn restore(engine: &mut Engine, operand: &Operand, place: usize) -> Result {
-    let region = operand.region;
+///
+/// # Safety
+/// The operand must be writable, and `place` hold a copy of its span.
+unsafe fn restore(engine: &mut Engine, operand: &Operand, place: usize) -> Result {
+    let (driver, stream, region) = (engine.driver, engine.compute_stream, operand.region);
     let (mut spanned, mut dense) = (buffer(region.span().len())?, buffer(region.bytes())?);
     let address = spanned.as_mut_ptr() as usize;
-    engine.driver.call(
-        cuMemcpyDtoHAsync_v2,
-        &[address, place, spanned.len(), engine.compute_stream],
-    )?;
-    engine.settle()?;
     let (saved, dense) = (Region { address, ..region }, dense.as_mut_ptr() as usize);
-    // SAFETY: both buffers were sized for the region, which is the caller's result.
+    // SAFETY: both buffers were sized for the region.
     unsafe {
-        packing::pack(&mut engine.crew, &saved, 0..region.elements(), dense);
-        packing::unpack(&mut engine.crew, &region, operand.triangle, dense);
+        driver.cuMemcpyDtoHAsync_v2(address as _, place as _, spanned.len(), stream.1)?;
+        engine.synchronize()?;
+        packing::pack(&mut engine.pool, &saved, 0..region.elements(), dense);
+        packing::unpack(&mut engine.pool, &region, operand.triangle, dense);
     }
     Ok(())
 }

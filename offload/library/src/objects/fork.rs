@@ -1,7 +1,9 @@
 //! Gives a forked child its own copy of each managed object, because managed memory is not inherited.
 
 use super::registry::{self, Held};
-use crate::process::{self, Kept};
+use super::{managed::Block, tracking};
+use crate::os::process::{self, SavedFlags};
+use crate::os::untracked::Untracked;
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
@@ -23,13 +25,13 @@ thread_local!(static FORKING: Cell<Option<ManuallyDrop<Forking>>> = const { Cell
 
 pub fn before() {
     // The driver may fork for its own ends.
-    if !super::is_wanted() || registry::Ours::is_entered() {
+    if !tracking::is_on() || Untracked::is_entered() {
         return;
     }
-    let (_kept, held) = (Kept::now(), registry::hold());
+    let (_flags, held) = (SavedFlags::save(), registry::hold());
     let blocks = held.objects.values().filter_map(|object| object.block);
-    let copy = |block: super::managed::Block| {
-        let (object, bytes) = (block.address as *mut c_void, block.capacity());
+    let copy = |block: Block| {
+        let (object, bytes) = (block.address as *mut c_void, block.capacity);
         let (access, kind) = (
             libc::PROT_READ | libc::PROT_WRITE,
             libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
@@ -61,7 +63,7 @@ pub fn before() {
 
 fn after(each: impl Fn(&Copy)) {
     if let Some(forking) = FORKING.take().map(ManuallyDrop::into_inner) {
-        let _kept = Kept::now();
+        let _flags = SavedFlags::save();
         forking.copies.iter().for_each(each);
     }
 }

@@ -1,15 +1,17 @@
 //! Gets managed memory, never more than the card has free.
 
-use crate::gpu::driver::{self, Function::*};
-use crate::gpu::{self, Phase};
-use crate::process::{self, lock};
+use crate::cost::Phase;
+use crate::counters::tally;
+use crate::gpu::{self, device};
+use crate::os::process::{self, lock};
+use crate::os::stack;
 use crate::settings::SETTINGS;
-use crate::{stack, tally};
+use cuda_driver::{DriverApi, output};
+use cuda_types::CUmemAttach_flags;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 
 const PAGE: usize = 4096;
-const ATTACH_GLOBAL: usize = 1;
 
 /// A loop's temporary arrays get the same blocks again, whose pages are on the card already.
 const MOST_SPARES: usize = 8;
@@ -23,7 +25,7 @@ static HELD: AtomicUsize = AtomicUsize::new(0);
 pub struct Block {
     base: usize,
     pub address: usize,
-    capacity: usize,
+    pub capacity: usize,
     slack: usize,
 }
 
@@ -31,13 +33,9 @@ pub fn any_managed() -> bool {
     HELD.load(Relaxed) > 0
 }
 
-fn is_open() -> bool {
-    process::may_use_gpu() && gpu::phase() != Phase::Lost
-}
-
 fn give_back(bytes: usize) {
     HELD.fetch_sub(bytes, Relaxed);
-    tally::whole().managed_bytes.fetch_sub(bytes as u64, SeqCst);
+    tally().managed_bytes.fetch_sub(bytes as u64, SeqCst);
 }
 
 pub fn finish() {
@@ -47,36 +45,38 @@ pub fn finish() {
 }
 
 /// Gives nothing if there is no room.
-fn request(bytes: usize) -> driver::Result<Option<usize>> {
-    let current = driver::enter()?;
-    let driver = current.driver;
+fn request(bytes: usize) -> gpu::Result<Option<usize>> {
+    let current = device::enter()?;
+    let device = current.device;
     // Without it, the program would crash if it touched its memory while a kernel runs.
-    if driver.attribute(driver::CONCURRENT_MANAGED_ACCESS)? == 0 {
+    if !device.has_concurrent_access()? {
         return Ok(None);
     }
     // The card counts managed memory only once it has moved there, so all of it is counted here,
     // and some twice. What is left over is for cuBLAS.
-    let free = driver.free_memory()?;
+    let free = device.free_memory()?;
     let limit = (free - free / 8).min(SETTINGS.managed_limit.unwrap_or(usize::MAX));
     let promise = |held: u64| {
         held.checked_add(bytes as u64)
             .filter(|all| *all <= limit as u64)
     };
-    if tally::whole()
-        .managed_bytes
-        .fetch_update(SeqCst, SeqCst, promise)
-        .is_err()
-    {
+    let promised = &tally().managed_bytes;
+    if promised.fetch_update(SeqCst, SeqCst, promise).is_err() {
         return Ok(None);
     }
     HELD.fetch_add(bytes, Relaxed);
-    let base = driver.make(cuMemAllocManaged, &[bytes, ATTACH_GLOBAL]);
-    Ok(base.inspect_err(|_| give_back(bytes)).ok())
+    let flags = CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL.0;
+    // SAFETY: the only pointer is the output.
+    let base = output(|base| unsafe { device.driver.cuMemAllocManaged(base, bytes, flags) });
+    Ok(base
+        .inspect_err(|_| give_back(bytes))
+        .ok()
+        .map(|base| base as usize))
 }
 
 impl Block {
     pub fn new(size: usize, alignment: usize) -> Option<Self> {
-        if !is_open() || !stack::has_room() {
+        if !process::may_use_gpu() || gpu::phase() == Phase::Disabled || !stack::has_room() {
             return None;
         }
         let (capacity, slack) = (size.checked_next_multiple_of(PAGE)?, alignment.max(PAGE));
@@ -87,7 +87,7 @@ impl Block {
         }
         drop(spares);
         let bytes = capacity.checked_add(slack)?;
-        let ask = || request(bytes).inspect_err(|why| gpu::lose(why)).ok()?;
+        let ask = || request(bytes).inspect_err(gpu::disable).ok()?;
         let base = ask().or_else(|| {
             let spares = std::mem::take(&mut *lock(&SPARES));
             spares.iter().for_each(Self::destroy);
@@ -101,11 +101,9 @@ impl Block {
         })
     }
 
-    pub fn capacity(&self) -> usize {
-        self.capacity
-    }
-
-    pub fn release(self) {
+    /// # Safety
+    /// Nothing may use the block afterwards.
+    pub unsafe fn release(self) {
         if process::is_forked() {
             // SAFETY: in a child it is a plain mapping of that size, which the program has freed.
             unsafe { libc::munmap(self.address as *mut _, self.capacity) };
@@ -120,10 +118,9 @@ impl Block {
     }
 
     fn destroy(&self) {
-        if driver::enter()
-            .and_then(|current| current.driver.call(cuMemFree_v2, &[self.base]))
-            .is_ok()
-        {
+        // SAFETY: it came from `request`, and the program has freed it.
+        let free = |it: device::Current| unsafe { it.device.driver.cuMemFree_v2(self.base as _) };
+        if device::enter().is_ok_and(|current| free(current).is_ok()) {
             give_back(self.capacity + self.slack);
         }
     }

@@ -1,11 +1,12 @@
-//! The large allocations that are alive, and the mark on threads whose allocations are not the program's.
+//! The large allocations that are alive.
 
 use super::managed::Block;
-use crate::process::lock;
+use crate::os::process::lock;
+use crate::os::untracked::{HOLDS_LOCK, Untracked, marks};
 use blas_shared::routines::Routine;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{Mutex, MutexGuard};
 
 #[derive(Clone, Copy)]
 pub struct Object {
@@ -34,61 +35,13 @@ static OBJECTS: Mutex<Objects> = Mutex::new(BTreeMap::new());
 /// How many objects have each hash. Nearly every `free` finds 0 here, and takes no lock.
 static FILTER: [AtomicU32; 1 << 16] = [const { AtomicU32::new(0) }; 1 << 16];
 
-/// Not `thread_local!`: the loader calls `malloc` and `free` while it sets those up.
-static KEY: OnceLock<libc::pthread_key_t> = OnceLock::new();
-const IS_OURS: usize = 1;
-const HOLDS_LOCK: usize = 2;
-
-pub fn start() -> bool {
-    let mut key = 0;
-    // SAFETY: the pointer is to a local.
-    unsafe { libc::pthread_key_create(&mut key, None) == 0 && KEY.set(key).is_ok() }
-}
-
-fn marks() -> usize {
-    // SAFETY: the key is never deleted.
-    KEY.get()
-        .map_or(0, |key| unsafe { libc::pthread_getspecific(*key) } as usize)
-}
-
-fn set_marks(marks: usize) {
-    // SAFETY: the key is never deleted, and its value is never followed.
-    KEY.get()
-        .map(|key| unsafe { libc::pthread_setspecific(*key, marks as *const _) });
-}
-
-/// While it lasts, this thread's allocations are neither counted nor placed.
-pub struct Ours(usize);
-
-impl Ours {
-    fn with(more: usize) -> Self {
-        let before = marks();
-        set_marks(before | more);
-        Self(before)
-    }
-
-    pub fn enter() -> Self {
-        Self::with(IS_OURS)
-    }
-
-    pub fn is_entered() -> bool {
-        marks() != 0
-    }
-}
-
-impl Drop for Ours {
-    fn drop(&mut self) {
-        set_marks(self.0);
-    }
-}
-
 pub struct Held {
     pub objects: MutexGuard<'static, Objects>,
-    _marks: Ours,
+    _marks: Untracked,
 }
 
 pub fn hold() -> Held {
-    let marks = Ours::with(HOLDS_LOCK);
+    let marks = Untracked::with(HOLDS_LOCK);
     Held {
         objects: lock(&OBJECTS),
         _marks: marks,

@@ -1,7 +1,6 @@
 //! Threads that share a copy: one core moves memory far more slowly than the bus takes it.
 
-use crate::process::{self, lock};
-use crate::settings::SETTINGS;
+use super::process::{self, lock};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
@@ -9,12 +8,12 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 const MOST_THREADS: usize = 16;
 
 /// Waking a thread takes as long as copying a small block, so it waits this long for the next.
-const LINGER_NS: u64 = 300_000;
+const SPIN_NS: u64 = 300_000;
 
 type Work<'a> = &'a (dyn Fn(usize) + Sync);
 
 #[derive(Default)]
-struct Board {
+struct Queue {
     /// The address of the current `Work`.
     work: AtomicUsize,
     /// Pieces that nobody has taken yet.
@@ -22,12 +21,12 @@ struct Board {
     unfinished: AtomicUsize,
     posted_at: AtomicU64,
     sleepers: Mutex<usize>,
-    bell: Condvar,
+    has_work: Condvar,
 }
 
-impl Board {
+impl Queue {
     /// Does one piece, if any is left.
-    fn help(&self) -> bool {
+    fn run_piece(&self) -> bool {
         let take = |left: usize| left.checked_sub(1);
         let Ok(left) = self.untaken.fetch_update(AcqRel, Acquire, take) else {
             return false;
@@ -40,7 +39,7 @@ impl Board {
 
     fn serve(&self) {
         loop {
-            if self.help() || process::now() < self.posted_at.load(Relaxed) + LINGER_NS {
+            if self.run_piece() || process::now() < self.posted_at.load(Relaxed) + SPIN_NS {
                 // OpenBLAS's threads spin on every core long after a call. They get their turn
                 // here, or the kernel would give it to them while all wait for our piece.
                 std::thread::yield_now();
@@ -50,7 +49,7 @@ impl Board {
             if self.untaken.load(Acquire) == 0 {
                 *sleepers += 1;
                 sleepers = self
-                    .bell
+                    .has_work
                     .wait(sleepers)
                     .unwrap_or_else(PoisonError::into_inner);
                 *sleepers -= 1;
@@ -59,20 +58,29 @@ impl Board {
     }
 }
 
-#[derive(Default)]
-pub struct Crew {
-    board: Option<Arc<Board>>,
+/// Its threads start when they are first needed.
+pub struct ThreadPool {
+    threads: usize,
+    queue: Option<Arc<Queue>>,
 }
 
-impl Crew {
-    fn hire() -> Arc<Board> {
-        let board = Arc::<Board>::default();
+impl ThreadPool {
+    pub fn new(threads: Option<usize>) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        for _ in 1..SETTINGS.copy_threads.unwrap_or(cores.min(MOST_THREADS)) {
-            let board = Arc::clone(&board);
-            process::spawn("cutape-copy", move || board.serve());
+        let threads = threads.unwrap_or(cores.min(MOST_THREADS));
+        Self {
+            threads,
+            queue: None,
         }
-        board
+    }
+
+    fn start(threads: usize) -> Arc<Queue> {
+        let queue = Arc::<Queue>::default();
+        for _ in 1..threads {
+            let queue = Arc::clone(&queue);
+            process::spawn("cutape-copy", move || queue.serve());
+        }
+        queue
     }
 
     /// Calls `work` with each number below `pieces`. The caller takes part, so a slow waker costs nothing.
@@ -80,22 +88,22 @@ impl Crew {
         if pieces <= 1 {
             return (0..pieces).for_each(work);
         }
-        let board = self.board.get_or_insert_with(Self::hire);
-        board.work.store(&raw const work as usize, Release);
-        board.unfinished.store(pieces, Release);
-        board.posted_at.store(process::now(), Relaxed);
-        board.untaken.store(pieces, Release);
-        if *lock(&board.sleepers) > 0 {
-            board.bell.notify_all();
+        let queue = self.queue.get_or_insert_with(|| Self::start(self.threads));
+        queue.work.store(&raw const work as usize, Release);
+        queue.unfinished.store(pieces, Release);
+        queue.posted_at.store(process::now(), Relaxed);
+        queue.untaken.store(pieces, Release);
+        if *lock(&queue.sleepers) > 0 {
+            queue.has_work.notify_all();
         }
-        while board.help() {}
-        let overdue = process::now() + LINGER_NS;
-        while board.unfinished.load(Acquire) > 0 {
+        while queue.run_piece() {}
+        let overdue = process::now() + SPIN_NS;
+        while queue.unfinished.load(Acquire) > 0 {
             match process::now() < overdue {
                 true => std::hint::spin_loop(),
                 false => std::thread::yield_now(),
             }
         }
-        board.posted_at.store(process::now(), Relaxed);
+        queue.posted_at.store(process::now(), Relaxed);
     }
 }

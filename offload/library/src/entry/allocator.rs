@@ -1,16 +1,21 @@
 //! Stands in for `malloc` and its kin. Unless objects are tracked, each is one jump to the real one.
 
-use super::managed::Block;
-use super::registry::{self, Object, Ours};
-use super::{note, number};
-use crate::loader;
-use crate::process::{self, Kept};
-use blas_shared::objects::Happening;
+#![allow(
+    unsafe_op_in_unsafe_fn,
+    reason = "each hook has the obligations of the C function that it stands in for, and passes them on"
+)]
+
+use crate::objects::managed::Block;
+use crate::objects::registry::{self, Object};
+use crate::objects::tracking::{note, number};
+use crate::os::process::{self, SavedFlags};
+use crate::os::{loader, untracked::Untracked};
+use blas_shared::objects::EventKind;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
 /// Each takes up to three arguments, and as the fourth the address that it was called from.
-type Function = extern "C" fn(usize, usize, usize, usize) -> usize;
+type Function = unsafe extern "C" fn(usize, usize, usize, usize) -> usize;
 
 /// The driver must not be called from within itself, nor the loader's own memory vanish in a fork.
 /// A BLAS allocates only for calls on the CPU, which would shift the numbers that an oracle goes by.
@@ -80,16 +85,17 @@ fn find_all() {
     }
 }
 
+/// # Safety
+/// The arguments must be valid for that C function: a block to free or resize must be live.
 #[inline]
-fn real(which: usize, a: usize, b: usize, c: usize) -> usize {
+unsafe fn real(which: usize, a: usize, b: usize, c: usize) -> usize {
     if REAL[which].load(Relaxed) == 0 {
         find_all();
     }
     match REAL[which].load(Relaxed) {
         // An older `dlsym` calls `calloc`, and does without.
         0 => 0,
-        // SAFETY: each takes at most three words, which are those that the program passed.
-        function => (unsafe { std::mem::transmute::<usize, Function>(function) })(a, b, c, 0),
+        function => std::mem::transmute::<usize, Function>(function)(a, b, c, 0),
     }
 }
 
@@ -104,16 +110,16 @@ pub fn start(large: Option<usize>) {
 }
 
 #[inline]
-fn counts(size: usize, caller: usize) -> bool {
+fn is_tracked(size: usize, caller: usize) -> bool {
     (LARGE.load(Relaxed)..isize::MAX as usize).contains(&size) && is_from_program(caller)
 }
 
 #[cold]
 fn is_from_program(caller: usize) -> bool {
-    if Ours::is_entered() || !process::may_use_gpu() {
+    if Untracked::is_entered() || !process::may_use_gpu() {
         return false;
     }
-    let _ours = Ours::enter();
+    let _untracked = Untracked::enter();
     !loader::object_at(caller).is_some_and(|object| {
         let name = object
             .path
@@ -126,7 +132,7 @@ fn is_from_program(caller: usize) -> bool {
 
 fn register(which: usize, address: usize, nth: u64, size: usize, block: Option<Block>) {
     if address != 0 {
-        let (_kept, _ours) = (Kept::now(), Ours::enter());
+        let (_flags, _untracked) = (SavedFlags::save(), Untracked::enter());
         let object = Object {
             nth,
             size,
@@ -134,7 +140,7 @@ fn register(which: usize, address: usize, nth: u64, size: usize, block: Option<B
             users: Default::default(),
         };
         note(
-            Happening::Made,
+            EventKind::Allocated,
             NAMES[which].trim_end_matches('\0'),
             address,
             &object,
@@ -144,7 +150,7 @@ fn register(which: usize, address: usize, nth: u64, size: usize, block: Option<B
 }
 
 fn place(is_picked: bool, size: usize, alignment: usize) -> Option<Block> {
-    let (_kept, _ours) = (Kept::now(), Ours::enter());
+    let (_flags, _untracked) = (SavedFlags::save(), Untracked::enter());
     (is_picked && alignment.is_power_of_two()).then(|| Block::new(size, alignment))?
 }
 
@@ -158,7 +164,7 @@ fn make(which: usize, size: usize, alignment: usize, plain: impl FnOnce() -> usi
     }
     let address = block.map_or_else(
         || {
-            let _ours = Ours::enter();
+            let _untracked = Untracked::enter();
             plain()
         },
         |block| block.address,
@@ -174,9 +180,11 @@ fn allocate(
     alignment: usize,
     caller: usize,
 ) -> usize {
-    match counts(size, caller) {
-        true => make(which, size, alignment, || real(which, a, b, 0)),
-        false => real(which, a, b, 0),
+    // SAFETY: these allocators take only sizes.
+    let plain = || unsafe { real(which, a, b, 0) };
+    match is_tracked(size, caller) {
+        true => make(which, size, alignment, plain),
+        false => plain(),
     }
 }
 
@@ -184,7 +192,7 @@ extern "C" fn on_malloc(size: usize, _: usize, _: usize, caller: usize) -> usize
     allocate(MALLOC, [size, 0], size, 1, caller)
 }
 
-extern "C" fn on_calloc(count: usize, each: usize, _: usize, caller: usize) -> usize {
+unsafe extern "C" fn on_calloc(count: usize, each: usize, _: usize, caller: usize) -> usize {
     if [count, each] == PYTHON_ARENA_MAP {
         return real(CALLOC, count, each, 0);
     }
@@ -203,8 +211,15 @@ extern "C" fn on_valloc(size: usize, _: usize, _: usize, caller: usize) -> usize
     allocate(VALLOC, [size, 0], size, 1, caller)
 }
 
-extern "C" fn on_posix_memalign(out: usize, alignment: usize, size: usize, caller: usize) -> usize {
-    if alignment < size_of::<usize>() || !counts(size, caller) {
+/// # Safety
+/// `out` must be the address of a writable pointer.
+unsafe extern "C" fn on_posix_memalign(
+    out: usize,
+    alignment: usize,
+    size: usize,
+    caller: usize,
+) -> usize {
+    if alignment < size_of::<usize>() || !is_tracked(size, caller) {
         return real(POSIX_MEMALIGN, out, alignment, size);
     }
     let mut status = 0;
@@ -220,36 +235,39 @@ extern "C" fn on_posix_memalign(out: usize, alignment: usize, size: usize, calle
     status
 }
 
-fn bury(address: usize, object: &Object) {
-    let (_kept, _ours) = (Kept::now(), Ours::enter());
-    note(Happening::Freed, "free", address, object);
-    object.block.into_iter().for_each(Block::release);
+/// # Safety
+/// The program must have freed the object.
+unsafe fn release(address: usize, object: &Object) {
+    let (_flags, _untracked) = (SavedFlags::save(), Untracked::enter());
+    note(EventKind::Freed, "free", address, object);
+    object.block.into_iter().for_each(|block| block.release());
 }
 
-extern "C" fn on_free(address: usize, _: usize, _: usize, _: usize) -> usize {
-    match registry::remove(address).inspect(|object| bury(address, object)) {
+/// # Safety
+/// Here and in the next two, the address must be null or a live allocation.
+unsafe extern "C" fn on_free(address: usize, _: usize, _: usize, _: usize) -> usize {
+    match registry::remove(address).inspect(|object| release(address, object)) {
         Some(Object { block: Some(_), .. }) => 0,
         _ => real(FREE, address, 0, 0),
     }
 }
 
-extern "C" fn on_usable_size(address: usize, _: usize, _: usize, _: usize) -> usize {
+unsafe extern "C" fn on_usable_size(address: usize, _: usize, _: usize, _: usize) -> usize {
     match registry::get(address).and_then(|object| object.block) {
-        Some(block) => block.capacity(),
+        Some(block) => block.capacity,
         None => real(USABLE_SIZE, address, 0, 0),
     }
 }
 
-extern "C" fn on_realloc(from: usize, size: usize, _: usize, caller: usize) -> usize {
-    let numbered = counts(size, caller).then(number);
+unsafe extern "C" fn on_realloc(from: usize, size: usize, _: usize, caller: usize) -> usize {
+    let numbered = is_tracked(size, caller).then(number);
     let Some(mut old) = registry::remove(from).map(Some).or(numbered.map(|_| None)) else {
         return real(REALLOC, from, size, 0);
     };
     let (old_block, is_picked) = (old.and_then(|it| it.block), numbered.is_some_and(|it| it.1));
-    let kept =
-        old_block.filter(|it| is_picked && (it.capacity() / 2..=it.capacity()).contains(&size));
+    let kept = old_block.filter(|it| is_picked && (it.capacity / 2..=it.capacity).contains(&size));
     // An array that grows by little steps must not be copied at each.
-    let spare = if old_block.is_some_and(|it| it.capacity() < size) {
+    let spare = if old_block.is_some_and(|it| it.capacity < size) {
         size / 4
     } else {
         0
@@ -257,7 +275,7 @@ extern "C" fn on_realloc(from: usize, size: usize, _: usize, caller: usize) -> u
     let block = kept.or_else(|| place(is_picked, size.saturating_add(spare), 1));
     let to = match (old_block, block) {
         (None, None) => {
-            let _ours = Ours::enter();
+            let _untracked = Untracked::enter();
             real(REALLOC, from, size, 0)
         }
         _ if kept.is_some() => from,
@@ -265,8 +283,7 @@ extern "C" fn on_realloc(from: usize, size: usize, _: usize, caller: usize) -> u
         _ => {
             let to = block.map_or_else(|| real(MALLOC, size, 0, 0), |block| block.address);
             if to != 0 && from != 0 {
-                let had =
-                    old_block.map_or_else(|| real(USABLE_SIZE, from, 0, 0), |it| it.capacity());
+                let had = old_block.map_or_else(|| real(USABLE_SIZE, from, 0, 0), |it| it.capacity);
                 // SAFETY: they are two allocations of at least that size.
                 unsafe {
                     (to as *mut u8).copy_from_nonoverlapping(from as *const u8, had.min(size))
@@ -282,7 +299,7 @@ extern "C" fn on_realloc(from: usize, size: usize, _: usize, caller: usize) -> u
         Some(old) if to == 0 && size > 0 => registry::insert(from, *old),
         Some(old) => {
             old.block = old.block.filter(|_| kept.is_none());
-            bury(from, old);
+            release(from, old);
         }
         None => {}
     }

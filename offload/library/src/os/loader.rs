@@ -1,6 +1,6 @@
 //! Asks the dynamic loader what is loaded, and what it defines.
 
-use crate::gate::Inside;
+use super::fork_guard::ForkGuard;
 use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -31,7 +31,7 @@ pub fn objects() -> Vec<Object> {
         0
     }
     let mut all = Vec::new();
-    let _inside = Inside::enter();
+    let _guard = ForkGuard::hold();
     // SAFETY: the callback expects this vector.
     unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut all).cast()) };
     all
@@ -43,13 +43,18 @@ pub fn object_at(address: usize) -> Option<Object> {
         .find(|object| object.span.contains(&address))
 }
 
-/// The loader's last complaint. Taking it also keeps it from the program's next `dlerror`.
-fn complaint() -> String {
+/// The loader's last error. Taking it also keeps it from the program's next `dlerror`.
+fn last_error() -> String {
     // SAFETY: `dlerror` gives null or a C string that lasts until this thread's next loader call.
     unsafe { libc::dlerror().as_ref().map(|text| CStr::from_ptr(text)) }
         .map(|text| text.to_string_lossy().into_owned())
         .unwrap_or_default()
 }
+
+/// Why a library cannot be loaded, in the loader's words.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct LoadError(String);
 
 /// Where names are looked up: a library and all that it depends on.
 #[derive(Clone, Copy)]
@@ -59,18 +64,19 @@ impl Scope {
     /// The libraries after this one that everyone sees.
     pub const NEXT: Self = Self(usize::MAX);
 
-    fn open_with(path: &Path, flags: c_int) -> Result<Self, String> {
-        let name = CString::new(path.as_os_str().as_bytes()).map_err(|why| why.to_string())?;
+    fn open_with(path: &Path, flags: c_int) -> Result<Self, LoadError> {
+        let name =
+            CString::new(path.as_os_str().as_bytes()).map_err(|why| LoadError(why.to_string()))?;
         // SAFETY: the name is a C string. Running the library's constructors is what was asked for.
         let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | flags) };
         if handle.is_null() {
-            return Err(complaint());
+            return Err(LoadError(last_error()));
         }
         Ok(Self(handle as usize))
     }
 
     /// Loads a library for good.
-    pub fn load(path: &Path) -> Result<Self, String> {
+    pub fn load(path: &Path) -> Result<Self, LoadError> {
         Self::open_with(path, libc::RTLD_LOCAL)
     }
 
@@ -79,7 +85,7 @@ impl Scope {
         // SAFETY: the handle is open, and the name is a C string.
         let address = unsafe { libc::dlsym(self.0 as *mut c_void, name.as_ptr()) };
         if address.is_null() {
-            complaint();
+            last_error();
         }
         (!address.is_null()).then_some(address as usize)
     }
@@ -90,7 +96,7 @@ pub fn find_in(library: &Path, name: &str) -> Option<usize> {
     if library.as_os_str().is_empty() {
         return None;
     }
-    let _inside = Inside::enter();
+    let _guard = ForkGuard::hold();
     let scope = Scope::open_with(library, libc::RTLD_NOLOAD).ok()?;
     let found = scope.find(name);
     // SAFETY: the handle was opened above.
@@ -101,7 +107,7 @@ pub fn find_in(library: &Path, name: &str) -> Option<usize> {
 /// The real `dlclose`.
 ///
 /// # Safety
-/// As for `dlclose`.
+/// The handle must be open, and nothing may use the library if this unloads it.
 pub unsafe fn close(handle: *mut c_void) -> c_int {
     // SAFETY: the C library defines it, with this signature.
     unsafe {

@@ -1,16 +1,12 @@
 //! What the GPU and the program's BLAS can do, and the times that follow for a call not yet seen.
 
 use super::cache;
-use crate::call::Call;
-use crate::call::tiles::Plan;
-use crate::entry::{Binding, Library};
-use crate::offload::Own;
-use crate::process::{now, seconds_since};
-use crate::settings::SETTINGS;
+use crate::call::{Call, Plan};
+use crate::host_blas::Library;
 
 /// Seconds, and bytes or operations a second.
 #[derive(Clone, Copy)]
-pub struct Speeds {
+pub struct GpuSpeeds {
     pub start: f64,
     pub latency: f64,
     pub copy: f64,
@@ -22,16 +18,20 @@ pub struct Speeds {
 /// So much is copied before the threads and the bus reach their stride, at about a third of it.
 const RAMP_BYTES: f64 = 4e6;
 
-impl Speeds {
+impl Default for GpuSpeeds {
     /// For a GPU that has not been measured. If it were too modest, the GPU might never be.
-    pub const HOPEFUL: Self = Self {
-        start: 1.0,
-        latency: 30e-6,
-        copy: 25e9,
-        memory: 1e12,
-        products: [20e12; 4],
-    };
+    fn default() -> Self {
+        Self {
+            start: 1.0,
+            latency: 30e-6,
+            copy: 25e9,
+            memory: 1e12,
+            products: [20e12; 4],
+        }
+    }
+}
 
+impl GpuSpeeds {
     pub fn load() -> Option<Self> {
         let [start, latency, copy, memory, products @ ..] =
             cache::load::<8>(&cache::gpu_subject())?;
@@ -49,13 +49,14 @@ impl Speeds {
         cache::store(&cache::gpu_subject(), &[first, self.products].concat());
     }
 
-    pub fn predict(&self, call: &Call, mut copied: f64) -> f64 {
+    /// Takes the bytes that are copied if all of them fit in the `budget`.
+    pub fn predict(&self, call: &Call, mut copied: f64, budget: Option<usize>) -> f64 {
         let computing = match call.routine.level() {
             3 => call.work() / self.products[call.routine.precision()],
             _ => call.work() / self.memory,
         };
-        if let Some(budget) = SETTINGS.memory.filter(|_| call.routine.level() == 3) {
-            let Some(plan) = Plan::new(call, crate::gpu::LARGEST_BLOCK, budget) else {
+        if let Some(budget) = budget.filter(|_| call.routine.level() == 3) {
+            let Some(plan) = Plan::new(call, budget) else {
                 return f64::INFINITY;
             };
             copied *= plan.passes();
@@ -67,7 +68,8 @@ impl Speeds {
 }
 
 /// The best that one BLAS has done with some number of threads, by precision.
-pub struct Peaks {
+#[derive(Default)]
+pub struct CpuRates {
     subject: String,
     rates: [f64; 4],
     /// The most work that a measured call had.
@@ -80,11 +82,12 @@ const PROBE_SHARE: f64 = 256.0;
 const THREADED_PROBE: usize = 320;
 const LARGEST_PROBE: usize = 1024;
 
-fn probe_order(call: &Call) -> usize {
+/// The order of the square product that is timed to predict a call.
+pub fn probe_order(call: &Call, is_eager: bool) -> usize {
     let per_product = Call::square(call.routine, 1, [0; 3]).work();
     let order = |work: f64| (work / per_product).cbrt() as usize;
     // Beside an eager start, a probe that is large enough to use threads costs little.
-    let least = if SETTINGS.eager {
+    let least = if is_eager {
         order(call.work()).min(THREADED_PROBE)
     } else {
         0
@@ -94,7 +97,7 @@ fn probe_order(call: &Call) -> usize {
         .clamp(32, LARGEST_PROBE)
 }
 
-impl Peaks {
+impl CpuRates {
     pub fn load(library: &Library, threads: u32) -> Self {
         let file = library
             .path
@@ -126,29 +129,9 @@ impl Peaks {
     }
 
     /// The least that the call will take, if a large enough one has been measured.
-    pub fn predict(&self, call: &Call) -> Option<f64> {
+    pub fn predict(&self, call: &Call, is_eager: bool) -> Option<f64> {
         let precision = call.routine.precision();
-        let probe = Call::square(call.routine, probe_order(call), [0; 3]);
+        let probe = Call::square(call.routine, probe_order(call, is_eager), [0; 3]);
         (self.largest[precision] >= probe.work()).then(|| call.work() / self.rates[precision])
     }
-}
-
-/// Times a small product in the program's BLAS. Gives its work and its seconds.
-pub fn probe(binding: &'static Binding, call: &Call) -> Option<(f64, f64)> {
-    let (gemm, n) = (Own::find(binding)?.gemm, probe_order(call));
-    // These bytes are ordinary numbers in either precision.
-    let input = vec![0x3f3f_3f3f_3f3f_3f3fu64; n * n * call.routine.element() / 8 + 1];
-    let mut output = input.clone();
-    let (input, output) = (input.as_ptr() as usize, output.as_mut_ptr() as usize);
-    let product = Call::square(call.routine, n, [input, input, output]);
-    let time = |_| {
-        let start = now();
-        // SAFETY: it is that library's `gemm`, and both arrays hold n × n elements.
-        unsafe { product.run_own(gemm, binding.naming) };
-        seconds_since(start)
-    };
-    Some((
-        product.work(),
-        (0..2).map(time).fold(f64::MAX, f64::min).max(1e-7),
-    ))
 }

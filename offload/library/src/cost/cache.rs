@@ -1,11 +1,13 @@
 //! Keeps measurements between runs, in files that say what was measured and carry a checksum.
 
+use crate::settings::SETTINGS;
 use std::fs::{self, DirBuilder, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::sync::LazyLock;
+use trace_format::atomic_file;
 
 /// A figure that was taken on a busy machine must not last for ever.
 const LIFETIME_SECONDS: u64 = 7 * 24 * 3600;
@@ -37,20 +39,13 @@ pub fn gpu_subject() -> String {
         .flatten()
         .flatten();
     let models: Vec<_> = cards
-        .filter_map(|card| {
-            Some(
-                start_of(card.path().join("information"))?
-                    .lines()
-                    .next()?
-                    .to_owned(),
-            )
-        })
+        .filter_map(|card| start_of(card.path().join("information")))
+        .filter_map(|text| text.lines().next().map(String::from))
         .collect();
     let visible = std::env::var_os("CUDA_VISIBLE_DEVICES");
-    let settings = &crate::settings::SETTINGS;
     format!(
         "GPU {models:?} {visible:?} {:?} {:?} {}",
-        settings.cublas, settings.copy_threads, settings.tf32
+        SETTINGS.cublas, SETTINGS.copy_threads, SETTINGS.tf32
     )
 }
 
@@ -102,12 +97,8 @@ pub fn load<const N: usize>(subject: &str) -> Option<[f64; N]> {
 /// A cache that cannot be written only means measuring again.
 pub fn store(subject: &str, numbers: &[f64]) {
     let Some(path) = path(subject) else { return };
-    let draft = path.with_extension(std::process::id().to_string());
     let folder = path.parent().unwrap_or(&path);
-    let written = (DirBuilder::new().recursive(true).mode(0o700).create(folder))
-        .and_then(|()| fs::write(&draft, text(subject, numbers)))
-        .and_then(|()| fs::rename(&draft, &path));
-    if written.is_err() {
-        let _ = fs::remove_file(draft);
-    }
+    let fill = |mut file: File| file.write_all(text(subject, numbers).as_bytes());
+    let _ = (DirBuilder::new().recursive(true).mode(0o700).create(folder))
+        .and_then(|()| atomic_file::write(&path, atomic_file::ORDINARY, fill));
 }

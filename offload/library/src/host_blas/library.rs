@@ -1,15 +1,12 @@
 //! One of the program's BLAS libraries, and what can be learned of it by asking.
 
-use crate::loader;
+use crate::os::{list::List, loader};
 use blas_shared::naming::{NAMINGS, Naming};
 use blas_shared::routines::{Operation, Routine};
 use std::ops::Range;
 use std::path::PathBuf;
-use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering::*};
 
-/// A list without a lock, which a fork could leave taken.
-static LIBRARIES: AtomicPtr<Library> = AtomicPtr::new(null_mut());
+static LIBRARIES: List<Library> = List::new();
 
 const THREAD_COUNTERS: [&str; 7] = [
     "openblas_get_num_threads",
@@ -22,7 +19,6 @@ const THREAD_COUNTERS: [&str; 7] = [
 ];
 
 pub struct Library {
-    next: *const Library,
     pub path: PathBuf,
     pub span: Range<usize>,
     /// Some builds, such as Debian's libblas64, take 64-bit integers under the plain names.
@@ -30,39 +26,23 @@ pub struct Library {
     thread_counter: Option<usize>,
 }
 
-// SAFETY: it never changes once it is shared, and is never freed.
-unsafe impl Sync for Library {}
-
 impl Library {
     pub fn holding(function: usize) -> &'static Self {
         let (path, span) = loader::object_at(function)
             .map(|object| (object.path, object.span))
             .unwrap_or_default();
-        let mut next = LIBRARIES.load(Acquire).cast_const();
-        // SAFETY: libraries are never freed.
-        while let Some(known) = unsafe { next.as_ref() } {
-            if known.span == span && known.path == path {
-                return known;
-            }
-            next = known.next;
+        if let Some(known) = LIBRARIES.find(|known| known.span == span && known.path == path) {
+            return known;
         }
         let counters = THREAD_COUNTERS.iter();
         let mut library = Self {
-            next: null_mut(),
             thread_counter: { counters }.find_map(|name| loader::find_in(&path, name)),
             is_wide: false,
             path,
             span,
         };
         library.is_wide = library.reads_high_halves();
-        let library = Box::into_raw(Box::new(library));
-        let _ = LIBRARIES.fetch_update(AcqRel, Acquire, |head| {
-            // SAFETY: no other thread has seen it yet.
-            unsafe { (*library).next = head };
-            Some(library)
-        });
-        // SAFETY: it is never freed.
-        unsafe { &*library }
+        LIBRARIES.push(library)
     }
 
     pub fn function(&self, naming: &Naming, routine: Routine) -> Option<usize> {
@@ -95,7 +75,10 @@ impl Library {
 
     /// Whether a Fortran function returns its result as gfortran does. Others write a complex result
     /// through a hidden first argument, or return a double in place of a float.
-    pub fn returns_plainly(function: usize, routine: Routine) -> bool {
+    ///
+    /// # Safety
+    /// `function` must be the address of that routine under a Fortran naming.
+    pub unsafe fn returns_plainly(function: usize, routine: Routine) -> bool {
         type Function = extern "C" fn(
             *mut i64,
             *const i64,
