@@ -19,14 +19,21 @@ from call_cost import THREADS, calls_in_logs, warm_launches
 from figures import differences, scaled
 
 
+def is_ours(place: int) -> bool:
+    """Ours comes first in every other pair, so that neither binary gains from its place."""
+    return place % 4 in (0, 3)
+
+
 def binaries(bench: Bench, pairs: int) -> list[Path]:
-    """Ours at the even places and the baseline at the odd ones, as `compare` expects."""
     assert bench.baseline
-    return [bench.cutape, bench.baseline] * pairs
+    return [bench.cutape if is_ours(place) else bench.baseline for place in range(2 * pairs)]
 
 
 def compare(bench: Bench, name: str, costs: Sequence[float], unit: str) -> None:
-    bench.figures.compare(name, costs[0::2], costs[1::2], unit)
+    """Takes one cost for each place of `binaries`."""
+    ours = [cost for place, cost in enumerate(costs) if is_ours(place)]
+    theirs = [cost for place, cost in enumerate(costs) if not is_ours(place)]
+    bench.figures.compare(name, ours, theirs, unit)
 
 
 def ready(players: list[Player]) -> list[Player]:
@@ -37,10 +44,11 @@ def ready(players: list[Player]) -> list[Player]:
 
 def start_recorded(bench: Bench, pairs: int, command: Command) -> tuple[list[Player], list[Path]]:
     players, traces = [], []
+    variables = bench.loading(bench.driver) | {"PYTHONHASHSEED": "0"}
     for cutape in binaries(bench, pairs):
         traces.append(bench.fresh("trace"))
         recording = bench.recording(command, traces[-1], cutape=cutape)
-        players.append(bench.start(recording, bench.loading(bench.driver)))
+        players.append(bench.start(recording, variables))
     return ready(players), traces
 
 
@@ -162,7 +170,7 @@ def whole_run(bench: Bench) -> None:
 
 def time_reader(bench: Bench, name: str, words: Command, status: int = 0) -> None:
     def seconds(cutape: Path) -> float:
-        return scale.time_command(bench, [cutape, *words], status)[0]
+        return comparing.measure(bench, [cutape, *words], status).seconds
 
     ours, theirs = take_turns(5, *(partial(seconds, cutape) for cutape in binaries(bench, 1)))
     bench.figures.compare(name, ours, theirs, "s")
