@@ -1,12 +1,11 @@
 //! Gives every parameter and field a shape, from its annotation or from a safe default.
 
+use super::scope::{Result, Scope, spec_of};
 use crate::header::{Header, Member, Type};
-use crate::rules::{self, Cases, Fact, Length, Rule, Spec, fits};
-use crate::shape::{Api, Count, Field, Function, Offset, Operand, Shape, Sibling, When};
+use crate::rules::{Cases, Length, Rule, Spec, fits};
+use crate::shape::{Api, Count, Field, Offset, Shape, Sibling, When};
 
-type Result<T> = std::result::Result<T, String>;
-
-const IN: When = When {
+pub const IN: When = When {
     before: true,
     after: false,
     on_failure: false,
@@ -25,103 +24,11 @@ const INTEGER_HANDLES: [&str; 4] = [
     "CUgraphConditionalHandle",
 ];
 
-/// Joins declarations, annotations and the list of ids. The error lists everything that is wrong.
-pub fn api(declarations: &str, annotations: &str, ids: &str) -> Result<Api> {
-    let header = Header::parse(declarations)?;
-    let rules = rules::parse(annotations)?;
-    let mut resolver = Resolver {
-        header: &header,
-        rules: &rules,
-        api: Api::default(),
-        errors: Vec::new(),
-    };
-    for symbol in ids.lines() {
-        match header.functions.get(symbol) {
-            Some(declared) => resolver.function(symbol, declared),
-            None => resolver
-                .errors
-                .push(format!("{symbol} has an id, so it must stay declared")),
-        }
-    }
-    // Traces name their statuses even if no parameter has that type.
-    let _ = resolver.names("CUresult");
-    let Resolver {
-        api, mut errors, ..
-    } = resolver;
-    let new = header
-        .functions
-        .keys()
-        .filter(|symbol| !ids.lines().any(|id| id == *symbol));
-    errors.extend(new.map(|symbol| format!("{symbol} has no id: append it to function_ids.txt")));
-    let unused = rules.iter().filter(|rule| !rule.used.get());
-    errors.extend(unused.map(|rule| {
-        format!(
-            "{} has nothing for {:?}",
-            rule.owners.join(" | "),
-            rule.fact
-        )
-    }));
-    if errors.is_empty() {
-        Ok(api)
-    } else {
-        Err(errors.join("\n"))
-    }
-}
-
-/// The parameters or fields among which a rule finds its siblings.
-#[derive(Clone, Copy)]
-struct Scope<'a> {
-    owner: &'a str,
-    members: &'a [Member],
-    function: bool,
-}
-
-impl Scope<'_> {
-    fn offset(&self, index: usize) -> Offset {
-        match self.function {
-            true => Offset::Bytes(8 * index),
-            false => Offset::Field {
-                record: self.owner.to_owned(),
-                field: self.members[index].rust_name.clone(),
-            },
-        }
-    }
-
-    fn index(&self, name: &str) -> Result<usize> {
-        self.members
-            .iter()
-            .position(|member| member.name == name)
-            .ok_or(format!("there is no sibling {name}"))
-    }
-
-    /// Whether another member may be the length of an array called `name`.
-    fn has_count_for(&self, name: &str) -> bool {
-        self.members
-            .iter()
-            .map(|member| member.name.as_str())
-            .filter(|other| *other != name)
-            .any(|other| {
-                ["num*s*", "nb*", "count", "len", "*Count", "*Rank"]
-                    .iter()
-                    .any(|pattern| fits(pattern, other))
-                    && !["ByteCount", "numChannels"].contains(&other)
-            })
-    }
-}
-
-struct Resolver<'a> {
-    header: &'a Header,
-    rules: &'a [Rule],
-    api: Api,
-    errors: Vec<String>,
-}
-
-fn without_variant(symbol: &str) -> &str {
-    let name = symbol.trim_end_matches("_ptsz").trim_end_matches("_ptds");
-    match name.rsplit_once("_v") {
-        Some((base, version)) if version.parse::<u8>().is_ok() => base,
-        _ => name,
-    }
+pub struct Resolver<'a> {
+    pub header: &'a Header,
+    pub rules: &'a [Rule],
+    pub api: Api,
+    pub errors: Vec<String>,
 }
 
 fn is_padding(name: &str) -> bool {
@@ -130,74 +37,12 @@ fn is_padding(name: &str) -> bool {
         .any(|pattern| fits(pattern, name))
 }
 
-impl<'a> Resolver<'a> {
-    fn rules_of(&self, scope: Scope) -> Vec<&'a Rule> {
-        let base = if scope.function {
-            without_variant(scope.owner)
-        } else {
-            scope.owner
-        };
-        let applies = |owner: &String| fits(owner, base) || owner == scope.owner;
-        self.rules
-            .iter()
-            .filter(|rule| rule.owners.iter().any(applies))
-            .collect()
-    }
-
-    fn spec_of(rules: &[&'a Rule], name: &str) -> Option<&'a Spec> {
-        rules.iter().rev().find_map(|rule| match &rule.fact {
-            Fact::Member(member, spec) if member == name => {
-                rule.used.set(true);
-                Some(spec)
-            }
-            _ => None,
-        })
-    }
-
-    fn function(&mut self, symbol: &str, declared: &[Member]) {
-        let scope = Scope {
-            owner: symbol,
-            members: declared,
-            function: true,
-        };
-        let mut parameters = self.fields(scope);
-        for Field { shape, .. } in &mut parameters {
-            // A struct passed by value is recorded through the address of the stub's copy.
-            if matches!(shape, Shape::Struct(_) | Shape::Bytes(_) | Shape::Uuid) {
-                *shape = Shape::Pointer {
-                    when: IN,
-                    by_value: true,
-                    count: Count::One,
-                    item: Box::new(shape.clone()),
-                };
-            }
-        }
-        let mut roles = Vec::new();
-        for rule in self.rules_of(scope) {
-            let Fact::Role(role, names) = &rule.fact else {
-                continue;
-            };
-            rule.used.set(true);
-            let operand = |name: &String| {
-                scope
-                    .index(name)
-                    .map_or(Operand::Constant(name.clone()), Operand::Argument)
-            };
-            roles.push((role.clone(), names.iter().map(operand).collect()));
-        }
-        self.api.functions.push(Function {
-            symbol: symbol.to_owned(),
-            declared: declared.to_vec(),
-            parameters,
-            roles,
-        });
-    }
-
-    fn fields(&mut self, scope: Scope) -> Vec<Field> {
-        let rules = self.rules_of(scope);
+impl Resolver<'_> {
+    pub fn fields(&mut self, scope: Scope) -> Vec<Field> {
+        let rules = scope.rules(self.rules);
         let mut fields = Vec::new();
         for (index, member) in scope.members.iter().enumerate() {
-            let shape = match Self::spec_of(&rules, &member.name) {
+            let shape = match spec_of(&rules, &member.name) {
                 Some(spec) => self.annotated(scope, &member.ty, spec),
                 None if is_padding(&member.name) => Ok(Shape::Nothing),
                 None => self.by_default(scope, member),
@@ -316,7 +161,7 @@ impl<'a> Resolver<'a> {
                 function: false,
             };
             let fields = if record.union {
-                let spec = Self::spec_of(&self.rules_of(scope), "anonymous");
+                let spec = spec_of(&scope.rules(self.rules), "anonymous");
                 let spec = spec.ok_or("this union needs a tag: annotate it")?;
                 let shape = self.annotated(scope, &Type::Named(name.to_owned()), spec)?;
                 vec![Field {
@@ -333,7 +178,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Registers the names of an enum, or of the constants that fit a pattern.
-    fn names(&mut self, source: &str) -> Result<String> {
+    pub fn names(&mut self, source: &str) -> Result<String> {
         let ty = Type::Named(source.to_owned());
         let (key, values): (_, Vec<_>) = match self.header.enumeration(&ty) {
             Some((name, values)) => (name, values.to_vec()),
@@ -516,45 +361,5 @@ impl<'a> Resolver<'a> {
             offset: Offset::Bytes(0),
             shape,
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    fn errors(parameters: &str, annotations: &str) -> String {
-        let header =
-            format!("pub struct S {{ a: u32, b: u32 }} extern \"C\" {{ fn cuF({parameters}); }}");
-        super::api(&header, annotations, "cuF")
-            .err()
-            .unwrap_or_default()
-    }
-
-    #[test]
-    fn a_pointer_without_a_safe_default_fails_generation() {
-        for parameters in [
-            "p: *mut S",
-            "p: *const u32, count: u32",
-            "p: *mut *mut c_void",
-            "p: *mut c_char",
-        ] {
-            assert!(
-                errors(parameters, "").contains("cuF.p: this pointer has no safe default"),
-                "{parameters}"
-            );
-            assert_eq!(errors(parameters, "cuF { p: address }"), "");
-        }
-        assert_eq!(
-            errors(
-                "a: *mut u32, b: *const S, c: *const c_char, d: *mut c_void",
-                ""
-            ),
-            ""
-        );
-    }
-
-    #[test]
-    fn a_rule_that_matches_nothing_fails_generation() {
-        assert!(errors("a: u32", "cuF { b: in }").contains("cuF has nothing for"));
-        assert!(errors("a: *const u32", "cuF { a: in[n] }").contains("no sibling n"));
     }
 }
