@@ -30,10 +30,10 @@ impl<T: Copy> Out<T> {
         let _ = self.set(value);
     }
 
-    /// Fills an array, for whose length the caller has vouched.
+    /// Fills an array. `values` must be no longer than the length that the C caller gave.
     pub fn set_all(&self, values: &[T]) -> Status {
         require(!self.is_null(), INVALID_VALUE)?;
-        // SAFETY: not null, so valid by the caller's promise.
+        // SAFETY: the Driver API requires a non-null output to be writable for its stated length.
         unsafe { self.0.copy_from(values.as_ptr(), values.len()) };
         Ok(())
     }
@@ -70,7 +70,7 @@ impl<T: Copy> In<T> {
 impl In<c_char> {
     pub fn text(&self) -> Status<&CStr> {
         require(!self.0.is_null(), INVALID_VALUE)?;
-        // SAFETY: not null, so a terminated string by the caller's promise.
+        // SAFETY: the Driver API requires a non-null name to be a terminated string.
         Ok(unsafe { CStr::from_ptr(self.0) })
     }
 

@@ -1,33 +1,18 @@
-//! Contexts, and each thread's stack of them. All contexts share the device's objects.
+//! Contexts. All of them share the device's objects.
 
 use crate::arguments::Out;
+use crate::context_stack::{CURRENT, current, pop, push};
 use crate::device::{require_device, require_init};
 use crate::entry_point::{Status, require};
-use crate::errors::{INVALID_CONTEXT, OUT_OF_MEMORY};
-use crate::state::{Handle, state, state_in_context};
-use std::cell::Cell;
+use crate::errors::INVALID_CONTEXT;
+use crate::handles::Handle;
+use crate::state::{state, state_in_context};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 pub const PRIMARY: Handle = 0x100 << 32;
-const MAX_DEPTH: usize = 32;
 
 static PRIMARY_USERS: AtomicU32 = AtomicU32::new(0);
 static PRIMARY_FLAGS: AtomicU32 = AtomicU32::new(0);
-
-// Plain cells have no destructor, so they still work while a thread or the process exits.
-thread_local! {
-    static CURRENT: Cell<Handle> = const { Cell::new(0) };
-    static BELOW: [Cell<Handle>; MAX_DEPTH] = const { [const { Cell::new(0) }; MAX_DEPTH] };
-    static DEPTH: Cell<usize> = const { Cell::new(0) };
-}
-
-/// The calling thread's context.
-pub fn current() -> Status<Handle> {
-    require_init()?;
-    Some(CURRENT.get())
-        .filter(|&context| context != 0)
-        .ok_or(INVALID_CONTEXT)
-}
 
 pub fn retain_primary(context: Out<Handle>, device: i32) -> Status {
     require_device(device)?;
@@ -42,20 +27,6 @@ fn require_live(context: Handle) -> Status {
         context == PRIMARY || state()?.contexts.get(context).is_ok(),
         INVALID_CONTEXT,
     )
-}
-
-fn push(context: Handle) -> Status {
-    let depth = DEPTH.get();
-    require(depth < MAX_DEPTH, OUT_OF_MEMORY)?;
-    BELOW.with(|below| below[depth].set(CURRENT.replace(context)));
-    DEPTH.set(depth + 1);
-    Ok(())
-}
-
-fn pop() -> Handle {
-    let depth = DEPTH.get().checked_sub(1);
-    DEPTH.set(depth.unwrap_or(0));
-    CURRENT.replace(depth.map_or(0, |depth| BELOW.with(|below| below[depth].get())))
 }
 
 fn create(context: Out<Handle>, device: i32) -> Status {

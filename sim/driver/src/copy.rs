@@ -4,7 +4,8 @@ use crate::address_space::AddressSpace;
 use crate::arguments::In;
 use crate::entry_point::{Status, require};
 use crate::errors::{INVALID_VALUE, NOT_SUPPORTED};
-use crate::state::{Handle, state, state_in_context};
+use crate::handles::Handle;
+use crate::state::{state, state_in_context};
 use crate::stream::enqueue;
 use cuda_types::{CUDA_MEMCPY2D, CUDA_MEMCPY3D, CUmemorytype};
 
@@ -53,7 +54,9 @@ impl Place {
     }
 }
 
-fn copy(to: Place, from: Place, size: usize) -> Status {
+/// # Safety
+/// A `Host` place outside the driver's allocations must be valid for `size` bytes.
+unsafe fn copy(to: Place, from: Place, size: usize) -> Status {
     let state = state_in_context()?;
     let mut targets = to.pieces(&state.memory, size)?.into_iter();
     let (mut target, mut room) = (0, 0);
@@ -72,7 +75,9 @@ fn copy(to: Place, from: Place, size: usize) -> Status {
     Ok(())
 }
 
-fn copy_2d(shape: CUDA_MEMCPY2D) -> Status<impl Fn() -> Status + Send + Sync> {
+/// # Safety
+/// The host memory that `shape` names must be valid whenever the result is called.
+unsafe fn copy_2d(shape: CUDA_MEMCPY2D) -> Status<impl Fn() -> Status + Send + Sync> {
     let from = Place::tagged(shape.srcMemoryType, shape.srcHost as usize, shape.srcDevice)?;
     let to = Place::tagged(shape.dstMemoryType, shape.dstHost as usize, shape.dstDevice)?;
     let from = from.at(shape.srcXInBytes, shape.srcY, shape.srcPitch);
@@ -89,16 +94,20 @@ fn copy_2d(shape: CUDA_MEMCPY2D) -> Status<impl Fn() -> Status + Send + Sync> {
         INVALID_VALUE,
     )?;
     // Last row first, so that a copy that runs out of bounds changes nothing.
-    Ok(move || {
+    // SAFETY: each row lies in the memory that `shape` names.
+    Ok(move || unsafe {
         (0..Height)
             .rev()
             .try_for_each(|y| copy(to.at(0, y, dstPitch), from.at(0, y, srcPitch), WidthInBytes))
     })
 }
 
-fn copy_3d(shape: CUDA_MEMCPY3D) -> Status<impl Fn() -> Status + Send + Sync> {
+/// # Safety
+/// The host memory that `shape` names must be valid whenever the result is called.
+unsafe fn copy_3d(shape: CUDA_MEMCPY3D) -> Status<impl Fn() -> Status + Send + Sync> {
     let row = |z: usize, height: usize, y: usize| z.saturating_mul(height).saturating_add(y);
-    let layers = (0..shape.Depth).rev().map(|z| {
+    // SAFETY: each layer lies in the memory that `shape` names.
+    let layers = (0..shape.Depth).rev().map(|z| unsafe {
         copy_2d(CUDA_MEMCPY2D {
             srcXInBytes: shape.srcXInBytes,
             srcY: row(shape.srcZ.saturating_add(z), shape.srcHeight, shape.srcY),
@@ -158,52 +167,64 @@ fn blocking(work: impl Fn() -> Status) -> Status {
 
 entry_points! {
     fn [cuMemcpy @ 4000, cuMemcpy_ptds @ 7000] (to: usize, from: usize, size: usize) {
-        blocking(|| copy(Place::unified(to), Place::unified(from), size))
+        // SAFETY: the Driver API requires host memory to be valid until the copy is done.
+        blocking(|| unsafe { copy(Place::unified(to), Place::unified(from), size) })
     }
     fn [cuMemcpyAsync @ 4000, cuMemcpyAsync_ptsz @ 7000] (
         to: usize, from: usize, size: usize, stream: Handle,
     ) {
-        enqueue(stream, move || copy(Place::unified(to), Place::unified(from), size))
+        // SAFETY: the Driver API requires host memory to be valid until the copy is done.
+        enqueue(stream, move || unsafe { copy(Place::unified(to), Place::unified(from), size) })
     }
     fn [cuMemcpyHtoD_v2 @ 3020, cuMemcpyHtoD_v2_ptds @ 7000] (to: usize, from: usize, size: usize) {
-        blocking(|| copy(Device(to), Host(from), size))
+        // SAFETY: the Driver API requires host memory to be valid until the copy is done.
+        blocking(|| unsafe { copy(Device(to), Host(from), size) })
     }
     fn [cuMemcpyHtoDAsync_v2 @ 3020, cuMemcpyHtoDAsync_v2_ptsz @ 7000] (
         to: usize, from: usize, size: usize, stream: Handle,
     ) {
-        enqueue(stream, move || copy(Device(to), Host(from), size))
+        // SAFETY: the Driver API requires host memory to be valid until the copy is done.
+        enqueue(stream, move || unsafe { copy(Device(to), Host(from), size) })
     }
     fn [cuMemcpyDtoH_v2 @ 3020, cuMemcpyDtoH_v2_ptds @ 7000] (to: usize, from: usize, size: usize) {
-        blocking(|| copy(Host(to), Device(from), size))
+        // SAFETY: the Driver API requires host memory to be valid until the copy is done.
+        blocking(|| unsafe { copy(Host(to), Device(from), size) })
     }
     fn [cuMemcpyDtoHAsync_v2 @ 3020, cuMemcpyDtoHAsync_v2_ptsz @ 7000] (
         to: usize, from: usize, size: usize, stream: Handle,
     ) {
-        enqueue(stream, move || copy(Host(to), Device(from), size))
+        // SAFETY: the Driver API requires host memory to be valid until the copy is done.
+        enqueue(stream, move || unsafe { copy(Host(to), Device(from), size) })
     }
     fn [cuMemcpyDtoD_v2 @ 3020, cuMemcpyDtoD_v2_ptds @ 7000] (to: usize, from: usize, size: usize) {
-        blocking(|| copy(Device(to), Device(from), size))
+        // SAFETY: neither side is a `Host` place.
+        blocking(|| unsafe { copy(Device(to), Device(from), size) })
     }
     fn [cuMemcpyDtoDAsync_v2 @ 3020, cuMemcpyDtoDAsync_v2_ptsz @ 7000] (
         to: usize, from: usize, size: usize, stream: Handle,
     ) {
-        enqueue(stream, move || copy(Device(to), Device(from), size))
+        // SAFETY: neither side is a `Host` place.
+        enqueue(stream, move || unsafe { copy(Device(to), Device(from), size) })
     }
     fn [cuMemcpy2D_v2 @ 3020, cuMemcpy2D_v2_ptds @ 7000] (shape: In<CUDA_MEMCPY2D>) {
-        blocking(copy_2d(shape.get()?)?)
+        // SAFETY: the Driver API requires host memory to be valid until the copy is done.
+        blocking(unsafe { copy_2d(shape.get()?) }?)
     }
     fn [cuMemcpy2DAsync_v2 @ 3020, cuMemcpy2DAsync_v2_ptsz @ 7000] (
         shape: In<CUDA_MEMCPY2D>, stream: Handle,
     ) {
-        enqueue(stream, copy_2d(shape.get()?)?)
+        // SAFETY: the Driver API requires host memory to be valid until the copy is done.
+        enqueue(stream, unsafe { copy_2d(shape.get()?) }?)
     }
     fn [cuMemcpy3D_v2 @ 3020, cuMemcpy3D_v2_ptds @ 7000] (shape: In<CUDA_MEMCPY3D>) {
-        blocking(copy_3d(shape.get()?)?)
+        // SAFETY: the Driver API requires host memory to be valid until the copy is done.
+        blocking(unsafe { copy_3d(shape.get()?) }?)
     }
     fn [cuMemcpy3DAsync_v2 @ 3020, cuMemcpy3DAsync_v2_ptsz @ 7000] (
         shape: In<CUDA_MEMCPY3D>, stream: Handle,
     ) {
-        enqueue(stream, copy_3d(shape.get()?)?)
+        // SAFETY: the Driver API requires host memory to be valid until the copy is done.
+        enqueue(stream, unsafe { copy_3d(shape.get()?) }?)
     }
     fn [cuMemsetD8_v2 @ 3020, cuMemsetD8_v2_ptds @ 7000] (to: usize, value: u8, count: usize) {
         blocking(|| fill(to, value.to_ne_bytes(), count))

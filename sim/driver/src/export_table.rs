@@ -3,8 +3,8 @@
 use crate::arguments::{In, Out};
 use crate::entry_point::{code, require};
 use crate::errors::{INVALID_VALUE, NOT_SUPPORTED};
-use crate::link::JitLog;
-use crate::state::Handle;
+use crate::handles::Handle;
+use crate::jit_log::JitLog;
 use crate::{context, image, module};
 use cuda_types::CUresult;
 

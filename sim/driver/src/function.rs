@@ -6,21 +6,14 @@ use crate::arguments::Out;
 use crate::device::{COMPUTE_CAPABILITY, MAX_THREADS_PER_BLOCK, require_device};
 use crate::entry_point::Status;
 use crate::errors::{INVALID_HANDLE, INVALID_VALUE};
-use crate::state::{Handle, State, state};
+use crate::handles::Handle;
+use crate::objects::Function;
+use crate::state::{State, state};
 use cuda_types::CUfunction_attribute as Attribute;
-use std::ffi::{CString, c_char};
+use std::ffi::c_char;
 
 /// Nothing is compiled here, so every kernel reports the same number.
 const REGISTERS: i32 = 32;
-
-pub struct Function {
-    pub name: CString,
-    /// The offset and size of each parameter.
-    pub params: Vec<(usize, usize)>,
-    pub module: Handle,
-    /// Set by `cuFuncSetBlockShape`.
-    pub block: [u32; 3],
-}
 
 impl Function {
     fn param_info(&self, index: usize, offset: Out<usize>, size: Out<usize>) -> Status {

@@ -3,31 +3,18 @@
 use crate::arguments::{In, Out};
 use crate::entry_point::{Status, require};
 use crate::errors::{INVALID_VALUE, NOT_SUPPORTED};
+use crate::handles::Handle;
 use crate::launch::Launch;
-use crate::state::{Handle, state};
+use crate::objects::{Graph, Work};
+use crate::state::state;
 use crate::stream::enqueue;
 use cuda_types::{
     CUDA_KERNEL_NODE_PARAMS as KernelNode, CUDA_KERNEL_NODE_PARAMS_v1 as KernelNodeV1,
     CUgraphNodeParams, CUgraphNodeType,
 };
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-type Work = Arc<dyn Fn() -> Status + Send + Sync>;
-
-#[derive(Clone, Default)]
-pub struct Graph {
-    nodes: Vec<(Handle, Work)>,
-}
 
 impl Graph {
-    pub fn add(&mut self, work: Work) -> Handle {
-        static NEXT_NODE: AtomicUsize = AtomicUsize::new(0x180 << 32);
-        let node = NEXT_NODE.fetch_add(0x40, Relaxed);
-        self.nodes.push((node, work));
-        node
-    }
-
     fn run(&self) -> Status {
         self.nodes.iter().try_for_each(|(_, work)| work())
     }

@@ -3,7 +3,7 @@
 use crate::arguments::In;
 use crate::entry_point::{Status, require};
 use crate::errors::{INVALID_IMAGE, INVALID_PTX, INVALID_VALUE};
-use crate::link::JitLog;
+use crate::jit_log::JitLog;
 use cuda_image::{MemberKind, Memory};
 use ptx_parser::Severity;
 use ptx_parser::ast::{Space, StatementKind};
@@ -27,7 +27,8 @@ struct Trusted;
 
 impl Memory for Trusted {
     fn read(&self, address: u64, into: &mut [u8]) -> bool {
-        // SAFETY: the caller promised a whole image, and `locate` stays within its pages.
+        // SAFETY: only `at` uses this, on an image that the Driver API requires to be whole, and
+        // `locate` stays within its pages.
         unsafe {
             into.as_mut_ptr()
                 .copy_from(address as *const u8, into.len())

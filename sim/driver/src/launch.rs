@@ -4,7 +4,8 @@ use crate::arguments::In;
 use crate::device::MAX_THREADS_PER_BLOCK;
 use crate::entry_point::{Status, require};
 use crate::errors::INVALID_VALUE;
-use crate::state::{Handle, state};
+use crate::handles::Handle;
+use crate::state::state;
 use crate::stream::enqueue;
 use cuda_types::{CUDA_LAUNCH_PARAMS, CUlaunchConfig};
 

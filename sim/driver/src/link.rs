@@ -1,58 +1,14 @@
-//! The JIT's error log, and its linker, whose result here is a fatbin of its inputs.
+//! The linker, whose result here is a fatbin of its inputs.
 
-use crate::arguments::{In, Out, terminated};
+use crate::arguments::{In, Out};
 use crate::entry_point::Status;
+use crate::handles::Handle;
 use crate::image::{self, ELF_MAGIC, FATBIN_HEADER, FATBIN_MAGIC};
-use crate::state::{Handle, state, state_in_context};
+use crate::jit_log::JitLog;
+use crate::objects::Link;
+use crate::state::{state, state_in_context};
 use cuda_types::CUjit_option;
 use std::ffi::c_char;
-
-/// The buffer that a caller's JIT options name for error messages.
-#[derive(Clone, Copy, Default)]
-pub struct JitLog {
-    buffer: usize,
-    capacity: usize,
-    /// The address of the option value that holds the capacity, and then the length.
-    length: usize,
-}
-
-impl JitLog {
-    pub fn new(count: u32, options: In<CUjit_option>, values: In<usize>) -> Status<Self> {
-        let mut log = Self::default();
-        let values_start = values.as_ptr();
-        let pairs = options
-            .slice(count as usize)?
-            .iter()
-            .zip(values.slice(count as usize)?);
-        for (index, (&option, &value)) in pairs.enumerate() {
-            if option == CUjit_option::CU_JIT_ERROR_LOG_BUFFER {
-                log.buffer = value;
-            } else if option == CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES {
-                log.capacity = value as u32 as usize;
-                log.length = values_start.wrapping_add(index) as usize;
-            }
-        }
-        Ok(log)
-    }
-
-    pub fn write(&self, message: &str) {
-        if self.buffer == 0 || self.capacity == 0 {
-            return;
-        }
-        let text = terminated(message, self.capacity);
-        // SAFETY: the caller keeps its options and their buffer alive for the load or the link.
-        unsafe {
-            (self.buffer as *mut u8).copy_from(text.as_ptr(), text.len());
-            (self.length as *mut usize).write(text.len() - 1);
-        }
-    }
-}
-
-pub struct Link {
-    log: JitLog,
-    entries: Vec<u8>,
-    result: Vec<u8>,
-}
 
 /// `image` as entries of a fatbin.
 fn as_entries(image: &[u8]) -> Vec<u8> {

@@ -5,7 +5,8 @@ use crate::arguments::{In, Out};
 use crate::device::{TOTAL_MEMORY, require_device};
 use crate::entry_point::{Status, require};
 use crate::errors::*;
-use crate::state::{Handle, state, state_in_context};
+use crate::handles::Handle;
+use crate::state::{state, state_in_context};
 use cuda_types::{CUDA_ARRAY_DESCRIPTOR, CUmemorytype, CUpointer_attribute as Attribute};
 
 const DEFAULT_POOL: Handle = 0x1ff << 32;

@@ -4,26 +4,13 @@ use crate::address_space::Kind;
 use crate::arguments::{In, Out};
 use crate::entry_point::{Status, require};
 use crate::errors::{INVALID_HANDLE, NOT_FOUND};
-use crate::function::Function;
+use crate::handles::Handle;
 use crate::image::{self, Contents};
-use crate::link::JitLog;
-use crate::state::{Handle, State, state};
+use crate::jit_log::JitLog;
+use crate::objects::{Function, Module, Symbol};
+use crate::state::{State, state};
 use cuda_types::CUjit_option;
-use std::ffi::{CStr, CString, c_char};
-
-#[derive(Default)]
-pub struct Module {
-    pub library: Option<Handle>,
-    symbols: Vec<Symbol>,
-    globals: Vec<(CString, usize, usize)>,
-}
-
-/// A kernel's name and both of its handles.
-struct Symbol {
-    name: CString,
-    function: Handle,
-    kernel: Handle,
-}
+use std::ffi::{CStr, c_char};
 
 impl Module {
     fn symbol(&self, name: &CStr) -> Status<&Symbol> {
@@ -101,7 +88,7 @@ impl State {
 }
 
 pub fn load_module(module: Out<Handle>, image: &[u8], log: JitLog) -> Status {
-    crate::context::current()?;
+    crate::context_stack::current()?;
     module.set_with(|| {
         let contents = image::contents(image, &log)?;
         state()?.add_module(contents)

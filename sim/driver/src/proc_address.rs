@@ -11,7 +11,7 @@ const ALL: &[&[EntryPoint]] = &[
     crate::context::ENTRY_POINTS,
     crate::copy::ENTRY_POINTS,
     crate::device::ENTRY_POINTS,
-    crate::errors::ENTRY_POINTS,
+    crate::error_texts::ENTRY_POINTS,
     crate::export_table::ENTRY_POINTS,
     crate::function::ENTRY_POINTS,
     crate::graph::ENTRY_POINTS,

@@ -3,21 +3,15 @@
 use crate::arguments::Out;
 use crate::entry_point::{Status, require};
 use crate::errors::*;
-use crate::graph::Graph;
-use crate::state::{Handle, State, state, state_in_context};
+use crate::handles::Handle;
+use crate::objects::Capture;
+use crate::state::{State, state, state_in_context};
 use cuda_types::{CUresult, CUstreamCaptureStatus as CaptureStatus};
 use std::sync::Arc;
 use std::time::Instant;
 
 /// The null stream, `CU_STREAM_LEGACY` and `CU_STREAM_PER_THREAD`.
 const DEFAULT_STREAMS: std::ops::RangeInclusive<Handle> = 0..=2;
-
-/// The graph that a stream is recording.
-#[derive(Default)]
-pub struct Capture {
-    graph: Graph,
-    spoiled: bool,
-}
 
 impl Capture {
     /// Waiting for work that is only being recorded is an error, and ruins the recording.
@@ -26,9 +20,6 @@ impl Capture {
         Err(STREAM_CAPTURE_UNSUPPORTED)
     }
 }
-
-/// When an event was last recorded.
-pub type Event = Option<Instant>;
 
 impl State {
     /// Checks `stream`, and gives its capture if one is under way.
@@ -78,7 +69,7 @@ entry_points! {
     fn [cuStreamGetCtx @ 9020, cuStreamGetCtx_ptsz @ 9020] (stream: Handle, context: Out<Handle>) {
         let mut state = state()?;
         state.capture(stream)?;
-        context.set(crate::context::current().unwrap_or(crate::context::PRIMARY))
+        context.set(crate::context_stack::current().unwrap_or(crate::context::PRIMARY))
     }
     fn [cuStreamWaitEvent @ 3020, cuStreamWaitEvent_ptsz @ 7000] (
         stream: Handle, event: Handle, _flags: u32,

@@ -4,7 +4,8 @@ use crate::address_space::{Block, Kind};
 use crate::arguments::Out;
 use crate::entry_point::{Status, require};
 use crate::errors::INVALID_VALUE;
-use crate::state::{Handle, state};
+use crate::handles::Handle;
+use crate::state::state;
 
 const GRANULARITY: usize = 2 << 20;
 

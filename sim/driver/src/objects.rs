@@ -1,0 +1,64 @@
+//! What lies behind each kind of handle.
+
+use crate::entry_point::Status;
+use crate::handles::Handle;
+use crate::jit_log::JitLog;
+use std::ffi::CString;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
+
+pub struct Function {
+    pub name: CString,
+    /// The offset and size of each parameter.
+    pub params: Vec<(usize, usize)>,
+    pub module: Handle,
+    /// Set by `cuFuncSetBlockShape`.
+    pub block: [u32; 3],
+}
+
+#[derive(Default)]
+pub struct Module {
+    pub library: Option<Handle>,
+    pub symbols: Vec<Symbol>,
+    pub globals: Vec<(CString, usize, usize)>,
+}
+
+/// A kernel's name and both of its handles.
+pub struct Symbol {
+    pub name: CString,
+    pub function: Handle,
+    pub kernel: Handle,
+}
+
+pub struct Link {
+    pub log: JitLog,
+    pub entries: Vec<u8>,
+    pub result: Vec<u8>,
+}
+
+pub type Work = Arc<dyn Fn() -> Status + Send + Sync>;
+
+#[derive(Clone, Default)]
+pub struct Graph {
+    pub nodes: Vec<(Handle, Work)>,
+}
+
+impl Graph {
+    pub fn add(&mut self, work: Work) -> Handle {
+        static NEXT_NODE: AtomicUsize = AtomicUsize::new(0x180 << 32);
+        let node = NEXT_NODE.fetch_add(0x40, Relaxed);
+        self.nodes.push((node, work));
+        node
+    }
+}
+
+/// The graph that a stream is recording.
+#[derive(Default)]
+pub struct Capture {
+    pub graph: Graph,
+    pub spoiled: bool,
+}
+
+/// When an event was last recorded.
+pub type Event = Option<Instant>;
