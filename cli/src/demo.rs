@@ -6,7 +6,7 @@ use crate::{Outcome, embedded, show};
 use analysis::listing::{Options, Palette};
 use anyhow::{Context, Result, ensure};
 use cuda_api::text::escape;
-use cuda_driver::{Driver, SONAME};
+use cuda_driver::{Driver, DriverApi, SONAME};
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
@@ -101,9 +101,6 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
 
 /// A driver is often installed where there is no GPU, as in a container.
 fn has_gpu(driver: &Driver) -> bool {
-    // SAFETY: this is the signature of `cuInit`.
-    let init = |address| unsafe {
-        std::mem::transmute::<usize, unsafe extern "C" fn(u32) -> u32>(address)(0)
-    };
-    driver.symbol(c"cuInit").map(init) == Some(0)
+    // SAFETY: it takes only a number.
+    unsafe { driver.cuInit(0) }.is_ok()
 }

@@ -1,24 +1,19 @@
 //! `cutape fences`: says which of a kernel's fences are stronger than its launches need.
 
-mod analysis;
 mod capture;
-mod json;
 mod text;
-mod worker;
 
 use crate::terminal::Terminal;
 use crate::{Outcome, output_file};
-use analysis::{Analysis, Group};
 use anyhow::{Result, ensure};
 use cuda_api::text::counted;
+use fences::worker::{self, Worker};
+use fences::{Analysis, Request, capsules};
+use serde_json::json;
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
-use walkdir::WalkDir;
-
-/// How much of a kernel's name goes into a file's.
-const NAME_CHARACTERS: usize = 100;
 
 /// Find the fences in a kernel that are stronger than they need to be
 ///
@@ -96,7 +91,7 @@ impl Args {
 
 pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     if let Some(job) = &args.job {
-        return worker::serve(job);
+        match worker::serve(job)? {}
     }
     ensure!(
         !args.apply_variant_1 || args.verify || args.save_ptx.is_some(),
@@ -104,21 +99,51 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     );
     let scratch = crate::packed::scratch("the temporary folder".as_ref())?;
     let paths = match args.program.is_empty() {
-        true => named_capsules(&args.capsules)?,
-        false => capture::capsules(&args, &scratch, terminal)?,
+        true => capsules::named(&args.capsules)?,
+        false => {
+            let capture = capture::Capture {
+                command: &args.program,
+                kernel: args.kernel.as_ref(),
+                out: args.out.clone().unwrap_or_else(|| scratch.join("trace")),
+                driver: args.driver(),
+                time_limit: args.time_limit(),
+                keeps_stdout_clean: args.json,
+            };
+            capture::capsules(capture, terminal)?
+        }
     };
-    let groups = analysis::group(&paths)?;
+    let groups = capsules::group(paths)?;
+    let worker = Worker {
+        arguments: &["fences", "--job"],
+        scratch: &scratch,
+        driver: args.driver(),
+        time_limit: args.time_limit(),
+    };
+    let request = Request {
+        verify_runs: args.verify.then_some(args.runs),
+        apply_variant_1: args.apply_variant_1,
+    };
     // Nobody asked for these kernels by name, and most programs run some from libraries.
     let is_survey = !args.program.is_empty() && args.kernel.is_none();
     let (mut has_advice, mut has_failed) = (false, false);
     let (mut without_fences, mut without_ptx) = (0, 0);
     let mut analyses = Vec::new();
     for group in &groups {
-        let analysis = match analysis::analyse(group, &args, &scratch, terminal) {
+        let (mut bar, screen) = (None, &*terminal);
+        let progress = move |done, steps| {
+            let bar = bar.get_or_insert_with(|| screen.progress("replaying", steps as u64));
+            bar.set_position(done as u64);
+            bar.tick();
+        };
+        let analysis = match Analysis::new(group, request, &worker, progress) {
             Ok(analysis) => analysis,
             Err(error) => {
-                let lacks_ptx = matches!(error.downcast_ref(), Some(fences::Error::NoPtx { .. }));
-                let message = format!("cannot analyse {}: {error:#}", group.title());
+                let lacks_ptx = matches!(error, fences::Error::NoPtx { .. });
+                let message = format!(
+                    "cannot analyse {}: {:#}",
+                    group.title(),
+                    anyhow::Error::from(error)
+                );
                 if lacks_ptx && is_survey {
                     without_ptx += 1;
                     terminal.warning(message);
@@ -134,19 +159,25 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
             continue;
         }
         has_advice |= analysis.advice() > 0;
-        has_failed |= analysis.has_failures;
-        analyses.push((group, analysis));
+        has_failed |= analysis.has_failures();
+        analyses.push(analysis);
     }
-    analysis::compare_kernels(&mut analyses);
+    fences::compare_kernels(&mut analyses);
     let mut saved = Vec::new();
-    for (group, analysis) in &analyses {
-        let path = save(&args, group, analysis, &mut saved)?;
+    for analysis in &analyses {
+        let mut path = None;
+        if let (Some(folder), Some(ptx)) = (&args.save_ptx, &analysis.advised) {
+            let path = path.insert(analysis.group.ptx_path(folder, &saved));
+            output_file::write(path, |file| file.write_all(ptx.as_bytes()))?;
+            saved.push(path.clone());
+        }
+        let path = path.as_deref();
         match args.json {
-            true => writeln!(terminal, "{}", json::kernel(group, analysis, path))?,
-            false => text::print(group, analysis, path, terminal)?,
+            true => writeln!(terminal, "{}", json!(fences::json::kernel(analysis, path)))?,
+            false => text::print(analysis, path, terminal)?,
         }
     }
-    if args.verify && analyses.iter().all(|(_, analysis)| analysis.applied == 0) {
+    if args.verify && analyses.iter().all(|analysis| analysis.applied == 0) {
         terminal.note("no advice was applied, so there was nothing to verify");
     }
     if without_fences > 0 {
@@ -162,63 +193,4 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
             (false, false) => Outcome::Clean,
         },
     )
-}
-
-fn capsules_under(folder: &Path) -> Vec<PathBuf> {
-    let entries = WalkDir::new(folder)
-        .sort_by_file_name()
-        .into_iter()
-        .flatten();
-    let is_capsule = |path: &PathBuf| {
-        path.extension()
-            .is_some_and(|end| end == trace_format::capsule::EXTENSION)
-    };
-    entries
-        .map(|entry| entry.into_path())
-        .filter(is_capsule)
-        .collect()
-}
-
-fn named_capsules(names: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
-    for name in names {
-        let found = if name.is_dir() {
-            capsules_under(name)
-        } else {
-            vec![name.clone()]
-        };
-        ensure!(
-            !found.is_empty(),
-            "{} holds no capsule; `cutape run --capture KERNEL` writes them",
-            name.display()
-        );
-        paths.extend(found);
-    }
-    Ok(paths)
-}
-
-/// Writes the advised PTX, if there is some and it is wanted. `saved` has the files so far.
-fn save<'s>(
-    args: &Args,
-    group: &Group,
-    analysis: &Analysis,
-    saved: &'s mut Vec<PathBuf>,
-) -> Result<Option<&'s Path>> {
-    let (Some(folder), Some(ptx)) = (&args.save_ptx, &analysis.advised) else {
-        return Ok(None);
-    };
-    let plain = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
-    let stem: String = group
-        .kernel
-        .chars()
-        .take(NAME_CHARACTERS)
-        .map(plain)
-        .collect();
-    let mut path = folder.join(format!("{stem}.ptx"));
-    if saved.contains(&path) {
-        path = folder.join(format!("{stem}.{}.ptx", saved.len() + 1));
-    }
-    output_file::write(&path, |file| file.write_all(ptx.as_bytes()))?;
-    saved.push(path);
-    Ok(saved.last().map(PathBuf::as_path))
 }

@@ -1,113 +1,24 @@
 //! The readable form of one kernel's analysis.
 
-use super::analysis::{Analysis, Group, Launch};
 use crate::table::grouped;
 use crate::terminal::{Styles, Terminal};
 use cuda_api::text::{counted, escape};
-use fences::{Fence, Finding, Observation, Outputs, Verdict, Verification};
+use fences::{Analysis, Fence, Finding, Launch, Outputs, Verdict};
 use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
-use trace_format::size;
+use trace_format::{duration, size};
 
 /// How many of the calls through which a fence was inlined are printed. JSON has them all.
 const SHOWN_CALLS: usize = 3;
 
-/// The medians of a verification.
-pub struct Speed {
-    pub original: Duration,
-    pub advised: Duration,
-    pub ratio: Option<f64>,
-    /// Whether the middle halves of the two sets of times overlap.
-    pub is_noise: bool,
-}
-
-fn ratio(time: Duration, base: Duration) -> Option<f64> {
-    Some(time.div_duration_f64(base)).filter(|ratio| ratio.is_finite())
-}
-
-impl Speed {
-    pub fn of(verification: &Verification) -> Self {
-        let quartiles = |times: &[Duration]| {
-            [1, 2, 3].map(|quarter| {
-                times
-                    .get(times.len() * quarter / 4)
-                    .copied()
-                    .unwrap_or_default()
-            })
-        };
-        let (original, advised) = (
-            quartiles(&verification.original_times),
-            quartiles(&verification.advised_times),
-        );
-        Self {
-            original: original[1],
-            advised: advised[1],
-            ratio: ratio(original[1], advised[1]),
-            is_noise: original[0] <= advised[2] && advised[0] <= original[2],
-        }
-    }
-}
-
-/// All instrumented runs together, against one of the original.
-pub fn slowdown(seen: &Observation) -> Option<f64> {
-    ratio(seen.instrumented_times.iter().sum(), seen.original_time)
-}
-
-pub fn remarks(analysis: &Analysis) -> Vec<String> {
-    let mut remarks = Vec::new();
-    if analysis.advice() > 0 {
-        remarks.push(format!(
-            "advice holds for the inputs seen ({}), and only if no other kernel or host thread relies on these \
-             fences while this one runs",
-            launches(analysis.launches.len())
-        ));
-        if analysis
-            .launches
-            .iter()
-            .all(|launch| launch.source.grid == [1; 3])
-        {
-            remarks.push("only one block ran, so nothing could pass between blocks".into());
-        }
-    }
-    let is_refuted = |launch: &Launch| match &launch.verification {
-        Some(Ok(found)) => matches!(found.outputs, Outputs::Differ(_)),
-        failed => failed.is_some(),
-    };
-    if analysis.launches.iter().any(is_refuted) {
-        remarks.push("the verification failed: do not apply this advice until you know why".into());
-    }
-    if analysis
-        .fences
-        .iter()
-        .any(|(fence, _)| fence.place.lines.is_empty())
-    {
-        remarks.push("build with -lineinfo to get source lines".into());
-    }
-    let captured = analysis
-        .launches
-        .iter()
-        .flat_map(|launch| &launch.source.remarks);
-    for remark in captured.map(|remark| format!("not captured: {remark}")) {
-        if !remarks.contains(&remark) {
-            remarks.push(remark);
-        }
-    }
-    remarks
-}
-
-fn launches(count: usize) -> String {
-    format!("{count} launch{}", if count == 1 { "" } else { "es" })
-}
-
-pub fn print(
-    group: &Group,
-    analysis: &Analysis,
-    saved: Option<&Path>,
-    terminal: &mut Terminal,
-) -> io::Result<()> {
+pub fn print(analysis: &Analysis, saved: Option<&Path>, terminal: &mut Terminal) -> io::Result<()> {
     let Styles { name, warning, .. } = terminal.styles;
-    write!(terminal, "{name}{}{name:#}: ", escape(&group.title()))?;
+    write!(
+        terminal,
+        "{name}{}{name:#}: ",
+        escape(&analysis.group.title())
+    )?;
     if analysis.fences.is_empty() {
         return writeln!(terminal, "no fence at device or system scope");
     }
@@ -136,7 +47,7 @@ pub fn print(
             escape(&path.to_string_lossy())
         )?;
     }
-    for remark in remarks(analysis) {
+    for remark in analysis.remarks() {
         writeln!(terminal, "{warning}remark:{warning:#} {}", escape(&remark))?;
     }
     writeln!(terminal)
@@ -203,6 +114,7 @@ fn outputs(outputs: &Outputs, styles: Styles) -> String {
 
 fn print_launch(launch: &Launch, applied: usize, terminal: &mut Terminal) -> io::Result<()> {
     let (seen, styles) = (&launch.observation, terminal.styles);
+    let shown = |time: Duration| duration::format(time.as_nanos() as u64);
     let times = |ratio: Option<f64>, digits| {
         ratio
             .map(|r| format!(" ({r:.digits$}x)"))
@@ -210,12 +122,12 @@ fn print_launch(launch: &Launch, applied: usize, terminal: &mut Terminal) -> io:
     };
     writeln!(
         terminal,
-        "launch {}: {:.1?}; {} took {:.1?}{} with {} of shadow for {}; {}",
-        launch.source.number,
-        seen.original_time,
+        "launch {}: {}; {} took {}{} with {} of shadow for {}; {}",
+        launch.captured.number,
+        shown(seen.original_time),
         counted(seen.instrumented_times.len() as u64, "instrumented run"),
-        seen.instrumented_times.iter().sum::<Duration>(),
-        times(slowdown(seen), 1),
+        shown(seen.instrumented_times.iter().sum()),
+        times(seen.slowdown(), 1),
         size::format(seen.shadow_bytes),
         size::format(seen.tracked_bytes),
         outputs(&seen.outputs, styles),
@@ -227,18 +139,18 @@ fn print_launch(launch: &Launch, applied: usize, terminal: &mut Terminal) -> io:
             writeln!(
                 terminal,
                 "    with {changed} changed: {bad}not verified{bad:#}: {}",
-                escape(why)
+                escape(&why.to_string())
             )
         }
         Some(Ok(found)) => {
-            let speed = Speed::of(found);
+            let speed = found.speed();
             writeln!(
                 terminal,
-                "    with {changed} changed, over {} of each: {}; {:.1?} against {:.1?}, a speed-up of {}{}",
+                "    with {changed} changed, over {} of each: {}; {} against {}, a speed-up of {}{}",
                 counted(found.original_times.len() as u64, "run"),
                 outputs(&found.outputs, styles),
-                speed.advised,
-                speed.original,
+                shown(speed.advised),
+                shown(speed.original),
                 speed
                     .ratio
                     .map_or("unknown size".into(), |ratio| format!("{ratio:.2}x")),

@@ -8,14 +8,16 @@ use crate::table::Table;
 use crate::terminal::Terminal;
 use anyhow::{Context, Result};
 use cuda_api::text::{counted, escape};
+use replay::contents::describe_device;
 use replay::{BufferReport, Ending, Options, Report, Tolerance, Verdict};
-use serde_json::{Value, json};
+use serde_json::json;
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use trace_format::buffers::numbers::Type;
 use trace_format::capsule::Capsule;
+use trace_format::duration;
 
 /// Run a captured launch again on the first GPU, and compare its results with the recorded ones
 ///
@@ -91,39 +93,11 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     Duration::try_from_secs_f64(not_negative(text)?).map_err(|_| "it is too long")
 }
 
-/// The sanitizer finds an overrun only if it knows where each buffer ends.
-fn is_under_sanitizer() -> bool {
-    std::env::vars_os().any(|(name, _)| name.as_encoded_bytes().starts_with(b"NV_SANITIZER_"))
-}
-
-/// `ncu` and the sanitizer pass their settings to the program in such variables.
-fn is_under_nvidia_tool() -> bool {
-    let prefixes = [
-        "NVIDIA_PROCESS_INJECTION_",
-        "NV_COMPUTE_PROFILER_",
-        "NV_NSIGHT_",
-    ];
-    std::env::vars_os().any(|(name, _)| {
-        prefixes
-            .iter()
-            .any(|prefix| name.to_string_lossy().starts_with(prefix))
-    })
-}
-
-/// A kernel that waits at a breakpoint has not hung.
-fn is_under_debugger() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let tracer = status
-        .lines()
-        .find_map(|line| line.strip_prefix("TracerPid:"));
-    tracer.is_some_and(|pid| pid.trim() != "0")
-}
-
 impl Args {
     fn options(&self) -> Options {
         let named = |name| std::env::var_os(name).filter(|path| !path.is_empty());
         let inherited = || named("CUTAPE_DRIVER").or_else(|| named("ZLUDA_CUDA_LIB"));
-        let usual_limit = || (!is_under_debugger()).then_some(replay::TIME_LIMIT);
+        let usual = Options::for_attached_tools();
         Options {
             driver: self
                 .driver
@@ -131,11 +105,11 @@ impl Args {
                 .or_else(|| inherited().map(PathBuf::from)),
             module: self.module.clone(),
             relocate: match self.addresses {
-                Addresses::Auto => is_under_sanitizer(),
+                Addresses::Auto => usual.relocate,
                 Addresses::Recorded => false,
                 Addresses::Fresh => true,
             },
-            is_watched: is_under_debugger() || is_under_nvidia_tool(),
+            has_tool_attached: usual.has_tool_attached,
             tolerance: self.of.map(|of| Tolerance {
                 of,
                 relative: self.rtol,
@@ -145,7 +119,7 @@ impl Args {
             repeat: self.repeat.unwrap_or(0),
             time_limit: self
                 .time_limit
-                .or_else(usual_limit)
+                .or(usual.time_limit)
                 .filter(|limit| !limit.is_zero()),
         }
     }
@@ -156,7 +130,11 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     let report = replay::replay(&capsule, &args.options())
         .with_context(|| format!("cannot replay {}", args.capsule.display()))?;
     let printed = match args.json {
-        true => writeln!(terminal, "{}", as_json(&capsule, &report)),
+        true => writeln!(
+            terminal,
+            "{}",
+            json!(replay::json::report(&capsule, &report))
+        ),
         false => print(&capsule, &report, terminal),
     };
     if let Ending::Hung(_) = report.ending {
@@ -171,28 +149,12 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     })
 }
 
-/// The shortest, the median and the longest.
-fn spread(times: &[Duration]) -> Option<[Duration; 3]> {
-    Some([*times.first()?, times[times.len() / 2], *times.last()?])
-}
-
-fn remarks(capsule: &Capsule, report: &Report) -> Vec<String> {
-    let (then, now) = (&capsule.launch().device, &report.device);
-    let elsewhere = (then != now).then(|| format!("it was recorded on {}", words::device(then)));
-    let captured = capsule.launch().remarks.iter();
-    let captured = captured.map(|remark| format!("at capture: {remark}"));
-    captured
-        .chain(elsewhere)
-        .chain(report.remarks.iter().cloned())
-        .collect()
-}
-
 fn print(capsule: &Capsule, report: &Report, terminal: &mut Terminal) -> std::io::Result<()> {
     words::print_title(capsule, terminal)?;
     writeln!(
         terminal,
         "replayed on {}",
-        escape(&words::device(&report.device))
+        escape(&describe_device(&report.device))
     )?;
     let row = |found: &BufferReport| {
         let [number, label, address, size] = words::buffer_cells(capsule, found.index);
@@ -212,64 +174,16 @@ fn print(capsule: &Capsule, report: &Report, terminal: &mut Terminal) -> std::io
     };
     table.print(usize::MAX, terminal)?;
     writeln!(terminal)?;
-    words::print_remarks(&remarks(capsule, report), terminal)?;
-    if let Some([least, median, most]) = spread(&report.times) {
+    words::print_remarks(&report.all_remarks(capsule.launch()), terminal)?;
+    if let Some(spread) = report.spread() {
+        let [least, median, most] = spread.map(duration::format);
         let count = counted(report.times.len() as u64, "timed run");
-        writeln!(
-            terminal,
-            "{count}: median {median:.1?}, from {least:.1?} to {most:.1?}"
-        )?;
+        writeln!(terminal, "{count}: median {median}, from {least} to {most}")?;
     }
     let style = match report.verdict() {
         Verdict::Identical | Verdict::WithinTolerance => terminal.styles.good,
         verdict if verdict.is_finding() => terminal.styles.bad,
         _ => terminal.styles.warning,
     };
-    writeln!(terminal, "{style}{}{style:#}", words::conclusion(report))
-}
-
-fn as_json(capsule: &Capsule, report: &Report) -> Value {
-    // JSON has no infinity.
-    let error = |error: f64| {
-        if error.is_finite() {
-            json!(error)
-        } else {
-            json!("inf")
-        }
-    };
-    let buffer = |found: &BufferReport| {
-        let errors = found.difference.and_then(|difference| difference.errors);
-        let mut line = words::buffer_json(capsule, found.index);
-        line["changed"] = json!(found.changed);
-        line["result"] = json!(found.verdict.name());
-        line["varies"] = json!(found.varies);
-        line["first_offset"] = json!(found.difference.map(|d| d.first_offset));
-        line["differing_bytes"] = json!(found.difference.map_or(0, |d| d.bytes));
-        line["largest_error"] = json!(errors.map(|errors| error(errors.absolute)));
-        line["largest_relative_error"] = json!(errors.map(|errors| error(errors.relative)));
-        line["outside_tolerance"] = json!(errors.map(|errors| errors.outside));
-        line
-    };
-    let timing = spread(&report.times).map(|spread| {
-        let [least, median, most] = spread.map(|time| time.as_nanos() as u64);
-        json!({"runs": report.times.len(), "min_ns": least, "median_ns": median, "max_ns": most})
-    });
-    json!({
-        "kernel": capsule.launch().kernel,
-        "launch": capsule.launch().number,
-        "device": report.device.name,
-        "result": report.verdict().name(),
-        "message": words::conclusion(report),
-        "status": match report.ending {
-            Ending::Completed => Some(replay::status_name(0)),
-            Ending::Failed(status) => Some(replay::status_name(status)),
-            Ending::Hung(_) => None,
-        },
-        "recorded_status": words::status(capsule),
-        "tries": report.tries,
-        "relocated": report.relocated,
-        "buffers": report.buffers.iter().map(buffer).collect::<Vec<_>>(),
-        "timing": timing,
-        "remarks": remarks(capsule, report),
-    })
+    writeln!(terminal, "{style}{}{style:#}", report.conclusion())
 }

@@ -29,7 +29,7 @@ pub enum Effect {
     /// An access of this kind that cannot be followed, and cannot touch a tracked word.
     Untracked(u32),
     /// An access that may touch any word.
-    Blind,
+    UnknownTarget,
     /// It may order threads of the block. It has one or both of `POSTS_NEWS` and `LISTENS`.
     Signal(u32),
     /// A barrier of the whole block, with its number.
@@ -188,7 +188,7 @@ pub fn of(instruction: &Instruction, context: &Context) -> Effect {
         _ if operands.iter().any(is_address) => None,
         _ => Some(Effect::Private),
     };
-    found.unwrap_or(Effect::Blind)
+    found.unwrap_or(Effect::UnknownTarget)
 }
 
 /// The barriers that an operand may name, as a mask.

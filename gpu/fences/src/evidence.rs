@@ -25,7 +25,7 @@ pub enum Word {
         between: [u32; 2],
     },
     /// It lies in this buffer, in which each run found other words contested.
-    Unsettled(String),
+    Varying(String),
     /// It has no shadow.
     Untracked,
 }
@@ -57,7 +57,7 @@ pub struct Seen {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Doubt {
     /// The instruction with this number ran, and may have touched any word.
-    Blind(u32),
+    UnknownTarget(u32),
     /// The instruction with this number reaches the shared memory of other blocks.
     ClusterMemory(u32),
     /// The instrumented kernel gave other results, and timing cannot explain that.
@@ -127,4 +127,15 @@ pub struct Observation {
     pub shadow_bytes: u64,
     /// The size of the results and of the blocks' boards.
     pub bookkeeping_bytes: u64,
+}
+
+impl Observation {
+    /// All instrumented runs together, against one of the original.
+    pub fn slowdown(&self) -> Option<f64> {
+        ratio(self.instrumented_times.iter().sum(), self.original_time)
+    }
+}
+
+pub fn ratio(time: Duration, base: Duration) -> Option<f64> {
+    Some(time.div_duration_f64(base)).filter(|ratio| ratio.is_finite())
 }

@@ -2,7 +2,7 @@
 
 use crate::effect::{Address, Effect, Extent, Strength};
 use crate::layout::*;
-use crate::survey::Hook;
+use crate::sites::Hook;
 use ptx_parser::ast::{Instruction, Operand, UnaryOperator};
 
 /// The register that holds the address of the thread's record.
@@ -87,10 +87,10 @@ fn before(hook: &Hook, instruction: &Instruction, table: &str) -> String {
             extent,
             kind,
         } => access(address, extent, number << SITE_SHIFT | kind),
-        Effect::Blind => format!(
+        Effect::UnknownTarget => format!(
             "ld{table}.b64 %cutape_a, [__cutape_table+{RESULTS}];\n\
-             ld.global.ca.b32 %cutape_r, [%cutape_a+{BLIND}];\nsetp.eq.u32 %cutape_p, %cutape_r, 0;\n\
-             @%cutape_p st.global.b32 [%cutape_a+{BLIND}], {number};\n"
+             ld.global.ca.b32 %cutape_r, [%cutape_a+{UNKNOWN_TARGET}];\nsetp.eq.u32 %cutape_p, %cutape_r, 0;\n\
+             @%cutape_p st.global.b32 [%cutape_a+{UNKNOWN_TARGET}], {number};\n"
         ),
         Effect::Untracked(kind) => {
             let witness = u64::from(number) << WITNESS_SITE;

@@ -116,8 +116,8 @@ constants! {
     SLOT_AFTER = 4;
     SLOTS = 5;
     /// The number of an instruction that ran and may have touched any word.
-    BLIND = SLOTS * FENCES_PER_RUN * 8;
-    COUNTS = BLIND + 256;
+    UNKNOWN_TARGET = SLOTS * FENCES_PER_RUN * 8;
+    COUNTS = UNKNOWN_TARGET + 256;
     /// Each fence has this many, so that threads seldom wait for one.
     COUNTERS = 512;
     /// For each region, whether the run found something that the next must know from its start.

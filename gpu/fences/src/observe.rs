@@ -8,14 +8,14 @@ use crate::layout::*;
 use crate::runtime::{Shape, TABLE};
 use crate::shadow::{self, Shadow, words};
 use crate::verify::compare;
-use crate::{Outputs, Survey, instrument, limits};
-use replay::{Error, Run, Stage, Version};
+use crate::{Error, Outputs, Survey, instrument, limits};
+use replay::{Run, Stage, Version};
 
 const ORIGINAL_RUNS: usize = 3;
 /// The runs of the original in which to look for variation, if the instrumented kernel differs.
 const FURTHER_RUNS: usize = 7;
 /// Instrumented functions keep more on the stack.
-const STACK_FACTOR: u64 = 4;
+const STACK_FACTOR: usize = 4;
 
 /// Instruments the capsule's kernel and runs it.
 pub fn observe(stage: &Stage, survey: &Survey) -> Result<Observation, Error> {
@@ -27,10 +27,7 @@ pub fn observe(stage: &Stage, survey: &Survey) -> Result<Observation, Error> {
         regions: shadow::most_regions(stage, survey),
     };
     if shape.blocks() > limits::BLOCKS {
-        let (blocks, limit) = (shape.blocks(), limits::BLOCKS);
-        return Err(Error::Code(format!(
-            "the launch has {blocks} blocks; the limit is {limit}"
-        )));
+        return Err(Error::TooManyBlocks(shape.blocks()));
     }
     let mut original = stage.recorded("the kernel itself")?;
     let repeat = |version: &mut Version, count| -> Result<Vec<_>, _> {
@@ -59,7 +56,7 @@ pub fn observe(stage: &Stage, survey: &Survey) -> Result<Observation, Error> {
         outputs = compare(stage.capsule(), &original_runs, &tracker.runs);
     }
     let is_unexplained = matches!(outputs, Outputs::Differ(_)) && !survey.uses.timing;
-    evidence.doubt = (tracker.blind.map(Doubt::Blind))
+    evidence.doubt = (tracker.unknown_target.map(Doubt::UnknownTarget))
         .or(survey
             .uses
             .cluster_memory
@@ -95,7 +92,7 @@ struct Tracker<'s> {
     bytes: u64,
     /// By region, for the last run.
     surprised: Vec<bool>,
-    blind: Option<u32>,
+    unknown_target: Option<u32>,
     runs: Vec<Run>,
 }
 
@@ -106,7 +103,6 @@ impl<'s> Tracker<'s> {
         shape: Shape,
         version: Version<'s>,
     ) -> Result<Self, Error> {
-        let missing = || Error::Code(format!("the driver does not give the address of {TABLE}"));
         let result_bytes =
             (u64::from(REGION_FLAGS) + 4 * shape.regions as u64).next_multiple_of(256);
         let bytes = result_bytes + shape.blocks() * u64::from(BOARD_BYTES);
@@ -114,13 +110,13 @@ impl<'s> Tracker<'s> {
             stage,
             shape,
             shadow: Shadow::new(stage, survey, &version)?,
-            table: version.variable(TABLE).ok_or_else(missing)?.0,
+            table: version.variable(TABLE).ok_or(Error::NoVariable(TABLE))?.0,
             version,
             results: stage.allocate(bytes)?,
             result_bytes,
             bytes,
             surprised: Vec::new(),
-            blind: None,
+            unknown_target: None,
             runs: Vec::new(),
         })
     }
@@ -146,10 +142,12 @@ impl<'s> Tracker<'s> {
             self.runs.push(self.version.run()?);
 
             let results = self.stage.read(self.results, self.result_bytes as usize)?;
-            let blind = words::<4>(&results[BLIND as usize..])
+            let unknown_target = words::<4>(&results[UNKNOWN_TARGET as usize..])
                 .next()
                 .filter(|&number| number > 0);
-            self.blind = self.blind.or(blind.map(|number| number as u32));
+            self.unknown_target = self
+                .unknown_target
+                .or(unknown_target.map(|number| number as u32));
             let flags = words::<4>(&results[REGION_FLAGS as usize..]);
             self.surprised = flags.map(|flag| flag != 0).collect();
             if !self.surprised.contains(&true) {

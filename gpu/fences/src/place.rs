@@ -21,7 +21,7 @@ const TOOLKIT: [&str; 10] = [
 const DEPTH: usize = 256;
 
 /// A line of a source file.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize)]
 pub struct Line {
     /// As `.file` gives it.
     pub file: String,

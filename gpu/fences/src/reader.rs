@@ -6,7 +6,7 @@ use crate::effect::{self, Context, Effect, has};
 use crate::layout::{LISTENS, PLAIN, RESULT_UNUSED, WRITES};
 use crate::names::{Names, declarations};
 use crate::place::Places;
-use crate::survey::{Access, Fence, Hook, Instance, Uses};
+use crate::sites::{Access, Fence, Hook, Instance, Uses};
 use ptx_parser::ast::{
     Function, FunctionKind, Instruction, Module, Operand, Position, Span, Statement, StatementKind,
 };
@@ -141,7 +141,7 @@ impl<'t> Reader<'t> {
         };
         let is_unknown = |name| self.calls.declared.contains(name) && !HARMLESS.contains(&name);
         let effect = match target.filter(|_| instruction.opcode() == "call") {
-            Some(name) if function.is_none() && is_unknown(name) => Effect::Blind,
+            Some(name) if function.is_none() && is_unknown(name) => Effect::UnknownTarget,
             Some(_) => Effect::Shared,
             None => effect::of(instruction, &context),
         };
@@ -151,7 +151,7 @@ impl<'t> Reader<'t> {
             || instruction.opcode() != "cvta" && has(instruction, "shared::cluster");
         let kind = match effect {
             Effect::Access { kind, .. } | Effect::Untracked(kind) => Some(kind),
-            Effect::Blind => Some(WRITES),
+            Effect::UnknownTarget => Some(WRITES),
             _ => is_remote.then_some(0),
         };
         self.accesses.extend(kind.map(|kind| Access {

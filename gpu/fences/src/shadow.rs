@@ -186,7 +186,7 @@ impl<'s> Shadow<'s> {
                     between: [state & site_mask, state >> SITE_BITS & site_mask],
                 }
             }
-            Some((region, _)) => Word::Unsettled(region.name.clone()),
+            Some((region, _)) => Word::Varying(region.name.clone()),
             None => Word::Untracked,
         };
         Ok(Some(Witness { access, word }))

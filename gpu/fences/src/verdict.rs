@@ -2,7 +2,8 @@
 
 use crate::evidence::{Doubt, Evidence, Seen, Witness, Word};
 use crate::place::{Line, Place};
-use crate::survey::{Access, Fence, Survey};
+use crate::sites::{Access, Fence};
+use crate::survey::Survey;
 
 /// What to make of a fence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -302,7 +303,7 @@ impl Reasons<'_> {
     fn unknown(&mut self, witness: &Witness) -> String {
         let name = self.name(witness.access, None);
         match &witness.word {
-            Word::Unsettled(buffer) => {
+            Word::Varying(buffer) => {
                 format!("{name}, and which words of {buffer} blocks share changes from run to run")
             }
             _ => format!("{name}, whose memory cannot be tracked"),
@@ -311,7 +312,7 @@ impl Reasons<'_> {
 
     fn doubt(&mut self, doubt: &Doubt) -> String {
         match *doubt {
-            Doubt::Blind(number) => {
+            Doubt::UnknownTarget(number) => {
                 format!(
                     "{} cannot be tracked, and may touch any word",
                     self.name(number, None)

@@ -1,6 +1,6 @@
 //! Runs a kernel with and without the advice, and compares results and times.
 
-use crate::Outputs;
+use crate::evidence::{Outputs, ratio};
 use replay::{Error, Run, Stage};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -16,6 +16,37 @@ pub struct Verification {
     pub original_times: Vec<Duration>,
     /// Shortest first.
     pub advised_times: Vec<Duration>,
+}
+
+/// How the times of a verification compare.
+pub struct Speed {
+    /// The median.
+    pub original: Duration,
+    /// The median.
+    pub advised: Duration,
+    /// The speed-up, if it is finite.
+    pub ratio: Option<f64>,
+    /// Whether the middle halves of the two sets of times overlap.
+    pub is_noise: bool,
+}
+
+impl Verification {
+    /// How the times compare.
+    pub fn speed(&self) -> Speed {
+        let [original, advised] = [&self.original_times, &self.advised_times].map(|times| {
+            [1, 2, 3].map(|quarter| {
+                *times
+                    .get(times.len() * quarter / 4)
+                    .unwrap_or(&Duration::ZERO)
+            })
+        });
+        Speed {
+            original: original[1],
+            advised: advised[1],
+            ratio: ratio(original[1], advised[1]),
+            is_noise: original[0] <= advised[2] && advised[0] <= original[2],
+        }
+    }
 }
 
 /// Compiles both texts alike, and runs each `runs` times, by turns.

@@ -1,8 +1,7 @@
 //! Does the GPU's part in a child process, since only the end of a process ends a hung kernel.
 
-use crate::Outcome;
-use anyhow::{Context, Result};
-use fences::Survey;
+use crate::error::{Error, WorkerError};
+use crate::{Survey, observe, verify};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -15,17 +14,29 @@ use std::sync::Arc;
 use std::time::Duration;
 use trace_format::capsule::Capsule;
 
-#[derive(Serialize, Deserialize)]
-pub struct Job {
-    pub capsule: OsString,
-    pub driver: Option<OsString>,
+/// How to start the child, which is this same program.
+pub struct Worker<'a> {
+    /// The arguments that make the program call [`serve`] with the path that follows them.
+    pub arguments: &'a [&'a str],
+    /// A folder for the job and its answer.
+    pub scratch: &'a Path,
+    /// The driver, if not the system's.
+    pub driver: Option<PathBuf>,
+    /// For each launch.
     pub time_limit: Option<Duration>,
-    pub ptx: String,
-    pub task: Task,
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Task {
+struct Job {
+    capsule: OsString,
+    driver: Option<OsString>,
+    time_limit: Option<Duration>,
+    ptx: String,
+    task: Task,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Task {
     Observe,
     Verify { advised: String, runs: u32 },
 }
@@ -34,19 +45,30 @@ fn answer_path(job: &Path) -> PathBuf {
     job.with_extension("answer")
 }
 
-/// The job goes through a file, because the child may start afresh to get the recorded addresses.
-pub fn ask<T: DeserializeOwned>(job: &Job, scratch: &Path) -> Result<T, String> {
-    let path = scratch.join("job");
-    let attempt = || -> Result<Result<T, String>> {
+impl Worker<'_> {
+    /// The job goes through a file, because the child may start afresh to get the recorded addresses.
+    pub(crate) fn ask<T: DeserializeOwned>(
+        &self,
+        capsule: &Path,
+        ptx: &str,
+        task: Task,
+    ) -> Result<T, WorkerError> {
+        let job = Job {
+            capsule: capsule.into(),
+            driver: self.driver.clone().map(Into::into),
+            time_limit: self.time_limit,
+            ptx: ptx.into(),
+            task,
+        };
+        let path = self.scratch.join("job");
         _ = fs::remove_file(answer_path(&path));
-        fs::write(&path, serde_json::to_vec(job)?).context("cannot write a temporary file")?;
-        let mut child = Command::new(std::env::current_exe()?);
+        fs::write(&path, serde_json::to_vec(&job)?)
+            .map_err(|cause| WorkerError::System("write a temporary file", cause))?;
+        let unstarted = |cause| WorkerError::System("start a process for the replay", cause);
+        let mut child = Command::new(std::env::current_exe().map_err(unstarted)?);
+        child.args(self.arguments).arg(&path);
         // What the kernel prints would come once for each run.
-        child
-            .args(["fences", "--job"])
-            .arg(&path)
-            .stdin(Stdio::null())
-            .stdout(Stdio::null());
+        child.stdin(Stdio::null()).stdout(Stdio::null());
         // SAFETY: `prctl` is one system call, which is allowed between fork and exec.
         unsafe {
             child.pre_exec(|| {
@@ -54,23 +76,21 @@ pub fn ask<T: DeserializeOwned>(job: &Job, scratch: &Path) -> Result<T, String> 
                 Ok(())
             })
         };
-        let status = child
-            .status()
-            .context("cannot start a process for the replay")?;
-        Ok(match fs::read(answer_path(&path)) {
-            Ok(answer) => serde_json::from_slice(&answer)?,
-            Err(_) => Err(format!("the replay's process ended with {status}")),
-        })
-    };
-    attempt().unwrap_or_else(|error| Err(format!("{error:#}")))
+        let status = child.status().map_err(unstarted)?;
+        let answer = fs::read(answer_path(&path)).map_err(|_| WorkerError::Died(status))?;
+        serde_json::from_slice::<Result<T, String>>(&answer)?.map_err(WorkerError::Reported)
+    }
 }
 
-pub fn serve(path: &Path) -> Result<Outcome> {
-    let job = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let answer = perform(serde_json::from_slice(&job)?).map_err(|error| match error {
-        replay::Error::Hung(..) => format!("{error} (see --timeout)"),
-        replay::Error::Code(why) if why.contains("Unresolved extern") => {
-            format!("{why}; compile the kernel and all that it uses in one file")
+/// Does the job in this file, writes the answer beside it, and ends the process.
+pub fn serve(path: &Path) -> Result<std::convert::Infallible, WorkerError> {
+    let job = fs::read(path).map_err(|cause| WorkerError::System("read the job", cause))?;
+    let answer = perform(serde_json::from_slice(&job)?).map_err(|error| match &error {
+        Error::Replay(replay::Error::Hung(..)) => format!("{error} (see --timeout)"),
+        Error::Replay(replay::Error::Code(replay::CodeError::Unloadable { log, .. }))
+            if log.iter().any(|line| line.contains("Unresolved extern")) =>
+        {
+            format!("{error}; compile the kernel and all that it uses in one file")
         }
         _ => error.to_string(),
     });
@@ -79,7 +99,7 @@ pub fn serve(path: &Path) -> Result<Outcome> {
     unsafe { libc::_exit(written.is_err().into()) }
 }
 
-fn perform(job: Job) -> Result<Value, replay::Error> {
+fn perform(job: Job) -> Result<Value, Error> {
     let capsule = Arc::new(Capsule::open(job.capsule.as_ref())?);
     let options = replay::Options {
         driver: job.driver.map(Into::into),
@@ -89,13 +109,10 @@ fn perform(job: Job) -> Result<Value, replay::Error> {
     replay::on_stage(&capsule, &options, move |stage| {
         Ok(match &job.task {
             Task::Observe => {
-                let survey = Survey::new(&job.ptx, &stage.capsule().launch().kernel);
-                let survey = survey.map_err(|error| replay::Error::Code(error.to_string()))?;
-                json!(fences::observe(stage, &survey)?)
+                let survey = Survey::new(&job.ptx, &stage.capsule().launch().kernel)?;
+                json!(observe(stage, &survey)?)
             }
-            Task::Verify { advised, runs } => {
-                json!(fences::verify(stage, &job.ptx, advised, *runs)?)
-            }
+            Task::Verify { advised, runs } => json!(verify(stage, &job.ptx, advised, *runs)?),
         })
-    })
+    })?
 }

@@ -186,7 +186,7 @@ fn variant_1_says_that_it_is_not_guaranteed() {
 fn a_doubt_withholds_all_advice_and_no_other_verdict() {
     let body = "membar.gl;\n.loc 1 11 1\nmembar.gl;\n.loc 1 12 1\nmembar.gl;";
     for doubt in [
-        Doubt::Blind(LOAD),
+        Doubt::UnknownTarget(LOAD),
         Doubt::ClusterMemory(LOAD),
         Doubt::OtherResults,
     ] {

@@ -3,7 +3,8 @@
 //! Device addresses share the process's address space, whose layout is random. So the ranges are
 //! held from before the driver is loaded until the moment at which it is asked for them.
 
-use crate::cuda::{Failure, Gpu, output};
+use crate::gpu::Gpu;
+use cuda_driver::{CallError, Driver, DriverApi, output};
 use cuda_types::*;
 use std::ops::Range;
 use trace_format::capsule::{Buffer, Place};
@@ -99,16 +100,20 @@ pub struct Claim {
     pub refused: bool,
 }
 
-pub fn claim(gpu: &Gpu, buffers: &[Buffer], hold: Hold) -> Result<Claim, Failure> {
+pub fn claim(gpu: &Gpu, buffers: &[Buffer], hold: Hold) -> Result<Claim, CallError> {
     // SAFETY: these are plain numbers and one pointer, for all of which zero is valid.
     let mut properties: CUmemAllocationProp = unsafe { std::mem::zeroed() };
     properties.type_ = CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
     properties.location.type_ = CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE;
     properties.location.__bindgen_anon_1.id = gpu.ordinal;
     let mut claim = Claim::default();
-    let granularity = output(|size| gpu.cuMemGetAllocationGranularity(size, &properties, 0));
+    let minimum = CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
+    // SAFETY: the pointers are the output and a reference.
+    let granularity =
+        output(|size| unsafe { gpu.cuMemGetAllocationGranularity(size, &properties, minimum) });
     let Some(granularity) = granularity
         .ok()
+        .map(|size| size as u64)
         .filter(|&size| SPAN_ALIGNMENT.is_multiple_of(size))
     else {
         return Ok(claim);
@@ -118,15 +123,18 @@ pub fn claim(gpu: &Gpu, buffers: &[Buffer], hold: Hold) -> Result<Claim, Failure
     drop(hold);
 
     for span in spans {
-        let size = span.end - span.start;
-        match output(|given| gpu.cuMemAddressReserve(given, size, 0, span.start, 0)) {
+        let size = (span.end - span.start) as usize;
+        // SAFETY: it is given only a range that was reserved below, once.
+        let free = move |driver: &Driver, given| unsafe { driver.cuMemAddressFree(given, size) };
+        // SAFETY: the only pointer is the output.
+        match output(|given| unsafe { gpu.cuMemAddressReserve(given, size, 0, span.start, 0) }) {
             Ok(given) if given == span.start => {
-                gpu.later(move |cuda| cuda.cuMemAddressFree(given, size));
+                gpu.on_drop(move |driver| free(driver, given));
                 claim.spans.push(span);
             }
             // Freed at once, since it may lie on a later span.
             Ok(given) => {
-                _ = gpu.cuMemAddressFree(given, size);
+                _ = free(gpu, given);
                 claim.refused = true;
             }
             Err(_) => {}
@@ -134,26 +142,31 @@ pub fn claim(gpu: &Gpu, buffers: &[Buffer], hold: Hold) -> Result<Claim, Failure
     }
     for run in pages(buffers, granularity) {
         if holds(&claim.spans, run.start) {
-            back(gpu, run, &properties)?;
+            map_memory(gpu, run, &properties)?;
         }
     }
     Ok(claim)
 }
 
-fn back(gpu: &Gpu, run: Range<u64>, properties: &CUmemAllocationProp) -> Result<(), Failure> {
-    let (start, size) = (run.start, run.end - run.start);
-    let memory = output(|memory| gpu.cuMemCreate(memory, size, properties, 0))?;
-    gpu.later(move |cuda| cuda.cuMemRelease(memory));
-    gpu.cuMemMap(start, size, 0, memory, 0)?;
-    gpu.later(move |cuda| cuda.cuMemUnmap(start, size));
+fn map_memory(
+    gpu: &Gpu,
+    run: Range<u64>,
+    properties: &CUmemAllocationProp,
+) -> Result<(), CallError> {
+    let (start, size) = (run.start, (run.end - run.start) as usize);
     let access = CUmemAccessDesc {
         location: properties.location,
         flags: CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
     };
-    // SAFETY: the list has the one entry that the count says.
-    unsafe { gpu.cuMemSetAccess(start, size, &access, 1) }?;
+    // SAFETY: the range is reserved and not yet mapped, and the list has the one entry that the count says.
+    unsafe {
+        let create = |memory| gpu.cuMemCreate(memory, size, properties, 0);
+        gpu.cuMemMap(start, size, 0, gpu.make(create, Driver::cuMemRelease)?, 0)?;
+        gpu.on_drop(move |driver| driver.cuMemUnmap(start, size));
+        gpu.cuMemSetAccess(start, size, &access, 1)?;
+    }
     // A kernel that reads past its buffer should at least read the same each time.
-    gpu.cuMemsetD8_v2(start, 0, size)
+    gpu.clear(start, size as u64)
 }
 
 #[cfg(test)]

@@ -1,10 +1,11 @@
 //! Chooses, checks and loads the module to run.
 
-use crate::Error;
-use crate::cuda::{Failure, Gpu, Handle, output};
+use crate::error::{CodeError, Error};
+use crate::gpu::Gpu;
+use cuda_driver::{CallError, Driver, DriverApi, output};
 use cuda_image::{ImageKind, Member, MemberKind};
-use cuda_types::CUjit_option;
-use std::ffi::{CStr, CString};
+use cuda_types::{CUfunction, CUjit_option, CUmodule, CUresult};
+use std::ffi::{CStr, CString, c_void};
 use std::path::Path;
 use trace_format::capsule::{Capsule, Launch};
 
@@ -68,7 +69,7 @@ impl Code {
             }
             _ => std::fs::read(path),
         };
-        let image = read().map_err(|cause| Error::Code(format!("cannot read {name}: {cause}")))?;
+        let image = read().map_err(|cause| CodeError::Unreadable(name.clone(), cause))?;
         let code = Self::new(image, name)?;
         let recorded: Vec<_> = launch
             .parameters
@@ -77,11 +78,13 @@ impl Code {
             .collect();
         let is_known = !recorded.is_empty() || launch.arguments.is_empty();
         match code.parameters(&launch.kernel) {
-            Some(found) if is_known && found != recorded => Err(Error::Code(format!(
-                "{} takes other parameters in {}: their offsets and sizes are {found:?}, and \
-                 those recorded are {recorded:?}",
-                launch.kernel, code.name
-            ))),
+            Some(found) if is_known && found != recorded => Err(CodeError::OtherParameters {
+                module: code.name,
+                kernel: launch.kernel.clone(),
+                found,
+                recorded,
+            }
+            .into()),
             _ => Ok(code),
         }
     }
@@ -89,12 +92,10 @@ impl Code {
     pub fn new(mut image: Vec<u8>, name: String) -> Result<Self, Error> {
         let kind = cuda_image::classify(&image);
         if !matches!(kind, ImageKind::Ptx | ImageKind::Cubin | ImageKind::Fatbin) {
-            return Err(Error::Code(format!(
-                "{name} is not PTX, a cubin or a fatbin"
-            )));
+            return Err(CodeError::UnknownFormat(name).into());
         }
-        if let Some(problem) = cuda_image::members(&image).problems.first() {
-            return Err(Error::Code(format!("{name} is damaged: {problem}")));
+        if let Some(problem) = cuda_image::members(&image).problems.into_iter().next() {
+            return Err(CodeError::Damaged(name, problem).into());
         }
         image.push(0);
         Ok(Self { image, name })
@@ -133,86 +134,91 @@ impl Code {
         {
             return Ok(());
         }
-        let [major, minor] = device.capability;
-        Err(Error::Code(format!(
-            "{} is for another GPU architecture and has no PTX: it holds {}, and {} is \
-             sm_{major}{minor}; replay on a GPU that fits, or give other code with --module",
-            self.name,
-            architectures(self.image()).join(", "),
-            device.name
-        )))
+        Err(CodeError::OtherArchitecture {
+            module: self.name.clone(),
+            holds: architectures(self.image()).join(", "),
+            gpu: device.name.clone(),
+            capability: device.capability,
+        }
+        .into())
     }
 
-    pub fn load(&self, gpu: &Gpu, launch: &Launch) -> Result<Handle, Error> {
+    pub fn load<'a>(&self, gpu: &'a Gpu, launch: &Launch) -> Result<Module<'a>, Error> {
         let mut log = vec![0_u8; LOG_BYTES + 1];
         let logging = [
             (
-                CUjit_option::CU_JIT_ERROR_LOG_BUFFER.0,
-                log.as_mut_ptr() as u64,
+                CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
+                log.as_mut_ptr().cast(),
             ),
             (
-                CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES.0,
-                LOG_BYTES as u64,
+                CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+                LOG_BYTES as *mut c_void,
             ),
         ];
-        let (mut options, mut values): (Vec<_>, Vec<_>) =
-            jit_options(launch).chain(logging).unzip();
-        let (image, count) = (self.image.as_ptr(), options.len() as u32);
+        let recorded =
+            jit_options(launch).map(|(option, value)| (CUjit_option(option), value as _));
+        let (mut options, mut values): (Vec<_>, Vec<_>) = recorded.chain(logging).unzip();
+        let (image, count) = (self.image.as_ptr().cast(), options.len() as u32);
+        let (options, values) = (options.as_mut_ptr(), values.as_mut_ptr());
         // SAFETY: the image is whole and ends in a NUL, both lists have `count` entries, and the
         // only pointer among the values is the log, with its size.
-        let loaded = output(|module| unsafe {
-            gpu.cuModuleLoadDataEx(
-                module,
-                image,
-                count,
-                options.as_mut_ptr(),
-                values.as_mut_ptr(),
-            )
-        });
-        let module = loaded.map_err(|failure| {
-            let log = CStr::from_bytes_until_nul(&log)
-                .unwrap_or_default()
-                .to_string_lossy();
-            let lines: Vec<_> = log.lines().take(3).collect();
-            self.unloadable(gpu, failure, &lines)
-        })?;
-        gpu.later(move |cuda| cuda.cuModuleUnload(module));
-        Ok(module)
+        let loaded = unsafe {
+            let load = |module| gpu.cuModuleLoadDataEx(module, image, count, options, values);
+            gpu.make(load, Driver::cuModuleUnload)
+        };
+        let log = CStr::from_bytes_until_nul(&log).unwrap_or_default();
+        let handle =
+            loaded.map_err(|failure| self.unloadable(gpu, failure, &log.to_string_lossy()))?;
+        Ok(Module { gpu, handle })
     }
 
-    pub fn function(&self, gpu: &Gpu, module: Handle, kernel: &str) -> Result<Handle, Error> {
-        let name = CString::new(kernel).unwrap_or_default();
-        // SAFETY: the name is a C string.
-        let found = output(|f| unsafe { gpu.cuModuleGetFunction(f, module, name.as_ptr()) });
-        found.map_err(|failure| match cuda_types::CUresult(failure.status) {
-            cuda_types::CUresult::CUDA_ERROR_NOT_FOUND => {
-                Error::Code(format!("{} has no kernel called {kernel}", self.name))
+    /// The kernel in a module that was loaded from this code.
+    pub fn function(&self, module: Module, kernel: &str) -> Result<CUfunction, CodeError> {
+        module.function(kernel).map_err(|failure| {
+            match failure.status().is(CUresult::CUDA_ERROR_NOT_FOUND) {
+                true => CodeError::NoKernel {
+                    module: self.name.clone(),
+                    kernel: kernel.into(),
+                },
+                // With lazy loading, this is the call that loads.
+                false => self.unloadable(module.gpu, failure, ""),
             }
-            // With lazy loading, this is the call that loads.
-            _ => self.unloadable(gpu, failure, &[]),
         })
     }
 
-    fn unloadable(&self, gpu: &Gpu, failure: Failure, log: &[&str]) -> Error {
+    fn unloadable(&self, gpu: &Gpu, failure: CallError, log: &str) -> CodeError {
         let [major, minor] = gpu.about.capability;
-        Error::Code(format!(
-            "cannot load {} ({}) on {} (sm_{major}{minor}): {failure}{}",
-            self.name,
-            architectures(self.image()).join(", "),
-            gpu.about.name,
-            log.iter()
-                .map(|line| format!("; {line}"))
-                .collect::<String>()
-        ))
+        CodeError::Unloadable {
+            module: format!("{} ({})", self.name, architectures(self.image()).join(", ")),
+            gpu: format!("{} (sm_{major}{minor})", gpu.about.name),
+            failure,
+            log: log.lines().take(3).map(Into::into).collect(),
+        }
     }
 }
 
-/// The address and size of a module's variable.
-pub fn variable(gpu: &Gpu, module: Handle, name: &str) -> Option<(u64, u64)> {
-    let name = CString::new(name).ok()?;
-    // SAFETY: the name is a C string.
-    output(|(address, size): &mut (u64, u64)| unsafe {
-        gpu.cuModuleGetGlobal_v2(address, size, module, name.as_ptr())
-    })
-    .ok()
+/// Code that stays loaded as long as its GPU is open.
+#[derive(Clone, Copy)]
+pub struct Module<'a> {
+    gpu: &'a Gpu,
+    handle: CUmodule,
+}
+
+impl Module<'_> {
+    pub fn function(self, name: &str) -> Result<CUfunction, CallError> {
+        let name = CString::new(name).unwrap_or_default();
+        // SAFETY: the module is loaded, and the name is a C string.
+        output(|f| unsafe { self.gpu.cuModuleGetFunction(f, self.handle, name.as_ptr()) })
+    }
+
+    /// The address and size of a variable.
+    pub fn variable(self, name: &str) -> Option<(u64, u64)> {
+        let (name, mut address, mut size) = (CString::new(name).ok()?, 0, 0);
+        // SAFETY: the module is loaded, and the name is a C string.
+        unsafe {
+            (self.gpu).cuModuleGetGlobal_v2(&mut address, &mut size, self.handle, name.as_ptr())
+        }
+        .ok()?;
+        Some((address, size as u64))
+    }
 }

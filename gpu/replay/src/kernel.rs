@@ -1,7 +1,8 @@
 //! Launches the kernel as it was launched.
 
-use crate::cuda::{Failure, Gpu, Handle, output};
-use cuda_types::{CUfunction_attribute, CUlaunchAttribute, CUlaunchAttributeID, CUlaunchConfig};
+use crate::gpu::Gpu;
+use cuda_driver::{CallError, Driver, DriverApi, output};
+use cuda_types::*;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::time::Duration;
@@ -45,8 +46,10 @@ pub fn function_attributes(launch: &Launch) -> Vec<(u32, i32)> {
 /// Raises the context's limits to the recorded ones. Some must be set before a module is loaded.
 pub fn raise_limits(gpu: &Gpu, launch: &Launch, remarks: &mut Vec<String>) {
     for &(limit, recorded) in &launch.context_limits {
-        if output(|value| gpu.cuCtxGetLimit(value, limit)).is_ok_and(|value| value < recorded)
-            && let Err(failure) = gpu.cuCtxSetLimit(limit, recorded)
+        if gpu
+            .limit(CUlimit(limit))
+            .is_ok_and(|value| value < recorded as usize)
+            && let Err(failure) = gpu.set_limit(CUlimit(limit), recorded as usize)
         {
             remarks.push(format!(
                 "context limit {limit} stays below {recorded}: {failure}"
@@ -58,7 +61,8 @@ pub fn raise_limits(gpu: &Gpu, launch: &Launch, remarks: &mut Vec<String>) {
 /// A function with its arguments, ready to launch.
 pub struct Kernel<'a> {
     pub launch: &'a Launch,
-    pub function: Handle,
+    /// Loaded on the GPU that the methods are given.
+    pub function: CUfunction,
     pub arguments: Vec<u8>,
 }
 
@@ -66,13 +70,16 @@ impl Kernel<'_> {
     /// Sets only those that differ: one that the code itself fixes cannot be set at all.
     pub fn set_attributes(&self, gpu: &Gpu, remarks: &mut Vec<String>) {
         for (id, recorded) in function_attributes(self.launch) {
-            let found = output(|value| gpu.cuFuncGetAttribute(value, id, self.function));
+            let (attribute, f) = (CUfunction_attribute(id), self.function);
+            // SAFETY: the function is loaded, and the only pointer is the output.
+            let found = output(|value| unsafe { gpu.cuFuncGetAttribute(value, attribute, f) });
             let is_enough = |found: i32| match id {
                 DYNAMIC_SHARED => found >= self.launch.shared_bytes as i32,
                 _ => found == recorded,
             };
             if !found.map_or(recorded <= 0, is_enough)
-                && let Err(failure) = gpu.cuFuncSetAttribute(self.function, id, recorded)
+                // SAFETY: the function is loaded.
+                && let Err(failure) = unsafe { gpu.cuFuncSetAttribute(f, attribute, recorded) }
             {
                 remarks.push(format!(
                     "function attribute {id} is not {recorded}: {failure}"
@@ -82,7 +89,7 @@ impl Kernel<'_> {
     }
 
     /// Takes the oldest call that will do, for the sake of drivers that lack the newer ones.
-    pub fn start(&self, gpu: &Gpu) -> Result<(), Failure> {
+    pub fn start(&self, gpu: &Gpu) -> Result<(), CallError> {
         let Launch {
             grid: [gx, gy, gz],
             block: [bx, by, bz],
@@ -119,14 +126,16 @@ impl Kernel<'_> {
             attrs: list.as_mut_ptr(),
             numAttrs: list.len() as u32,
         };
-        let f = self.function;
+        let (f, stream) = (self.function, null_mut());
         // SAFETY: the lists outlive the call, and lay the arguments out as the kernel takes them.
         unsafe {
             match attributes[..] {
-                [] => gpu.cuLaunchKernel(f, gx, gy, gz, bx, by, bz, shared, 0, parameters, extra),
-                [Attribute::COOPERATIVE] if extra.is_null() => {
-                    gpu.cuLaunchCooperativeKernel(f, gx, gy, gz, bx, by, bz, shared, 0, parameters)
+                [] => {
+                    gpu.cuLaunchKernel(f, gx, gy, gz, bx, by, bz, shared, stream, parameters, extra)
                 }
+                [Attribute::COOPERATIVE] if extra.is_null() => gpu.cuLaunchCooperativeKernel(
+                    f, gx, gy, gz, bx, by, bz, shared, stream, parameters,
+                ),
                 _ => gpu.cuLaunchKernelEx(&config, f, parameters, extra),
             }
         }
@@ -134,27 +143,33 @@ impl Kernel<'_> {
 }
 
 /// Times launches with a pair of events.
-pub struct Stopwatch([Handle; 2]);
+pub struct Stopwatch([CUevent; 2]);
 
 impl Stopwatch {
-    pub fn new(gpu: &Gpu) -> Result<Self, Failure> {
-        let event = || -> Result<Handle, Failure> {
-            let event = output(|event| gpu.cuEventCreate(event, 0))?;
-            gpu.later(move |cuda| cuda.cuEventDestroy_v2(event));
-            Ok(event)
+    pub fn new(gpu: &Gpu) -> Result<Self, CallError> {
+        // SAFETY: the only pointer is the output.
+        let event = || unsafe {
+            gpu.make(
+                |event| gpu.cuEventCreate(event, 0),
+                Driver::cuEventDestroy_v2,
+            )
         };
         Ok(Self([event()?, event()?]))
     }
 
-    pub fn start(&self, gpu: &Gpu, kernel: &Kernel) -> Result<(), Failure> {
-        gpu.cuEventRecord(self.0[0], 0)?;
+    pub fn start(&self, gpu: &Gpu, kernel: &Kernel) -> Result<(), CallError> {
+        // SAFETY: the events live as long as the GPU is open.
+        let record = |event| unsafe { gpu.cuEventRecord(event, null_mut()) };
+        record(self.0[0])?;
         kernel.start(gpu)?;
-        gpu.cuEventRecord(self.0[1], 0)
+        record(self.0[1])
     }
 
     /// Once the launch has ended.
-    pub fn read(&self, gpu: &Gpu) -> Result<Duration, Failure> {
-        let milliseconds = output(|time| gpu.cuEventElapsedTime(time, self.0[0], self.0[1]))?;
+    pub fn read(&self, gpu: &Gpu) -> Result<Duration, CallError> {
+        let [start, end] = self.0;
+        // SAFETY: the events live as long as the GPU is open.
+        let milliseconds = output(|time| unsafe { gpu.cuEventElapsedTime(time, start, end) })?;
         Ok(Duration::from_nanos((f64::from(milliseconds) * 1e6) as u64))
     }
 }
@@ -165,6 +180,6 @@ fn as_driver_takes_it(attribute: &Attribute) -> CUlaunchAttribute {
     whole.id = CUlaunchAttributeID(attribute.id);
     let [x, y, z] = attribute.value;
     // Any three words would do: these are the ones at the start.
-    whole.value.clusterDim = cuda_types::CUlaunchAttributeValue_union__bindgen_ty_1 { x, y, z };
+    whole.value.clusterDim = CUlaunchAttributeValue_union__bindgen_ty_1 { x, y, z };
     whole
 }

@@ -2,7 +2,7 @@
 
 use crate::Error;
 use crate::compare::{self, Difference, Tolerance};
-use crate::cuda::Gpu;
+use crate::gpu::Gpu;
 use crate::moves::Moves;
 use crate::objects::{Arrays, Direction};
 use trace_format::capsule::{Capsule, Digest, Place, When, digest};
@@ -142,7 +142,7 @@ impl<'a> Memory<'a> {
             let Resident { index, address, .. } = *resident;
             if let Some(spare) = resident.spare {
                 let size = self.capsule.buffers()[index].bytes;
-                self.gpu.cuMemcpyDtoD_v2(address, spare, size)?;
+                self.gpu.copy(address, spare, size)?;
             } else {
                 for block in
                     (0..resident.given.len()).filter(|&n| resident.left[n] != resident.given[n])
@@ -182,7 +182,7 @@ impl<'a> Memory<'a> {
             let size = self.capsule.buffers()[resident.index].bytes;
             resident.spare = self.gpu.allocate(size).ok();
             if let Some(spare) = resident.spare {
-                self.gpu.cuMemcpyDtoD_v2(spare, resident.address, size)?;
+                self.gpu.copy(spare, resident.address, size)?;
             }
         }
         Ok(())

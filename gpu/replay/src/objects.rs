@@ -1,9 +1,12 @@
 //! Makes a launch's CUDA arrays, and its texture and surface objects with their recorded handles.
 
-use crate::cuda::{Failure, Gpu, Handle, output};
+use crate::gpu::Gpu;
 use crate::moves::Moves;
+use cuda_driver::{CallError, Driver, DriverApi, output};
 use cuda_types::*;
 use std::collections::BTreeMap;
+use std::mem::transmute;
+use std::ptr::null;
 use trace_format::capsule::{ArrayShape, Buffer, Capsule, Object, Place, Resource};
 
 /// Handles are given out in order, so a higher one is reached by making spare objects.
@@ -12,9 +15,9 @@ const SPARE_OBJECTS: u64 = 1 << 16;
 /// The arrays, by the indexes of their buffers.
 #[derive(Default)]
 pub struct Arrays {
-    arrays: BTreeMap<usize, (Handle, ArrayShape)>,
+    arrays: BTreeMap<usize, (CUarray, ArrayShape)>,
     /// By the buffer of their first level.
-    mipmaps: BTreeMap<usize, Handle>,
+    mipmaps: BTreeMap<usize, CUmipmappedArray>,
 }
 
 /// Which way a copy between an array and plain memory goes.
@@ -44,7 +47,7 @@ fn descriptor(shape: ArrayShape) -> CUDA_ARRAY3D_DESCRIPTOR {
 }
 
 impl Arrays {
-    pub fn make(gpu: &Gpu, capsule: &Capsule) -> Result<Self, Failure> {
+    pub fn make(gpu: &Gpu, capsule: &Capsule) -> Result<Self, CallError> {
         let (mut made, buffers) = (Self::default(), capsule.buffers());
         for object in &capsule.launch().objects {
             if let Resource::Mipmap(levels) = &object.resource
@@ -52,19 +55,28 @@ impl Arrays {
             {
                 let shapes: Vec<_> = levels.iter().filter_map(|&n| shape(&buffers[n])).collect();
                 let (whole, count) = (descriptor(shapes[0]), levels.len() as u32);
-                let mipmap = output(|mipmap| gpu.cuMipmappedArrayCreate(mipmap, &whole, count))?;
-                gpu.later(move |cuda| cuda.cuMipmappedArrayDestroy(mipmap));
+                // SAFETY: the pointers are the output and a reference.
+                let mipmap = unsafe {
+                    let create = |mipmap| gpu.cuMipmappedArrayCreate(mipmap, &whole, count);
+                    gpu.make(create, Driver::cuMipmappedArrayDestroy)
+                }?;
                 made.mipmaps.insert(levels[0], mipmap);
                 for ((level, &index), shape) in (0..).zip(levels).zip(shapes) {
-                    let array = output(|array| gpu.cuMipmappedArrayGetLevel(array, mipmap, level))?;
+                    // SAFETY: the mipmap is live, and the only pointer is the output.
+                    let array = output(|array| unsafe {
+                        gpu.cuMipmappedArrayGetLevel(array, mipmap, level)
+                    })?;
                     made.arrays.insert(index, (array, shape));
                 }
             }
         }
         for (index, buffer) in buffers.iter().enumerate() {
             if let Some(shape) = shape(buffer).filter(|_| !made.arrays.contains_key(&index)) {
-                let array = output(|array| gpu.cuArray3DCreate_v2(array, &descriptor(shape)))?;
-                gpu.later(move |cuda| cuda.cuArrayDestroy(array));
+                // SAFETY: the pointers are the output and a reference.
+                let array = unsafe {
+                    let create = |array| gpu.cuArray3DCreate_v2(array, &descriptor(shape));
+                    gpu.make(create, Driver::cuArrayDestroy)
+                }?;
                 made.arrays.insert(index, (array, shape));
             }
         }
@@ -78,7 +90,7 @@ impl Arrays {
         index: usize,
         address: u64,
         way: Direction,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), CallError> {
         let Some(&(array, shape)) = self.arrays.get(&index) else {
             return Ok(());
         };
@@ -93,11 +105,11 @@ impl Arrays {
         if way == Direction::IntoArray {
             (copy.srcMemoryType, copy.srcDevice) = (plain, address);
             (copy.srcPitch, copy.srcHeight) = (copy.WidthInBytes, copy.Height);
-            (copy.dstMemoryType, copy.dstArray) = (opaque, array as CUarray);
+            (copy.dstMemoryType, copy.dstArray) = (opaque, array);
         } else {
             (copy.dstMemoryType, copy.dstDevice) = (plain, address);
             (copy.dstPitch, copy.dstHeight) = (copy.WidthInBytes, copy.Height);
-            (copy.srcMemoryType, copy.srcArray) = (opaque, array as CUarray);
+            (copy.srcMemoryType, copy.srcArray) = (opaque, array);
         }
         // SAFETY: neither side is host memory.
         unsafe { gpu.cuMemcpy3D_v2(&copy) }
@@ -110,11 +122,11 @@ impl Arrays {
         // Field by field, so that padding and the rest of the union stay zero.
         whole.resType = match *resource {
             Resource::Array(index) => {
-                to.array.hArray = self.arrays[&index].0 as CUarray;
+                to.array.hArray = self.arrays[&index].0;
                 CUresourcetype::CU_RESOURCE_TYPE_ARRAY
             }
             Resource::Mipmap(ref levels) => {
-                to.mipmap.hMipmappedArray = self.mipmaps[&levels[0]] as CUmipmappedArray;
+                to.mipmap.hMipmappedArray = self.mipmaps[&levels[0]];
                 CUresourcetype::CU_RESOURCE_TYPE_MIPMAPPED_ARRAY
             }
             Resource::Linear {
@@ -155,7 +167,7 @@ impl Arrays {
         gpu: &Gpu,
         objects: &[Object],
         moves: &Moves,
-    ) -> Result<BTreeMap<u64, u64>, Failure> {
+    ) -> Result<BTreeMap<u64, u64>, CallError> {
         let mut in_order: Vec<_> = objects.iter().collect();
         in_order.sort_by_key(|object| object.handle);
         let (mut renamed, mut spare) = (BTreeMap::new(), SPARE_OBJECTS);
@@ -174,22 +186,27 @@ impl Arrays {
     }
 }
 
-fn make_object(gpu: &Gpu, object: &Object, resource: &CUDA_RESOURCE_DESC) -> Result<u64, Failure> {
-    let Some(sampling) = &object.sampling else {
-        let surface = output(|surface| gpu.cuSurfObjectCreate(surface, resource))?;
-        gpu.later(move |cuda| cuda.cuSurfObjectDestroy(surface));
-        return Ok(surface);
-    };
-    // The struct is aligned to 8 bytes.
-    let view = sampling.view.map(|words| {
-        std::array::from_fn(|at| u64::from(words[2 * at]) | u64::from(words[2 * at + 1]) << 32)
-    });
-    let texture = output(|texture| {
-        gpu.cuTexObjectCreate(texture, resource, &sampling.texture, view.as_ref())
-    })?;
-    gpu.later(move |cuda| cuda.cuTexObjectDestroy(texture));
-    Ok(texture)
+fn make_object(
+    gpu: &Gpu,
+    object: &Object,
+    resource: &CUDA_RESOURCE_DESC,
+) -> Result<u64, CallError> {
+    // SAFETY: the resource's arrays are live. Both descriptors are plain numbers, which the capsule
+    // keeps as their words, and they outlive the call.
+    unsafe {
+        let Some(sampling) = &object.sampling else {
+            let create = |surface| gpu.cuSurfObjectCreate(surface, resource);
+            return gpu.make(create, Driver::cuSurfObjectDestroy);
+        };
+        let texture = transmute::<[u32; 26], CUDA_TEXTURE_DESC>(sampling.texture);
+        // As words, so that the padding is passed on too.
+        let view = sampling
+            .view
+            .map(|words| transmute::<[u32; 28], [u64; 14]>(words));
+        let view = view.as_ref().map_or(null(), |words| words.as_ptr().cast());
+        let create = |object| gpu.cuTexObjectCreate(object, resource, &texture, view);
+        gpu.make(create, Driver::cuTexObjectDestroy)
+    }
 }
 
-const _: () = assert!(size_of::<CUDA_TEXTURE_DESC>() == 4 * 26);
 const _: () = assert!(size_of::<CUDA_RESOURCE_VIEW_DESC>() == 4 * 28);

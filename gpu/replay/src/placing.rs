@@ -1,8 +1,8 @@
 //! Finds a capsule's buffers their addresses, and joins a module and the arguments to them.
 
 use crate::addresses::{self, Claim, Hold};
-use crate::code::{self, Code};
-use crate::cuda::{Gpu, Handle};
+use crate::code::{Code, Module};
+use crate::gpu::Gpu;
 use crate::kernel::Kernel;
 use crate::memory::Memory;
 use crate::moves::Moves;
@@ -69,12 +69,12 @@ impl<'a> Placed<'a> {
         code: &Code,
         is_swapped: bool,
         remarks: &mut Vec<String>,
-    ) -> Result<(Handle, Kernel<'a>, Memory<'a>), Error> {
+    ) -> Result<(Module<'a>, Kernel<'a>, Memory<'a>), Error> {
         let (gpu, launch) = (self.gpu, self.capsule.launch());
         let module = code.load(gpu, launch)?;
         let mut kernel = Kernel {
             launch,
-            function: code.function(gpu, module, &launch.kernel)?,
+            function: code.function(module, &launch.kernel)?,
             arguments: launch.arguments.clone(),
         };
         kernel.set_attributes(gpu, remarks);
@@ -82,7 +82,7 @@ impl<'a> Placed<'a> {
         let (buffers, mut places) = (self.capsule.buffers(), self.addresses.clone());
         for (buffer, place) in buffers.iter().zip(&mut places) {
             if let Place::Global { name, .. } = &buffer.place {
-                let found = code::variable(gpu, module, name).filter(|v| v.1 == buffer.bytes);
+                let found = module.variable(name).filter(|v| v.1 == buffer.bytes);
                 if found.is_none() {
                     let size = buffer.bytes;
                     remarks.push(format!(
@@ -128,7 +128,7 @@ impl<'a> Placed<'a> {
             }
             let load = || Code::recorded(capsule)?.load(gpu, capsule.launch());
             let module = *original.get_or_insert_with(|| load().ok());
-            let initial = module.and_then(|module| code::variable(gpu, module, name));
+            let initial = module.and_then(|module| module.variable(name));
             if initial.is_some_and(|(address, _)| holds_recorded(index, address)) {
                 remarks.push(format!(
                     "global {name} keeps the initial value of the new module"

@@ -1,17 +1,20 @@
 //! What a replay found, and the words for it.
 
-use crate::{Difference, status_name};
+use crate::compare::Difference;
+use crate::contents::describe_device;
+use cuda_api::Status;
 use std::fmt;
 use std::time::Duration;
-use trace_format::capsule::{Buffer, Place};
+use trace_format::capsule::{Device, Ending as Recorded, Launch};
+use trace_format::duration;
 
 /// The result of a replay.
 #[derive(Clone, Debug)]
 pub struct Report {
     /// What it ran on.
-    pub device: trace_format::capsule::Device,
+    pub device: Device,
     /// How the recorded launch ended.
-    pub recorded: Option<trace_format::capsule::Ending>,
+    pub recorded: Option<Recorded>,
     /// Whether other code ran.
     pub swapped: bool,
     /// How the last launch ended.
@@ -100,25 +103,54 @@ impl Report {
             (Ending::Hung(_), _) => Verdict::Hung,
             (Ending::Failed(_), _) => Verdict::Failed,
             // With other code, the end of a fault is what the user hoped for.
-            (_, Some(trace_format::capsule::Ending::Failed(_))) if !self.swapped => {
-                Verdict::Differs
-            }
-            (_, Some(trace_format::capsule::Ending::Failed(_)) | None) => Verdict::NotCompared,
-            (_, Some(trace_format::capsule::Ending::Completed)) => {
+            (_, Some(Recorded::Failed(_))) if !self.swapped => Verdict::Differs,
+            (_, Some(Recorded::Failed(_)) | None) => Verdict::NotCompared,
+            (_, Some(Recorded::Completed)) => {
                 let verdicts = self.buffers.iter().map(|buffer| buffer.verdict);
                 verdicts.max().unwrap_or(Verdict::Identical)
             }
         }
     }
 
-    /// The verdict in a sentence.
+    /// The shortest, the median and the longest of the timed launches, in nanoseconds.
+    pub fn spread(&self) -> Option<[u64; 3]> {
+        let times = &self.times;
+        Some(
+            [times.first()?, &times[times.len() / 2], times.last()?]
+                .map(|time| time.as_nanos() as u64),
+        )
+    }
+
+    /// Its remarks, after those of the capture and one on a change of GPU.
+    pub fn all_remarks(&self, launch: &Launch) -> Vec<String> {
+        let captured = launch
+            .remarks
+            .iter()
+            .map(|remark| format!("at capture: {remark}"));
+        let elsewhere = (launch.device != self.device)
+            .then(|| format!("it was recorded on {}", describe_device(&launch.device)));
+        captured
+            .chain(elsewhere)
+            .chain(self.remarks.iter().cloned())
+            .collect()
+    }
+
+    /// The verdict in a sentence. A recorded fault that does not recur is a difference.
     pub fn conclusion(&self) -> String {
+        match (self.verdict(), self.recorded) {
+            (Verdict::Differs, Some(Recorded::Failed(status))) => format!(
+                "differs: it completed, but the recorded launch failed with {}",
+                Status(status)
+            ),
+            _ => self.what_happened(),
+        }
+    }
+
+    pub(crate) fn what_happened(&self) -> String {
         let then = match self.recorded {
-            Some(trace_format::capsule::Ending::Completed) => {
-                "the recorded launch completed".into()
-            }
-            Some(trace_format::capsule::Ending::Failed(status)) => {
-                format!("the recorded launch failed with {}", status_name(status))
+            Some(Recorded::Completed) => "the recorded launch completed".into(),
+            Some(Recorded::Failed(status)) => {
+                format!("the recorded launch failed with {}", Status(status))
             }
             None => "the recorded launch was not seen to end".to_owned(),
         };
@@ -126,18 +158,14 @@ impl Report {
         let (all, tries) = (self.buffers.len(), self.tries);
         match (self.ending, self.verdict()) {
             (Ending::Hung(limit), _) => {
-                format!("hung: the kernel was still running after {limit:?}; {then}")
+                let limit = duration::format(limit.as_nanos() as u64);
+                format!("hung: the kernel was still running after {limit}; {then}")
             }
-            (Ending::Failed(status), _)
-                if self.recorded == Some(trace_format::capsule::Ending::Failed(status)) =>
-            {
-                format!(
-                    "failed with {}, as the recorded launch did",
-                    status_name(status)
-                )
+            (Ending::Failed(status), _) if self.recorded == Some(Recorded::Failed(status)) => {
+                format!("failed with {}, as the recorded launch did", Status(status))
             }
-            (Ending::Failed(status), _) => format!("failed with {}; {then}", status_name(status)),
-            _ if self.recorded != Some(trace_format::capsule::Ending::Completed) => {
+            (Ending::Failed(status), _) => format!("failed with {}; {then}", Status(status)),
+            _ if self.recorded != Some(Recorded::Completed) => {
                 format!("completed, with nothing to compare: {then}")
             }
             (_, Verdict::Identical) => "identical: every buffer is as recorded, bit for bit".into(),
@@ -185,21 +213,5 @@ impl fmt::Display for BufferReport {
             f.write_str("; varies between replays")?;
         }
         Ok(())
-    }
-}
-
-/// What a buffer is, such as `allocation 3` or `global table`.
-pub fn label(buffer: &Buffer) -> String {
-    match (&buffer.place, buffer.allocation) {
-        (Place::Global { name, .. }, _) => format!("global {name}"),
-        (Place::Memory { .. }, Some(id)) => format!("allocation {id}"),
-        (Place::Memory { .. }, None) => "memory".into(),
-        (Place::Array(shape), _) => {
-            let lengths = shape.extent.iter().filter(|&&length| length > 0);
-            format!(
-                "array {}",
-                lengths.map(u64::to_string).collect::<Vec<_>>().join("x")
-            )
-        }
     }
 }

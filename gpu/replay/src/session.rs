@@ -2,11 +2,12 @@
 
 use crate::addresses::Hold;
 use crate::code::Code;
-use crate::cuda::{Failure, Gpu};
+use crate::gpu::Gpu;
 use crate::kernel::{self, Kernel, Stopwatch};
 use crate::memory::{Memory, Reading};
 use crate::placing::Placed;
 use crate::{BufferReport, Ending, Error, Options, Report, Verdict};
+use cuda_driver::CallError;
 use trace_format::capsule::{Capsule, MemoryKind, Place};
 
 pub struct Session<'a> {
@@ -20,7 +21,7 @@ pub struct Session<'a> {
 
 /// Why the launches stop early.
 enum Stop {
-    Launch(Failure),
+    Launch(CallError),
     Error(Error),
 }
 
@@ -64,7 +65,7 @@ impl Session<'_> {
             Err(Stop::Error(error)) => return Err(error),
             Err(Stop::Launch(failure)) => {
                 gpu.abandon();
-                report.ending = Ending::Failed(failure.status);
+                report.ending = Ending::Failed(failure.status().0);
             }
         }
         Ok(report)
@@ -75,10 +76,10 @@ impl Session<'_> {
         &self,
         gpu: &Gpu,
         report: &Report,
-        start: impl FnOnce() -> Result<(), Failure>,
+        start: impl FnOnce() -> Result<(), CallError>,
     ) -> Result<(), Stop> {
         (self.watch)(Some(report));
-        let result = start().and_then(|()| gpu.cuCtxSynchronize());
+        let result = start().and_then(|()| gpu.synchronize());
         (self.watch)(None);
         result.map_err(Stop::Launch)
     }

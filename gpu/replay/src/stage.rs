@@ -1,12 +1,13 @@
 //! Lets a tool launch several versions of a captured kernel, each time on the recorded memory.
 
-use crate::code::{self, Code};
-use crate::cuda::{Failure, Gpu, Handle, output};
+use crate::code::{Code, Module};
+use crate::gpu::Gpu;
 use crate::kernel::{self, Kernel, Stopwatch};
 use crate::memory::Memory;
 use crate::placing::Placed;
 use crate::supervise::{Watch, supervise, this_command};
 use crate::{Error, Options};
+use cuda_driver::{CallError, DriverApi, output};
 use cuda_types::CUlimit;
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -27,7 +28,7 @@ pub struct Stage<'a> {
 pub struct Version<'a> {
     stage: &'a Stage<'a>,
     name: &'static str,
-    module: Handle,
+    module: Module<'a>,
     kernel: Kernel<'a>,
     memory: Memory<'a>,
 }
@@ -48,20 +49,20 @@ pub struct Run {
 pub fn on_stage<T: Send + 'static>(
     capsule: &Arc<Capsule>,
     options: &Options,
-    work: impl FnOnce(&Stage) -> Result<T, Error> + Send + 'static,
+    work: impl FnOnce(&Stage) -> T + Send + 'static,
 ) -> Result<T, Error> {
     let (own_capsule, own_options) = (capsule.clone(), options.clone());
     let work = move |hold, insist, watch: Watch<&'static str>| {
         let gpu = &Gpu::open(own_options.driver.as_deref())?;
         let placed = Placed::new(gpu, &own_capsule, &own_options, hold, insist)?;
         kernel::raise_limits(gpu, own_capsule.launch(), &mut Vec::new());
-        work(&Stage {
+        Ok(work(&Stage {
             gpu,
             capsule: &own_capsule,
             placed,
             stopwatch: Stopwatch::new(gpu)?,
             watch,
-        })
+        }))
     };
     let hung = |name, limit| Err(Error::Hung(name, limit));
     supervise(capsule, options, this_command, work, hung)
@@ -116,7 +117,7 @@ impl<'a> Stage<'a> {
 
     /// Fills device memory with zeros.
     pub fn clear(&self, address: u64, bytes: u64) -> Result<(), Error> {
-        Ok(self.gpu.cuMemsetD8_v2(address, 0, bytes)?)
+        Ok(self.gpu.clear(address, bytes)?)
     }
 
     /// Writes device memory.
@@ -130,24 +131,23 @@ impl<'a> Stage<'a> {
     }
 
     /// Multiplies the size of each thread's stack.
-    pub fn grow_stack(&self, factor: u64) -> Result<(), Error> {
-        let limit = CUlimit::CU_LIMIT_STACK_SIZE.0;
-        let bytes = output(|value| self.gpu.cuCtxGetLimit(value, limit))?;
-        Ok(self
-            .gpu
-            .cuCtxSetLimit(limit, bytes.saturating_mul(factor))?)
+    pub fn grow_stack(&self, factor: usize) -> Result<(), Error> {
+        let limit = CUlimit::CU_LIMIT_STACK_SIZE;
+        let bytes = self.gpu.limit(limit)?.saturating_mul(factor);
+        Ok(self.gpu.set_limit(limit, bytes)?)
     }
 
     fn watched(
         &self,
         name: &'static str,
-        start: impl FnOnce() -> Result<(), Failure>,
+        start: impl FnOnce() -> Result<(), CallError>,
     ) -> Result<(), Error> {
         (self.watch)(Some(name));
-        let result = start().and_then(|()| self.gpu.cuCtxSynchronize());
+        let result = start().and_then(|()| self.gpu.synchronize());
         (self.watch)(None);
-        result.map_err(|Failure { status, .. }| {
+        result.map_err(|failure| {
             self.gpu.abandon();
+            let status = failure.status();
             Error::Launch { what: name, status }
         })
     }
@@ -156,18 +156,19 @@ impl<'a> Stage<'a> {
 impl Version<'_> {
     /// The address and size of one of the module's variables.
     pub fn variable(&self, name: &str) -> Option<(u64, u64)> {
-        code::variable(self.stage.gpu, self.module, name)
+        self.module.variable(name)
     }
 
     /// How many blocks of the launch fit on a multiprocessor together, if the driver tells.
     pub fn resident_blocks(&self) -> Option<u32> {
         let (gpu, launch) = (self.stage.gpu, self.kernel.launch);
-        let (function, shared) = (self.kernel.function, launch.shared_bytes.into());
-        let threads = launch.block.into_iter().fold(1, u32::saturating_mul);
-        output(|blocks| {
+        let (function, shared) = (self.kernel.function, launch.shared_bytes as usize);
+        let threads = launch.block.into_iter().fold(1, u32::saturating_mul) as i32;
+        // SAFETY: the function is loaded, and the only pointer is the output.
+        let blocks = output(|blocks| unsafe {
             gpu.cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, threads, shared)
-        })
-        .ok()
+        });
+        Some(blocks.ok()? as u32)
     }
 
     /// Launches the kernel, reads its results, and restores the memory.
@@ -200,28 +201,14 @@ impl Version<'_> {
         (blocks, threads): (u32, u32),
         arguments: &[u64],
     ) -> Result<(), Error> {
-        let gpu = self.stage.gpu;
-        let name = std::ffi::CString::new(kernel).unwrap_or_default();
-        // SAFETY: the name is a C string.
-        let f = output(|f| unsafe { gpu.cuModuleGetFunction(f, self.module, name.as_ptr()) })?;
+        let (gpu, f) = (self.stage.gpu, self.module.function(kernel)?);
         let mut each: Vec<*mut c_void> = (arguments.iter())
             .map(|argument| std::ptr::from_ref(argument).cast_mut().cast())
             .collect();
-        // SAFETY: the list outlives the call, and the caller vouches for its layout.
+        let (stream, each, extra) = (null_mut(), each.as_mut_ptr(), null_mut());
+        // SAFETY: the list outlives the call, and has one 64-bit value for each of the kernel's parameters.
         self.stage.watched(self.name, || unsafe {
-            gpu.cuLaunchKernel(
-                f,
-                blocks,
-                1,
-                1,
-                threads,
-                1,
-                1,
-                0,
-                0,
-                each.as_mut_ptr(),
-                null_mut(),
-            )
+            gpu.cuLaunchKernel(f, blocks, 1, 1, threads, 1, 1, 0, stream, each, extra)
         })
     }
 }

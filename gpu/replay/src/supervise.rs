@@ -122,7 +122,7 @@ pub fn supervise<Known: Send + 'static, T: Send + 'static>(
     if restarts.for_driver >= RESTARTS_FOR_DRIVER {
         RESTARTS_ARE_FUTILE.store(true, Ordering::Relaxed);
     }
-    let insist = !options.is_watched && !RESTARTS_ARE_FUTILE.load(Ordering::Relaxed);
+    let insist = !options.has_tool_attached && !RESTARTS_ARE_FUTILE.load(Ordering::Relaxed);
     let limit = options.time_limit.unwrap_or(Duration::MAX);
     match under_time_limit(limit, move |watch| work(hold, insist, watch), hung) {
         Err(Error::AddressTaken) => {

@@ -1,13 +1,22 @@
 //! Describes a launch as the C tables that the exported program reads.
 
-use super::data_file;
 use crate::{addresses, code, kernel, label};
 use std::fmt::Display;
 use std::ops::Range;
-use trace_format::capsule::{Capsule, Object, Place, Resource, When};
+use trace_format::capsule::{Capsule, Ending, Object, Place, Resource, When};
 
 /// The granularity of virtual memory on NVIDIA's GPUs.
 const PAGE_BYTES: u64 = 2 << 20;
+
+/// The file with one side of a buffer. An unchanged buffer has one file for both.
+pub fn data_file(capsule: &Capsule, index: usize, when: When) -> Option<String> {
+    let side = match when {
+        When::After if capsule.ending() != Some(Ending::Completed) => return None,
+        When::After if capsule.changed_bytes(index) > 0 => "after",
+        _ => "before",
+    };
+    Some(format!("buffer_{}.{side}", index + 1))
+}
 
 /// A C string literal that nothing in `text` can end.
 fn quoted(text: &str) -> String {

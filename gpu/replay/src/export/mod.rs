@@ -7,7 +7,7 @@ use std::fs::{DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use trace_format::capsule::{Capsule, Ending, Resource, When};
+use trace_format::capsule::{Capsule, Resource, When};
 
 /// Why a capsule was not exported.
 #[derive(Debug, thiserror::Error)]
@@ -24,16 +24,6 @@ pub enum Error {
     /// The system refused.
     #[error("cannot write {}: {}", .0.display(), .1)]
     Write(PathBuf, io::Error),
-}
-
-/// The file with one side of a buffer. An unchanged buffer has one file for both.
-fn data_file(capsule: &Capsule, index: usize, when: When) -> Option<String> {
-    let side = match when {
-        When::After if capsule.ending() != Some(Ending::Completed) => return None,
-        When::After if capsule.changed_bytes(index) > 0 => "after",
-        _ => "before",
-    };
-    Some(format!("buffer_{}.{side}", index + 1))
 }
 
 /// Fills a new or empty folder. A new one is private to its owner, as a capsule is.
@@ -80,7 +70,7 @@ pub fn export(capsule: &Capsule, folder: &Path) -> Result<(), Error> {
             1
         };
         for &when in &[When::Before, When::After][..sides] {
-            if let Some(name) = data_file(capsule, index, when) {
+            if let Some(name) = header::data_file(capsule, index, when) {
                 write(&folder.join(name), capsule.contents(index, when))?;
             }
         }

@@ -1,6 +1,6 @@
 //! The helper's end of the socket: replays each capsule that it is told of, and says what differs.
 
-use super::answer;
+use super::answer::answer;
 use crate::supervise::{RESTARTS_VARIABLE, replay_or_restart, this_command};
 use crate::{Ending, Error, Options, Report, label};
 use std::ffi::{OsStr, OsString};
@@ -141,7 +141,7 @@ fn describe(capsule: &Capsule, report: &Report) -> Answer {
     if !same_ending {
         remarks.push(format!(
             "differs: on the second driver it {}",
-            report.conclusion()
+            report.what_happened()
         ));
     }
     let mut differing = report

@@ -1,6 +1,7 @@
 //! The recorder's end of the socket: starts the helper, asks it, and survives its death.
 
-use super::{answer, spawn};
+use super::answer::answer;
+use super::spawn;
 use std::ffi::CString;
 use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::os::fd::AsRawFd;
@@ -9,6 +10,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use trace_format::capsule::Answer;
+use trace_format::duration;
 
 /// After this many losses in a row, no further helper is started.
 const LOSSES: u32 = 3;
@@ -64,7 +66,10 @@ impl SecondDriver {
             }
             Ok(Err(cause)) if cause.kind() == ErrorKind::WouldBlock => (
                 Some(true),
-                format!("differs: the second driver gave no answer in {PATIENCE:?}"),
+                format!(
+                    "differs: the second driver gave no answer in {}",
+                    duration::format(PATIENCE.as_nanos() as u64)
+                ),
             ),
             Ok(Err(_)) => (Some(true), "differs: the second driver crashed".into()),
             Err(cause) => (
