@@ -2,7 +2,6 @@
 
 use blas_shared::naming::{NAMINGS, Naming, Place};
 use blas_shared::routines::{Argument, Operation, Routine, Storage};
-use std::fmt::Write;
 use std::path::Path;
 
 /// The arguments whose product is about the call's work. `Side` stands for the M or N that it picks.
@@ -32,18 +31,19 @@ fn main() {
     for (index, naming) in NAMINGS.iter().enumerate() {
         for routine in Routine::all() {
             let factors = factors(routine);
-            let words: Vec<_> = (factors.iter())
-                .map(|factor| word_of(*factor, naming, routine))
-                .collect();
-            writeln!(
-                entries,
-                "Entry::new({}, {index}, &{words:?}, {}, {}),",
-                routine.0,
-                factors.contains(&Argument::Side),
-                naming.words(routine)
-            )
-            .unwrap();
-            writeln!(stubs, "stub!({}, {count});", naming.symbol(routine)).unwrap();
+            let offsets = [0, 1, 2].map(|nth| {
+                let word = factors
+                    .get(nth)
+                    .map_or(0, |it| word_of(*it, naming, routine));
+                format!("Frame::offset({word}) as u16")
+            });
+            let (offsets, rank, words) = (offsets.join(", "), factors.len(), naming.words(routine));
+            let (is_cblas, has_side) = (naming.is_cblas, factors.contains(&Argument::Side));
+            entries += &format!(
+                "Entry {{ routine: {routine:?}, naming: {index}, is_cblas: {is_cblas}, factors: [{offsets}], \
+                 rank: {rank}, has_side: {has_side}, words: {words}, routes: List::new() }},\n"
+            );
+            stubs += &format!("stub!({}, {count});\n", naming.symbol(routine));
             count += 1;
         }
     }

@@ -133,7 +133,6 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
 }
 
 int cuInit(int flags) { owner = getpid(); return setting("STANDIN_INIT", 0); }
-int cuGetErrorName(int status, const char **name) { *name = status == 100 ? "CUDA_ERROR_NO_DEVICE" : "CUDA_ERROR_UNKNOWN"; return 0; }
 int cuDriverGetVersion(int *version) { *version = 13000; return 0; }
 int cuDeviceGet(int *device, int ordinal) { return *device = 0; }
 int cuDeviceGetName(char *name, int size, int device) { strcpy(name, "Stand-in GPU"); return 0; }

@@ -7,10 +7,10 @@ use crate::terminal::Terminal;
 use crate::{Outcome, embedded, output_file, run};
 use anyhow::{Context, Result};
 use blas_shared::options::{STATISTICS, VARIABLE};
-use blas_shared::{tally::Tally, tally_memory};
+use blas_shared::tally_memory;
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 /// Run a program with its BLAS calls on the GPU, where that is faster
@@ -56,35 +56,19 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
         }
     }
     // The program's exit status matters more than these files.
-    let table = args.table.map(|path| write_table(&path, tally));
+    let table = args.table.map(|path| {
+        let lines = tally.rows().into_iter().map(|row| serde_json::json!(row));
+        output_file::write(&path, |out| {
+            { lines }.try_for_each(|line| writeln!(out, "{line}"))
+        })
+    });
     let statistics = std::env::var_os(VARIABLE).map(|_| {
         output_file::write(STATISTICS.as_ref(), |out| {
             out.write_all(tally.statistics().as_bytes())
         })
     });
-    for error in [table, statistics]
-        .into_iter()
-        .flatten()
-        .filter_map(Result::err)
-    {
+    for error in [table, statistics].into_iter().filter_map(|it| it?.err()) {
         terminal.warning(format_args!("{error:#}"));
     }
     Ok(Outcome::Code(run::exit_code(status)))
-}
-
-fn write_table(path: &Path, tally: &Tally) -> Result<()> {
-    output_file::write(path, |out| {
-        tally.rows().iter().try_for_each(|row| {
-            let line = serde_json::json!({
-                "routine": row.routine,
-                "cpu_calls": row.cpu_calls,
-                "cpu_ns": row.cpu_ns,
-                "gpu_calls": row.gpu_calls,
-                "gpu_ns": row.gpu_ns,
-                "bytes_to_gpu": row.bytes_up,
-                "bytes_from_gpu": row.bytes_down,
-            });
-            writeln!(out, "{line}")
-        })
-    })
 }

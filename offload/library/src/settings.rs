@@ -70,8 +70,7 @@ impl Reader {
     }
 
     fn size(&mut self, name: &str) -> Option<usize> {
-        let parse = |text: &str| size::parse(text).map_err(|why| why.to_string());
-        self.get(name, parse).map(|bytes| bytes as usize)
+        self.get(name, size::parse).map(|bytes| bytes as usize)
     }
 }
 

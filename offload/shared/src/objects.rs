@@ -5,6 +5,7 @@ use std::fmt;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 /// Real lines are under 200 bytes. A longer one than this ends the reading.
 const LONGEST_LINE: u64 = 65536;
@@ -49,19 +50,10 @@ pub struct Event<'a> {
 
 impl fmt::Display for Event<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Self {
-            nth,
-            address,
-            function,
-            size,
-            thread,
-            ..
-        } = self;
-        let letter = char::from(self.kind as u8);
-        let (seconds, rest) = (
-            self.nanoseconds / 1_000_000_000,
-            self.nanoseconds % 1_000_000_000,
-        );
+        let (nth, address, function, size) = (self.nth, self.address, self.function, self.size);
+        let (letter, thread) = (char::from(self.kind as u8), self.thread);
+        let time = Duration::from_nanos(self.nanoseconds);
+        let (seconds, rest) = (time.as_secs(), time.subsec_nanos());
         write!(
             out,
             "{letter} #{nth} [{address:#x}] fun=[{function}] reqsize=[{size}] tid=[{thread}] time=[{seconds}s+{rest}ns] uid=[{nth}]"
@@ -167,13 +159,7 @@ pub struct OracleLine {
 
 impl fmt::Display for OracleLine {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Self {
-            nth,
-            function,
-            size,
-            made,
-            ..
-        } = self;
+        let (nth, function, size, made) = (self.nth, &self.function, self.size, self.made);
         let letter = if self.on_device { 'D' } else { 'H' };
         let freed = self.freed.map_or("None".into(), |time| time.to_string());
         write!(

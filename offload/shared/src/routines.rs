@@ -149,7 +149,7 @@ const FAMILIES: &[Family] = table! {
 };
 
 /// A routine in one precision, such as `dgemm`, by its place in the table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Routine(pub u8);
 
 impl Routine {

@@ -7,6 +7,9 @@ use trace_format::{duration, size};
 /// Threads beyond this many at once share counters, and may lose counts.
 const MOST_THREADS: usize = 8192;
 
+const HEADINGS: &str =
+    "routine   CPU calls   CPU time  GPU calls   GPU time      to GPU    from GPU\n";
+
 /// A thread's calls of one routine on the CPU.
 #[repr(C)]
 #[allow(missing_docs)]
@@ -21,8 +24,8 @@ pub struct OnCpu {
 pub struct OnGpu {
     pub calls: AtomicU64,
     pub nanoseconds: AtomicU64,
-    pub bytes_up: AtomicU64,
-    pub bytes_down: AtomicU64,
+    pub bytes_to_gpu: AtomicU64,
+    pub bytes_from_gpu: AtomicU64,
 }
 
 /// Counters that one thread at a time writes, so that they need no locked instruction.
@@ -55,8 +58,8 @@ pub struct Tally {
     threads: [ThreadCounters; MOST_THREADS],
 }
 
-/// One line of the closing table.
-#[derive(Debug)]
+/// One line of the closing table. The names are the keys that `--table` writes.
+#[derive(Debug, serde::Serialize)]
 #[allow(missing_docs)]
 pub struct Row {
     pub routine: &'static str,
@@ -64,8 +67,8 @@ pub struct Row {
     pub cpu_ns: u64,
     pub gpu_calls: u64,
     pub gpu_ns: u64,
-    pub bytes_up: u64,
-    pub bytes_down: u64,
+    pub bytes_to_gpu: u64,
+    pub bytes_from_gpu: u64,
 }
 
 impl Tally {
@@ -97,8 +100,8 @@ impl Tally {
                 cpu_ns: sum(|cpu| &cpu.nanoseconds),
                 gpu_calls: gpu.calls.load(Relaxed),
                 gpu_ns: gpu.nanoseconds.load(Relaxed),
-                bytes_up: gpu.bytes_up.load(Relaxed),
-                bytes_down: gpu.bytes_down.load(Relaxed),
+                bytes_to_gpu: gpu.bytes_to_gpu.load(Relaxed),
+                bytes_from_gpu: gpu.bytes_from_gpu.load(Relaxed),
             }
         };
         let mut rows: Vec<_> = Routine::all().map(row).collect();
@@ -113,35 +116,19 @@ impl Tally {
         if rows.is_empty() {
             return String::new();
         }
-        let line = |[name, a, b, c, d, e, f]: [&str; 7]| {
-            format!("{name:<7} {a:>11} {b:>10} {c:>10} {d:>10} {e:>11} {f:>11}\n")
-        };
         let time = |ns| {
-            if ns == 0 {
-                "-".into()
-            } else {
-                duration::format(ns)
-            }
+            Some(ns)
+                .filter(|ns| *ns > 0)
+                .map_or("-".into(), duration::format)
         };
-        let mut text = line([
-            "routine",
-            "CPU calls",
-            "CPU time",
-            "GPU calls",
-            "GPU time",
-            "to GPU",
-            "from GPU",
-        ]);
+        let mut text = String::from(HEADINGS);
         for row in &rows {
-            text += &line([
-                row.routine,
-                &row.cpu_calls.to_string(),
-                &time(row.cpu_ns),
-                &row.gpu_calls.to_string(),
-                &time(row.gpu_ns),
-                &size::format(row.bytes_up),
-                &size::format(row.bytes_down),
-            ]);
+            let (name, cpu_calls, gpu_calls) = (row.routine, row.cpu_calls, row.gpu_calls);
+            let [cpu_time, gpu_time] = [row.cpu_ns, row.gpu_ns].map(time);
+            let [up, down] = [row.bytes_to_gpu, row.bytes_from_gpu].map(size::format);
+            text += &format!(
+                "{name:<7} {cpu_calls:>11} {cpu_time:>10} {gpu_calls:>10} {gpu_time:>10} {up:>11} {down:>11}\n"
+            );
         }
         let early = self.too_early.load(Relaxed);
         if early > 0 && !self.has_warned.load(Relaxed) {

@@ -13,22 +13,23 @@ pub fn conjugate([real, imaginary]: Scalar) -> Scalar {
 }
 
 /// Numbered as in cuBLAS.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Trans {
+    #[default]
     N,
     T,
     C,
 }
 
 /// An array, and its leading dimension or increment.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Array {
     pub address: usize,
     pub stride: i64,
 }
 
 /// Fields that a routine lacks keep their values from `new`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Call {
     pub routine: Routine,
     pub trans: [Trans; 2],
@@ -53,26 +54,10 @@ pub struct Call {
 
 impl Call {
     pub fn new(routine: Routine) -> Self {
-        Self {
-            routine,
-            trans: [Trans::N; 2],
-            is_upper: false,
-            is_left: false,
-            is_unit: false,
-            m: 0,
-            n: 0,
-            k: 0,
-            kl: 0,
-            ku: 0,
-            alpha: ONE,
-            beta: ONE,
-            arrays: [Array {
-                address: 0,
-                stride: 1,
-            }; 3],
-            parameters: 0,
-            conjugates_vectors: false,
-        }
+        let mut call = Self::default();
+        (call.routine, call.alpha, call.beta) = (routine, ONE, ONE);
+        call.arrays.iter_mut().for_each(|array| array.stride = 1);
+        call
     }
 
     /// The product of three dense square matrices.
@@ -116,6 +101,14 @@ impl Call {
             Trans::C
         } else {
             Trans::T
+        }
+    }
+
+    /// The form of the second factor in a symmetric or Hermitian product whose first has this one.
+    pub fn opposite(&self, trans: Trans) -> Trans {
+        match trans {
+            Trans::N => self.mirror(),
+            _ => Trans::N,
         }
     }
 

@@ -8,25 +8,29 @@ use blas_shared::routines::{Argument, Operation, Routine};
 pub const ROW_MAJOR: u32 = 101;
 pub const COLUMN_MAJOR: u32 = 102;
 
-/// An option as Fortran's letter, or 0 if it is no option of CBLAS.
+/// The values of an option in cuBLAS's order, each as Fortran's letter and CBLAS's number.
+#[inline]
+pub fn option_values(argument: Argument) -> &'static [(u8, u32)] {
+    match argument {
+        Argument::TransA | Argument::TransB => &[(b'N', 111), (b'T', 112), (b'C', 113)],
+        Argument::Uplo => &[(b'L', 122), (b'U', 121)],
+        Argument::Diag => &[(b'N', 131), (b'U', 132)],
+        Argument::Side => &[(b'L', 141), (b'R', 142)],
+        _ => &[],
+    }
+}
+
+/// Which of its values an option has.
 ///
 /// # Safety
 /// Unless `is_cblas`, the word must be the address of a readable byte.
 #[inline]
-pub unsafe fn letter(word: usize, is_cblas: bool) -> u8 {
-    if !is_cblas {
+pub unsafe fn option(argument: Argument, word: usize, is_cblas: bool) -> Option<usize> {
+    (option_values(argument).iter()).position(|&(letter, number)| match is_cblas {
+        true => word as u32 == number,
         // SAFETY: Fortran passes the address of each string.
-        return unsafe { *(word as *const u8) }.to_ascii_uppercase();
-    }
-    match word as u32 {
-        111 | 131 => b'N',
-        112 => b'T',
-        113 => b'C',
-        121 | 132 => b'U',
-        122 | 141 => b'L',
-        142 => b'R',
-        _ => 0,
-    }
+        false => unsafe { *(word as *const u8) }.to_ascii_uppercase() == letter,
+    })
 }
 
 /// # Safety
@@ -77,27 +81,16 @@ impl Call {
         is_wide: bool,
     ) -> Option<Self> {
         use Argument::*;
-        let mut call = Self::new(routine);
+        let (mut call, is_complex) = (Self::new(routine), routine.is_complex());
         for (argument, place) in naming.places(routine) {
             let word = match place {
                 Place::Word(index) => given.words[index],
                 Place::Float(_) => 0,
             };
             // SAFETY: it is used only for an option, which Fortran passes by reference.
-            let letter = || unsafe { letter(word, naming.is_cblas) };
-            // CBLAS numbers each kind of option from its own multiple of ten.
-            let option = |tens: u32| (!naming.is_cblas || word as u32 / 10 == tens).then(letter);
-            let is_first = |tens, first, second| {
-                option(tens)
-                    .filter(|it| [first, second].contains(it))
-                    .map(|it| it == first)
-            };
-            let trans = || match option(11)? {
-                b'N' => Some(Trans::N),
-                b'C' if routine.is_complex() => Some(Trans::C),
-                b'T' | b'C' => Some(Trans::T),
-                _ => None,
-            };
+            let option = || unsafe { option(argument, word, naming.is_cblas) };
+            let conjugated = if is_complex { Trans::C } else { Trans::T };
+            let trans = || Some([Trans::N, Trans::T, conjugated][option()?]);
             // SAFETY: it is used only for an integer, which Fortran passes by reference.
             let number = || unsafe { integer(word, naming.is_cblas, is_wide) };
             let count = || usize::try_from(number()).ok();
@@ -107,16 +100,16 @@ impl Call {
             match argument {
                 TransA => call.trans[0] = trans()?,
                 TransB => call.trans[1] = trans()?,
-                Uplo => call.is_upper = is_first(12, b'U', b'L')?,
-                Diag => call.is_unit = is_first(13, b'U', b'N')?,
-                Side => call.is_left = is_first(14, b'L', b'R')?,
+                Uplo => call.is_upper = option()? == 1,
+                Diag => call.is_unit = option()? == 1,
+                Side => call.is_left = option()? == 0,
                 M => call.m = count()?,
                 N => call.n = count()?,
                 K => call.k = count()?,
                 Kl => call.kl = count()?,
                 Ku => call.ku = count()?,
-                Alpha => call.alpha = scalar(routine.is_complex())?,
-                Beta => call.beta = scalar(routine.is_complex())?,
+                Alpha => call.alpha = scalar(is_complex)?,
+                Beta => call.beta = scalar(is_complex)?,
                 RealAlpha => call.alpha = scalar(false)?,
                 RealBeta => call.beta = scalar(false)?,
                 Data(slot) => call.arrays[slot].address = word,
@@ -153,11 +146,7 @@ impl Call {
                 self.trans.swap(0, 1);
             }
             Syrk | Syr2k => {
-                self.trans[0] = if was == Trans::N {
-                    self.mirror()
-                } else {
-                    Trans::N
-                };
+                self.trans[0] = self.opposite(was);
                 if self.routine.conjugates() {
                     self.alpha = conjugate(self.alpha);
                 }

@@ -1,7 +1,7 @@
 //! Makes a call: to cuBLAS, or to the program's own BLAS in either convention.
 
 use super::arguments::{Call, Scalar};
-use super::decode::COLUMN_MAJOR;
+use super::decode::{COLUMN_MAJOR, option_values};
 use crate::counters::THREAD;
 use crate::os::c_call::Words;
 use blas_shared::naming::{Naming, Place};
@@ -89,19 +89,8 @@ impl Call {
         }
         for ((argument, place), cell) in naming.places(self.routine).zip(&mut referred) {
             let mut word = self.word(argument, &scalars.0);
-            let options: &[(u8, usize)] = match argument {
-                TransA | TransB => &[(b'N', 111), (b'T', 112), (b'C', 113)],
-                Uplo => &[(b'L', 122), (b'U', 121)],
-                Diag => &[(b'N', 131), (b'U', 132)],
-                Side => &[(b'L', 141), (b'R', 142)],
-                _ => &[],
-            };
-            if let Some(&(letter, number)) = options.get(word) {
-                word = if naming.is_cblas {
-                    number
-                } else {
-                    letter.into()
-                };
+            if let Some(&(letter, number)) = option_values(argument).get(word) {
+                word = [letter.into(), number as usize][usize::from(naming.is_cblas)];
                 strings += usize::from(!naming.is_cblas);
             }
             let is_address = matches!(argument, Alpha | Beta | RealAlpha | RealBeta | Data(_));

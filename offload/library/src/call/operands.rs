@@ -102,10 +102,9 @@ impl Call {
             let stride = self.arrays[slot].stride;
             let step = u128::from(stride.unsigned_abs());
             let (fits, elements) = match self.shape(slot) {
-                Shape::Matrix(rows, columns) => (
-                    stride > 0 && stride as usize >= rows,
-                    step * columns as u128,
-                ),
+                Shape::Matrix(rows, columns) => {
+                    (stride > 0 && step >= rows as u128, step * columns as u128)
+                }
                 Shape::Vector(length) => (
                     stride > 0 || (stride < 0 && !is_alone),
                     step * length as u128,

@@ -104,19 +104,15 @@ impl Plan {
     }
 
     fn part(&self, axis: usize, index: usize) -> Part {
-        let start = index * self.edges[axis];
-        (
-            start,
-            self.edges[axis].min(self.call.dimensions()[axis] - start),
-        )
+        let (edge, length) = (self.edges[axis], self.call.dimensions()[axis]);
+        (index * edge, edge.min(length - index * edge))
     }
 
     /// The block of an array that starts at this row and column of its transpose, if `trans` says so.
     fn at(&self, slot: usize, trans: Trans, row: Part, column: Part) -> Array {
-        let (row, column) = if trans == Trans::N {
-            (row.0, column.0)
-        } else {
-            (column.0, row.0)
+        let (row, column) = match trans {
+            Trans::N => (row.0, column.0),
+            _ => (column.0, row.0),
         };
         let Array { address, stride } = self.call.arrays[slot];
         Array {
@@ -125,18 +121,13 @@ impl Plan {
         }
     }
 
-    fn gemm(
-        &self,
-        trans: [Trans; 2],
-        [m, n, k]: [Part; 3],
-        alpha: Scalar,
-        arrays: [Array; 3],
-    ) -> Call {
+    fn gemm(&self, trans: [Trans; 2], parts: [Part; 3], alpha: Scalar, arrays: [Array; 3]) -> Call {
+        let [m, n, k] = parts.map(|part| part.1);
         Call {
             trans,
-            m: m.1,
-            n: n.1,
-            k: k.1,
+            m,
+            n,
+            k,
             alpha,
             arrays,
             ..Call::new(self.call.routine.gemm())
@@ -149,14 +140,10 @@ impl Plan {
             return self.triangular_steps(tile);
         }
         let first = tile / (self.band * self.counts[1]) * self.band;
-        let (within, height) = (
-            tile - first * self.counts[1],
-            self.band.min(self.counts[0] - first),
-        );
-        let (rows, columns) = (
-            self.part(0, first + within % height),
-            self.part(1, within / height),
-        );
+        let within = tile - first * self.counts[1];
+        let height = self.band.min(self.counts[0] - first);
+        let rows = self.part(0, first + within % height);
+        let columns = self.part(1, within / height);
         let mut steps = Vec::new();
         for index in 0..self.counts[2] {
             self.add_terms([rows, columns, self.part(2, index)], &mut steps);
@@ -200,14 +187,9 @@ impl Plan {
             _ => {
                 let trans = call.trans[0];
                 let panel = |slot, part| self.at(slot, trans, part, terms);
-                let both = [trans, if trans == N { call.mirror() } else { N }];
                 let product = |left, right, alpha| {
-                    self.gemm(
-                        both,
-                        parts,
-                        alpha,
-                        [panel(left, rows), panel(right, columns), c],
-                    )
+                    let arrays = [panel(left, rows), panel(right, columns), c];
+                    self.gemm([trans, call.opposite(trans)], parts, alpha, arrays)
                 };
                 if rows == columns {
                     steps.push(own(panel(0, rows), panel(1, rows)));
@@ -238,14 +220,11 @@ impl Plan {
         } else {
             count - 1 - tile % count
         };
-        let (diagonal, panel) = (
-            self.part(2, index),
-            self.part(call.is_left.into(), tile / count),
-        );
-        let (rows, columns) = if call.is_left {
-            (diagonal, panel)
-        } else {
-            (panel, diagonal)
+        let diagonal = self.part(2, index);
+        let panel = self.part(call.is_left.into(), tile / count);
+        let (rows, columns) = match call.is_left {
+            true => (diagonal, panel),
+            false => (panel, diagonal),
         };
         let b = self.at(1, N, rows, columns);
         let mut own = Call {
@@ -262,19 +241,14 @@ impl Plan {
         };
         let product = |other| {
             let terms = self.part(2, other);
-            let (trans, left, right) = match call.is_left {
-                true => (
-                    [trans, N],
-                    self.at(0, trans, rows, terms),
-                    self.at(1, N, terms, columns),
-                ),
-                false => (
-                    [N, trans],
-                    self.at(1, N, rows, terms),
-                    self.at(0, trans, terms, columns),
-                ),
+            // The first factor has the tile's rows, and the second its columns.
+            let (slots, trans) = match call.is_left {
+                true => ([0, 1], [trans, N]),
+                false => ([1, 0], [N, trans]),
             };
-            self.gemm(trans, [rows, columns, terms], alpha, [left, right, b])
+            let first = self.at(slots[0], trans[0], rows, terms);
+            let second = self.at(slots[1], trans[1], terms, columns);
+            self.gemm(trans, [rows, columns, terms], alpha, [first, second, b])
         };
         let mut steps: Vec<_> = others.map(product).collect();
         if let Some(first) = steps.first_mut().filter(|_| solves) {

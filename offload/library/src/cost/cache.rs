@@ -14,10 +14,8 @@ const LIFETIME_SECONDS: u64 = 7 * 24 * 3600;
 
 /// Machines may share a home folder, and containers on one machine have many host names.
 static MACHINE: LazyLock<String> = LazyLock::new(|| {
-    let processors = start_of("/proc/cpuinfo".into()).unwrap_or_default();
-    let model = processors
-        .lines()
-        .find(|line| line.starts_with("model name"));
+    let text = start_of("/proc/cpuinfo".into()).unwrap_or_default();
+    let model = text.lines().find(|line| line.starts_with("model name"));
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     format!("{} × {cores}", model.unwrap_or_default())
 });
@@ -34,11 +32,8 @@ fn start_of(path: PathBuf) -> Option<String> {
 
 /// What tells one GPU from another, without starting the driver.
 pub fn gpu_subject() -> String {
-    let cards = fs::read_dir("/proc/driver/nvidia/gpus")
-        .into_iter()
-        .flatten()
-        .flatten();
-    let models: Vec<_> = cards
+    let cards = fs::read_dir("/proc/driver/nvidia/gpus");
+    let models: Vec<_> = (cards.into_iter().flatten().flatten())
         .filter_map(|card| start_of(card.path().join("information")))
         .filter_map(|text| text.lines().next().map(String::from))
         .collect();
@@ -56,16 +51,11 @@ fn hash(value: impl Hash) -> u64 {
 }
 
 fn path(subject: &str) -> Option<PathBuf> {
-    let variable = |name| {
-        std::env::var_os(name)
-            .map(PathBuf::from)
-            .filter(|it| it.is_absolute())
-    };
+    let variable =
+        |name| Some(PathBuf::from(std::env::var_os(name)?)).filter(|it| it.is_absolute());
     let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")))?;
-    Some(cache.join(format!(
-        "cutape/offload/{:016x}",
-        hash((&*MACHINE, subject))
-    )))
+    let key = hash((&*MACHINE, subject));
+    Some(cache.join(format!("cutape/offload/{key:016x}")))
 }
 
 fn text(subject: &str, numbers: &[f64]) -> String {
@@ -77,19 +67,10 @@ fn text(subject: &str, numbers: &[f64]) -> String {
 /// Gives nothing for a file that is missing, old or in any way damaged.
 pub fn load<const N: usize>(subject: &str) -> Option<[f64; N]> {
     let path = path(subject)?;
-    let age = path
-        .metadata()
-        .ok()?
-        .modified()
-        .ok()?
-        .elapsed()
-        .unwrap_or_default();
+    let written = path.metadata().ok()?.modified().ok()?;
+    let age = written.elapsed().unwrap_or_default();
     let found = start_of(path).filter(|_| age.as_secs() < LIFETIME_SECONDS)?;
-    let numbers = found
-        .lines()
-        .next()?
-        .split(' ')
-        .map(|word| word.parse().ok());
+    let numbers = (found.lines().next()?.split(' ')).map(|word| word.parse().ok());
     let numbers: [f64; N] = numbers.collect::<Option<Vec<_>>>()?.try_into().ok()?;
     (found == text(subject, &numbers)).then_some(numbers)
 }

@@ -6,6 +6,7 @@
 use super::speeds::{CpuRates, GpuSpeeds};
 use crate::call::Call;
 use crate::os::process::lock;
+use Decision::{Cpu, Gpu, TooEarly};
 use blas_shared::routines::Routine;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
@@ -196,35 +197,25 @@ impl Model {
         let on_cpu = match history.cpu.seconds {
             Some(pace) => pace * work,
             None if call.routine.level() < 3 => work / CPU_MEMORY,
-            None => self
-                .cpu_rates
-                .get(&class.blas)?
-                .predict(call, now.is_eager)?,
+            None => (self.cpu_rates.get(&class.blas)?).predict(call, now.is_eager)?,
         };
         let predicted = || self.speeds.predict(call, estimate.copied, now.budget);
         estimate.on_gpu = (history.gpu.seconds).map_or_else(predicted, |pace| pace * work);
         let on_gpu = estimate.on_gpu + now.backlog;
         let is_sure = history.cpu.calls >= SURE_AFTER;
-        let margin = if is_sure || now.is_eager {
-            MARGIN
-        } else {
-            MARGIN_IN_DOUBT
-        };
+        let is_trusted = is_sure || now.is_eager;
+        let margin = if is_trusted { MARGIN } else { MARGIN_IN_DOUBT };
         let gain = on_cpu - on_gpu;
         let gains = on_cpu > margin * on_gpu;
-        let side = |is_gpu| Some(if is_gpu { Decision::Gpu } else { Decision::Cpu });
+        let side = |is_gpu| Some(if is_gpu { Gpu } else { Cpu });
         if now.phase != Phase::Ready && !now.is_eager {
             if !gains {
-                return Some(Decision::Cpu);
+                return Some(Cpu);
             }
             history.forgone += gain;
             let is_due = now.phase == Phase::Cold && gain.max(self.forgone) >= self.speeds.start;
             self.forgone += gain * if gain > LONG_GAIN { LONG_WEIGHT } else { 1.0 };
-            return Some(if is_due {
-                Decision::Gpu
-            } else {
-                Decision::TooEarly
-            });
+            return Some(if is_due { Gpu } else { TooEarly });
         }
         let first_call = match (history.gpu.calls, self.has_run.contains(&class.routine)) {
             (0, false) => FIRST_OF_ROUTINE,

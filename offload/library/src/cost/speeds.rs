@@ -87,23 +87,13 @@ pub fn probe_order(call: &Call, is_eager: bool) -> usize {
     let per_product = Call::square(call.routine, 1, [0; 3]).work();
     let order = |work: f64| (work / per_product).cbrt() as usize;
     // Beside an eager start, a probe that is large enough to use threads costs little.
-    let least = if is_eager {
-        order(call.work()).min(THREADED_PROBE)
-    } else {
-        0
-    };
-    order(call.work() / PROBE_SHARE)
-        .max(least)
-        .clamp(32, LARGEST_PROBE)
+    let least = order(call.work()).min(if is_eager { THREADED_PROBE } else { 0 });
+    (order(call.work() / PROBE_SHARE).max(least)).clamp(32, LARGEST_PROBE)
 }
 
 impl CpuRates {
     pub fn load(library: &Library, threads: u32) -> Self {
-        let file = library
-            .path
-            .metadata()
-            .ok()
-            .map(|it| (it.len(), it.modified().ok()));
+        let file = (library.path.metadata().ok()).map(|it| (it.len(), it.modified().ok()));
         // A library that does not tell its threads most likely follows this.
         let asked = std::env::var_os("OMP_NUM_THREADS");
         let subject = format!("BLAS {:?} {file:?} {threads} {asked:?}", library.path);

@@ -11,7 +11,6 @@ use crate::objects::tracking::{note, number};
 use crate::os::process::{self, SavedFlags};
 use crate::os::{loader, untracked::Untracked};
 use blas_shared::objects::EventKind;
-use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
 /// Each takes up to three arguments, and as the fourth the address that it was called from.
@@ -76,12 +75,9 @@ fn find_all() {
         return;
     }
     for (name, real) in NAMES.iter().zip(&REAL) {
-        let name = CStr::from_bytes_with_nul(name.as_bytes()).unwrap_or_default();
-        // SAFETY: the name is a C string.
-        real.store(
-            unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) } as usize,
-            Relaxed,
-        );
+        // SAFETY: the name ends with a NUL.
+        let function = unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr().cast()) };
+        real.store(function as usize, Relaxed);
     }
 }
 
@@ -121,11 +117,7 @@ fn is_from_program(caller: usize) -> bool {
     }
     let _untracked = Untracked::enter();
     !loader::object_at(caller).is_some_and(|object| {
-        let name = object
-            .path
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy();
+        let name = (object.path.file_name().unwrap_or_default()).to_string_lossy();
         NOT_THE_PROGRAM.iter().any(|start| name.starts_with(start))
     })
 }
@@ -139,12 +131,8 @@ fn register(which: usize, address: usize, nth: u64, size: usize, block: Option<B
             block,
             users: Default::default(),
         };
-        note(
-            EventKind::Allocated,
-            NAMES[which].trim_end_matches('\0'),
-            address,
-            &object,
-        );
+        let name = NAMES[which].trim_end_matches('\0');
+        note(EventKind::Allocated, name, address, &object);
         registry::insert(address, object);
     }
 }
@@ -162,28 +150,17 @@ fn make(which: usize, size: usize, alignment: usize, plain: impl FnOnce() -> usi
         // SAFETY: the block is ours, and at least that large.
         unsafe { (block.address as *mut u8).write_bytes(0, size) };
     }
-    let address = block.map_or_else(
-        || {
-            let _untracked = Untracked::enter();
-            plain()
-        },
-        |block| block.address,
-    );
+    let _untracked = Untracked::enter();
+    let address = block.map_or_else(plain, |block| block.address);
     register(which, address, nth, size, block);
     address
 }
 
-fn allocate(
-    which: usize,
-    [a, b]: [usize; 2],
-    size: usize,
-    alignment: usize,
-    caller: usize,
-) -> usize {
+fn allocate(which: usize, [a, b]: [usize; 2], size: usize, align: usize, caller: usize) -> usize {
     // SAFETY: these allocators take only sizes.
     let plain = || unsafe { real(which, a, b, 0) };
     match is_tracked(size, caller) {
-        true => make(which, size, alignment, plain),
+        true => make(which, size, align, plain),
         false => plain(),
     }
 }
@@ -267,11 +244,8 @@ unsafe extern "C" fn on_realloc(from: usize, size: usize, _: usize, caller: usiz
     let (old_block, is_picked) = (old.and_then(|it| it.block), numbered.is_some_and(|it| it.1));
     let kept = old_block.filter(|it| is_picked && (it.capacity / 2..=it.capacity).contains(&size));
     // An array that grows by little steps must not be copied at each.
-    let spare = if old_block.is_some_and(|it| it.capacity < size) {
-        size / 4
-    } else {
-        0
-    };
+    let grows = old_block.is_some_and(|it| it.capacity < size);
+    let spare = if grows { size / 4 } else { 0 };
     let block = kept.or_else(|| place(is_picked, size.saturating_add(spare), 1));
     let to = match (old_block, block) {
         (None, None) => {

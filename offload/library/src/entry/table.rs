@@ -7,7 +7,7 @@ use crate::host_blas::Binding;
 use crate::os::{list::List, loader, process::SavedFlags, untracked::Untracked};
 use crate::settings::{Force, SETTINGS};
 use blas_shared::naming::NAMINGS;
-use blas_shared::routines::Routine;
+use blas_shared::routines::{Argument, Routine};
 use std::ffi::{c_int, c_void};
 
 include!(concat!(env!("OUT_DIR"), "/entries.rs"));
@@ -33,24 +33,6 @@ pub struct Entry {
 }
 
 impl Entry {
-    const fn new(routine: u8, naming: u8, given: &[usize], has_side: bool, words: u8) -> Self {
-        let (mut factors, mut rank) = ([0; 3], 0);
-        while rank < given.len() {
-            factors[rank] = Frame::offset(given[rank]) as u16;
-            rank += 1;
-        }
-        Self {
-            routine: Routine(routine),
-            naming,
-            is_cblas: NAMINGS[naming as usize].is_cblas,
-            factors,
-            rank: rank as u8,
-            has_side,
-            words,
-            routes: List::new(),
-        }
-    }
-
     #[inline]
     pub fn route(&self, caller: usize) -> Option<&'static Route> {
         (self.routes).find(|route| route.binding.callers.contains(&caller))
@@ -87,10 +69,12 @@ impl Entry {
             };
         }
         let (m, n) = (number(0), number(1));
+        // SAFETY: it is used only if that word is the side.
+        let is_left =
+            || unsafe { decode::option(Argument::Side, word(2), self.is_cblas) } == Some(0);
         let third = match self.has_side {
             false => number(2),
-            // SAFETY: that word is the side.
-            true if unsafe { decode::letter(word(2), self.is_cblas) } == b'L' => m,
+            true if is_left() => m,
             true => n,
         };
         (m * n).saturating_mul(third)

@@ -21,11 +21,7 @@ fn for_runs(
 ) {
     let size = region.element;
     let is_dense = region.rows == region.stride && triangle.is_none();
-    let rows = if is_dense {
-        region.elements()
-    } else {
-        region.rows
-    };
+    let rows = region.rows * if is_dense { region.columns } else { 1 };
     let piece = PIECE / size;
     pool.share(elements.len().div_ceil(piece), &|index| {
         let start = elements.start + index * piece;

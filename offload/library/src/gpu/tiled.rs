@@ -59,16 +59,13 @@ pub unsafe fn run(
     written: &mut usize,
 ) -> Result {
     // With nothing to overlap, one stream saves the waits between three.
-    let own = |stream| {
-        if plan.is_one_step() {
-            engine.compute_stream
-        } else {
-            stream
-        }
+    let [up_stream, down_stream] = match plan.is_one_step() {
+        true => [engine.compute_stream; 2],
+        false => [engine.up_stream, engine.down_stream],
     };
     let mut pipeline = Pipeline {
-        up_stream: own(engine.up_stream),
-        down_stream: own(engine.down_stream),
+        up_stream,
+        down_stream,
         engine,
         plan,
         is_resident,

@@ -23,18 +23,13 @@ pub struct Binding {
     pub naming: &'static Naming,
     /// The program has no function of the name that it used, and found ours by asking `dlsym`.
     pub is_substitute: bool,
-    fallback: OnceLock<Option<Fallback>>,
+    gemm: OnceLock<Option<usize>>,
 }
 
-/// What a call on the GPU needs of the program's BLAS.
-#[derive(Clone, Copy)]
-pub struct Fallback {
-    /// For level 3: it finishes the tiles off the diagonal after an error.
-    pub gemm: usize,
-}
+/// A function, and the callers that reach it.
+type Found = (usize, Range<usize>);
 
-/// The function of that name for this caller, and the callers for which the same holds.
-fn look_up(name: &str, caller: usize) -> Option<(usize, Range<usize>)> {
+fn look_up(name: &str, caller: usize) -> Option<Found> {
     if let Some(function) = Scope::NEXT.find(name) {
         return Some((function, 0..usize::MAX));
     }
@@ -46,18 +41,12 @@ fn look_up(name: &str, caller: usize) -> Option<(usize, Range<usize>)> {
         .filter_map(|object| loader::find_in(&object.path, name))
         .find(|function| !ours.span.contains(function))?;
     let page = caller & !0xfff;
-    Some((
-        function,
-        own.map_or(page..page + 0x1000, |own| own.span.clone()),
-    ))
+    let callers = own.map_or(page..page + 0x1000, |own| own.span.clone());
+    Some((function, callers))
 }
 
 /// The same routine under another name, or else from the system's BLAS.
-fn substitute(
-    routine: Routine,
-    is_cblas: bool,
-    caller: usize,
-) -> Option<(&'static Naming, (usize, Range<usize>))> {
+fn substitute(routine: Routine, is_cblas: bool, caller: usize) -> Option<(&'static Naming, Found)> {
     let search = || {
         (NAMINGS.iter())
             .filter(|naming| naming.is_cblas == is_cblas)
@@ -90,7 +79,7 @@ impl Binding {
             called_as,
             naming,
             is_substitute: naming != called_as,
-            fallback: OnceLock::new(),
+            gemm: OnceLock::new(),
         }
     }
 
@@ -102,9 +91,10 @@ impl Binding {
         }
     }
 
+    /// The `gemm` that finishes the tiles off the diagonal after an error, or 0 below level 3.
     /// Gives nothing if a call on the GPU could not be finished or answered as this BLAS would.
-    pub fn fallback(&self) -> Option<Fallback> {
-        *self.fallback.get_or_init(|| {
+    pub fn fallback_gemm(&self) -> Option<usize> {
+        *self.gemm.get_or_init(|| {
             let (routine, naming) = (self.routine, self.naming);
             let gemm = match routine.level() {
                 3 if routine == routine.gemm() => self.function,
@@ -113,7 +103,7 @@ impl Binding {
             };
             // SAFETY: the function was found under this naming, which is not CBLAS.
             (naming.is_cblas || unsafe { Library::returns_plainly(self.function, routine) })
-                .then_some(Fallback { gemm })
+                .then_some(gemm)
         })
     }
 }

@@ -79,14 +79,8 @@ impl Library {
     /// # Safety
     /// `function` must be the address of that routine under a Fortran naming.
     pub unsafe fn returns_plainly(function: usize, routine: Routine) -> bool {
-        type Function = extern "C" fn(
-            *mut i64,
-            *const i64,
-            *const i64,
-            *const i64,
-            *const i64,
-            *const i64,
-        ) -> f32;
+        type Input = *const i64;
+        type Function = extern "C" fn(*mut i64, Input, Input, Input, Input, Input) -> f32;
         // SAFETY: in every convention, each argument is a pointer to enough memory, and a length
         // that is read is 1 or less.
         let function = unsafe { std::mem::transmute::<usize, Function>(function) };

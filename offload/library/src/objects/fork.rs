@@ -9,17 +9,11 @@ use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::ptr::null_mut;
 
-struct Copy {
-    object: *mut c_void,
-    copy: *mut c_void,
-    bytes: usize,
-}
+/// A managed block, and the address of its copy.
+type Copy = (Block, *mut c_void);
 
 /// The registry stays locked across the fork, so that the child gets it whole.
-struct Forking {
-    copies: Vec<Copy>,
-    _held: Held,
-}
+type Forking = (Vec<Copy>, Held);
 
 thread_local!(static FORKING: Cell<Option<ManuallyDrop<Forking>>> = const { Cell::new(None) });
 
@@ -30,51 +24,40 @@ pub fn before() {
     }
     let (_flags, held) = (SavedFlags::save(), registry::hold());
     let blocks = held.objects.values().filter_map(|object| object.block);
-    let copy = |block: Block| {
-        let (object, bytes) = (block.address as *mut c_void, block.capacity);
-        let (access, kind) = (
-            libc::PROT_READ | libc::PROT_WRITE,
-            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
-        );
-        // SAFETY: the mapping is new, and as large as the block, which cannot be freed meanwhile.
+    let copy_out = |block: Block| {
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        // SAFETY: the mapping is new, and as large as the block, which the locked registry keeps alive.
         unsafe {
-            let copy = libc::mmap(null_mut(), bytes, access, kind, -1, 0);
+            let copy = libc::mmap(null_mut(), block.capacity, access, kind, -1, 0);
             if copy == libc::MAP_FAILED {
                 process::say("there is no memory to copy a managed object for a forked child");
                 return None;
             }
-            copy.copy_from_nonoverlapping(object, bytes);
-            Some(Copy {
-                object,
-                copy,
-                bytes,
-            })
+            copy.copy_from_nonoverlapping(block.address as _, block.capacity);
+            Some((block, copy))
         }
     };
-    let copies = blocks
-        .filter(|_| !process::is_forked())
-        .filter_map(copy)
-        .collect();
-    FORKING.set(Some(ManuallyDrop::new(Forking {
-        copies,
-        _held: held,
-    })));
+    let copies = blocks.filter(|_| !process::is_forked());
+    let copies = copies.filter_map(copy_out).collect();
+    FORKING.set(Some(ManuallyDrop::new((copies, held))));
 }
 
-fn after(each: impl Fn(&Copy)) {
-    if let Some(forking) = FORKING.take().map(ManuallyDrop::into_inner) {
+/// Gives `each` the copy, its size and the object's address, and unlocks the registry.
+fn after(each: impl Fn(*mut c_void, usize, usize)) {
+    if let Some((copies, _held)) = FORKING.take().map(ManuallyDrop::into_inner) {
         let _flags = SavedFlags::save();
-        forking.copies.iter().for_each(each);
+        (copies.iter()).for_each(|(block, copy)| each(*copy, block.capacity, block.address));
     }
 }
 
 pub fn in_parent() {
     // SAFETY: the copy is ours alone.
-    after(|it| _ = unsafe { libc::munmap(it.copy, it.bytes) });
+    after(|copy, bytes, _| _ = unsafe { libc::munmap(copy, bytes) });
 }
 
 pub fn in_child() {
     let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
     // SAFETY: those pages were the object's alone, and are of no use here as they are.
-    after(|it| _ = unsafe { libc::mremap(it.copy, it.bytes, it.bytes, flags, it.object) });
+    after(|copy, bytes, object| _ = unsafe { libc::mremap(copy, bytes, bytes, flags, object) });
 }

@@ -20,10 +20,8 @@ pub struct Object {
 
 impl Object {
     pub fn first_use(&mut self, routine: Routine) -> bool {
-        let (word, bit) = (
-            &mut self.users[usize::from(routine.0 / 64)],
-            1 << (routine.0 % 64),
-        );
+        let word = &mut self.users[usize::from(routine.0 / 64)];
+        let bit = 1 << (routine.0 % 64);
         std::mem::replace(word, *word | bit) & bit == 0
     }
 }

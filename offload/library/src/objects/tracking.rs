@@ -102,13 +102,9 @@ pub fn residents(call: &Call) -> [bool; 3] {
             && !(call.conjugates_vectors && operand.is_vector);
     }
     // Two results must not change one without the other, as they would if a copy failed.
-    if call
-        .operands()
-        .any(|it| it.is_written && !is_resident[it.slot])
-    {
-        call.operands()
-            .filter(|it| it.is_written)
-            .for_each(|it| is_resident[it.slot] = false);
+    let results = || call.operands().filter(|it| it.is_written);
+    if results().any(|it| !is_resident[it.slot]) {
+        results().for_each(|it| is_resident[it.slot] = false);
     }
     is_resident
 }

@@ -92,10 +92,8 @@ pub fn choose(binding: &Binding, call: &Call, is_resident: [bool; 3]) -> Choice 
 
 /// Times a small product in the program's BLAS. Gives its work and its seconds.
 fn probe(binding: &Binding, call: &Call) -> Option<(f64, f64)> {
-    let (gemm, n) = (
-        binding.fallback()?.gemm,
-        cost::probe_order(call, SETTINGS.eager),
-    );
+    let gemm = binding.fallback_gemm()?;
+    let n = cost::probe_order(call, SETTINGS.eager);
     // These bytes are ordinary numbers in either precision.
     let input = vec![0x3f3f_3f3f_3f3f_3f3fu64; n * n * call.routine.element() / 8 + 1];
     let mut output = input.clone();

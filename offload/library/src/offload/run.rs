@@ -43,12 +43,8 @@ pub unsafe fn try_on_gpu(binding: &Binding, given: &Words) -> Outcome {
     };
     let call = call.without_unused_inputs();
     let mut is_resident = tracking::residents(&call);
-    if !is_allowed
-        || !may_gain
-        || !stack::has_room()
-        || !call.fits_cublas()
-        || call.overlaps_itself()
-    {
+    let is_possible = || stack::has_room() && call.fits_cublas() && !call.overlaps_itself();
+    if !(is_allowed && may_gain && is_possible()) {
         return UNTIMED;
     }
     let queued = match (!is_forced).then(|| choice::choose(binding, &call, is_resident)) {
@@ -56,7 +52,7 @@ pub unsafe fn try_on_gpu(binding: &Binding, given: &Words) -> Outcome {
         Some(Choice::Cpu(estimate)) => return Outcome::ForCpu(estimate),
         Some(Choice::Gpu(queued)) => Some(queued),
     };
-    let Some(fallback) = binding.fallback() else {
+    let Some(gemm) = binding.fallback_gemm() else {
         return UNTIMED;
     };
     gpu::start();
@@ -68,11 +64,7 @@ pub unsafe fn try_on_gpu(binding: &Binding, given: &Words) -> Outcome {
         Progress::Partly(plan, first, traffic) => {
             for step in (first..plan.tiles()).flat_map(|tile| plan.steps(tile)) {
                 let is_own = step.routine == routine;
-                let function = if is_own {
-                    binding.function
-                } else {
-                    fallback.gemm
-                };
+                let function = if is_own { binding.function } else { gemm };
                 // SAFETY: a step is the call's own routine or `gemm`, on parts of the caller's arrays.
                 unsafe { step.run_on_host(function, binding.naming) };
             }
@@ -92,15 +84,10 @@ fn count(binding: &Binding, call: &Call, is_resident: [bool; 3], traffic: Traffi
     let row = &tally.on_gpu[usize::from(binding.routine.0)];
     row.calls.fetch_add(1, Relaxed);
     row.nanoseconds.fetch_add(elapsed, Relaxed);
-    row.bytes_up.fetch_add(traffic.up as u64, Relaxed);
-    row.bytes_down.fetch_add(traffic.down as u64, Relaxed);
+    row.bytes_to_gpu.fetch_add(traffic.up as u64, Relaxed);
+    row.bytes_from_gpu.fetch_add(traffic.down as u64, Relaxed);
     for operand in call.operands().filter(|it| it.is_read || it.is_written) {
-        let counter = if is_resident[operand.slot] {
-            &tally.hits
-        } else {
-            &tally.misses
-        };
-        counter.fetch_add(1, Relaxed);
+        [&tally.misses, &tally.hits][usize::from(is_resident[operand.slot])].fetch_add(1, Relaxed);
     }
     if SETTINGS.options.debug_exec {
         let milliseconds = elapsed as f64 * 1e-6;

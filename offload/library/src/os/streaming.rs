@@ -10,12 +10,9 @@ const AHEAD: usize = 4096;
 /// `bytes` must be readable at `from` and writable at `to`, and the two must not overlap.
 pub unsafe fn copy(from: usize, to: usize, bytes: usize, streams: bool) {
     let plain = |range: Range<usize>| {
-        let (from, to) = (
-            (from + range.start) as *const u8,
-            (to + range.start) as *mut u8,
-        );
+        let (from, to) = (from + range.start, to + range.start);
         // SAFETY: the range lies within `bytes`.
-        unsafe { std::ptr::copy_nonoverlapping(from, to, range.len()) }
+        unsafe { std::ptr::copy_nonoverlapping(from as *const u8, to as *mut u8, range.len()) }
     };
     if !streams || bytes < 512 {
         return plain(0..bytes);

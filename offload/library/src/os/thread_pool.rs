@@ -48,10 +48,7 @@ impl Queue {
             let mut sleepers = lock(&self.sleepers);
             if self.untaken.load(Acquire) == 0 {
                 *sleepers += 1;
-                sleepers = self
-                    .has_work
-                    .wait(sleepers)
-                    .unwrap_or_else(PoisonError::into_inner);
+                sleepers = (self.has_work.wait(sleepers)).unwrap_or_else(PoisonError::into_inner);
                 *sleepers -= 1;
             }
         }

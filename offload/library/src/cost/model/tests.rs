@@ -1,6 +1,5 @@
 //! Drives the model with made-up times, against the rules that `docs/offload.md` states.
 
-use super::Decision::{Cpu, Gpu, TooEarly};
 use super::*;
 
 const BLAS: Blas = (0x1000, 4);
