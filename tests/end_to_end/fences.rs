@@ -167,7 +167,7 @@ fn a_hung_kernel_is_ended_in_the_program_and_in_the_replay() {
     assert_has!(
         outcome.exits(2).stderr,
         "was ended",
-        "the kernel itself was still running after 300ms"
+        "the kernel itself was still running after 300.0 ms"
     );
 }
 

@@ -1,6 +1,6 @@
 //! Perfetto's own trace processor reads `cutape timeline` as we mean it.
 //!
-//! `PERFETTO_UI` names a build of Perfetto's UI: see `docs/timeline-and-report.md`.
+//! `PERFETTO_UI` names a build of Perfetto's UI: see `docs/development.md`.
 
 use crate::harness::*;
 

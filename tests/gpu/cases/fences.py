@@ -131,7 +131,7 @@ def a_slow_kernel_is_ended(case: Case) -> None:
     words = ["--timeout", "0.5", "--out", "kept", "--", program(case), "slow"]
     start = time.monotonic()
     process = case.execute(case.machine.cutape, "fences", *words, status=2)
-    for phrase in ["was ended", "still running after 500ms"]:
+    for phrase in ["was ended", "still running after 500.0 ms"]:
         require(phrase in process.stderr, process.stderr)
     case.notes.append(f"ended in {time.monotonic() - start:.1f} s")
 
