@@ -1,6 +1,6 @@
 //! Writes the exported stubs of `dump`.
 //!
-//! A stub turns its arguments into words, and hands them to `query` or a lane. Unless the words
+//! A stub turns its arguments into words, and hands them to one of the fast paths. Unless the words
 //! will do for the real call, it also gives a closure that makes that with the very same arguments.
 
 use crate::shape::{Api, Count, Function, Shape};
@@ -25,8 +25,8 @@ pub fn generate(api: &Api) -> TokenStream {
     }
 }
 
-/// The function of `dump`'s lanes that was written for this one's signature.
-fn lane(symbol: &str) -> Option<TokenStream> {
+/// The fast path that was written for this one's signature.
+fn path(symbol: &str) -> Option<TokenStream> {
     match symbol.trim_end_matches("_ptsz") {
         "cuLaunchKernel" | "cuLaunchCooperativeKernel" => Some(quote!(launch)),
         "cuLaunchKernelEx" => Some(quote!(launch_ex)),
@@ -116,15 +116,15 @@ fn stub(function: &Function, id: u16) -> TokenStream {
                 format!("{symbol} cannot be a query: it takes more than numbers and their outputs");
             return quote!(compile_error!(#message););
         };
-        quote!(query(#id, [#(#words),*], &[#(#sizes),*], move #invoke))
-    } else if let Some(lane) = lane(&function.symbol) {
-        quote!(lanes::#lane(#id, &[#(#words),*]))
+        quote!(fast::query(start, #id, [#(#words),*], &[#(#sizes),*], move #invoke))
+    } else if let Some(path) = path(&function.symbol) {
+        quote!(fast::#path(start, #id, &[#(#words),*]))
     } else if takes_six_words(function) {
         let count = names.len();
         let spare = (count..6).map(|_| quote!(0));
-        quote!(lanes::integers(#id, &[#(#words,)* #(#spare),*], #count))
+        quote!(fast::integers(start, #id, &[#(#words,)* #(#spare),*], #count))
     } else {
-        quote!(lanes::any(#id, &[#(#words),*], &#invoke))
+        quote!(fast::any(start, #id, &[#(#words),*], &#invoke))
     };
     let section = (FREQUENT.contains(&function.symbol.as_str()))
         .then_some(quote!(#[unsafe(link_section = "cutape_hot")]));

@@ -26,9 +26,6 @@ mod gpu_time;
 mod inject;
 mod kernel_arguments;
 mod kills;
-// The recorder is a library that no test can link, and this part of it shows in no trace.
-#[path = "../../dump/src/launch_order.rs"]
-mod launch_order;
 mod long_jobs;
 mod lookups;
 mod modules;

@@ -1,0 +1,37 @@
+//! Starts recording, at a process's first call.
+
+use crate::os::{self, NoWaitOnce};
+use crate::record::hook::Hook;
+use crate::record::process::{self, Process};
+use crate::store::{Store, settings};
+use crate::track::{Tracker, driver};
+use crate::{fast, hooks};
+
+/// The process, started if need be. `own_hooks` gives the hooks that every process has.
+#[cold]
+pub fn process(own_hooks: fn() -> Vec<&'static dyn Hook>) -> &'static Process {
+    if let Some(process) = process::started() {
+        return process;
+    }
+    static HANDLERS: NoWaitOnce<()> = NoWaitOnce::new();
+    HANDLERS.get_or_make(|| {
+        // The library has its own copy of Rust's runtime, so this is no hook of the program's.
+        std::panic::set_hook(Box::new(|_| {}));
+        // SAFETY: the handler takes no lock and allocates nothing.
+        unsafe { os::process::at_fork_in_child(process::abandon) };
+    });
+    // Loading takes the loader's lock, so it must not happen while other threads wait for us. Nor
+    // on a stack of ours: the driver's constructors may look at theirs.
+    let settings = os::on_large_stack(settings::get);
+    let named = settings.options.driver.as_ref().map(|path| &*path.0);
+    let driver = os::uninterrupted(|| driver::load(named));
+    process::get_or_start(|| {
+        os::on_large_stack(|| {
+            let store = Box::leak(Box::new(Store::open(settings, driver)));
+            let tracker = Box::leak(Box::new(Tracker::new(settings, store)));
+            let process = Process::new(tracker, [own_hooks(), hooks::chosen(tracker)].concat());
+            fast::open(&process);
+            process
+        })
+    })
+}

@@ -1,0 +1,149 @@
+//! The paths of kernel launches.
+//!
+//! Every `unsafe` function here takes the program's arguments for the function `id`, whose pointers
+//! must be valid for all that the driver reads and writes through them.
+
+#![expect(unsafe_op_in_unsafe_fn, reason = "all have the one obligation above")]
+
+use crate::fast::path::{ONLY_RECORDED, Start, State, finish_bare, take, with_words};
+use crate::fast::recent_launches::{self, Arguments, Launches, Structs};
+use crate::os::{cpu::rare, memory};
+use crate::record::encode::{self, DIRECT_ARRAY_BYTES};
+use crate::record::thread::Thread;
+use crate::store::delta_bases::Topic;
+use cuda_types::{CUlaunchAttribute, CUlaunchConfig};
+use std::mem::offset_of;
+use trace_format::record::{PieceKind, Spot};
+use trace_format::varint::little_endian;
+
+/// `cuLaunchKernel`, and with a word less `cuLaunchCooperativeKernel`.
+#[inline(always)]
+pub unsafe fn launch<const N: usize>(start: impl Start, id: u16, words: &[u64; N]) -> u32 {
+    let begin = |state: &mut State| {
+        let padded = std::array::from_fn(|index| words.get(index).copied().unwrap_or(0));
+        let arguments = Arguments {
+            function: id,
+            words: words.first_chunk().unwrap_or(&padded),
+        };
+        begin_launch(state, words, arguments, &[])
+    };
+    take(
+        start,
+        ONLY_RECORDED,
+        id,
+        words,
+        with_words(words),
+        begin,
+        finish_bare,
+    )
+}
+
+/// `cuLaunchKernelEx`.
+#[inline(always)]
+pub unsafe fn launch_ex(start: impl Start, id: u16, words: &[u64; 4]) -> u32 {
+    let begin = |state: &mut State| {
+        let [config, kernel, array, extra] = *words;
+        // The driver is about to read the struct.
+        let fields = memory::view(config, size_of::<CUlaunchConfig>())?;
+        let field = |offset: usize, size: usize| little_endian(&fields[offset..][..size]);
+        let attributes = field(offset_of!(CUlaunchConfig, attrs), 8);
+        let count = field(offset_of!(CUlaunchConfig, numAttrs), 4);
+        let length = count as usize * size_of::<CUlaunchAttribute>();
+        if length > DIRECT_ARRAY_BYTES {
+            return None;
+        }
+        let width = field(offset_of!(CUlaunchConfig, gridDimX), 4);
+        let key = [
+            kernel, width, config, attributes, count, 0, 0, 0, 0, array, extra,
+        ];
+        // The driver is about to read the short array.
+        let attributes = memory::view(attributes, length);
+        let structs = [fields, attributes.unwrap_or_default()];
+        let arguments = Arguments {
+            function: id,
+            words: &key,
+        };
+        let structs = &structs[..1 + usize::from(attributes.is_some())];
+        begin_launch(state, words, arguments, structs)
+    };
+    take(
+        start,
+        ONLY_RECORDED,
+        id,
+        words,
+        with_words(words),
+        begin,
+        finish_bare,
+    )
+}
+
+#[inline(always)]
+unsafe fn begin_launch(
+    state: &mut State,
+    words: &[u64],
+    arguments: Arguments,
+    structs: Structs,
+) -> Option<()> {
+    if repeat_launch(state, arguments, structs).is_some() {
+        return Some(());
+    }
+    rare();
+    begin_new_launch(state, words, arguments, structs)
+}
+
+#[inline(never)]
+unsafe fn begin_new_launch(
+    state: &mut State,
+    words: &[u64],
+    arguments: Arguments,
+    structs: Structs,
+) -> Option<()> {
+    let State { thread, extra } = state;
+    thread.keeping_errno(|thread| encode_launch(thread, extra, words, arguments, structs))
+}
+
+/// One copy for all launch functions, so that it is more often in the cache.
+#[inline(never)]
+#[unsafe(link_section = "cutape_hot")]
+unsafe fn repeat_launch(state: &mut State, arguments: Arguments, structs: Structs) -> Option<()> {
+    state
+        .extra
+        .repeat(&mut state.thread.writer, arguments, structs)
+}
+
+/// Records that a launch began, and remembers it if it can be repeated.
+unsafe fn encode_launch(
+    thread: &mut Thread,
+    launches: &mut Launches,
+    words: &[u64],
+    arguments: Arguments,
+    structs: Structs,
+) -> Option<()> {
+    let era = recent_launches::era(&thread.writer);
+    let (id, body) = (arguments.function, &mut thread.body);
+    let layout = thread.kernels.layout(arguments.kernel())?;
+    body.start_call(id, words, 0);
+    let (mut spot, mut starts) = (Spot::argument(0), [0; 2]);
+    for (bytes, start) in structs.iter().zip(&mut starts) {
+        let (inner, room) = body.piece(PieceKind::Memory, spot, bytes.len());
+        room.copy_from_slice(bytes);
+        *start = (body.bytes().len() - bytes.len()) as u16;
+        spot = inner.after(offset_of!(CUlaunchConfig, attrs));
+    }
+    let spot = Spot::argument(usize::from(!structs.is_empty()));
+    let length = encode::arguments(body, spot, layout, arguments.array(), arguments.extra()).len();
+    let topic = Topic::of_call(id, arguments.key(), body.bytes());
+    thread.writer.begin_as_changes(topic, body.bytes())?;
+    if layout.known_size() == Some(length)
+        && let Some(base) = thread.writer.base(topic)
+    {
+        launches.remember(
+            era,
+            (arguments, structs),
+            layout,
+            (body.bytes(), starts),
+            base,
+        );
+    }
+    Some(())
+}

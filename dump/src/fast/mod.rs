@@ -1,0 +1,17 @@
+//! Short paths for queries, launches and other frequent calls. They write what `record` would.
+//!
+//! Between two launches the driver and the program push our code and tables out of the caches, so
+//! what counts is how few lines a call touches. A path leaves anything unusual to `record`.
+
+mod calls;
+mod launch;
+mod launch_order;
+mod launch_parts;
+mod path;
+mod query;
+mod recent_launches;
+
+pub use calls::{any, function_of_kernel, integers, text};
+pub use launch::{launch, launch_ex};
+pub use path::{attach, open};
+pub use query::query;

@@ -1,0 +1,140 @@
+//! `--backtrace`: puts each distinct native stack in the catalog, and its id beside the call.
+
+use crate::hooks::shared::Shared;
+use crate::os::loader::{self, Loaded};
+use crate::os::lock;
+use crate::record::hook::{Hook, Interest, Visit};
+use crate::store::Store;
+use cuda_api::{Function, Role};
+use cuda_types::CUresult;
+use regex::Regex;
+use std::collections::HashMap;
+
+use std::sync::Mutex;
+use trace_format::catalog::{Entry, Object, Stack};
+use trace_format::limits::{FRAMES, STACKS};
+use trace_format::{record, varint};
+
+/// Room for the recorder's own frames, which are walked and then left out.
+const OWN_FRAMES: usize = 32;
+
+struct Backtrace {
+    functions: &'static Regex,
+    known: Mutex<Known>,
+}
+
+/// Kept by a call whose stack was recorded before it.
+struct Recorded;
+
+#[derive(Default)]
+struct Known {
+    /// By return addresses.
+    stacks: HashMap<Vec<usize>, u32>,
+    /// How many libraries had been unloaded when those were seen.
+    unloads: u64,
+    count: u32,
+    objects: HashMap<(String, Option<String>), u32>,
+}
+
+pub fn hook(shared: &'static Shared) -> Option<impl Hook> {
+    Some(Backtrace {
+        functions: shared.options.backtrace.as_ref()?,
+        known: Mutex::default(),
+    })
+}
+
+impl Hook for Backtrace {
+    fn interest(&self, function: &Function) -> Option<Interest> {
+        match self.functions.is_match(function.name) {
+            true => Some(Interest::Calls),
+            false => self
+                .functions
+                .is_match("failed")
+                .then_some(Interest::Failures),
+        }
+    }
+
+    /// Before the call, so that one that hangs or crashes has its stack too.
+    fn before(&self, visit: &mut Visit) {
+        visit.keep(Recorded);
+        self.record(visit);
+    }
+
+    fn returned(&self, visit: &mut Visit, status: u32) {
+        let polls =
+            visit.call.function.does(Role::Query) && status == CUresult::CUDA_ERROR_NOT_READY.0;
+        if visit.take::<Recorded>().is_none() && !polls {
+            self.record(visit);
+        }
+    }
+}
+
+impl Backtrace {
+    /// Records who made the call.
+    fn record(&self, visit: &mut Visit) {
+        let thread = &mut *visit.thread;
+        if visit.open.recorded
+            && let Some(id) = self.id(thread.store, loader::return_addresses(FRAMES + OWN_FRAMES))
+        {
+            let mut body = [0; varint::MAX_BYTES];
+            let length = varint::write(&mut body, id.into());
+            thread.writer.write(record::STACK, 0, &body[..length]);
+        }
+    }
+
+    fn id(&self, store: &Store, addresses: Vec<usize>) -> Option<u32> {
+        // The loader is asked only while our lock is free: its callers may be waiting for that.
+        let unloads = loader::unloads();
+        let mut known = lock(&self.known);
+        if unloads > known.unloads {
+            known.stacks.clear();
+            known.unloads = unloads;
+        }
+        if let Some(&id) = known.stacks.get(&addresses) {
+            return Some(id);
+        }
+        let full = known.count as usize >= STACKS;
+        drop(known);
+        if full {
+            store.warn(format!(
+                "--backtrace met over {STACKS} different stacks; further ones are not recorded"
+            ));
+            return None;
+        }
+        let loaded = loader::holding(&addresses);
+
+        let mut known = lock(&self.known);
+        let ours = loader::return_addresses as *const () as usize;
+        let holder = |address| loaded.iter().find(|object| object.range.contains(&address));
+        let is_ours = |address| holder(address).is_some_and(|one| one.range.contains(&ours));
+        let callers = addresses.iter().skip_while(|&&address| is_ours(address));
+        let frames = callers.take(FRAMES).map(|&address| match holder(address) {
+            Some(object) => (
+                known.object_id(store, object),
+                address.wrapping_sub(object.bias) as u64,
+            ),
+            None => (0, address as u64),
+        });
+        let frames = frames.collect();
+        known.count += 1;
+        let id = known.count;
+        store.catalog(&Entry::Stack(Stack { id, frames }));
+        known.stacks.insert(addresses, id);
+        Some(id)
+    }
+}
+
+impl Known {
+    fn object_id(&mut self, store: &Store, object: &Loaded) -> u32 {
+        let id = self.objects.len() as u32 + 1;
+        let key = (object.name.clone(), object.build_id.clone());
+        *self.objects.entry(key).or_insert_with(|| {
+            store.catalog(&Entry::Object(Object {
+                id,
+                path: object.path(),
+                build_id: object.build_id.clone(),
+            }));
+            id
+        })
+    }
+}

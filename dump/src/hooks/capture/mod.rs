@@ -1,0 +1,289 @@
+//! `--capture` and `--side-by-side`: writes a launch, and all that it needs, as a capsule.
+
+mod code;
+mod description;
+mod history;
+mod objects;
+mod plan;
+mod refusal;
+mod side_by_side;
+mod source;
+
+use crate::hooks::shared::launches::{Chooser, EVERY_LAUNCH, Launch};
+use crate::hooks::shared::stream::{Halt, Stream};
+use crate::hooks::shared::{Shared, graph_captures::GraphCaptures};
+use crate::os::{self, cpu};
+use crate::record::hook::{Hook, Interest, Visit};
+use crate::store::folder::make_private;
+use cuda_api::{Function, Role};
+use history::History;
+use objects::Objects;
+use plan::Plan;
+use refusal::Refusal;
+use side_by_side::SideBySide;
+use source::{Reader, Source};
+use std::io;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, Ordering};
+use trace_format::capsule::{Armed, Writer};
+use trace_format::catalog::{Entry, Outcome};
+use trace_format::{CAPSULES_FOLDER, size};
+
+/// How much of a kernel's name goes into a file's.
+const NAME_CHARACTERS: usize = 60;
+
+struct Capture {
+    captures: &'static GraphCaptures,
+    /// Chooses the launches whose capsules are kept.
+    kept: Option<Chooser>,
+    compared: Option<(Chooser, SideBySide)>,
+    history: History,
+    objects: Objects,
+    codes: code::Codes,
+    count: AtomicU32,
+}
+
+pub fn hook(shared: &'static Shared) -> Option<impl Hook> {
+    let (options, recorder) = (shared.options, &shared.tracker.settings.recorder);
+    let kept =
+        (options.capture.as_ref()).map(|choice| shared.chooser(Some(choice), 1..=1, "capsule"));
+    let second = options.side_by_side.as_ref().zip(recorder.as_ref());
+    let compared = second.map(|(library, recorder)| {
+        shared.tracker.modules.keep_unsaved();
+        let choice = options.side_by_side_kernels.as_ref();
+        let chooser = shared.chooser(choice, EVERY_LAUNCH, "side-by-side comparison");
+        (chooser, SideBySide::new(&library.0, recorder))
+    });
+    (kept.is_some() || compared.is_some()).then(|| Capture {
+        captures: shared.graph_captures(),
+        kept,
+        compared,
+        history: History::default(),
+        objects: Objects::default(),
+        codes: Default::default(),
+        count: AtomicU32::new(0),
+    })
+}
+
+impl Hook for Capture {
+    fn interest(&self, function: &Function) -> Option<Interest> {
+        let follows = History::follows(function) || Objects::follows(function);
+        (follows || function.does(Role::Launch)).then_some(Interest::Calls)
+    }
+
+    fn before(&self, visit: &mut Visit) {
+        if !visit.call.function.does(Role::Launch) {
+            return self.objects.before(visit);
+        }
+        let kept = self.kept.as_ref().and_then(|chooser| chooser.before(visit));
+        let compared = (self.compared.as_ref())
+            .and_then(|(chooser, second)| chooser.before(visit).filter(|_| !second.has_given_up()));
+        let purpose = Purpose {
+            keep: kept.is_some(),
+            compare: compared.is_some(),
+        };
+        if let Some(launch) = kept.or(compared) {
+            os::on_large_stack(|| match self.write_before(visit, &launch, purpose) {
+                Ok(before) => visit.keep((launch, before)),
+                Err(why) => refuse(visit, &launch, purpose, &why),
+            });
+        }
+    }
+
+    fn after(&self, visit: &mut Visit) {
+        if History::follows(visit.call.function) {
+            self.history.after(visit);
+        } else if Objects::follows(visit.call.function) {
+            self.objects.after(visit);
+        } else {
+            let choosers = self
+                .kept
+                .iter()
+                .chain(self.compared.iter().map(|one| &one.0));
+            choosers.for_each(|chooser| chooser.after(visit));
+            if let Some((launch, before)) = visit.take::<(Launch, Before)>() {
+                os::on_large_stack(|| self.write_after(visit, &launch, before));
+            }
+        }
+    }
+}
+
+/// What a capsule is wanted for: either, or both.
+#[derive(Clone, Copy)]
+struct Purpose {
+    keep: bool,
+    compare: bool,
+}
+
+/// A capsule whose "before" half is on disk.
+struct Before {
+    armed: Armed,
+    sources: Vec<Source>,
+    file: File,
+}
+
+/// A capsule's file, which is removed with this unless it is to be kept.
+struct File {
+    path: PathBuf,
+    purpose: Purpose,
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        if !self.purpose.keep {
+            let _ = std::fs::remove_file(&self.path);
+        }
+    }
+}
+
+fn count(visit: &Visit, outcome: Outcome) {
+    visit.thread.store.catalog(&Entry::Inspected { outcome });
+}
+
+/// Says why a launch that was chosen has no capsule.
+fn refuse(visit: &mut Visit, launch: &Launch, purpose: Purpose, why: &dyn std::fmt::Display) {
+    let uses = [
+        (purpose.keep, "capsule", Outcome::NotCaptured),
+        (
+            purpose.compare,
+            "side-by-side comparison",
+            Outcome::NotCompared,
+        ),
+    ];
+    for (_, what, outcome) in uses.into_iter().filter(|one| one.0) {
+        visit.remark(&format!("no {what}: {why}"));
+        let name = short_name(launch);
+        visit.thread.store.warn(format!(
+            "no {what} of launch {} of {name}: {why}",
+            launch.number
+        ));
+        count(visit, outcome);
+    }
+}
+
+fn short_name(launch: &Launch) -> String {
+    let name = launch.kernel.entry.name.chars().take(NAME_CHARACTERS);
+    name.map(|one| {
+        if one.is_ascii_alphanumeric() {
+            one
+        } else {
+            '_'
+        }
+    })
+    .collect()
+}
+
+impl Capture {
+    fn choose_path(&self, visit: &Visit, launch: &Launch, purpose: Purpose) -> io::Result<PathBuf> {
+        let folder = visit.thread.store.folder.as_ref();
+        if !purpose.keep {
+            let parent = folder.map_or_else(std::env::temp_dir, |folder| folder.path.clone());
+            let name = format!("cutape-{}-{:x}.part", visit.thread.writer.tid, cpu::ticks());
+            return std::path::absolute(parent.join(name));
+        }
+        let folder = folder
+            .ok_or_else(|| io::Error::other("there is no folder; name one with CUTAPE_OUT"))?;
+        let number = self.count.fetch_add(1, Ordering::Relaxed) + 1;
+        let name = format!(
+            "{number:04}_{}_{}.{}",
+            short_name(launch),
+            launch.number,
+            trace_format::capsule::EXTENSION
+        );
+        folder.write(|path| {
+            let capsules = path.join(CAPSULES_FOLDER);
+            make_private(&capsules).map(|()| capsules.join(name))
+        })
+    }
+
+    fn write_before(
+        &self,
+        visit: &mut Visit,
+        launch: &Launch,
+        purpose: Purpose,
+    ) -> Result<Before, Refusal> {
+        let tracker = visit.thread.tracker;
+        let stream = Stream::idle_context(self.captures, launch.stream)?;
+        let function = description::function(visit, launch)?;
+        let mut description = description::describe(visit, &self.history, launch, function)?;
+        let code = self
+            .codes
+            .get(tracker.modules, launch, description.device.capability)?;
+        let globals = code.globals(&tracker.kernels, launch, function);
+        let mut plan = Plan::new(tracker, &self.objects, launch, globals)?;
+
+        let path = self.choose_path(visit, launch, purpose)?;
+        let mut writer = Writer::create(&path, &code.image)?;
+        let file = File { path, purpose };
+        let sources = plan.write(&stream, &mut writer)?;
+        (description.objects, description.remarks) = plan.finish();
+        description
+            .remarks
+            .extend(code.caveats(&self.history, launch));
+        let armed = writer.arm(&description)?;
+
+        for remark in &description.remarks {
+            visit.remark(&format!("not captured: {remark}"));
+        }
+        if purpose.keep {
+            let name = file.path.file_name().unwrap_or_default().display();
+            let memory = size::format(sources.iter().map(Source::bytes).sum());
+            visit.remark(&format!(
+                "capsule: {CAPSULES_FOLDER}/{name}, with {memory} of memory"
+            ));
+            let outcome = match description.remarks.is_empty() {
+                true => Outcome::Captured,
+                false => Outcome::CapturedInPart,
+            };
+            count(visit, outcome);
+        }
+        Ok(Before {
+            armed,
+            sources,
+            file,
+        })
+    }
+
+    fn write_after(&self, visit: &mut Visit, launch: &Launch, before: Before) {
+        let Before {
+            armed,
+            sources,
+            file,
+        } = before;
+        let waited = match visit.call.status.filter(|_| !visit.call.succeeded()) {
+            Some(status) => Err(Halt::Failed(status)),
+            None => Stream::idle_context(self.captures, launch.stream),
+        };
+        let ended = match waited {
+            Ok(stream) => {
+                let mut reader = Reader::new(&stream);
+                armed.completed(|index, offset, block| {
+                    reader
+                        .read(&sources[index], offset, block)
+                        .map_err(io::Error::other)
+                })
+            }
+            Err(Halt::Failed(status)) => {
+                visit.remark(&format!("the capsule's launch ended with {status}"));
+                armed.failed(status.0)
+            }
+            Err(halt @ Halt::Capturing) => Err(io::Error::other(halt)),
+        };
+        let Purpose { keep, compare } = file.purpose;
+        match ended {
+            Ok(_) => {
+                if let Some((_, second)) = self.compared.as_ref().filter(|_| compare) {
+                    let outcome = second.compare(visit, &file.path);
+                    count(visit, outcome);
+                }
+            }
+            Err(cause) => {
+                if keep {
+                    visit.remark(&format!("the capsule lacks the launch's results: {cause}"));
+                }
+                let keep = false;
+                refuse(visit, launch, Purpose { keep, compare }, &cause);
+            }
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! The options that take part in calls. Each is one file or folder, and one line of [`chosen`].
+
+mod backtrace;
+mod capture;
+mod compute_capability;
+mod copy_data;
+mod gpu_time;
+mod inject;
+mod keep;
+mod shared;
+mod snapshot;
+mod sync;
+
+use crate::record::hook::Hook;
+use crate::track::Tracker;
+
+/// The hooks of the options that are on, in the order in which they act before a call.
+pub fn chosen(tracker: &'static Tracker) -> Vec<&'static dyn Hook> {
+    fn leak(hook: Option<impl Hook + 'static>) -> Option<&'static dyn Hook> {
+        Some(Box::leak(Box::new(hook?)))
+    }
+    let shared = &*Box::leak(Box::new(shared::Shared::new(tracker)));
+    let hooks = [
+        Some(shared.graph_capture_hook()),
+        leak(keep::hook(shared)),
+        leak(compute_capability::hook(shared)),
+        leak(sync::hook(shared)),
+        leak(snapshot::hook(shared)),
+        leak(capture::hook(shared)),
+        leak(copy_data::hook(shared)),
+        leak(backtrace::hook(shared)),
+        // A call that this fails never reaches the hooks below.
+        leak(inject::hook(shared)),
+        leak(gpu_time::hook(shared)),
+    ];
+    hooks.into_iter().flatten().collect()
+}

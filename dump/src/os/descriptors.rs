@@ -1,0 +1,162 @@
+//! Keeps our descriptors away from the program's numbers, and never writes to a number that it reused.
+
+use crate::os::cpu::system_call;
+use crate::os::signals::uninterrupted;
+use crate::os::sync::lock;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+/// High enough that the program's own files get the numbers that they would get untraced. The
+/// first use makes the kernel enlarge its table, which takes a threaded program about 20 ms.
+const FIRST: u64 = 500;
+
+/// A second descriptor for a file, with a high number, if one is free.
+fn high_copy(file: &File) -> Option<File> {
+    let mut limit = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: the pointer is to a local, the descriptor is open, and the new one is ours alone.
+    unsafe {
+        libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
+        let first = FIRST.min(limit.rlim_cur / 4 * 3) as i32;
+        let copy = libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, first);
+        (copy >= 0).then(|| File::from_raw_fd(copy))
+    }
+}
+
+/// Moves a file that was just opened to a high number. Another thread of the program may close the
+/// low one while we work, and open a file of its own there.
+pub fn to_high_number(file: File) -> File {
+    high_copy(&file).unwrap_or(file)
+}
+
+/// Standard error, as long as it is the file that it was when recording began.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Stderr(Option<(u64, u64)>);
+
+impl Stderr {
+    pub fn now() -> Self {
+        // SAFETY: the pointer is to a local, for which zeros are valid.
+        unsafe {
+            let mut about: libc::stat = std::mem::zeroed();
+            Self(
+                (libc::fstat(libc::STDERR_FILENO, &mut about) == 0)
+                    .then_some((about.st_dev, about.st_ino)),
+            )
+        }
+    }
+
+    pub fn write(self, bytes: &[u8]) {
+        // A program that closed it may have given its number to a file that we must not touch.
+        if self == Self::now() {
+            let _ = uninterrupted(|| Descriptor(libc::STDERR_FILENO).write_all(bytes));
+        }
+    }
+}
+
+/// Writes without the lock of the standard library, and without being a cancellation point.
+struct Descriptor(i32);
+
+impl Write for Descriptor {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        // SAFETY: the pointer and length are a slice's.
+        let written =
+            unsafe { libc::syscall(libc::SYS_write, self.0, bytes.as_ptr(), bytes.len()) };
+        usize::try_from(written).map_err(|_| io::Error::last_os_error())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Writes to a file that was opened to append, which on Linux ignores the offset. Giving one spares
+/// the lock of the descriptor's own. Gives what is left.
+#[inline(always)]
+fn append(descriptor: i32, bytes: &[u8]) -> &[u8] {
+    let arguments = [descriptor as usize, bytes.as_ptr() as usize, bytes.len(), 0];
+    // SAFETY: the pointer and length are a slice's.
+    let written = unsafe { system_call(libc::SYS_pwrite64, arguments) };
+    bytes.get(written as usize..).unwrap_or(bytes)
+}
+
+/// We mark our descriptor with a signal number, which is never sent for a plain file. Reading the
+/// mark back is the cheapest way to learn that the number is still ours.
+const MARK: i32 = 61;
+const F_SETSIG: i32 = 10;
+const F_GETSIG: usize = 11;
+
+#[inline(always)]
+fn is_ours(descriptor: i32) -> bool {
+    // SAFETY: the request only reads, and fails for a closed descriptor.
+    unsafe { system_call(libc::SYS_fcntl, [descriptor as usize, F_GETSIG, 0, 0]) == MARK as isize }
+}
+
+/// A write beyond such a limit would give the program a signal.
+#[inline(always)]
+fn file_size_is_limited() -> bool {
+    let mut limits = [0u64; 2];
+    let arguments = [libc::RLIMIT_FSIZE as usize, &raw mut limits as usize, 0, 0];
+    // SAFETY: the pointer is to a local of the size that the kernel fills.
+    unsafe { system_call(libc::SYS_getrlimit, arguments) };
+    limits[0] != libc::RLIM_INFINITY
+}
+
+/// A descriptor that stays open for appending, because opening the file each time costs too much.
+pub struct KeptDescriptor {
+    number: AtomicI32,
+    opening: Mutex<()>,
+}
+
+impl KeptDescriptor {
+    pub fn closed() -> Self {
+        Self {
+            number: AtomicI32::new(-1),
+            opening: Mutex::default(),
+        }
+    }
+
+    /// Appends with one write, if that can raise no signal. Gives what is left, unless all is done.
+    #[inline(always)]
+    pub fn append_quickly<'a>(&self, bytes: &'a [u8]) -> Option<&'a [u8]> {
+        let number = self.number.load(Ordering::Relaxed);
+        // The descriptor is checked last, so that another thread has least time to replace it.
+        match !file_size_is_limited() && is_ours(number) {
+            true => Some(append(number, bytes)).filter(|rest| !rest.is_empty()),
+            false => Some(bytes),
+        }
+    }
+
+    /// Appends all, unless the descriptor is closed or has become the program's.
+    pub fn append(&self, bytes: &[u8]) -> Option<io::Result<()>> {
+        let number = self.number.load(Ordering::Relaxed);
+        is_ours(number).then(|| uninterrupted(|| Descriptor(number).write_all(bytes)))
+    }
+
+    /// Appends through a file that was just opened, and keeps a copy of its descriptor if it can.
+    pub fn append_and_keep(&self, mut file: File, bytes: &[u8]) -> io::Result<()> {
+        let _alone = lock(&self.opening);
+        // SAFETY: the descriptor is open.
+        let mark = || unsafe { libc::fcntl(file.as_raw_fd(), F_SETSIG, MARK) } == 0;
+        if !is_ours(self.number.load(Ordering::Relaxed))
+            && mark()
+            && let Some(kept) = high_copy(&file)
+        {
+            self.number.store(kept.into_raw_fd(), Ordering::Relaxed);
+        }
+        file.write_all(bytes)
+    }
+
+    /// Takes no lock, so a forked child may call it.
+    pub fn close(&self) {
+        let number = self.number.swap(-1, Ordering::Relaxed);
+        if is_ours(number) {
+            // SAFETY: it is ours, and nothing else holds its number.
+            unsafe { system_call(libc::SYS_close, [number as usize, 0, 0, 0]) };
+        }
+    }
+}

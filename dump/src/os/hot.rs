@@ -1,0 +1,28 @@
+//! The statics that frequent calls read, side by side on one page.
+//!
+//! Between two calls the program pushes our pages out of the processor's address caches, and in a
+//! virtual machine each costs more to find again than a query's whole record. For that reason the
+//! code of frequent calls lies together too, in the section `cutape_hot`.
+
+use cuda_api::FUNCTION_COUNT;
+
+use std::sync::atomic::{AtomicIsize, AtomicU8, AtomicU64, AtomicUsize};
+
+#[repr(C, align(4096))]
+pub struct Hot {
+    /// Where a thread's variables lie from its pointer, if that is the same in every thread. Else 0.
+    pub local_offset: AtomicIsize,
+    /// Grows when a kernel's handle may have come to mean something else.
+    pub generation: AtomicU64,
+    /// Which fast path each function may take, by id.
+    pub fast_paths: [AtomicU8; FUNCTION_COUNT],
+    /// The address of each real function, by id.
+    pub real: [AtomicUsize; FUNCTION_COUNT],
+}
+
+pub static HOT: Hot = Hot {
+    local_offset: AtomicIsize::new(0),
+    generation: AtomicU64::new(0),
+    fast_paths: [const { AtomicU8::new(0) }; FUNCTION_COUNT],
+    real: [const { AtomicUsize::new(0) }; FUNCTION_COUNT],
+};

@@ -1,0 +1,255 @@
+//! The path of a call: record its inputs, make it, record its outputs.
+//!
+//! Every function here takes a call of the program's that is under way, so that its pointers are
+//! valid for all that the driver reads and writes through them. That is their safety obligation.
+
+#![expect(unsafe_op_in_unsafe_fn, reason = "all have the one obligation above")]
+
+use crate::os::{cpu, threads};
+use crate::record::encode::{self, Pass};
+use crate::record::hook::{Hook, Interest, Visit};
+use crate::record::open_call::OpenCall;
+use crate::record::process::{self, Plan, Process};
+use crate::record::thread::{self, Thread};
+use crate::record::{query, roles};
+use crate::store::{delta_bases::Topic, writer::Writer};
+use crate::track::driver;
+use cuda_api::Call;
+use trace_format::record::{CALL, QUERY, SUCCESS};
+
+/// Makes the real call, given the real function's address.
+pub type Invoke<'a> = &'a dyn Fn(usize) -> u32;
+
+#[inline(always)]
+pub fn call_real(id: u16, invoke: impl FnOnce(usize) -> u32) -> u32 {
+    match driver::real(id) {
+        0 => driver::missing(),
+        real => invoke(real),
+    }
+}
+
+/// Forwards and records a call.
+#[inline(never)]
+pub unsafe fn forward(open: &mut OpenCall, invoke: Invoke) -> u32 {
+    let id = open.function.id;
+    let Some(process) = process::started() else {
+        return call_real(id, invoke);
+    };
+    let plan = &process.plans[usize::from(id)];
+    let started = if plan.is_modelled { cpu::ticks() } else { 0 };
+    let inputs = process.with(|thread| begin(thread, plan, open));
+    if inputs.is_none() && !open.recorded {
+        count_lost_call(process);
+        return call_real(id, invoke);
+    }
+    let inputs = inputs.unwrap_or_default();
+    let mut hooks = &plan.hooks[..];
+    if !hooks.is_empty()
+        && let Some(call) = Call::decode(&inputs, None)
+    {
+        // A hook that injects a status hides the call from those after it.
+        let injector = hooks.iter().position(|&(hook, interest)| {
+            if interest == Interest::Calls {
+                visit(process, open, &call, |visit| hook.before(visit));
+            }
+            open.injected.is_some()
+        });
+        hooks = injector.map_or(hooks, |last| &hooks[..=last]);
+    }
+
+    let status = open.injected.unwrap_or_else(|| call_real(id, invoke));
+
+    let is_bare =
+        plan.has_bare_return && open.recorded && !open.unknown_kernel && open.query.is_none();
+    let finish_bare = |writer: &mut Writer| writer.finish_quickly(SUCCESS);
+    if !(is_bare && status == 0 && thread::current().with_writer(finish_bare).is_some()) {
+        finish(process, hooks, open, (&inputs, started), status);
+    }
+    status
+}
+
+/// Records the return of a call whose beginning a fast path has recorded.
+#[inline(never)]
+pub unsafe fn finish_begun(open: &mut OpenCall, status: u32) {
+    let Some(process) = process::started() else {
+        return;
+    };
+    let (function, store) = (open.function, process.tracker.store);
+    let plan = &process.plans[usize::from(function.id)];
+    (open.wanted, open.recorded) = (true, true);
+    // Only queries get here with a log or hooks, and their inputs are all in their words.
+    let inputs = |thread: &mut Thread| {
+        thread
+            .body
+            .start_call(function.id, open.words, function.outputs);
+        thread.body.bytes().to_vec()
+    };
+    let inputs = (store.has_log || plan.is_decoded).then(|| process.with(inputs));
+    let inputs = inputs.flatten().unwrap_or_default();
+    finish(process, &plan.hooks, open, (&inputs, 0), status);
+}
+
+#[cold]
+fn count_lost_call(process: &Process) {
+    let calls = process.tracker.store.calls();
+    if let Some(calls) = calls.filter(|_| !threads::local().in_own_call.get()) {
+        calls.count_lost_call();
+    }
+}
+
+fn visit(process: &Process, open: &mut OpenCall, call: &Call, step: impl FnOnce(&mut Visit)) {
+    process.with(|thread| step(&mut Visit { thread, open, call }));
+}
+
+/// Records that a call began. Gives the body of that record, if the log or a hook will need it.
+#[inline(always)]
+unsafe fn begin(thread: &mut Thread, plan: &Plan, open: &mut OpenCall) -> Vec<u8> {
+    let function = open.function;
+    open.wanted = plan.wanted;
+    // Where an output goes tells a reader nothing, and would cost 7 bytes.
+    let only_outputs = function.outputs & !function.inputs;
+    thread
+        .body
+        .start_call(function.id, open.words, only_outputs);
+    if function.inputs != 0 && (open.wanted || plan.is_decoded) {
+        encode::follow(thread, open, function.inputs, Pass::Inputs);
+    }
+    for role in function
+        .roles
+        .iter()
+        .filter(|role| roles::needs_arguments(role))
+    {
+        roles::before(thread, open, role);
+    }
+    if open.wanted {
+        write_beginning(thread, plan, open);
+    }
+    let is_needed = plan.is_decoded || (open.wanted && thread.store.has_log);
+    let inputs = if is_needed {
+        thread.body.bytes().to_vec()
+    } else {
+        Vec::new()
+    };
+    thread.shrink();
+    inputs
+}
+
+#[inline(always)]
+fn write_beginning(thread: &mut Thread, plan: &Plan, open: &mut OpenCall) {
+    let (function, writer, body) = (open.function, &mut thread.writer, thread.body.bytes());
+    if plan.may_repeat && driver::real(function.id) != 0 {
+        let key = query::key(
+            function.id,
+            open.words,
+            open.output_sizes,
+            thread.store.has_log,
+        );
+        let slot = writer.free_slot(&key);
+        open.recorded = writer.begin(QUERY | slot as u8, body);
+        open.query = open.recorded.then(|| writer.open_query(slot));
+    } else {
+        // Only calls that carry memory are long enough, and alike enough, to be worth the search.
+        let topic = || Topic::of_call(function.id, open.kernel, body);
+        open.recorded = (function.inputs != 0 && writer.begin_as_changes(topic(), body).is_some())
+            || writer.begin(CALL, body);
+    }
+}
+
+/// Records that a call returned. `inputs` is what [`begin`] gave, and `started` the time before that.
+#[inline(never)]
+unsafe fn finish(
+    process: &Process,
+    hooks: &[(&dyn Hook, Interest)],
+    open: &mut OpenCall,
+    (inputs, started): (&[u8], u64),
+    status: u32,
+) {
+    let (now, plan) = (cpu::ticks(), &process.plans[usize::from(open.function.id)]);
+    if !hooks.is_empty()
+        && let Some(call) = Call::decode(inputs, None)
+    {
+        for &(hook, interest) in hooks.iter().rev() {
+            if status != 0 || interest > Interest::Failures {
+                visit(process, open, &call, |visit| hook.returned(visit, status));
+            }
+        }
+    }
+    let acting = || hooks.iter().filter(|one| one.1 == Interest::Calls);
+    if !plan.is_modelled && acting().next().is_none() {
+        process.with(|thread| {
+            encode_return(thread, open, status, open.wanted);
+            write_return(thread, open, now);
+            conclude(thread, open, inputs, status);
+        });
+        return;
+    }
+    // The body of the return waits in the thread's buffer, while the hooks read a copy.
+    let outputs = process.with(|thread| {
+        encode_return(thread, open, status, true);
+        thread.body.bytes().to_vec()
+    });
+    let outputs = outputs.unwrap_or_default();
+    let call = Call::decode(inputs, Some(&outputs));
+    if let Some(call) = &call {
+        acting().for_each(|(hook, _)| visit(process, open, call, |visit| hook.after(visit)));
+    }
+    process.with(|thread| {
+        let (allocations, tid) = (&process.tracker.allocations, thread.writer.tid);
+        let mut write = |now| write_return(thread, open, now);
+        match call.filter(|_| plan.is_modelled) {
+            Some(call) => allocations.apply(&call, tid, started, write),
+            None => write(cpu::ticks()),
+        }
+        conclude(thread, open, inputs, status);
+    });
+}
+
+/// Does what the call's roles ask for, and builds the body of its return.
+#[inline(always)]
+unsafe fn encode_return(thread: &mut Thread, open: &mut OpenCall, status: u32, with_outputs: bool) {
+    let function = open.function;
+    thread.body.start_return(status);
+    for role in function.roles {
+        match status {
+            0 if roles::needs_result(role) => roles::after_success(thread, open, role),
+            0 => {}
+            _ => roles::after_failure(thread, open, role),
+        }
+    }
+    let (mask, pass) = match status {
+        0 if open.unknown_kernel => (function.inputs | function.outputs, Pass::Again),
+        0 => (function.outputs, Pass::Outputs),
+        _ => (function.failure_outputs, Pass::Failure),
+    };
+    if with_outputs && mask != 0 {
+        encode::follow(thread, open, mask, pass);
+    }
+}
+
+#[inline(always)]
+fn write_return(thread: &mut Thread, open: &OpenCall, now: u64) {
+    let (writer, body) = (&mut thread.writer, &mut thread.body);
+    if open.recorded && !writer.finish_as_changes(now, open.function.id, body.bytes()) {
+        writer.finish(now, body);
+    }
+}
+
+/// Writes the call's lines of the log, and remembers it if it is a query.
+#[inline(always)]
+unsafe fn conclude(thread: &mut Thread, open: &OpenCall, inputs: &[u8], status: u32) {
+    let (has_log, outcome) = (thread.store.has_log, thread.body.bytes());
+    if open.wanted && has_log {
+        thread
+            .store
+            .write_log(thread.lines.of(inputs, outcome, &open.notes));
+    }
+    if let Some(query) = open.query {
+        if has_log {
+            thread.lines.keep_query(query.slot, inputs, outcome);
+        }
+        let key = query::key(open.function.id, open.words, open.output_sizes, has_log);
+        let result = query::result(status, open.words, open.output_sizes);
+        thread.writer.remember(query, &key, result);
+    }
+    thread.shrink();
+}

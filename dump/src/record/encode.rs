@@ -1,0 +1,320 @@
+//! Follows a call's pointers as the tables say, and copies what they lead to into its record.
+//!
+//! The `unsafe` functions here read through the addresses that they are given. Each must come from a
+//! call that is under way, so that the driver is about to read it or, after the call, has written it.
+
+#![expect(unsafe_op_in_unsafe_fn, reason = "all have the one obligation above")]
+
+use crate::os::memory::{self, MAX_TEXT_BYTES};
+use crate::record::{open_call::OpenCall, thread::Thread};
+use crate::track::kernels::Layout;
+use cuda_api::Role;
+use cuda_api::schema::{Choice, Count, KernelUse, Pointer, Shape, Sibling};
+use cuda_types::{CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT};
+use std::hint::black_box;
+use trace_format::limits::PARAMETER_BYTES;
+use trace_format::record::{Body, PieceKind, Spot};
+
+/// A longer array is taken for a wrong length, and is shown by its address.
+const MAX_ARRAY_BYTES: u64 = 1 << 20;
+/// Arrays up to this size, such as a launch's attributes, are as trusted as a struct.
+pub const DIRECT_ARRAY_BYTES: usize = 512;
+/// How many pairs of `extra` are looked at.
+const MAX_EXTRA_PAIRS: u64 = 8;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pass {
+    /// Before the call.
+    Inputs,
+    /// After success.
+    Outputs,
+    /// After success, with the inputs once more, for a kernel that was unknown before.
+    Again,
+    /// After failure.
+    Failure,
+}
+
+/// The struct in which a value's siblings lie. It has been found or trusted to be readable.
+#[derive(Clone, Copy)]
+struct Scope {
+    address: u64,
+    index: u64,
+    /// Whether the driver made the pointers in it. They may be stale, so they are checked.
+    doubtful: bool,
+}
+
+struct Encoder<'a, 'w> {
+    thread: &'a mut Thread,
+    open: &'a mut OpenCall<'w>,
+    pass: Pass,
+}
+
+/// Adds to the thread's record what the parameters in `mask` lead to.
+#[inline(never)]
+pub unsafe fn follow(thread: &mut Thread, open: &mut OpenCall, mut mask: u32, pass: Pass) {
+    let scope = Scope {
+        address: open.words.as_ptr() as u64,
+        index: 0,
+        doubtful: pass == Pass::Failure,
+    };
+    let parameters = open.function.parameters;
+    let mut encoder = Encoder { thread, open, pass };
+    while mask != 0 {
+        let index = mask.trailing_zeros() as usize;
+        mask &= mask - 1;
+        encoder.value(
+            &parameters[index].shape,
+            scope.address + 8 * index as u64,
+            Spot::argument(index),
+            scope,
+        );
+    }
+}
+
+impl Scope {
+    unsafe fn sibling(self, sibling: &Sibling) -> Option<u64> {
+        let at = self.address + sibling.offset as u64;
+        match sibling.indirect {
+            false => memory::number(at, sibling.size),
+            true => {
+                let array = memory::number(at, 8).filter(|&array| memory::plausible(array, 0))?;
+                let item = array + self.index * u64::from(sibling.size);
+                if self.index == 0 && !self.doubtful {
+                    memory::number(item, sibling.size)
+                } else {
+                    memory::checked_number(item, sibling.size)
+                }
+            }
+        }
+    }
+
+    unsafe fn case(self, choice: &'static Choice) -> Option<&'static Shape> {
+        Some(&choice.case(self.sibling(&choice.tag)?)?.shape)
+    }
+}
+
+impl Encoder<'_, '_> {
+    /// Goes on from a value that is already in the record.
+    unsafe fn value(
+        &mut self,
+        shape: &'static Shape,
+        address: u64,
+        spot: Spot,
+        scope: Scope,
+    ) -> Option<()> {
+        match shape {
+            Shape::Pointer(pointer) => self.pointer(pointer, address, spot, scope),
+            Shape::Kernel(kernel)
+                if matches!(self.pass, Pass::Inputs | Pass::Again) && !scope.doubtful =>
+            {
+                self.kernel(kernel, address, spot, scope)
+            }
+            Shape::Choice(choice) => self.value(scope.case(choice)?, address, spot, scope),
+            Shape::Struct(layout) => {
+                let scope = Scope {
+                    address,
+                    index: 0,
+                    ..scope
+                };
+                for field in layout.fields.iter().filter(|field| field.leads_on) {
+                    self.value(
+                        &field.shape,
+                        address + field.offset as u64,
+                        spot.after(field.offset),
+                        scope,
+                    );
+                }
+                Some(())
+            }
+            _ => None,
+        }
+    }
+
+    fn fits(&self, length: usize) -> bool {
+        const PIECE_OVERHEAD: usize = 64;
+        self.thread.body.bytes().len() + length + PIECE_OVERHEAD <= self.thread.largest_body
+    }
+
+    unsafe fn pointer(
+        &mut self,
+        pointer: &'static Pointer,
+        at: u64,
+        spot: Spot,
+        scope: Scope,
+    ) -> Option<()> {
+        let address = memory::number(at, 8)?;
+        if (self.pass == Pass::Inputs && !pointer.before) || !memory::plausible(address, 0) {
+            return None;
+        }
+        let count = match &pointer.count {
+            Count::One => None,
+            Count::Fixed(count) => Some(*count),
+            Count::By {
+                sibling,
+                minus,
+                divisor,
+            } => Some(scope.sibling(sibling)?.saturating_sub(*minus) / divisor),
+            Count::JitLog { options } => Some(jit_log_size(options, at, scope)?),
+        };
+        let item = match (&pointer.item, count) {
+            // Only the member that is in use: the program need not have room for the whole union.
+            (Shape::Choice(choice), None) => scope.case(choice)?,
+            (item, _) => item,
+        };
+        if let Shape::Text = item {
+            let text = memory::text(
+                address,
+                count.map_or(MAX_TEXT_BYTES, |count| MAX_TEXT_BYTES.min(count as usize)),
+            )?;
+            return self.fits(text.len()).then(|| {
+                self.thread
+                    .body
+                    .piece(PieceKind::Memory, spot, text.len())
+                    .1
+                    .copy_from_slice(&text)
+            });
+        }
+        let size = item.size();
+        let length = count
+            .unwrap_or(1)
+            .checked_mul(size as u64)
+            .filter(|&length| length <= MAX_ARRAY_BYTES)? as usize;
+        let trusted = !scope.doubtful
+            && (count.is_none() || (pointer.before && length <= DIRECT_ARRAY_BYTES));
+        if !self.fits(length) || !(trusted || length == 0 || memory::readable(address, length)) {
+            return None;
+        }
+        let (inner, bytes) = self.thread.body.piece(PieceKind::Memory, spot, length);
+        // The range was found readable, or is one that the driver reads or has just written.
+        memory::copy(address, bytes);
+        if pointer.leads_on {
+            let scope = Scope {
+                doubtful: scope.doubtful || !pointer.before,
+                ..scope
+            };
+            for index in 0..count.unwrap_or(1) {
+                let scope = if count.is_some() {
+                    Scope { index, ..scope }
+                } else {
+                    scope
+                };
+                let offset = index as usize * size;
+                self.value(item, address + offset as u64, inner.after(offset), scope);
+            }
+        }
+        Some(())
+    }
+
+    unsafe fn kernel(
+        &mut self,
+        usage: &KernelUse,
+        at: u64,
+        spot: Spot,
+        scope: Scope,
+    ) -> Option<()> {
+        let sibling = |offset: Option<usize>| {
+            memory::number(scope.address + offset? as u64, 8).filter(|&word| word != 0)
+        };
+        let handle = memory::number(at, 8)
+            .filter(|&handle| handle != 0)
+            .or_else(|| sibling(usage.other_handle))?;
+        if !self.fits(PARAMETER_BYTES) {
+            return None;
+        }
+        let Thread {
+            kernels,
+            body,
+            tracker,
+            ..
+        } = &mut *self.thread;
+        let Some(kernel) = kernels.get(&tracker.kernels, handle, self.pass == Pass::Again) else {
+            self.open.unknown_kernel = true;
+            return None;
+        };
+        if !kernel.wanted && self.pass == Pass::Inputs && self.open.function.does(Role::Launch) {
+            self.open.wanted = false;
+        }
+        self.open.kernel = handle;
+        let layout = &kernel.layout;
+        let bytes = if usage.params.is_some() {
+            let [array, extra] = [usage.params, usage.extra].map(|at| sibling(at).unwrap_or(0));
+            arguments(body, spot, layout, array, extra)
+        } else {
+            let mut staged = tracker.kernels.staged(handle);
+            staged.resize(layout.known_size().unwrap_or(staged.len()), 0);
+            let bytes = body.numbered_piece(PieceKind::Kernel, spot, layout.id, staged.len());
+            bytes.copy_from_slice(&staged);
+            bytes
+        };
+        if tracker.store.has_log {
+            self.open.notes.add_launch(&kernel.entry, bytes);
+        }
+        Some(())
+    }
+}
+
+/// Adds a kernel's piece, from the values of `kernelParams` and `extra`. Gives the parameter bytes.
+#[inline(always)]
+pub unsafe fn arguments<'b>(
+    body: &'b mut Body,
+    spot: Spot,
+    layout: &Layout,
+    array: u64,
+    extra: u64,
+) -> &'b [u8] {
+    let mut packed = 0;
+    let mut params = [].as_slice();
+    let source = |index| memory::number(array.wrapping_add(8 * index as u64), 8).unwrap_or(0);
+    let length = match (array, extra, layout.params.as_deref()) {
+        (1.., _, Some(all)) if (0..all.len()).all(|index| memory::plausible(source(index), 0)) => {
+            params = all;
+            layout.size
+        }
+        (0, 1.., _) => {
+            let length;
+            (packed, length) = packed_buffer(extra).unwrap_or_default();
+            length.min(layout.known_size().unwrap_or(PARAMETER_BYTES))
+        }
+        _ => 0,
+    };
+    let bytes = body.numbered_piece(PieceKind::Kernel, spot, layout.id, length);
+    for (index, param) in params.iter().enumerate() {
+        // The driver reads just these bytes of each parameter.
+        memory::copy(source(index), &mut bytes[param.range()]);
+    }
+    if packed != 0 {
+        // The driver reads this much of the buffer.
+        memory::copy(packed, bytes);
+    }
+    bytes
+}
+
+/// The address and length of the arguments that `extra` names.
+#[inline(never)]
+#[unsafe(link_section = "cutape_hot")]
+pub unsafe fn packed_buffer(extra: u64) -> Option<(u64, usize)> {
+    let (mut buffer, mut length) = (None, None);
+    // Unrolled, the loop would fill twenty cache lines.
+    for pair in (0..black_box(MAX_EXTRA_PAIRS)).map(|index| extra.wrapping_add(16 * index)) {
+        match u32::try_from(memory::number(pair, 8)?) {
+            Ok(CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT) => buffer = memory::number(pair + 8, 8),
+            Ok(CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT) => {
+                length = memory::number(memory::number(pair + 8, 8)?, 8)
+            }
+            _ => break,
+        }
+    }
+    Some((buffer?, length? as usize))
+        .filter(|&(buffer, length)| memory::plausible(buffer, 0) && length <= PARAMETER_BYTES)
+}
+
+/// The size of the log buffer whose pointer lies at `at`. The option that gives it has the number
+/// after the buffer's own, and by now holds how much the driver wrote.
+unsafe fn jit_log_size(options: &Sibling, at: u64, scope: Scope) -> Option<u64> {
+    let size_option = scope.sibling(options)? + 1;
+    let values = at - 8 * scope.index;
+    let names = (0..u64::from(cuda_types::CUjit_option::CU_JIT_NUM_OPTIONS.0))
+        .map_while(|index| Scope { index, ..scope }.sibling(options));
+    let index = { names }.position(|name| name == size_option)?;
+    memory::checked_number(values + 8 * index as u64, 4)
+}

@@ -1,0 +1,68 @@
+//! The interface through which an option takes part in calls.
+
+use crate::record::{open_call::OpenCall, thread::Thread};
+use cuda_api::{Call, Function};
+
+/// Which steps of a function's calls a hook takes part in. Each includes those before it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Interest {
+    /// [`Hook::returned`] after a failure. A query keeps its fast path, on which one that fails
+    /// just as before is not seen.
+    Failures,
+    /// [`Hook::returned`] after every call.
+    Returns,
+    /// All three steps. The call's recorded duration includes them.
+    Calls,
+}
+
+/// One option's work. It is made at start-up, once for each process.
+///
+/// Each step runs under its own guard: `errno` is kept, its driver calls are not recorded, and a
+/// panic in it costs only that step. A function that interests any hook leaves its fast path.
+#[allow(unused_variables)]
+pub trait Hook: Send + Sync {
+    /// Asked once for each function, at start-up. Calls that the filters leave out are seen too.
+    fn interest(&self, function: &Function) -> Option<Interest>;
+
+    /// Runs when the inputs are recorded, before the real call. Hooks run in their order.
+    fn before(&self, visit: &mut Visit) {}
+
+    /// Runs right after the real call, before its outputs are read. Hooks run in reverse order.
+    fn returned(&self, visit: &mut Visit, status: u32) {}
+
+    /// Runs when the call has its status and outputs. Hooks run in their order. The return is not
+    /// yet recorded, so a wait that never ends shows as an unfinished call.
+    fn after(&self, visit: &mut Visit) {}
+
+    /// Runs when a thread has begun a new block of `calls.bin`.
+    fn block_started(&self) {}
+
+    /// Runs at exit, if a hook has asked for that.
+    fn at_exit(&self, thread: &mut Thread) {}
+}
+
+/// A hook's view of the call being made.
+pub struct Visit<'a, 'w> {
+    pub thread: &'a mut Thread,
+    pub open: &'a mut OpenCall<'w>,
+    /// The call, as a reader would get it so far with no filter on.
+    pub call: &'a Call<'a>,
+}
+
+impl Visit<'_, '_> {
+    /// Says something about the call in the trace and the log.
+    pub fn remark(&mut self, text: &str) {
+        self.open.remark(self.thread, text);
+    }
+
+    /// Keeps a value for a later step of this call. Its type is its key.
+    pub fn keep<T: 'static>(&mut self, value: T) {
+        self.open.kept.push(Box::new(value));
+    }
+
+    /// Takes back what was [kept](Self::keep).
+    pub fn take<T: 'static>(&mut self) -> Option<T> {
+        let index = self.open.kept.iter().position(|one| one.is::<T>())?;
+        Some(*self.open.kept.swap_remove(index).downcast().ok()?)
+    }
+}

@@ -1,0 +1,144 @@
+//! Turns a thread's calls into the lines of `log.txt`. Most were made a moment ago too.
+
+use crate::store::words::mix;
+use cuda_api::{Call, CudaDisplay, Style, text};
+use trace_format::catalog::Kernel;
+use trace_format::limits::WORDS;
+use trace_format::record::{self, PieceKind};
+use trace_format::varint::little_endian;
+
+/// How many lines are remembered, and the longest record that one may have.
+const RECENT: usize = 256;
+const LONGEST_REMEMBERED: usize = 256;
+
+/// The indented lines that follow a call's own.
+#[derive(Default)]
+pub struct Notes(Vec<u8>);
+
+impl Notes {
+    pub fn add(&mut self, text: &str) {
+        for line in text.lines() {
+            self.add_line(|out| text::plain(out, line.as_bytes()));
+        }
+    }
+
+    /// Adds what the log says under a launch.
+    pub fn add_launch(&mut self, kernel: &Kernel, bytes: &[u8]) {
+        self.add_line(|line| {
+            line.extend_from_slice(b"kernel ");
+            text::plain(line, kernel.name.as_bytes());
+            if let Some(number) = kernel.module {
+                line.extend_from_slice(b" in module ");
+                text::decimal(line, number);
+            }
+        });
+        let params = kernel.params.iter().flatten();
+        let mut values = params
+            .map_while(|param| bytes.get(param.range()))
+            .peekable();
+        if values.peek().is_none() {
+            return;
+        }
+        self.add_line(|line| {
+            for (index, value) in values.enumerate() {
+                line.extend_from_slice(if index == 0 { b"arguments: " } else { b", " });
+                if let 1 | 2 | 4 | 8 = value.len() {
+                    text::hex(line, little_endian(value));
+                } else {
+                    line.push(b'<');
+                    text::decimal(line, value.len());
+                    line.extend_from_slice(b" bytes>");
+                }
+            }
+        });
+    }
+
+    /// `write` must give one line, with nothing in it that misleads a terminal.
+    fn add_line(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        self.0.reserve(512);
+        self.0.extend_from_slice(b"    ");
+        write(&mut self.0);
+        self.0.push(b'\n');
+    }
+}
+
+#[derive(Default)]
+pub struct Lines {
+    /// Empty until the first line.
+    recent: Vec<Line>,
+    /// By the slot that remembers the query.
+    queries: Vec<Vec<u8>>,
+    whole: Vec<u8>,
+}
+
+#[derive(Clone, Default)]
+struct Line {
+    /// The bodies of the call and its return, as far as the text shows them.
+    record: Vec<u8>,
+    text: Vec<u8>,
+}
+
+impl Lines {
+    /// Keeps the text of a query that is being remembered.
+    pub fn keep_query(&mut self, slot: usize, call: &[u8], outcome: &[u8]) {
+        self.queries.resize(record::SLOTS, Vec::new());
+        self.queries[slot] = self.of(call, outcome, &Notes::default()).to_vec();
+    }
+
+    /// The text of a remembered query.
+    pub fn of_query(&self, slot: usize) -> &[u8] {
+        &self.queries[slot]
+    }
+
+    /// Gives back the memory of a text that took more than so many bytes.
+    #[inline(always)]
+    pub fn shrink(&mut self, most: usize) {
+        if self.whole.capacity() > most {
+            self.whole = Vec::new();
+        }
+    }
+
+    /// The text for the bodies of a call and its return.
+    pub fn of(&mut self, call: &[u8], outcome: &[u8], notes: &Notes) -> &[u8] {
+        let shown = without_parameters(call).unwrap_or(call);
+        self.whole.clear();
+        if shown.len() + outcome.len() <= LONGEST_REMEMBERED {
+            self.recent.resize(RECENT, Line::default());
+            let hash = shown.chunks(8).map(little_endian).fold(0, mix);
+            let Line { record, text } = &mut self.recent[hash as usize % RECENT];
+            if record.strip_prefix(shown) != Some(outcome) {
+                record.clear();
+                text.clear();
+                format(text, call, outcome);
+                record.extend(shown.iter().chain(outcome));
+            }
+            self.whole.extend_from_slice(text);
+        } else {
+            format(&mut self.whole, call, outcome);
+        }
+        self.whole.extend_from_slice(&notes.0);
+        &self.whole
+    }
+}
+
+/// A body that ends with a kernel's parameter bytes, without those. Only its notes show them.
+fn without_parameters(call: &[u8]) -> Option<&[u8]> {
+    let (_, pieces) = record::read_call(call, &mut [[0; 8]; WORDS])?;
+    let last = pieces
+        .last()
+        .filter(|last| last.kind == PieceKind::Kernel)?;
+    call.get(..call.len() - last.bytes.len())
+}
+
+fn format(out: &mut Vec<u8>, call: &[u8], outcome: &[u8]) {
+    let Some(call) = Call::decode(call, Some(outcome)) else {
+        return;
+    };
+    out.extend_from_slice(call.function.name.as_bytes());
+    call.write(out, Style::TEXT);
+    out.extend_from_slice(b" -> ");
+    if let Some(status) = call.status {
+        status.write(out, Style::TEXT);
+    }
+    out.push(b'\n');
+}

@@ -1,0 +1,11 @@
+//! Records a call: one begin, the real call and one finish, with the options' hooks in between.
+
+pub mod call;
+pub mod encode;
+pub mod hook;
+mod lines;
+pub mod open_call;
+pub mod process;
+pub mod query;
+mod roles;
+pub mod thread;

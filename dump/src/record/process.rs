@@ -1,0 +1,111 @@
+//! What start-up decided for the process: its hooks, and what each function's calls need.
+
+use crate::os::NoWaitOnce;
+use crate::record::hook::{Hook, Interest};
+use crate::record::roles;
+use crate::record::thread::{self, Thread};
+use crate::track::Tracker;
+use cuda_api::{FUNCTIONS, Function, Role};
+use std::sync::OnceLock;
+
+/// What the calls of one function need.
+pub struct Plan {
+    /// The hooks that it interests, in their order.
+    pub hooks: Box<[(&'static dyn Hook, Interest)]>,
+    /// It passes the filter.
+    pub wanted: bool,
+    /// Its calls are applied to the model of allocations.
+    pub is_modelled: bool,
+    /// A hook or the model reads its decoded calls.
+    pub is_decoded: bool,
+    /// Its calls need nothing but their records.
+    pub is_only_recorded: bool,
+    /// And the record of a successful return is only its status.
+    pub has_bare_return: bool,
+    /// And that of its beginning is only its argument words.
+    pub is_plain: bool,
+    /// It is a query whose repeats need nothing but a byte and a line of the log.
+    pub may_repeat: bool,
+}
+
+impl Plan {
+    fn new(function: &Function, tracker: &Tracker, hooks: &[&'static dyn Hook]) -> Self {
+        let interested = |&hook: &&'static dyn Hook| Some((hook, hook.interest(function)?));
+        let hooks: Box<[_]> = hooks.iter().filter_map(interested).collect();
+        let wanted = tracker
+            .settings
+            .options
+            .function_filter()
+            .passes(&[function.name]);
+        let is_modelled = tracker.allocations.follows(function);
+        let is_decoded = is_modelled || !hooks.is_empty();
+        let is_only_recorded = wanted && !is_decoded && !tracker.store.has_log;
+        let has_role = |needs: fn(&Role) -> bool| function.roles.iter().any(needs);
+        let has_bare_return =
+            is_only_recorded && function.outputs == 0 && !has_role(roles::needs_result);
+        Self {
+            is_plain: has_bare_return && function.inputs == 0 && !has_role(roles::needs_arguments),
+            may_repeat: function.does(Role::Query)
+                && hooks.iter().all(|one| one.1 == Interest::Failures),
+            hooks,
+            wanted,
+            is_modelled,
+            is_decoded,
+            is_only_recorded,
+            has_bare_return,
+        }
+    }
+}
+
+pub struct Process {
+    pub tracker: &'static Tracker,
+    pub hooks: Vec<&'static dyn Hook>,
+    /// By function id.
+    pub plans: Vec<Plan>,
+}
+
+static PROCESS: NoWaitOnce<OnceLock<Process>> = NoWaitOnce::new();
+
+/// The process, if it has been started.
+#[inline]
+pub fn started() -> Option<&'static Process> {
+    PROCESS.get()?.get()
+}
+
+/// The process, which the first thread to get here starts.
+pub fn get_or_start(start: impl FnOnce() -> Process) -> &'static Process {
+    PROCESS.get_or_make(OnceLock::new).get_or_init(start)
+}
+
+/// In a forked child, abandons the parent's state: threads that no longer exist may hold its locks.
+pub extern "C" fn abandon() {
+    if let Some(parent) = started() {
+        parent.tracker.store.abandon();
+    }
+    PROCESS.forget();
+    thread::current().abandon();
+}
+
+impl Process {
+    pub fn new(tracker: &'static Tracker, hooks: Vec<&'static dyn Hook>) -> Self {
+        let plan = |function| Plan::new(function, tracker, &hooks);
+        Self {
+            tracker,
+            plans: FUNCTIONS.iter().map(plan).collect(),
+            hooks,
+        }
+    }
+
+    /// Does work that may write records, under the [thread's guard](thread::Guard::with).
+    #[inline(always)]
+    pub fn with<R>(&self, work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
+        thread::current().with(|thread| {
+            let blocks = thread.writer.blocks();
+            let result = work(thread);
+            if thread.writer.blocks() != blocks {
+                self.hooks.iter().for_each(|hook| hook.block_started());
+            }
+            result
+        })
+    }
+}

@@ -1,0 +1,156 @@
+//! Decides where a process's output goes, and reports what cannot be written.
+
+use crate::os::descriptors::{KeptDescriptor, Stderr, to_high_number};
+use crate::os::{clock, lock};
+use crate::store::calls_file::CallsFile;
+use crate::store::folder::Folder;
+use crate::store::identity;
+use crate::store::settings::Settings;
+use std::fs::File;
+use std::sync::Mutex;
+use trace_format::catalog::Entry;
+use trace_format::meta::{self, Meta};
+
+const MAX_WARNINGS: usize = 10;
+
+/// All that a process writes.
+pub struct Store {
+    pub folder: Option<Folder>,
+    /// Each call gets a line: in `log.txt`, or with no folder on standard error.
+    pub has_log: bool,
+    log: KeptDescriptor,
+    /// Until the devices have been added to it.
+    meta: Mutex<Option<Meta>>,
+    stderr: Stderr,
+    warnings: Mutex<Vec<String>>,
+    appending: Mutex<()>,
+}
+
+impl Store {
+    /// Makes the process's folder, and reports what went wrong so far.
+    pub fn open(settings: &Settings, driver: meta::Driver) -> Self {
+        let start = clock::anchor();
+        let meta = identity::describe_process(settings, driver, start.wall_ns);
+        let (stderr, problem) = (Stderr::now(), meta.driver.problem.clone());
+        let mut warnings = Vec::from_iter(settings.mistakes.iter().map(ToString::to_string));
+        let out = settings.options.out.as_ref().map(|out| &out.0);
+        let folder = out.and_then(|out| {
+            let refusal = |cause| format!("cannot record in {}: {cause}", out.display());
+            Folder::create(out, &meta, start)
+                .map_err(|cause| warnings.push(refusal(cause)))
+                .ok()
+        });
+        let store = Self {
+            has_log: settings.options.writes_text() && folder.is_some() == out.is_some(),
+            folder,
+            log: KeptDescriptor::closed(),
+            meta: Mutex::new(Some(meta)),
+            stderr,
+            warnings: Mutex::default(),
+            appending: Mutex::default(),
+        };
+        if let Some(folder) = store.folder.as_ref().filter(|_| store.has_log) {
+            // A failure comes again with the first line, and is reported then.
+            let _ = store.open_log(folder, b"");
+        }
+        problem.into_iter().for_each(|text| store.say(&text));
+        warnings.into_iter().for_each(|text| store.warn(text));
+        store
+    }
+
+    pub fn calls(&self) -> Option<&CallsFile> {
+        Some(&self.folder.as_ref()?.calls)
+    }
+
+    /// Lets `add` complete `meta.json`, the first time.
+    pub fn complete_meta(&self, add: impl FnOnce(&mut Meta)) {
+        let (Some(folder), Some(mut meta)) = (&self.folder, lock(&self.meta).take()) else {
+            return;
+        };
+        add(&mut meta);
+        if let Err(cause) = folder.write_meta(&meta) {
+            self.cannot_write(&cause);
+        }
+    }
+
+    /// Appends whole lines with one system call, so that threads do not mix and a kill loses none.
+    /// Only for a store that [has a log](Self::has_log).
+    #[inline(always)]
+    pub fn write_log(&self, lines: &[u8]) {
+        match &self.folder {
+            Some(folder) => {
+                if let Some(rest) = self.log.append_quickly(lines) {
+                    self.write_log_slowly(folder, rest)
+                }
+            }
+            None => self.stderr.write(lines),
+        }
+    }
+
+    #[cold]
+    fn write_log_slowly(&self, folder: &Folder, lines: &[u8]) {
+        if let Err(cause) = (self.log.append(lines)).unwrap_or_else(|| self.open_log(folder, lines))
+        {
+            self.cannot_write(&cause);
+        }
+    }
+
+    fn open_log(&self, folder: &Folder, lines: &[u8]) -> std::io::Result<()> {
+        folder.write(|path| {
+            let path = path.join(trace_format::LOG_FILE);
+            let file = File::options().append(true).create(true).open(path)?;
+            self.log.append_and_keep(to_high_number(file), lines)
+        })
+    }
+
+    /// In a forked child, closes the descriptor of the parent's log.
+    pub fn abandon(&self) {
+        self.log.close();
+    }
+
+    fn say(&self, message: &str) {
+        let line = format!("cutape: {}\n", cuda_api::text::escape(message));
+        self.stderr.write(line.as_bytes());
+    }
+
+    /// Adds an entry to the catalog.
+    pub fn catalog(&self, entry: &Entry) {
+        if let Err(cause) = self.append(entry) {
+            self.cannot_write(&cause);
+        }
+    }
+
+    fn append(&self, entry: &Entry) -> std::io::Result<()> {
+        let _alone = lock(&self.appending);
+        self.folder
+            .as_ref()
+            .map_or(Ok(()), |folder| folder.append(entry))
+    }
+
+    #[cold]
+    pub fn cannot_write(&self, cause: &dyn std::fmt::Display) {
+        let path = self
+            .folder
+            .as_ref()
+            .map(|folder| folder.path.display().to_string())
+            .unwrap_or_default();
+        self.warn(format!(
+            "cannot write in {path}: {cause}; the program goes on, but its trace is incomplete"
+        ));
+    }
+
+    /// Reports a fault of ours. Only the first is printed. The catalog keeps a few more.
+    #[cold]
+    pub fn warn(&self, text: String) {
+        let mut warnings = lock(&self.warnings);
+        if warnings.len() == MAX_WARNINGS || warnings.contains(&text) {
+            return;
+        }
+        if warnings.is_empty() {
+            self.say(&format!("warning: {text}"));
+        }
+        warnings.push(text.clone());
+        // If this fails too, there is nowhere left to say so.
+        let _ = self.append(&Entry::Warning { text });
+    }
+}

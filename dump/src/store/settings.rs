@@ -1,0 +1,36 @@
+//! Reads the recording options from the environment, once.
+
+use crate::os::NoWaitOnce;
+use std::path::PathBuf;
+use trace_options::environment;
+
+/// One field for each row of the table of options.
+pub type Options = trace_options::Settings<cuda_api::injection::Rules>;
+
+pub struct Settings {
+    pub options: Options,
+    pub run_id: String,
+    /// Someone is watching for failed driver calls, so we must make none of our own.
+    pub errors_are_watched: bool,
+    /// This library's file, if `--side-by-side` needs the helper beside it.
+    pub recorder: Option<PathBuf>,
+    /// Variables that were ignored, and why.
+    pub mistakes: Vec<trace_options::Mistake>,
+}
+
+pub fn get() -> &'static Settings {
+    static SETTINGS: NoWaitOnce<Settings> = NoWaitOnce::new();
+    SETTINGS.get_or_make(|| {
+        let (options, mistakes) = Options::from_environment();
+        // Asked here, while no thread waits for us, because it takes the loader's lock.
+        let own = |_| cuda_driver::library_of(get as *const () as usize);
+        let recorder = options.side_by_side.as_ref().and_then(own);
+        Settings {
+            recorder: recorder.and_then(|(_, path)| std::path::absolute(path).ok()),
+            options,
+            run_id: environment::run_id(),
+            errors_are_watched: environment::errors_are_watched(),
+            mistakes,
+        }
+    })
+}

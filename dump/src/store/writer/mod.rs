@@ -1,0 +1,381 @@
+//! Writes one thread's records into its block.
+
+pub mod queries;
+
+use crate::os::{clock, cpu, threads};
+use crate::store::calls_file::{CallsFile, Member, SMALLEST_REGION};
+use crate::store::delta_bases::{Bases, Topic};
+use crate::store::output::Store;
+use crate::store::region::Region;
+
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
+use trace_format::block::{self, CallsHeader};
+use trace_format::delta::{self, Base, Changes};
+use trace_format::record::{self, CALL, CALL_DELTA, END, RETURN, RETURN_DELTA, SLOTS, ShortTicks};
+use trace_format::varint::little_endian;
+
+/// Kept free at a block's end. When no more space can be had, the calls that are open can still
+/// say that they returned.
+const RESERVE: usize = 128;
+/// Less than this is not worth passing to another thread.
+const USEFUL_REST: usize = 1024;
+
+/// A query that the thread remembers. All zeros is none.
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+struct Query {
+    key: [u64; 5],
+    result: [u64; 3],
+}
+
+/// What each call needs comes first.
+#[repr(C)]
+pub struct Writer {
+    /// Where the next record goes. It points at an `END` once there is a block.
+    cursor: *mut u8,
+    /// The bytes from there to the reserve.
+    room: usize,
+    last_ticks: u64,
+    next_anchor: u64,
+    calls: u64,
+    blocks: u64,
+    /// The block's first byte.
+    block: *const u8,
+    bases: Bases,
+    store: &'static Store,
+    region: Option<Region>,
+    member: Member,
+    calls_before_block: u64,
+    reserve_left: usize,
+    next_attempt: u64,
+    thread: u32,
+    pub tid: u32,
+    queries: [Query; SLOTS],
+}
+
+impl Writer {
+    pub fn new(store: &'static Store) -> Self {
+        static THREADS: AtomicU32 = AtomicU32::new(1);
+        Self {
+            cursor: std::ptr::dangling_mut(),
+            room: 0,
+            last_ticks: 0,
+            next_anchor: 0,
+            calls: 0,
+            blocks: 0,
+            calls_before_block: 0,
+            block: std::ptr::null(),
+            store,
+            region: None,
+            member: Member::join(),
+            reserve_left: 0,
+            next_attempt: 0,
+            thread: THREADS.fetch_add(1, Ordering::Relaxed),
+            tid: threads::id(),
+            queries: [Query::default(); SLOTS],
+            bases: Bases::new(),
+        }
+    }
+
+    /// The thread's number, and that of the call that it began last.
+    pub fn last_call(&self) -> (u32, u64) {
+        (self.thread, self.calls)
+    }
+
+    /// Records that a call began. Gives false if it is lost.
+    #[inline(always)]
+    pub fn begin(&mut self, tag: u8, body: &[u8]) -> bool {
+        let written = self.write(tag, cpu::ticks(), body);
+        match written {
+            true => self.calls += 1,
+            false => self
+                .store
+                .calls()
+                .into_iter()
+                .for_each(CallsFile::count_lost_call),
+        }
+        written
+    }
+
+    /// Like [`Self::begin`], unless that takes a system call. It may record only what differs from
+    /// an earlier call of the topic.
+    #[inline(always)]
+    pub fn begin_as_changes(&mut self, topic: Topic, body: &[u8]) -> Option<()> {
+        let now = cpu::ticks();
+        (now <= self.next_anchor && self.append_changes([CALL, CALL_DELTA], now, topic, body))
+            .then(|| self.calls += 1)
+    }
+
+    /// Like [`Self::begin`] for a call without pieces, unless that takes more than a few stores.
+    #[inline(always)]
+    pub fn begin_plain(&mut self, function: u16, words: &[u64], only_presence: u32) -> Option<()> {
+        self.append_quickly(CALL, cpu::ticks(), |out, ticks| {
+            record::write_plain_call(out, ticks, function, words, only_presence)
+        })?;
+        self.calls += 1;
+        Some(())
+    }
+
+    /// Records that a call began whose body is an earlier one, but for what `change` adds.
+    ///
+    /// # Safety
+    /// `base` must be what [`Self::base`] gave in this block.
+    #[inline(always)]
+    pub unsafe fn begin_like(
+        &mut self,
+        base: &Base,
+        change: impl FnOnce(&mut Changes, &[u8]) -> Option<()>,
+    ) -> Option<()> {
+        let old = self.body(base);
+        self.append_quickly(
+            CALL_DELTA,
+            cpu::ticks(),
+            #[inline(always)]
+            |out, ticks| {
+                let mut changes = Changes::begin(out, ticks, base)?;
+                change(&mut changes, old)?;
+                changes.finish()
+            },
+        )?;
+        self.calls += 1;
+        Some(())
+    }
+
+    /// The whole body that the block holds for a topic.
+    pub fn base(&mut self, topic: Topic) -> Option<(Base, &[u8])> {
+        let base = self.bases.place(topic).base(topic)?;
+        Some((base, self.body(&base)))
+    }
+
+    /// Starts to bring so many lines of the block into the caches.
+    #[inline(always)]
+    pub fn prefetch(&self, offset: usize, lines: usize) {
+        cpu::prefetch(self.block.wrapping_add(offset), lines);
+    }
+
+    /// The same for those that are written next. The driver's locks would wait for each store.
+    #[inline(always)]
+    pub fn prefetch_room(&self) {
+        cpu::prefetch(self.cursor.wrapping_add(cpu::LINE), 3);
+    }
+
+    /// How many blocks the thread has begun.
+    #[inline(always)]
+    pub fn blocks(&self) -> u64 {
+        self.blocks
+    }
+
+    /// Records a return with long outputs, if possible as what differs from an earlier one.
+    #[inline(always)]
+    pub fn finish_as_changes(&mut self, now: u64, function: u16, body: &[u8]) -> bool {
+        body.len() >= delta::SHORTEST_BODY && now <= self.next_anchor && {
+            let first = record::read_return(body).and_then(|(_, mut pieces)| pieces.next());
+            let output = first.map_or(0, |piece| little_endian(piece.bytes));
+            let topic = Topic::of_return(function, output);
+            self.append_changes([RETURN, RETURN_DELTA], now, topic, body)
+        }
+    }
+
+    /// Records a return whose body is the topic's earlier one, if `fits` says so of that.
+    #[inline(always)]
+    pub fn finish_as_before(
+        &mut self,
+        now: u64,
+        topic: Topic,
+        fits: impl FnOnce(&[u8]) -> bool,
+    ) -> Option<()> {
+        let base = self.bases.place(topic).base(topic)?;
+        fits(self.body(&base)).then_some(())?;
+        self.append_quickly(RETURN_DELTA, now, |out, ticks| {
+            Changes::begin(out, ticks, &base)?.finish()
+        })
+    }
+
+    /// Records that the innermost open call returned.
+    #[inline]
+    pub fn finish(&mut self, now: u64, body: &mut record::Body) {
+        if !self.write(RETURN, now, body.bytes()) {
+            body.drop_pieces();
+            self.room += std::mem::take(&mut self.reserve_left);
+            self.append(RETURN, now, body.bytes());
+            self.reserve_left = std::mem::take(&mut self.room);
+            self.queries.fill(Query::default());
+        }
+    }
+
+    /// Like [`Self::finish`] for a short body, unless that takes more than a few stores.
+    #[inline(always)]
+    pub fn finish_quickly(&mut self, body: &[u8]) -> Option<()> {
+        self.append_quickly(RETURN, cpu::ticks(), |out, ticks| {
+            record::write_short(out, ticks, body)
+        })
+    }
+
+    #[inline(always)]
+    pub fn write(&mut self, tag: u8, now: u64, body: &[u8]) -> bool {
+        (now <= self.next_anchor && self.append(tag, now, body))
+            || self.write_slowly(tag, now, body)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn note_time(&mut self) {
+        self.next_anchor = self.store.calls().map_or(u64::MAX, CallsFile::note_time);
+    }
+
+    #[cold]
+    fn write_slowly(&mut self, tag: u8, now: u64, body: &[u8]) -> bool {
+        if now > self.next_anchor {
+            self.note_time();
+        }
+        self.append(tag, now, body)
+            || (self.start_block(now, body.len()) && self.append(tag, now, body))
+    }
+
+    #[inline(always)]
+    fn append(&mut self, tag: u8, now: u64, body: &[u8]) -> bool {
+        let ticks = now.saturating_sub(self.last_ticks);
+        let Some(length) = record::write_untagged(self.free_bytes(), ticks, body) else {
+            return false;
+        };
+        self.last_ticks += ticks;
+        // SAFETY: the record and the `END` after it lie inside `room`.
+        unsafe { self.commit(tag, length) };
+        true
+    }
+
+    /// Appends the record that `write` puts at the start of the free bytes, with an `END` after it.
+    /// Gives nothing if the time needs a longer record.
+    #[inline(always)]
+    fn append_quickly(
+        &mut self,
+        tag: u8,
+        now: u64,
+        write: impl FnOnce(&mut [u8], ShortTicks) -> Option<usize>,
+    ) -> Option<()> {
+        if now > self.next_anchor {
+            self.note_time();
+        }
+        let ticks = ShortTicks::new(now.wrapping_sub(self.last_ticks))?;
+        let length = write(self.free_bytes(), ticks)?;
+        self.last_ticks = now;
+        // SAFETY: the record and the `END` after it lie inside `room`.
+        unsafe { self.commit(tag, length) };
+        Some(())
+    }
+
+    /// Appends the changes to the topic's earlier body, or else a whole body that takes its place.
+    #[inline(never)]
+    fn append_changes(&mut self, tags: [u8; 2], now: u64, topic: Topic, body: &[u8]) -> bool {
+        if let Some(base) = self.bases.place(topic).base(topic) {
+            let old = (&base, self.body(&base));
+            let write = |out: &mut [u8], ticks| delta::write_untagged(out, ticks, old, body);
+            if self.append_quickly(tags[1], now, write).is_some() {
+                return true;
+            }
+        }
+        let written = self.append(tags[0], now, body);
+        if written && (delta::SHORTEST_BODY..=delta::LONGEST_BODY).contains(&body.len()) {
+            let end = self.cursor as usize - self.block as usize;
+            self.bases.place(topic).set(topic, end - body.len()..end);
+        }
+        written
+    }
+
+    /// A body that `bases` holds. It lasts only as long as the block.
+    #[inline(always)]
+    fn body<'a>(&self, base: &Base) -> &'a [u8] {
+        let range = base.range();
+        // SAFETY: `bases` holds only ranges of this block, which lie before the cursor.
+        unsafe { std::slice::from_raw_parts(self.block.add(range.start), range.len()) }
+    }
+
+    #[inline(always)]
+    fn free_bytes(&mut self) -> &mut [u8] {
+        // SAFETY: `room` bytes from the cursor are mapped, and only this thread writes them.
+        unsafe { std::slice::from_raw_parts_mut(self.cursor, self.room) }
+    }
+
+    /// Stores the tag that makes a record count, after all the rest of it.
+    ///
+    /// # Safety
+    /// `length` must be less than `room`.
+    #[inline(always)]
+    unsafe fn commit(&mut self, tag: u8, length: usize) {
+        let record = self.cursor;
+        (self.cursor, self.room) = (record.wrapping_add(length), self.room - length);
+        // SAFETY: the cursor is mapped while there is room, and `length` is less than that.
+        unsafe { AtomicU8::from_ptr(record).store(tag, Ordering::Release) };
+    }
+
+    #[cold]
+    fn start_block(&mut self, now: u64, body: usize) -> bool {
+        let Some(file) = self.store.calls().filter(|_| now >= self.next_attempt) else {
+            return false;
+        };
+        let anchor = clock::anchor();
+        let needed = CallsHeader::BYTES + body + record::OVERHEAD + RESERVE;
+        let wished = self.region.as_ref().map_or(SMALLEST_REGION, |full| {
+            (2 * full.size).min(self.member.largest_region())
+        });
+        let region = match file.region(needed, wished) {
+            Ok(region) => region,
+            Err(cause) => {
+                self.next_attempt = now + cpu::MILLISECOND;
+                self.store.cannot_write(&cause);
+                return false;
+            }
+        };
+        let header = CallsHeader {
+            thread: self.thread,
+            tid: self.tid,
+            sequence: self.blocks,
+            first_call: self.calls,
+            anchor,
+        };
+        let size = region.size - region.used;
+        for (index, word) in header.encode().into_iter().chain([END.into()]).enumerate() {
+            region
+                .word(region.used + 8 + 8 * index)
+                .store(word, Ordering::Relaxed);
+        }
+        region
+            .word(region.used)
+            .store(block::block_word(block::CALLS, size), Ordering::Release);
+
+        self.block = region.start.wrapping_add(region.used);
+        self.cursor = region.start.wrapping_add(region.used + CallsHeader::BYTES);
+        (self.room, self.reserve_left) = (size - CallsHeader::BYTES - RESERVE, RESERVE);
+        self.last_ticks = anchor.ticks;
+        self.blocks += 1;
+        self.calls_before_block = self.calls;
+        self.bases.clear();
+        self.queries.fill(Query::default());
+        self.region
+            .replace(region)
+            .into_iter()
+            .for_each(|full| file.retire(full));
+
+        true
+    }
+}
+
+/// When a thread ends, its block shrinks to what it used, and another thread can have the rest.
+impl Drop for Writer {
+    fn drop(&mut self) {
+        let (Some(file), Some(mut region)) = (self.store.calls(), self.region.take()) else {
+            return;
+        };
+        let block = region.used;
+        region.used = (self.cursor as usize - region.start as usize + 1).next_multiple_of(8);
+        if region.used + USEFUL_REST > region.size {
+            return file.retire(region);
+        }
+        region.mark_rest_free();
+        region.word(block).store(
+            block::block_word(block::CALLS, region.used - block),
+            Ordering::Release,
+        );
+        file.pass_on(region);
+    }
+}

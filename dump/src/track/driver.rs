@@ -1,0 +1,130 @@
+//! The real driver's functions: by id for the program's calls, and typed for our own.
+
+use crate::os::{NoWaitOnce, hot::HOT, threads};
+use cuda_api::FUNCTIONS;
+use cuda_driver::{Driver, DriverApi, Error, output};
+use cuda_types::CUresult;
+use std::path::Path;
+use trace_format::meta::{self, Meta};
+
+use std::sync::atomic::Ordering;
+
+static DRIVER: NoWaitOnce<Result<Driver, Error>> = NoWaitOnce::new();
+
+/// Loads the driver, the first time, and says which it is or why there is none.
+pub fn load(named: Option<&Path>) -> meta::Driver {
+    let loaded = DRIVER
+        .get_or_make(|| {
+            let driver = Driver::load(named)?;
+            for function in &FUNCTIONS {
+                if let Some(address) = driver.address(function.id) {
+                    set_real(function.id, address);
+                }
+            }
+            Ok(driver)
+        })
+        .as_ref();
+    meta::Driver {
+        path: loaded
+            .ok()
+            .map(|driver| driver.path.to_string_lossy().into_owned()),
+        version: None,
+        problem: loaded.err().map(ToString::to_string),
+    }
+}
+
+/// The driver, if it is loaded already.
+pub fn loaded() -> Option<&'static Driver> {
+    DRIVER.get()?.as_ref().ok()
+}
+
+/// The address of a real function, or 0 if the driver lacks it.
+#[inline(always)]
+pub fn real(id: u16) -> usize {
+    HOT.real[usize::from(id)].load(Ordering::Relaxed)
+}
+
+pub fn set_real(id: u16, address: usize) {
+    HOT.real[usize::from(id)].store(address, Ordering::Relaxed);
+}
+
+/// What a function returns that there is nothing to forward to.
+#[cold]
+#[inline(never)]
+pub extern "C" fn missing() -> u32 {
+    match loaded() {
+        Some(_) => CUresult::CUDA_ERROR_NOT_SUPPORTED.0,
+        _ => CUresult::CUDA_ERROR_NO_DEVICE.0,
+    }
+}
+
+/// The driver, for calls of our own, which are not recorded.
+pub struct Real;
+
+// SAFETY: the table holds the driver's export for each id.
+unsafe impl DriverApi for Real {
+    fn address(&self, id: u16) -> Option<usize> {
+        Some(real(id)).filter(|&address| address != 0)
+    }
+
+    fn invoke(&self, call: impl FnOnce() -> CUresult) -> CUresult {
+        let in_own_call = &threads::local().in_own_call;
+        let was = in_own_call.replace(true);
+        let result = call();
+        in_own_call.set(was);
+        result
+    }
+}
+
+/// The calling thread's context, or 0.
+pub fn current_context() -> u64 {
+    // SAFETY: the only pointer is the output.
+    output(|context| unsafe { Real.cuCtxGetCurrent(context) }).map_or(0, |context| context as u64)
+}
+
+/// The device of the calling thread's context.
+pub fn current_device() -> Option<i32> {
+    // SAFETY: the only pointer is the output.
+    output(|device| unsafe { Real.cuCtxGetDevice(device) }).ok()
+}
+
+/// Makes a context current for as long as this lasts.
+pub struct CurrentContext {
+    pushed: bool,
+}
+
+impl CurrentContext {
+    /// The context must be one that the driver gave out.
+    pub fn enter(context: u64) -> Self {
+        // SAFETY: it takes only the handle.
+        let push = || unsafe { Real.cuCtxPushCurrent_v2(context as _) }.is_ok();
+        Self {
+            pushed: current_context() != context && push(),
+        }
+    }
+}
+
+impl Drop for CurrentContext {
+    fn drop(&mut self) {
+        if self.pushed {
+            // SAFETY: the only pointer is the output.
+            let _ = output(|context| unsafe { Real.cuCtxPopCurrent_v2(context) });
+        }
+    }
+}
+
+/// Asks an initialised driver for its version and devices.
+pub fn add_devices(meta: &mut Meta) {
+    const MAX_DEVICES: i32 = 1024;
+    meta.driver.version = Real.version().ok().map(|version| version as _);
+    // SAFETY: the only pointer is the output.
+    let count = output(|count| unsafe { Real.cuDeviceGetCount(count) }).unwrap_or(0);
+    for device in 0..count.min(MAX_DEVICES) {
+        let name = Real.device_name(device).unwrap_or_default();
+        let [major, minor] = Real.compute_capability(device);
+        meta.devices.push(meta::Device {
+            name,
+            compute_capability: format!("{major}.{minor}"),
+        });
+    }
+}

@@ -1,0 +1,279 @@
+//! Knows which kernel of which module each handle stands for.
+
+use crate::os::{self, hot::HOT, lock};
+use crate::store::{Store, settings::Settings};
+use crate::track::{kernel_layout, modules::Modules};
+use cuda_api::HandleKind;
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+use trace_format::catalog::{self, Entry, Param};
+use trace_format::limits::PARAMETER_BYTES;
+
+/// A kernel that is in the catalog.
+pub struct Kernel {
+    pub entry: catalog::Kernel,
+    pub layout: Layout,
+    /// Whether its launches pass the filter.
+    pub wanted: bool,
+}
+
+/// What it takes to record a kernel's arguments.
+pub struct Layout {
+    /// The kernel's id in the catalog.
+    pub id: u32,
+    /// The length of its parameter bytes.
+    pub size: usize,
+    pub params: Option<Vec<Param>>,
+}
+
+impl Layout {
+    #[inline(always)]
+    pub fn known_size(&self) -> Option<usize> {
+        self.params.as_ref().map(|_| self.size)
+    }
+}
+
+/// What is known of a handle from the call that gave it out.
+#[derive(Clone)]
+struct Origin {
+    kind: HandleKind,
+    name: Option<String>,
+    module: Option<u32>,
+    /// The module or library whose unloading ends it. 0 if that was not seen loading.
+    root: u64,
+    kernel: Option<Arc<Kernel>>,
+}
+
+#[derive(Default)]
+struct Tables {
+    /// For each module or library: its number, and the handle whose unloading ends it.
+    owners: BTreeMap<u64, (Option<u32>, u64)>,
+    /// For each such root: the handles that came from it.
+    offspring: BTreeMap<u64, Vec<u64>>,
+    origins: BTreeMap<u64, Origin>,
+    by_name: BTreeMap<(Option<u32>, String), Arc<Kernel>>,
+    /// The bytes that `cuParamSet*` gave each function.
+    staged: BTreeMap<u64, Vec<u8>>,
+    count: u32,
+}
+
+impl Tables {
+    fn insert(&mut self, handle: u64, origin: Origin) {
+        if let Some(old) = self.origins.get(&handle) {
+            if (old.module, old.root) == (origin.module, origin.root)
+                && (origin.name.is_none() || old.name == origin.name)
+            {
+                return;
+            }
+            HOT.generation.fetch_add(1, Ordering::Release);
+        }
+        self.offspring.entry(origin.root).or_default().push(handle);
+        self.origins.insert(handle, origin);
+    }
+}
+
+pub struct Kernels {
+    settings: &'static Settings,
+    store: &'static Store,
+    modules: &'static Modules,
+    tables: Mutex<Tables>,
+}
+
+/// Grows when a handle that a thread remembers may have come to mean something else.
+#[inline(always)]
+pub fn generation() -> u64 {
+    HOT.generation.load(Ordering::Acquire)
+}
+
+impl Kernels {
+    pub fn new(
+        settings: &'static Settings,
+        store: &'static Store,
+        modules: &'static Modules,
+    ) -> Self {
+        Self {
+            settings,
+            store,
+            modules,
+            tables: Mutex::default(),
+        }
+    }
+
+    /// A module that had the handle before has ended with its context.
+    pub fn loaded(&self, handle: u64, module: Option<u32>) {
+        self.unload(handle);
+        lock(&self.tables).owners.insert(handle, (module, handle));
+    }
+
+    pub fn module_of_library(&self, module: u64, library: u64) {
+        let mut tables = lock(&self.tables);
+        if let Some(&owner) = tables.owners.get(&library)
+            && tables.owners.insert(module, owner) != Some(owner)
+        {
+            tables.offspring.entry(owner.1).or_default().push(module);
+        }
+    }
+
+    /// Forgets a module or library, its image and its handles, and all whose origin is unknown.
+    pub fn unload(&self, root: u64) {
+        self.modules.forget(self.forget_handles(root));
+    }
+
+    /// Gives the number of the module that ends with them.
+    fn forget_handles(&self, root: u64) -> Option<u32> {
+        let tables = &mut *lock(&self.tables);
+        let ended = tables.owners.get(&root).copied();
+        for root in [root, 0] {
+            for handle in tables
+                .offspring
+                .remove(&root)
+                .into_iter()
+                .flatten()
+                .chain([root])
+            {
+                if tables
+                    .owners
+                    .get(&handle)
+                    .is_some_and(|owner| owner.1 == root)
+                {
+                    tables.owners.remove(&handle);
+                }
+                if tables
+                    .origins
+                    .get(&handle)
+                    .is_some_and(|origin| origin.root == root)
+                {
+                    tables.staged.remove(&handle);
+                    let kernel = tables.origins.remove(&handle).and_then(|old| old.kernel);
+                    if let Some(Kernel { entry, .. }) = kernel.as_deref().filter(|_| root != 0) {
+                        tables.by_name.remove(&(entry.module, entry.name.clone()));
+                    }
+                    HOT.generation.fetch_add(1, Ordering::Release);
+                }
+            }
+        }
+        ended.filter(|owner| owner.1 == root)?.0
+    }
+
+    pub fn found(&self, kind: HandleKind, handle: u64, owner: u64, name: Option<Vec<u8>>) {
+        let mut tables = lock(&self.tables);
+        let (module, root) = tables.owners.get(&owner).copied().unwrap_or_default();
+        let name = name.map(|name| String::from_utf8_lossy(&name).into_owned());
+        let origin = Origin {
+            kind,
+            name,
+            module,
+            root,
+            kernel: None,
+        };
+        tables.insert(handle, origin);
+    }
+
+    /// Gives nothing if the kernel is unknown.
+    pub fn function_of_kernel(&self, function: u64, kernel: u64) -> Option<()> {
+        let mut tables = lock(&self.tables);
+        let origin = Origin {
+            kind: HandleKind::CuFunction,
+            ..tables.origins.get(&kernel)?.clone()
+        };
+        tables.insert(function, origin);
+        Some(())
+    }
+
+    pub fn kind(&self, handle: u64) -> Option<HandleKind> {
+        Some(lock(&self.tables).origins.get(&handle)?.kind)
+    }
+
+    /// The number of the module behind a `CUmodule` or `CUlibrary`.
+    pub fn module_number(&self, owner: u64) -> Option<u32> {
+        lock(&self.tables).owners.get(&owner)?.0
+    }
+
+    pub fn stage(&self, function: u64, offset: u64, bytes: &[u8]) {
+        let range = offset as usize..offset as usize + bytes.len();
+        if range.end <= PARAMETER_BYTES {
+            let mut tables = lock(&self.tables);
+            let staged = tables.staged.entry(function).or_default();
+            staged.resize(staged.len().max(range.end), 0);
+            staged[range].copy_from_slice(bytes);
+        }
+    }
+
+    pub fn staged(&self, function: u64) -> Vec<u8> {
+        lock(&self.tables)
+            .staged
+            .get(&function)
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    /// The kernel behind a handle. The first time, the driver is asked about it.
+    ///
+    /// A handle that we did not see given out may be stale or wild, and asking could crash where the
+    /// program's own call would only fail. So it must first have been `accepted` by the driver.
+    #[cold]
+    pub fn describe(&self, handle: u64, accepted: bool) -> Option<Arc<Kernel>> {
+        if accepted && !lock(&self.tables).origins.contains_key(&handle) {
+            let owned = |kind| Some((kind, kernel_layout::owner(kind, handle)?));
+            let (kind, owner) = owned(HandleKind::CuFunction)
+                .or_else(|| owned(HandleKind::CuKernel))
+                .unwrap_or((HandleKind::CuFunction, 0));
+            self.found(kind, handle, owner, None);
+        }
+        let origin = lock(&self.tables).origins.get(&handle)?.clone();
+        if origin.kernel.is_some() {
+            return origin.kernel;
+        }
+        let mut entry = self.entry(handle, origin);
+        let filter = self.settings.options.kernel_filter();
+        let passes = || filter.passes(&[&entry.name, &cuda_api::demangle(&entry.name)]);
+        let wanted = filter.is_empty() || os::on_large_stack(passes);
+        let ends = entry.params.iter().flatten().map(|param| param.range().end);
+        let size = ends.max().unwrap_or(0);
+
+        let mut tables = lock(&self.tables);
+        let key = (entry.module, entry.name.clone());
+        let kernel = match tables.by_name.get(&key) {
+            Some(known) if known.entry.params == entry.params => known.clone(),
+            _ => {
+                tables.count += 1;
+                entry.id = tables.count;
+                self.store.catalog(&Entry::Kernel(entry.clone()));
+                let layout = Layout {
+                    id: entry.id,
+                    size,
+                    params: entry.params.clone(),
+                };
+                let kernel = Arc::new(Kernel {
+                    entry,
+                    layout,
+                    wanted,
+                });
+                tables.by_name.insert(key, kernel.clone());
+                kernel
+            }
+        };
+        tables.origins.get_mut(&handle)?.kernel = Some(kernel.clone());
+        Some(kernel)
+    }
+
+    /// Describes a live handle: from the driver, else from its image. The result has no id yet.
+    fn entry(&self, handle: u64, origin: Origin) -> catalog::Kernel {
+        let Origin { kind, module, .. } = origin;
+        let name = origin.name.or_else(|| kernel_layout::name(kind, handle));
+        let registers = kernel_layout::registers(kind, handle);
+        let from_image =
+            || os::on_large_stack(|| self.modules.parameters(module?, name.as_deref()?));
+        let fits = |param: &Param| param.range().end <= PARAMETER_BYTES;
+        let params = kernel_layout::parameters(kind, handle, !self.settings.errors_are_watched)
+            .or_else(from_image);
+        catalog::Kernel {
+            id: 0,
+            name: name.unwrap_or_else(|| format!("(unnamed kernel {handle:#x})")),
+            module,
+            registers,
+            params: params.filter(|params| params.iter().all(fits)),
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! What the program has made so far: modules, kernels, links and allocations.
+
+pub mod allocations;
+pub mod driver;
+pub mod kernel_layout;
+pub mod kernels;
+pub mod known_kernels;
+mod links;
+pub mod modules;
+
+use crate::store::{Store, settings::Settings};
+
+/// The tables that the threads of one process share.
+pub struct Tracker {
+    pub settings: &'static Settings,
+    pub store: &'static Store,
+    pub modules: &'static modules::Modules,
+    pub kernels: kernels::Kernels,
+    pub links: links::Links,
+    pub allocations: allocations::Allocations,
+}
+
+impl Tracker {
+    pub fn new(settings: &'static Settings, store: &'static Store) -> Self {
+        let modules = Box::leak(Box::new(modules::Modules::new(settings, store)));
+        Self {
+            settings,
+            store,
+            modules,
+            kernels: kernels::Kernels::new(settings, store, modules),
+            links: Default::default(),
+            allocations: Default::default(),
+        }
+    }
+}

@@ -1,0 +1,293 @@
+//! Saves each image that the program loads, before the driver sees it.
+
+use crate::os::{self, lock, memory};
+use crate::store::{Store, settings::Settings};
+
+use cuda_image::MemberKind;
+use cuda_image::module_dump::{Problem, Written};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
+use trace_format::catalog::{Entry, Module, Param};
+
+/// What an argument's address leads to.
+#[derive(Clone, Copy)]
+pub enum Source {
+    /// An image, which must itself say where it ends.
+    Memory,
+    /// An image of this size.
+    Sized(u64),
+    /// The path of an image.
+    File,
+}
+
+/// Why an image, or the rest of it, cannot be had.
+#[derive(Debug, thiserror::Error)]
+pub enum ImageError {
+    #[error("its size is given as {0} bytes, but not that many can be read")]
+    TooShort(u64),
+    #[error("its file name cannot be read")]
+    NoName,
+    #[error("cannot read {}: {}", .0.display(), .1)]
+    File(PathBuf, io::Error),
+    #[error("the image of module {0} was not saved")]
+    NotSaved(u32),
+}
+
+pub struct Modules {
+    settings: &'static Settings,
+    store: &'static Store,
+    count: AtomicU32,
+    saved: Mutex<BTreeMap<u32, Saved>>,
+    keeps_unsaved: AtomicBool,
+    /// The images that have no folder to be saved in.
+    unsaved: Mutex<BTreeMap<u32, Arc<Vec<u8>>>>,
+}
+
+struct Saved {
+    path: PathBuf,
+    /// The kernels of the members that had to be read so far.
+    kernels: BTreeMap<String, Vec<Param>>,
+}
+
+/// As much of an image as could be read, and the catalog's text for why not more.
+struct Image<'a> {
+    parts: Vec<Cow<'a, [u8]>>,
+    problem: Option<String>,
+}
+
+fn read<'a>(address: u64, source: Source) -> Image<'a> {
+    let view = |address, length: u64| {
+        // SAFETY: the views are dropped before the program's call returns.
+        unsafe { memory::checked(address, length as usize) }.map(Cow::Borrowed)
+    };
+    let whole = |part| Image {
+        parts: vec![part],
+        problem: None,
+    };
+    match source {
+        Source::File => match read_file(address) {
+            Ok(bytes) => whole(Cow::Owned(bytes)),
+            Err(problem) => Image {
+                parts: Vec::new(),
+                problem: Some(problem.to_string()),
+            },
+        },
+        Source::Sized(size) => view(address, size).map(whole).unwrap_or_else(|| Image {
+            problem: Some(ImageError::TooShort(size).to_string()),
+            ..read(address, Source::Memory)
+        }),
+        Source::Memory => {
+            let located = cuda_image::locate(&memory::Checked, address);
+            let parts: Vec<_> = located
+                .ranges
+                .iter()
+                .map_while(|range| view(range.start, range.end - range.start))
+                .collect();
+            let unreadable = (parts.len() < located.ranges.len())
+                .then(|| "part of it cannot be read".to_owned());
+            Image {
+                parts,
+                problem: located
+                    .problem
+                    .map(|problem| problem.to_string())
+                    .or(unreadable),
+            }
+        }
+    }
+}
+
+fn read_file(name_at: u64) -> Result<Vec<u8>, ImageError> {
+    let name = memory::text(name_at, memory::MAX_PATH_BYTES).ok_or(ImageError::NoName)?;
+    let path = Path::new(OsStr::from_bytes(&name));
+    let read = || match path.metadata()? {
+        // Reading a pipe would take the image away from the driver.
+        about if !about.is_file() => Err(io::Error::other("it is not a plain file")),
+        about if about.len() > memory::MAX_BYTES => Err(io::ErrorKind::FileTooLarge.into()),
+        _ => std::fs::read(path),
+    };
+    read().map_err(|cause| ImageError::File(path.into(), cause))
+}
+
+impl Modules {
+    pub fn new(settings: &'static Settings, store: &'static Store) -> Self {
+        Self {
+            settings,
+            store,
+            count: AtomicU32::new(0),
+            saved: Mutex::default(),
+            keeps_unsaved: AtomicBool::new(false),
+            unsaved: Mutex::default(),
+        }
+    }
+
+    /// Has the images that are not saved kept in memory. Only at start-up.
+    pub fn keep_unsaved(&self) {
+        self.keeps_unsaved.store(true, Ordering::Relaxed);
+    }
+
+    /// Numbers and saves the image that an address leads to. Gives the number, and lines for the log.
+    #[cold]
+    pub fn add(&self, address: u64, source: Source) -> (u32, Vec<String>) {
+        let number = self.count.fetch_add(1, Ordering::Relaxed) + 1;
+        (
+            number,
+            os::on_large_stack(|| self.save(number, read(address, source))),
+        )
+    }
+
+    fn save(&self, number: u32, image: Image) -> Vec<String> {
+        let parts: Vec<&[u8]> = image.parts.iter().map(AsRef::as_ref).collect();
+        let mut module = Module {
+            number,
+            kind: cuda_image::classify(parts.first().copied().unwrap_or_default())
+                .extension()
+                .to_owned(),
+            bytes: parts.iter().map(|part| part.len() as u64).sum(),
+            image: None,
+            problem: image.problem,
+        };
+        let folder = self
+            .store
+            .folder
+            .as_ref()
+            .filter(|_| module.bytes > 0 && !self.settings.options.no_modules);
+        match folder.map(|folder| folder.store_image(&parts, &module.kind)) {
+            Some(Ok(path)) => {
+                module.image = path
+                    .file_name()
+                    .map(|name| name.to_string_lossy().into_owned());
+                lock(&self.saved).insert(
+                    number,
+                    Saved {
+                        path,
+                        kernels: BTreeMap::new(),
+                    },
+                );
+            }
+            Some(Err(cause)) => {
+                self.store.cannot_write(&cause);
+                module
+                    .problem
+                    .get_or_insert(format!("it could not be saved: {cause}"));
+            }
+            None if self.keeps_unsaved.load(Ordering::Relaxed) => {
+                lock(&self.unsaved).insert(number, Arc::new(parts.concat()));
+            }
+            None => {}
+        }
+        let mut notes = vec![module.to_string()];
+        self.store.catalog(&Entry::Module(module));
+
+        if let (Some(folder), true) = (folder, self.store.has_log) {
+            let whole = if let [only] = parts[..] {
+                Cow::Borrowed(only)
+            } else {
+                Cow::Owned(parts.concat())
+            };
+            match folder.write(|path| Ok(cuda_image::module_dump::write(path, number, &whole))) {
+                Ok(written) => notes.extend(self.describe(written)),
+                Err(cause) => self.store.cannot_write(&cause),
+            }
+        }
+        notes
+    }
+
+    fn describe(&self, written: Written) -> Vec<String> {
+        let names: Vec<_> = written
+            .files
+            .iter()
+            .map(|file| file.name.as_str())
+            .collect();
+        let mut notes =
+            Vec::from_iter((!names.is_empty()).then(|| format!("dumped as {}", names.join(", "))));
+        for file in &written.files {
+            let Some(errors) = &file.ptx_errors else {
+                continue;
+            };
+            let more = errors
+                .log
+                .as_ref()
+                .map(|log| format!(" ({} in all, see {log})", errors.count))
+                .unwrap_or_default();
+            notes.push(format!(
+                "{}:{}:{}: error: {}{more}",
+                file.name, errors.first.line, errors.first.column, errors.first.message
+            ));
+        }
+        for problem in written.problems {
+            match problem {
+                Problem::Broken { .. } => notes.push(problem.to_string()),
+                _ => self.store.cannot_write(&problem),
+            }
+        }
+        notes
+    }
+
+    /// The image of a module that is still loaded.
+    pub fn image(&self, number: u32) -> Result<Arc<Vec<u8>>, ImageError> {
+        let path = lock(&self.saved)
+            .get(&number)
+            .map(|saved| saved.path.clone());
+        match path {
+            Some(path) => std::fs::read(&path)
+                .map(Arc::new)
+                .map_err(|cause| ImageError::File(path, cause)),
+            None => lock(&self.unsaved)
+                .get(&number)
+                .cloned()
+                .ok_or(ImageError::NotSaved(number)),
+        }
+    }
+
+    /// Gives back what was kept of an image from which no kernel can come any more.
+    pub fn forget(&self, number: Option<u32>) {
+        if let Some(number) = number {
+            lock(&self.saved).remove(&number);
+            lock(&self.unsaved).remove(&number);
+        }
+    }
+
+    /// A kernel's parameters, read from the saved image. For drivers that cannot say.
+    pub fn parameters(&self, number: u32, name: &str) -> Option<Vec<Param>> {
+        let mut saved = lock(&self.saved);
+        let Saved { path, kernels } = saved.get_mut(&number)?;
+        if !kernels.contains_key(name) {
+            let image = std::fs::read(path).ok()?;
+            for kernel in cuda_image::members(&image).members.iter().map(kernels_in) {
+                kernels.extend(kernel);
+                if kernels.contains_key(name) {
+                    break;
+                }
+            }
+        }
+        kernels.get(name).cloned()
+    }
+}
+
+fn kernels_in(member: &cuda_image::Member) -> Vec<(String, Vec<Param>)> {
+    let param = |offset, size| Param { offset, size };
+    match (member.kind, member.contents()) {
+        (MemberKind::Elf, Ok(cubin)) => cuda_image::kernels(&cubin)
+            .into_iter()
+            .flatten()
+            .map(|kernel| {
+                let params = kernel.params.iter().map(|one| param(one.offset, one.size));
+                (kernel.name, params.collect())
+            })
+            .collect(),
+        (MemberKind::Ptx, Ok(text)) => ptx_parser::kernel_signatures(&text)
+            .into_iter()
+            .map(|kernel| {
+                let params = kernel.params.iter().map(|one| param(one.offset, one.size));
+                (kernel.name, params.collect())
+            })
+            .collect(),
+        _ => Vec::new(),
+    }
+}
