@@ -5,7 +5,7 @@
 
 #![expect(unsafe_op_in_unsafe_fn, reason = "all have the one obligation above")]
 
-use crate::fast::path::{ONLY_RECORDED, PLAIN, Start, State, finish_bare, take, with_words};
+use crate::fast::path::{PLAIN, Start, State, finish_bare, take, take_own, with_words};
 use crate::os::{cpu, memory};
 use crate::record::{call::Invoke, thread::Thread};
 use crate::store::{delta_bases::Topic, writer::Writer};
@@ -37,15 +37,7 @@ unsafe fn plain(start: impl Start, id: u16, words: &[u64], invoke: impl Fn(usize
 pub unsafe fn text<const OUTPUT: usize>(start: impl Start, id: u16, words: &[u64; 2]) -> u32 {
     let begin = |state: &mut State| begin_plain(&mut state.thread, id, words, 1 << OUTPUT);
     let finish = |state: &mut State| finish_text(&mut state.thread.writer, id, words[OUTPUT]);
-    take(
-        start,
-        ONLY_RECORDED,
-        id,
-        words,
-        with_words(words),
-        begin,
-        finish,
-    )
+    take_own(start, id, words, begin, finish)
 }
 
 /// `cuKernelGetFunction`.
@@ -61,15 +53,7 @@ pub unsafe fn function_of_kernel(start: impl Start, id: u16, words: &[u64; 2]) -
         thread.writer.finish_quickly(thread.body.bytes())
     };
     let begin = |state: &mut State| begin_plain(&mut state.thread, id, words, 1);
-    take(
-        start,
-        ONLY_RECORDED,
-        id,
-        words,
-        with_words(words),
-        begin,
-        finish,
-    )
+    take_own(start, id, words, begin, finish)
 }
 
 /// Records that a call began whose inputs are all in its words. `outputs` has a bit for each other.

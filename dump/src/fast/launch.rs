@@ -5,7 +5,7 @@
 
 #![expect(unsafe_op_in_unsafe_fn, reason = "all have the one obligation above")]
 
-use crate::fast::path::{ONLY_RECORDED, Start, State, finish_bare, take, with_words};
+use crate::fast::path::{Start, State, finish_bare, take_own};
 use crate::fast::recent_launches::{self, Arguments, Launches, Structs};
 use crate::os::{cpu::rare, memory};
 use crate::record::encode::{self, DIRECT_ARRAY_BYTES};
@@ -27,15 +27,7 @@ pub unsafe fn launch<const N: usize>(start: impl Start, id: u16, words: &[u64; N
         };
         begin_launch(state, words, arguments, &[])
     };
-    take(
-        start,
-        ONLY_RECORDED,
-        id,
-        words,
-        with_words(words),
-        begin,
-        finish_bare,
-    )
+    take_own(start, id, words, begin, finish_bare)
 }
 
 /// `cuLaunchKernelEx`.
@@ -66,15 +58,7 @@ pub unsafe fn launch_ex(start: impl Start, id: u16, words: &[u64; 4]) -> u32 {
         let structs = &structs[..1 + usize::from(attributes.is_some())];
         begin_launch(state, words, arguments, structs)
     };
-    take(
-        start,
-        ONLY_RECORDED,
-        id,
-        words,
-        with_words(words),
-        begin,
-        finish_bare,
-    )
+    take_own(start, id, words, begin, finish_bare)
 }
 
 #[inline(always)]
@@ -106,9 +90,8 @@ unsafe fn begin_new_launch(
 #[inline(never)]
 #[unsafe(link_section = "cutape_hot")]
 unsafe fn repeat_launch(state: &mut State, arguments: Arguments, structs: Structs) -> Option<()> {
-    state
-        .extra
-        .repeat(&mut state.thread.writer, arguments, structs)
+    let State { thread, extra } = state;
+    extra.repeat(&mut thread.writer, arguments, structs)
 }
 
 /// Records that a launch began, and remembers it if it can be repeated.
@@ -137,13 +120,8 @@ unsafe fn encode_launch(
     if layout.known_size() == Some(length)
         && let Some(base) = thread.writer.base(topic)
     {
-        launches.remember(
-            era,
-            (arguments, structs),
-            layout,
-            (body.bytes(), starts),
-            base,
-        );
+        let body = (body.bytes(), starts);
+        launches.remember(era, (arguments, structs), layout, body, base);
     }
     Some(())
 }

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering;
 use trace_format::record::SUCCESS;
 
 /// No option needs more of a function's calls than their record.
-pub const ONLY_RECORDED: u8 = 1;
+const ONLY_RECORDED: u8 = 1;
 /// And that record is only the arguments and the status.
 pub const PLAIN: u8 = 2;
 
@@ -65,6 +65,19 @@ pub unsafe fn take(
         finish_slowly(id, words, status);
     }
     status
+}
+
+/// Like [`take`], for a function that has a path of its own. It takes only integers and pointers.
+#[inline(always)]
+pub unsafe fn take_own<const N: usize>(
+    start: impl Start,
+    id: u16,
+    words: &[u64; N],
+    begin: impl FnOnce(&mut State) -> Option<()>,
+    finish: impl FnOnce(&mut State) -> Option<()>,
+) -> u32 {
+    let invoke = with_words(words);
+    take(start, ONLY_RECORDED, id, words, invoke, begin, finish)
 }
 
 #[cold]

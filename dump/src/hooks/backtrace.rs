@@ -9,7 +9,6 @@ use cuda_api::{Function, Role};
 use cuda_types::CUresult;
 use regex::Regex;
 use std::collections::HashMap;
-
 use std::sync::Mutex;
 use trace_format::catalog::{Entry, Object, Stack};
 use trace_format::limits::{FRAMES, STACKS};

@@ -50,11 +50,8 @@ impl Hook for CopyData {
 
 /// The host's side and the device's side, if a copy has one of each.
 fn sides(visit: &Visit, transfer: &Transfer) -> Option<(Region, Region)> {
-    let direction = visit
-        .thread
-        .tracker
-        .allocations
-        .read(|model| model.direction(transfer))?;
+    let allocations = &visit.thread.tracker.allocations;
+    let direction = allocations.read(|model| model.direction(transfer))?;
     let (host, device) = match direction {
         Direction::ToDevice => (transfer.source?, transfer.destination),
         Direction::ToHost => (transfer.destination, transfer.source?),
@@ -109,16 +106,12 @@ impl CopyData {
                 .inspect_err(|halt| visit.remark(&format!("no data of this copy: {halt}")))
                 .ok()?;
         }
+        let allocations = &visit.thread.tracker.allocations;
         for (transfer, (host, device)) in transfers {
-            let allocation =
-                visit
-                    .thread
-                    .tracker
-                    .allocations
-                    .read(|model| match device.address() {
-                        Some(address) => model.find(address).map(|found| found.0.id),
-                        None => model.array(device.base).map(|array| array.id),
-                    });
+            let allocation = allocations.read(|model| match device.address() {
+                Some(address) => model.find(address).map(|found| found.0.id),
+                None => model.array(device.base).map(|array| array.id),
+            });
             let mut buffer = Buffer {
                 when: When::Copy,
                 function: call.function.name.to_owned(),

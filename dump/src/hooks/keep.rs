@@ -63,13 +63,9 @@ impl Hook for Keep {
             let checkpoint = allocations.read(|model| Checkpoint::new(cpu::ordered_ticks(), model));
             folder.write(|path| {
                 let file = |number| path.join(Checkpoint::file_name(number));
-                write_whole(
-                    &file(checkpoints.count),
-                    &[&serde_json::to_vec(&checkpoint)?],
-                )?;
-                checkpoints
-                    .files
-                    .push_back((checkpoints.count, checkpoint.ticks));
+                let (count, json) = (checkpoints.count, serde_json::to_vec(&checkpoint)?);
+                write_whole(&file(count), &[&json])?;
+                checkpoints.files.push_back((count, checkpoint.ticks));
                 while let Some(&(number, ticks)) = checkpoints.files.front()
                     && ticks < ring.horizon
                 {

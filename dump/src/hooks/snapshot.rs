@@ -108,19 +108,15 @@ impl Snapshot {
             }) {
                 Ok(_) if buffer.changed == Some(true) => verdicts.push(format!("{span} changed")),
                 Ok(_) => verdicts.push(format!("{span} is the same")),
-                Err(error) => saving.explain(
-                    visit,
-                    &format!("no snapshot of {span} after the launch"),
-                    error,
-                ),
+                Err(error) => {
+                    let what = format!("no snapshot of {span} after the launch");
+                    saving.explain(visit, &what, error)
+                }
             }
         }
         if !verdicts.is_empty() {
-            visit.remark(&format!(
-                "snapshot of launch {}: {}",
-                launch.number,
-                verdicts.join(", ")
-            ));
+            let (number, verdicts) = (launch.number, verdicts.join(", "));
+            visit.remark(&format!("snapshot of launch {number}: {verdicts}"));
         }
         Some(())
     }

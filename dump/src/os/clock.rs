@@ -27,14 +27,12 @@ pub fn anchor() -> Anchor {
     let attempt = |_| {
         let before = ticks();
         let (monotonic_ns, wall_ns) = (read(libc::CLOCK_MONOTONIC), read(libc::CLOCK_REALTIME));
-        (
-            ticks().wrapping_sub(before),
-            Anchor {
-                ticks: before,
-                monotonic_ns,
-                wall_ns,
-            },
-        )
+        let anchor = Anchor {
+            ticks: before,
+            monotonic_ns,
+            wall_ns,
+        };
+        (ticks().wrapping_sub(before), anchor)
     };
     // The quickest attempt is the one that was not interrupted.
     (0..3).map(attempt).min().unwrap_or_default().1

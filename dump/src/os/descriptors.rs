@@ -43,10 +43,8 @@ impl Stderr {
         // SAFETY: the pointer is to a local, for which zeros are valid.
         unsafe {
             let mut about: libc::stat = std::mem::zeroed();
-            Self(
-                (libc::fstat(libc::STDERR_FILENO, &mut about) == 0)
-                    .then_some((about.st_dev, about.st_ino)),
-            )
+            let is_open = libc::fstat(libc::STDERR_FILENO, &mut about) == 0;
+            Self(is_open.then_some((about.st_dev, about.st_ino)))
         }
     }
 

@@ -5,7 +5,6 @@
 //! code of frequent calls lies together too, in the section `cutape_hot`.
 
 use cuda_api::FUNCTION_COUNT;
-
 use std::sync::atomic::{AtomicIsize, AtomicU8, AtomicU64, AtomicUsize};
 
 #[repr(C, align(4096))]

@@ -29,9 +29,9 @@ fn set_of(signals: &[i32]) -> libc::sigset_t {
     // SAFETY: an empty set is all zeros, and the signals are valid.
     unsafe {
         let mut set = std::mem::zeroed();
-        signals
-            .iter()
-            .for_each(|&signal| _ = libc::sigaddset(&mut set, signal));
+        for &signal in signals {
+            libc::sigaddset(&mut set, signal);
+        }
         set
     }
 }

@@ -62,12 +62,8 @@ pub unsafe fn follow(thread: &mut Thread, open: &mut OpenCall, mut mask: u32, pa
     while mask != 0 {
         let index = mask.trailing_zeros() as usize;
         mask &= mask - 1;
-        encoder.value(
-            &parameters[index].shape,
-            scope.address + 8 * index as u64,
-            Spot::argument(index),
-            scope,
-        );
+        let (shape, address) = (&parameters[index].shape, scope.address + 8 * index as u64);
+        encoder.value(shape, address, Spot::argument(index), scope);
     }
 }
 
@@ -117,12 +113,8 @@ impl Encoder<'_, '_> {
                     ..scope
                 };
                 for field in layout.fields.iter().filter(|field| field.leads_on) {
-                    self.value(
-                        &field.shape,
-                        address + field.offset as u64,
-                        spot.after(field.offset),
-                        scope,
-                    );
+                    let at = address + field.offset as u64;
+                    self.value(&field.shape, at, spot.after(field.offset), scope);
                 }
                 Some(())
             }
@@ -162,17 +154,11 @@ impl Encoder<'_, '_> {
             (item, _) => item,
         };
         if let Shape::Text = item {
-            let text = memory::text(
-                address,
-                count.map_or(MAX_TEXT_BYTES, |count| MAX_TEXT_BYTES.min(count as usize)),
-            )?;
-            return self.fits(text.len()).then(|| {
-                self.thread
-                    .body
-                    .piece(PieceKind::Memory, spot, text.len())
-                    .1
-                    .copy_from_slice(&text)
-            });
+            let limit = count.map_or(MAX_TEXT_BYTES, |count| MAX_TEXT_BYTES.min(count as usize));
+            let text = memory::text(address, limit).filter(|text| self.fits(text.len()))?;
+            let (_, room) = self.thread.body.piece(PieceKind::Memory, spot, text.len());
+            room.copy_from_slice(&text);
+            return Some(());
         }
         let size = item.size();
         let length = count
@@ -193,11 +179,7 @@ impl Encoder<'_, '_> {
                 ..scope
             };
             for index in 0..count.unwrap_or(1) {
-                let scope = if count.is_some() {
-                    Scope { index, ..scope }
-                } else {
-                    scope
-                };
+                let scope = count.map_or(scope, |_| Scope { index, ..scope });
                 let offset = index as usize * size;
                 self.value(item, address + offset as u64, inner.after(offset), scope);
             }
@@ -221,12 +203,8 @@ impl Encoder<'_, '_> {
         if !self.fits(PARAMETER_BYTES) {
             return None;
         }
-        let Thread {
-            kernels,
-            body,
-            tracker,
-            ..
-        } = &mut *self.thread;
+        let thread = &mut *self.thread;
+        let (kernels, body, tracker) = (&mut thread.kernels, &mut thread.body, thread.tracker);
         let Some(kernel) = kernels.get(&tracker.kernels, handle, self.pass == Pass::Again) else {
             self.open.unknown_kernel = true;
             return None;

@@ -6,7 +6,6 @@ use crate::record::lines::Lines;
 use crate::store::{Store, writer::Writer};
 use crate::track::Tracker;
 use crate::track::known_kernels::{KnownFunctions, KnownKernels};
-
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -140,8 +139,8 @@ impl Guard {
         self.0.state.set(state);
     }
 
-    /// Like [`Self::with`], for work that leaves `errno` alone. A panic
-    /// is not reported: the caller then does the work the usual way, and meets it again.
+    /// Like [`Self::with`], for work that leaves `errno` alone. A panic is not reported: the caller
+    /// then does the work the usual way, and meets it again.
     ///
     /// # Safety
     /// `Extra` must be the type that every thread is [attached](Self::attach) with.
@@ -161,14 +160,10 @@ impl Guard {
 
 #[cold]
 fn report(store: &Store, panic: Box<dyn std::any::Any + Send>) {
-    let text = panic
-        .downcast_ref::<String>()
-        .map(String::as_str)
-        .or(panic.downcast_ref::<&str>().copied());
-    store.warn(format!(
-        "a fault in the recorder cost a record: {}",
-        text.unwrap_or("no cause given")
-    ));
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let text = text.or(panic.downcast_ref::<&str>().copied());
+    let cause = text.unwrap_or("no cause given");
+    store.warn(format!("a fault in the recorder cost a record: {cause}"));
 }
 
 /// Gives null if that fails.

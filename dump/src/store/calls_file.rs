@@ -6,12 +6,11 @@ use crate::store::region::Region;
 use std::collections::VecDeque;
 use std::fs::{File, Metadata};
 use std::io::{self, Write};
-use trace_format::atomic_file;
-
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use trace_format::atomic_file;
 use trace_format::block::{Anchor, FileHeader, PAGE};
 
 /// A thread's first region. Most threads make few calls.

@@ -9,7 +9,6 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-
 use trace_format::block::Anchor;
 use trace_format::catalog::Entry;
 use trace_format::meta::Meta;

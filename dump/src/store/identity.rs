@@ -2,7 +2,6 @@
 
 use crate::os;
 use crate::store::settings::Settings;
-
 use trace_format::meta::{self, Meta, ProcessId};
 
 /// The first of these that is set gives the rank. Inner launchers come before outer ones.
@@ -45,10 +44,8 @@ pub fn describe_process(settings: &Settings, driver: meta::Driver, started_ns: u
         ProcessId::running(*parent)
     });
     let job: Vec<_> = JOB_VARIABLES.iter().filter_map(variable).collect();
-    let stored = RANK_VARIABLES
-        .iter()
-        .chain(&JOB_VARIABLES)
-        .chain(&OTHER_VARIABLES);
+    let stored = [&RANK_VARIABLES[..], &JOB_VARIABLES, &OTHER_VARIABLES].concat();
+    let mut ranks = RANK_VARIABLES.iter().filter_map(variable);
 
     Meta {
         format_version: trace_format::VERSION,
@@ -59,17 +56,14 @@ pub fn describe_process(settings: &Settings, driver: meta::Driver, started_ns: u
         parent_pid: std::os::unix::process::parent_id(),
         lineage: ancestors.take(MAX_ANCESTORS).map(|(id, _)| id).collect(),
         host: meta::host_name(),
-        rank: RANK_VARIABLES
-            .iter()
-            .filter_map(variable)
-            .find_map(|rank| rank.parse().ok()),
+        rank: ranks.find_map(|rank| rank.parse().ok()),
         job: (!job.is_empty()).then(|| job.join(" ")),
         started_ns,
         from_log: false,
         redacted: false,
         driver,
         devices: Vec::new(),
-        environment: stored
+        environment: (stored.iter())
             .filter_map(|name| Some(((*name).to_owned(), variable(name)?)))
             .collect(),
         options: settings.options.stored(),

@@ -129,11 +129,8 @@ impl Store {
 
     #[cold]
     pub fn cannot_write(&self, cause: &dyn std::fmt::Display) {
-        let path = self
-            .folder
-            .as_ref()
-            .map(|folder| folder.path.display().to_string())
-            .unwrap_or_default();
+        let path = self.folder.as_ref().map(|folder| folder.path.display());
+        let path = path.map(|path| path.to_string()).unwrap_or_default();
         self.warn(format!(
             "cannot write in {path}: {cause}; the program goes on, but its trace is incomplete"
         ));

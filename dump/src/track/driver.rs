@@ -1,33 +1,27 @@
 //! The real driver's functions: by id for the program's calls, and typed for our own.
 
 use crate::os::{NoWaitOnce, hot::HOT, threads};
-use cuda_api::FUNCTIONS;
+use cuda_api::FUNCTION_COUNT;
 use cuda_driver::{Driver, DriverApi, Error, output};
 use cuda_types::CUresult;
 use std::path::Path;
-use trace_format::meta::{self, Meta};
-
 use std::sync::atomic::Ordering;
+use trace_format::meta::{self, Meta};
 
 static DRIVER: NoWaitOnce<Result<Driver, Error>> = NoWaitOnce::new();
 
 /// Loads the driver, the first time, and says which it is or why there is none.
 pub fn load(named: Option<&Path>) -> meta::Driver {
-    let loaded = DRIVER
-        .get_or_make(|| {
-            let driver = Driver::load(named)?;
-            for function in &FUNCTIONS {
-                if let Some(address) = driver.address(function.id) {
-                    set_real(function.id, address);
-                }
-            }
-            Ok(driver)
-        })
-        .as_ref();
+    let load = || {
+        let driver = Driver::load(named)?;
+        for id in 0..FUNCTION_COUNT as u16 {
+            driver.address(id).inspect(|&at| set_real(id, at));
+        }
+        Ok(driver)
+    };
+    let loaded = DRIVER.get_or_make(load).as_ref();
     meta::Driver {
-        path: loaded
-            .ok()
-            .map(|driver| driver.path.to_string_lossy().into_owned()),
+        path: loaded.ok().map(|one| one.path.display().to_string()),
         version: None,
         problem: loaded.err().map(ToString::to_string),
     }

@@ -11,16 +11,13 @@ use trace_format::limits::PARAMETER_BYTES;
 /// The module or library that holds a live handle, if the handle is of this kind.
 pub fn owner(kind: HandleKind, handle: u64) -> Option<u64> {
     // SAFETY: the driver gave out or accepted the handle, and the only pointer is the output.
-    unsafe {
+    let owner = output(|owner: *mut u64| unsafe {
         match kind {
-            CuFunction => output(|module| Real.cuFuncGetModule(module, handle as _))
-                .ok()
-                .map(|module| module as u64),
-            CuKernel => output(|library| Real.cuKernelGetLibrary(library, handle as _))
-                .ok()
-                .map(|library| library as u64),
+            CuFunction => Real.cuFuncGetModule(owner.cast(), handle as _),
+            CuKernel => Real.cuKernelGetLibrary(owner.cast(), handle as _),
         }
-    }
+    });
+    owner.ok()
 }
 
 pub fn name(kind: HandleKind, handle: u64) -> Option<String> {
@@ -36,10 +33,8 @@ pub fn name(kind: HandleKind, handle: u64) -> Option<String> {
 }
 
 pub fn registers(kind: HandleKind, handle: u64) -> Option<u32> {
-    let (attribute, device) = (
-        CUfunction_attribute::CU_FUNC_ATTRIBUTE_NUM_REGS,
-        current_device()?,
-    );
+    let attribute = CUfunction_attribute::CU_FUNC_ATTRIBUTE_NUM_REGS;
+    let device = current_device()?;
     // SAFETY: as in `owner`.
     let count = output(|count| unsafe {
         match kind {
@@ -75,16 +70,12 @@ pub fn parameters(kind: HandleKind, handle: u64, may_fail: bool) -> Option<Vec<P
             }
         };
         if let Err(error) = result {
-            return error
-                .status()
-                .is(CUresult::CUDA_ERROR_INVALID_VALUE)
-                .then_some(params);
+            let is_end = error.status().is(CUresult::CUDA_ERROR_INVALID_VALUE);
+            return is_end.then_some(params);
         }
         let size = size.try_into().ok().filter(|&size| size > 0)?;
-        params.push(Param {
-            offset: offset.try_into().ok()?,
-            size,
-        });
+        let offset = offset.try_into().ok()?;
+        params.push(Param { offset, size });
     }
     None
 }

@@ -125,25 +125,12 @@ impl Kernels {
         let tables = &mut *lock(&self.tables);
         let ended = tables.owners.get(&root).copied();
         for root in [root, 0] {
-            for handle in tables
-                .offspring
-                .remove(&root)
-                .into_iter()
-                .flatten()
-                .chain([root])
-            {
-                if tables
-                    .owners
-                    .get(&handle)
-                    .is_some_and(|owner| owner.1 == root)
-                {
+            let offspring = tables.offspring.remove(&root).unwrap_or_default();
+            for handle in offspring.into_iter().chain([root]) {
+                if (tables.owners.get(&handle)).is_some_and(|owner| owner.1 == root) {
                     tables.owners.remove(&handle);
                 }
-                if tables
-                    .origins
-                    .get(&handle)
-                    .is_some_and(|origin| origin.root == root)
-                {
+                if (tables.origins.get(&handle)).is_some_and(|origin| origin.root == root) {
                     tables.staged.remove(&handle);
                     let kernel = tables.origins.remove(&handle).and_then(|old| old.kernel);
                     if let Some(Kernel { entry, .. }) = kernel.as_deref().filter(|_| root != 0) {
@@ -201,11 +188,8 @@ impl Kernels {
     }
 
     pub fn staged(&self, function: u64) -> Vec<u8> {
-        lock(&self.tables)
-            .staged
-            .get(&function)
-            .cloned()
-            .unwrap_or_default()
+        let staged = lock(&self.tables).staged.get(&function).cloned();
+        staged.unwrap_or_default()
     }
 
     /// The kernel behind a handle. The first time, the driver is asked about it.

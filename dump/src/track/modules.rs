@@ -2,13 +2,13 @@
 
 use crate::os::{self, lock, memory};
 use crate::store::{Store, settings::Settings};
-
-use cuda_image::MemberKind;
 use cuda_image::module_dump::{Problem, Written};
+use cuda_image::{Located, MemberKind};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::io;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
@@ -30,7 +30,11 @@ pub enum Source {
 #[derive(Debug, thiserror::Error)]
 pub enum ImageError {
     #[error("its size is given as {0} bytes, but not that many can be read")]
-    TooShort(u64),
+    Size(u64),
+    #[error(transparent)]
+    Broken(cuda_image::Error),
+    #[error("part of it cannot be read")]
+    Unreadable,
     #[error("its file name cannot be read")]
     NoName,
     #[error("cannot read {}: {}", .0.display(), .1)]
@@ -55,49 +59,32 @@ struct Saved {
     kernels: BTreeMap<String, Vec<Param>>,
 }
 
-/// As much of an image as could be read, and the catalog's text for why not more.
-struct Image<'a> {
-    parts: Vec<Cow<'a, [u8]>>,
-    problem: Option<String>,
-}
+/// As much of an image as could be read, and why not more.
+type Image<'a> = (Vec<Cow<'a, [u8]>>, Option<ImageError>);
 
 fn read<'a>(address: u64, source: Source) -> Image<'a> {
     let view = |address, length: u64| {
         // SAFETY: the views are dropped before the program's call returns.
         unsafe { memory::checked(address, length as usize) }.map(Cow::Borrowed)
     };
-    let whole = |part| Image {
-        parts: vec![part],
-        problem: None,
-    };
     match source {
         Source::File => match read_file(address) {
-            Ok(bytes) => whole(Cow::Owned(bytes)),
-            Err(problem) => Image {
-                parts: Vec::new(),
-                problem: Some(problem.to_string()),
-            },
+            Ok(bytes) => (vec![Cow::Owned(bytes)], None),
+            Err(problem) => (Vec::new(), Some(problem)),
         },
-        Source::Sized(size) => view(address, size).map(whole).unwrap_or_else(|| Image {
-            problem: Some(ImageError::TooShort(size).to_string()),
-            ..read(address, Source::Memory)
-        }),
+        Source::Sized(size) => match view(address, size) {
+            Some(whole) => (vec![whole], None),
+            None => (
+                read(address, Source::Memory).0,
+                Some(ImageError::Size(size)),
+            ),
+        },
         Source::Memory => {
-            let located = cuda_image::locate(&memory::Checked, address);
-            let parts: Vec<_> = located
-                .ranges
-                .iter()
-                .map_while(|range| view(range.start, range.end - range.start))
-                .collect();
-            let unreadable = (parts.len() < located.ranges.len())
-                .then(|| "part of it cannot be read".to_owned());
-            Image {
-                parts,
-                problem: located
-                    .problem
-                    .map(|problem| problem.to_string())
-                    .or(unreadable),
-            }
+            let Located { ranges, problem } = cuda_image::locate(&memory::Checked, address);
+            let part = |range: &Range<u64>| view(range.start, range.end - range.start);
+            let parts: Vec<_> = ranges.iter().map_while(part).collect();
+            let unreadable = (parts.len() < ranges.len()).then_some(ImageError::Unreadable);
+            (parts, problem.map(ImageError::Broken).or(unreadable))
         }
     }
 }
@@ -135,46 +122,32 @@ impl Modules {
     #[cold]
     pub fn add(&self, address: u64, source: Source) -> (u32, Vec<String>) {
         let number = self.count.fetch_add(1, Ordering::Relaxed) + 1;
-        (
-            number,
-            os::on_large_stack(|| self.save(number, read(address, source))),
-        )
+        let save = || self.save(number, read(address, source));
+        (number, os::on_large_stack(save))
     }
 
-    fn save(&self, number: u32, image: Image) -> Vec<String> {
-        let parts: Vec<&[u8]> = image.parts.iter().map(AsRef::as_ref).collect();
+    fn save(&self, number: u32, (parts, problem): Image) -> Vec<String> {
+        let parts: Vec<&[u8]> = parts.iter().map(AsRef::as_ref).collect();
+        let kind = cuda_image::classify(parts.first().copied().unwrap_or_default());
         let mut module = Module {
             number,
-            kind: cuda_image::classify(parts.first().copied().unwrap_or_default())
-                .extension()
-                .to_owned(),
+            kind: kind.extension().to_owned(),
             bytes: parts.iter().map(|part| part.len() as u64).sum(),
             image: None,
-            problem: image.problem,
+            problem: problem.map(|problem| problem.to_string()),
         };
-        let folder = self
-            .store
-            .folder
-            .as_ref()
-            .filter(|_| module.bytes > 0 && !self.settings.options.no_modules);
+        let is_wanted = module.bytes > 0 && !self.settings.options.no_modules;
+        let folder = self.store.folder.as_ref().filter(|_| is_wanted);
         match folder.map(|folder| folder.store_image(&parts, &module.kind)) {
             Some(Ok(path)) => {
-                module.image = path
-                    .file_name()
-                    .map(|name| name.to_string_lossy().into_owned());
-                lock(&self.saved).insert(
-                    number,
-                    Saved {
-                        path,
-                        kernels: BTreeMap::new(),
-                    },
-                );
+                module.image = path.file_name().map(|name| name.display().to_string());
+                let kernels = BTreeMap::new();
+                lock(&self.saved).insert(number, Saved { path, kernels });
             }
             Some(Err(cause)) => {
                 self.store.cannot_write(&cause);
-                module
-                    .problem
-                    .get_or_insert(format!("it could not be saved: {cause}"));
+                let problem = format!("it could not be saved: {cause}");
+                module.problem.get_or_insert(problem);
             }
             None if self.keeps_unsaved.load(Ordering::Relaxed) => {
                 lock(&self.unsaved).insert(number, Arc::new(parts.concat()));
@@ -185,10 +158,9 @@ impl Modules {
         self.store.catalog(&Entry::Module(module));
 
         if let (Some(folder), true) = (folder, self.store.has_log) {
-            let whole = if let [only] = parts[..] {
-                Cow::Borrowed(only)
-            } else {
-                Cow::Owned(parts.concat())
+            let whole = match parts[..] {
+                [only] => Cow::Borrowed(only),
+                _ => Cow::Owned(parts.concat()),
             };
             match folder.write(|path| Ok(cuda_image::module_dump::write(path, number, &whole))) {
                 Ok(written) => notes.extend(self.describe(written)),
@@ -199,26 +171,18 @@ impl Modules {
     }
 
     fn describe(&self, written: Written) -> Vec<String> {
-        let names: Vec<_> = written
-            .files
-            .iter()
-            .map(|file| file.name.as_str())
-            .collect();
+        let names = Vec::from_iter(written.files.iter().map(|file| file.name.as_str()));
         let mut notes =
             Vec::from_iter((!names.is_empty()).then(|| format!("dumped as {}", names.join(", "))));
         for file in &written.files {
             let Some(errors) = &file.ptx_errors else {
                 continue;
             };
-            let more = errors
-                .log
-                .as_ref()
-                .map(|log| format!(" ({} in all, see {log})", errors.count))
-                .unwrap_or_default();
-            notes.push(format!(
-                "{}:{}:{}: error: {}{more}",
-                file.name, errors.first.line, errors.first.column, errors.first.message
-            ));
+            let (name, first) = (&file.name, &errors.first);
+            let (line, column, message) = (first.line, first.column, &first.message);
+            let more = |log| format!(" ({} in all, see {log})", errors.count);
+            let more = errors.log.as_ref().map(more).unwrap_or_default();
+            notes.push(format!("{name}:{line}:{column}: error: {message}{more}"));
         }
         for problem in written.problems {
             match problem {
@@ -231,18 +195,13 @@ impl Modules {
 
     /// The image of a module that is still loaded.
     pub fn image(&self, number: u32) -> Result<Arc<Vec<u8>>, ImageError> {
-        let path = lock(&self.saved)
-            .get(&number)
-            .map(|saved| saved.path.clone());
-        match path {
-            Some(path) => std::fs::read(&path)
-                .map(Arc::new)
-                .map_err(|cause| ImageError::File(path, cause)),
-            None => lock(&self.unsaved)
-                .get(&number)
-                .cloned()
-                .ok_or(ImageError::NotSaved(number)),
+        if let Some(image) = lock(&self.unsaved).get(&number) {
+            return Ok(image.clone());
         }
+        let path = lock(&self.saved).get(&number).map(|one| one.path.clone());
+        let path = path.ok_or(ImageError::NotSaved(number))?;
+        let image = std::fs::read(&path).map_err(|cause| ImageError::File(path, cause))?;
+        Ok(Arc::new(image))
     }
 
     /// Gives back what was kept of an image from which no kernel can come any more.

@@ -58,10 +58,8 @@ impl Codes {
                 uses_heap: uses_heap(&image),
             })
         };
-        let facts = lock(&self.0)
-            .entry((module, capability))
-            .or_insert_with(study)
-            .clone();
+        let target = (module, capability);
+        let facts = lock(&self.0).entry(target).or_insert_with(study).clone();
         Ok(Code { image, facts })
     }
 }
@@ -111,25 +109,11 @@ impl Code {
         history: &History,
         launch: &Launch,
     ) -> impl Iterator<Item = String> + use<> {
-        let known = history.known();
-        let references = launch
-            .kernel
-            .entry
-            .module
-            .is_some_and(|module| known.with_references.contains(&module));
-        let caveats = [
-            (
-                self.facts.uses_heap,
-                "the device's heap, which this module uses through malloc",
-            ),
-            (
-                references,
-                "what the module's texture and surface references are bound to",
-            ),
-        ];
-        caveats
-            .into_iter()
-            .filter(|one| one.0)
-            .map(|one| one.1.to_owned())
+        let has_references = |module| history.known().with_references.contains(&module);
+        let has_references = launch.kernel.entry.module.is_some_and(has_references);
+        let heap = "the device's heap, which this module uses through malloc";
+        let references = "what the module's texture and surface references are bound to";
+        let heap = self.facts.uses_heap.then_some(heap).into_iter();
+        (heap.chain(has_references.then_some(references))).map(str::to_owned)
     }
 }

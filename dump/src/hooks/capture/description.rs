@@ -45,12 +45,8 @@ fn device() -> Option<Device> {
 
 /// Reads a `CUlaunchAttribute`, whose value starts at its third word.
 fn attribute(item: Value) -> Option<Attribute> {
-    let [id, _, x, y, z] = item
-        .bytes()
-        .as_chunks()
-        .0
-        .first_chunk()?
-        .map(u32::from_le_bytes);
+    let words = item.bytes().as_chunks().0.first_chunk()?;
+    let [id, _, x, y, z] = words.map(u32::from_le_bytes);
     Attribute::new(id, [x, y, z])
 }
 
@@ -126,14 +122,11 @@ pub fn describe(
     let mut arguments = launch.arguments.clone();
     arguments.resize(arguments.len().max(launch.kernel.layout.size), 0);
     let program = std::env::current_exe().unwrap_or_default();
+    let program = program.file_name().unwrap_or_default().display();
     Ok(trace_format::capsule::Launch {
         kernel: entry.name.clone(),
         number: launch.number,
-        program: program
-            .file_name()
-            .unwrap_or_default()
-            .display()
-            .to_string(),
+        program: program.to_string(),
         arguments,
         parameters: Vec::from_iter(entry.params.iter().flatten().map(|param| Parameter {
             offset: param.offset,

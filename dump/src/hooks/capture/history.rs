@@ -5,6 +5,7 @@ use crate::record::hook::Visit;
 use cuda_api::{Argument, Call, Function, Role, id};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard};
+use trace_format::capsule::limits;
 
 /// The `CUjit_option`s that change the code, and whose values are numbers.
 const JIT_OPTIONS: [u64; 13] = [0, 1, 7, 11, 13, 14, 21, 22, 23, 24, 31, 32, 33];
@@ -24,21 +25,12 @@ pub struct Known {
 
 fn jit_options(call: &Call) -> Option<Vec<(u32, u64)>> {
     let names = call.named("options").or(call.named("jitOptions"))?;
-    let values = call
-        .named("optionValues")
-        .or(call.named("jitOptionsValues"))?;
-    let pairs = names
-        .items()
-        .zip(values.items())
-        .filter_map(|(name, value)| {
-            let name = name.number().filter(|name| JIT_OPTIONS.contains(name))?;
-            Some((name as u32, u64::from(value.number()? as u32)))
-        });
-    Some(
-        pairs
-            .take(trace_format::capsule::limits::SETTINGS)
-            .collect(),
-    )
+    let values = (call.named("optionValues")).or(call.named("jitOptionsValues"))?;
+    let pairs = (names.items().zip(values.items())).filter_map(|(name, value)| {
+        let name = name.number().filter(|name| JIT_OPTIONS.contains(name))?;
+        Some((name as u32, u64::from(value.number()? as u32)))
+    });
+    Some(pairs.take(limits::SETTINGS).collect())
 }
 
 impl History {

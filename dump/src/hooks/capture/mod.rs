@@ -25,10 +25,12 @@ use source::{Reader, Source};
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering};
-use trace_format::capsule::{Armed, Writer};
+use trace_format::capsule::{Armed, EXTENSION, Writer};
 use trace_format::catalog::{Entry, Outcome};
 use trace_format::{CAPSULES_FOLDER, size};
 
+const CAPSULE: &str = "capsule";
+const COMPARISON: &str = "side-by-side comparison";
 /// How much of a kernel's name goes into a file's.
 const NAME_CHARACTERS: usize = 60;
 
@@ -46,12 +48,12 @@ struct Capture {
 pub fn hook(shared: &'static Shared) -> Option<impl Hook> {
     let (options, recorder) = (shared.options, &shared.tracker.settings.recorder);
     let kept =
-        (options.capture.as_ref()).map(|choice| shared.chooser(Some(choice), 1..=1, "capsule"));
+        (options.capture.as_ref()).map(|choice| shared.chooser(Some(choice), 1..=1, CAPSULE));
     let second = options.side_by_side.as_ref().zip(recorder.as_ref());
     let compared = second.map(|(library, recorder)| {
         shared.tracker.modules.keep_unsaved();
         let choice = options.side_by_side_kernels.as_ref();
-        let chooser = shared.chooser(choice, EVERY_LAUNCH, "side-by-side comparison");
+        let chooser = shared.chooser(choice, EVERY_LAUNCH, COMPARISON);
         (chooser, SideBySide::new(&library.0, recorder))
     });
     (kept.is_some() || compared.is_some()).then(|| Capture {
@@ -96,11 +98,8 @@ impl Hook for Capture {
         } else if Objects::follows(visit.call.function) {
             self.objects.after(visit);
         } else {
-            let choosers = self
-                .kept
-                .iter()
-                .chain(self.compared.iter().map(|one| &one.0));
-            choosers.for_each(|chooser| chooser.after(visit));
+            self.kept.iter().for_each(|chooser| chooser.after(visit));
+            self.compared.iter().for_each(|one| one.0.after(visit));
             if let Some((launch, before)) = visit.take::<(Launch, Before)>() {
                 os::on_large_stack(|| self.write_after(visit, &launch, before));
             }
@@ -143,34 +142,22 @@ fn count(visit: &Visit, outcome: Outcome) {
 /// Says why a launch that was chosen has no capsule.
 fn refuse(visit: &mut Visit, launch: &Launch, purpose: Purpose, why: &dyn std::fmt::Display) {
     let uses = [
-        (purpose.keep, "capsule", Outcome::NotCaptured),
-        (
-            purpose.compare,
-            "side-by-side comparison",
-            Outcome::NotCompared,
-        ),
+        (purpose.keep, CAPSULE, Outcome::NotCaptured),
+        (purpose.compare, COMPARISON, Outcome::NotCompared),
     ];
     for (_, what, outcome) in uses.into_iter().filter(|one| one.0) {
         visit.remark(&format!("no {what}: {why}"));
-        let name = short_name(launch);
-        visit.thread.store.warn(format!(
-            "no {what} of launch {} of {name}: {why}",
-            launch.number
-        ));
+        let (name, number) = (short_name(launch), launch.number);
+        let warning = format!("no {what} of launch {number} of {name}: {why}");
+        visit.thread.store.warn(warning);
         count(visit, outcome);
     }
 }
 
 fn short_name(launch: &Launch) -> String {
-    let name = launch.kernel.entry.name.chars().take(NAME_CHARACTERS);
-    name.map(|one| {
-        if one.is_ascii_alphanumeric() {
-            one
-        } else {
-            '_'
-        }
-    })
-    .collect()
+    let is_unsafe = |one: char| !one.is_ascii_alphanumeric();
+    let name = launch.kernel.entry.name.replace(is_unsafe, "_");
+    name.chars().take(NAME_CHARACTERS).collect()
 }
 
 impl Capture {
@@ -184,12 +171,8 @@ impl Capture {
         let folder = folder
             .ok_or_else(|| io::Error::other("there is no folder; name one with CUTAPE_OUT"))?;
         let number = self.count.fetch_add(1, Ordering::Relaxed) + 1;
-        let name = format!(
-            "{number:04}_{}_{}.{}",
-            short_name(launch),
-            launch.number,
-            trace_format::capsule::EXTENSION
-        );
+        let (kernel, launch) = (short_name(launch), launch.number);
+        let name = format!("{number:04}_{kernel}_{launch}.{EXTENSION}");
         folder.write(|path| {
             let capsules = path.join(CAPSULES_FOLDER);
             make_private(&capsules).map(|()| capsules.join(name))
@@ -206,9 +189,8 @@ impl Capture {
         let stream = Stream::idle_context(self.captures, launch.stream)?;
         let function = description::function(visit, launch)?;
         let mut description = description::describe(visit, &self.history, launch, function)?;
-        let code = self
-            .codes
-            .get(tracker.modules, launch, description.device.capability)?;
+        let capability = description.device.capability;
+        let code = self.codes.get(tracker.modules, launch, capability)?;
         let globals = code.globals(&tracker.kernels, launch, function);
         let mut plan = Plan::new(tracker, &self.objects, launch, globals)?;
 
@@ -217,9 +199,8 @@ impl Capture {
         let file = File { path, purpose };
         let sources = plan.write(&stream, &mut writer)?;
         (description.objects, description.remarks) = plan.finish();
-        description
-            .remarks
-            .extend(code.caveats(&self.history, launch));
+        let caveats = code.caveats(&self.history, launch);
+        description.remarks.extend(caveats);
         let armed = writer.arm(&description)?;
 
         for remark in &description.remarks {
@@ -245,11 +226,7 @@ impl Capture {
     }
 
     fn write_after(&self, visit: &mut Visit, launch: &Launch, before: Before) {
-        let Before {
-            armed,
-            sources,
-            file,
-        } = before;
+        let (armed, sources, file) = (before.armed, before.sources, before.file);
         let waited = match visit.call.status.filter(|_| !visit.call.succeeded()) {
             Some(status) => Err(Halt::Failed(status)),
             None => Stream::idle_context(self.captures, launch.stream),
@@ -258,9 +235,8 @@ impl Capture {
             Ok(stream) => {
                 let mut reader = Reader::new(&stream);
                 armed.completed(|index, offset, block| {
-                    reader
-                        .read(&sources[index], offset, block)
-                        .map_err(io::Error::other)
+                    let read = reader.read(&sources[index], offset, block);
+                    read.map_err(io::Error::other)
                 })
             }
             Err(Halt::Failed(status)) => {

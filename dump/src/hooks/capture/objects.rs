@@ -112,11 +112,8 @@ impl Objects {
     pub fn before(&self, visit: &Visit) {
         let function = visit.call.function.id;
         if matches!(function, id::cuTexObjectDestroy | id::cuSurfObjectDestroy) {
-            let key = (
-                current_context(),
-                function == id::cuSurfObjectDestroy,
-                visit.call.word(Argument(0)),
-            );
+            let is_surface = function == id::cuSurfObjectDestroy;
+            let key = (current_context(), is_surface, visit.call.word(Argument(0)));
             lock(&self.live).remove(&key);
         }
     }

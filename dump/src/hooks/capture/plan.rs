@@ -15,6 +15,7 @@ use trace_model::{MemoryKind, Model};
 /// No mipmap has more levels.
 const LEVELS: u32 = 32;
 
+#[derive(Default)]
 pub struct Plan {
     /// A copy, so that no lock is held while the driver is asked.
     model: Model,
@@ -44,14 +45,8 @@ impl Plan {
         let settings = tracker.settings;
         let mut plan = Self {
             model: tracker.allocations.read(Model::clone),
-            sources: Vec::new(),
-            written: Vec::new(),
-            settled: BTreeMap::new(),
-            objects: Vec::new(),
-            bytes: 0,
             budget: u64::MAX,
-            left_out: (0, 0),
-            remarks: Vec::new(),
+            ..Self::default()
         };
         let words: Vec<_> = trace_model::words(&launch.arguments, 0)
             .map(|(_, word)| word)

@@ -62,21 +62,13 @@ impl Source {
                     Seen::Pinned | Seen::Registered => MemoryKind::Pinned,
                     _ => MemoryKind::Device,
                 };
-                (
-                    Place::Memory {
-                        address: span.address,
-                        kind,
-                    },
-                    span.allocation,
-                )
+                let address = span.address;
+                (Place::Memory { address, kind }, span.allocation)
             }
-            Self::Global(name, span) => (
-                Place::Global {
-                    name: name.clone(),
-                    address: span.address,
-                },
-                span.allocation,
-            ),
+            Self::Global(name, span) => {
+                let (name, address) = (name.clone(), span.address);
+                (Place::Global { name, address }, span.allocation)
+            }
             Self::Array(_, shape) => (Place::Array(*shape), None),
         };
         Buffer {
@@ -156,10 +148,8 @@ impl<'a> Reader<'a> {
         let mut copy: CUDA_MEMCPY3D = unsafe { std::mem::zeroed() };
         (copy.srcMemoryType, copy.srcArray) = (CUmemorytype::CU_MEMORYTYPE_ARRAY, array as _);
         (copy.srcY, copy.srcZ) = ((first % height) as usize, (first / height) as usize);
-        (copy.dstMemoryType, copy.dstHost) = (
-            CUmemorytype::CU_MEMORYTYPE_HOST,
-            self.window.as_mut_ptr().cast(),
-        );
+        copy.dstMemoryType = CUmemorytype::CU_MEMORYTYPE_HOST;
+        copy.dstHost = self.window.as_mut_ptr().cast();
         (copy.WidthInBytes, copy.Height, copy.Depth) = (shape.row_bytes as usize, rows as usize, 1);
         (copy.dstPitch, copy.dstHeight) = (copy.WidthInBytes, copy.Height);
         // SAFETY: the destination is the window, which has just that many rows.

@@ -14,7 +14,6 @@ use crate::track::driver::Real;
 use cuda_api::id;
 use cuda_driver::{DriverApi, output};
 use cuda_types::{CU_MEMHOSTREGISTER_DEVICEMAP, CUstreamWaitValue_flags};
-
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;

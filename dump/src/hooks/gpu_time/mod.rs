@@ -151,12 +151,8 @@ impl Timer {
         self.known(context).or_else(|| {
             let events = Arc::new(Events::new(Some(context).filter(|&context| context != 0)?)?);
             read_at_exit();
-            Some(
-                lock(&self.contexts)
-                    .entry(context)
-                    .or_insert(events)
-                    .clone(),
-            )
+            let mut contexts = lock(&self.contexts);
+            Some(contexts.entry(context).or_insert(events).clone())
         })
     }
 
@@ -208,42 +204,24 @@ impl Timer {
 
     fn finish(&self, visit: &mut Visit, started: Started, succeeded: bool) {
         let returned_ns = now_ns();
-        let Started {
-            events,
-            pair,
-            issued_ns,
-            idle,
-            hold,
-        } = started;
+        let (events, pair, idle) = (started.events, started.pair, started.idle);
         let (captures, call, thread) = (self.captures, visit.call, &mut *visit.thread);
         let stream = StreamHandle::of(call);
-        let is_timed = succeeded
-            && captures
-                .permit()
-                .is_some_and(|_permit| issue(pair[1], stream));
-        let release = hold.and_then(Hold::release);
+        let issue = |_permit| issue(pair[1], stream);
+        let is_timed = succeeded && captures.permit().is_some_and(issue);
+        let release = started.hold.and_then(Hold::release);
         if !is_timed {
             return events.give_back(pair);
         }
         let is_graph = call.function.does(Role::LaunchGraph);
-        let kernel = call
-            .kernels()
-            .next()
-            .map(|launch| launch.kernel)
-            .or_else(|| {
-                let handle = call.named("f")?.number()?;
-                Some(
-                    thread
-                        .kernels
-                        .get(&thread.tracker.kernels, handle, true)?
-                        .entry
-                        .id,
-                )
-            });
+        let kernel = call.kernels().next().map(|one| one.kernel).or_else(|| {
+            let (all, handle) = (&thread.tracker.kernels, call.named("f")?.number()?);
+            Some(thread.kernels.get(all, handle, true)?.entry.id)
+        });
         let Some(kernel) = kernel.or(is_graph.then_some(0)) else {
             return events.give_back(pair);
         };
-        let issued_ns = release.map_or(issued_ns, |release| release.at_ns);
+        let issued_ns = release.map_or(started.issued_ns, |release| release.at_ns);
         let came_together = release.is_some_and(|release| !release.overdue);
         let submitted_ns = if came_together || runs_before_return(call) {
             issued_ns

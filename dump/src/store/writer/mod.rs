@@ -7,7 +7,6 @@ use crate::store::calls_file::{CallsFile, Member, SMALLEST_REGION};
 use crate::store::delta_bases::{Bases, Topic};
 use crate::store::output::Store;
 use crate::store::region::Region;
-
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
 use trace_format::block::{self, CallsHeader};
 use trace_format::delta::{self, Base, Changes};
@@ -335,9 +334,7 @@ impl Writer {
         };
         let size = region.size - region.used;
         for (index, word) in header.encode().into_iter().chain([END.into()]).enumerate() {
-            region
-                .word(region.used + 8 + 8 * index)
-                .store(word, Ordering::Relaxed);
+            (region.word(region.used + 8 + 8 * index)).store(word, Ordering::Relaxed);
         }
         region
             .word(region.used)
@@ -351,10 +348,9 @@ impl Writer {
         self.calls_before_block = self.calls;
         self.bases.clear();
         self.queries.fill(Query::default());
-        self.region
-            .replace(region)
-            .into_iter()
-            .for_each(|full| file.retire(full));
+        if let Some(full) = self.region.replace(region) {
+            file.retire(full);
+        }
 
         true
     }
