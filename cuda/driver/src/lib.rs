@@ -149,14 +149,6 @@ impl Driver {
             .filter(|&address| self.recorder.is_none() || base_of(address) != self.recorder)
     }
 
-    /// The addresses of several of the driver's exports.
-    pub fn symbols(
-        &self,
-        names: impl IntoIterator<Item: AsRef<CStr>>,
-    ) -> impl Iterator<Item = Option<usize>> {
-        names.into_iter().map(|name| self.symbol(name.as_ref()))
-    }
-
     fn any_symbol(&self, name: &CStr) -> Option<usize> {
         // SAFETY: the handle came from `dlopen` and is never closed.
         let address = unsafe { libc::dlsym(self.handle as *mut c_void, name.as_ptr()) };
