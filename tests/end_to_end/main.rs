@@ -43,5 +43,6 @@ mod stored_formats;
 mod survive;
 mod text_logs;
 mod timeline;
+mod tutorial;
 mod untrusted_names;
 mod waits;
