@@ -7,10 +7,9 @@ use crate::{Outcome, numbers, output_file};
 use analysis::labels;
 use anyhow::{Result, bail};
 use cuda_api::text::{clipped, counted};
-use serde_json::{Value, json};
 use std::io::Write;
-use trace_format::buffers::{Buffer, ReadError, When};
-use trace_format::read::{Process, Trace};
+use trace_format::buffers::When;
+use trace_format::read::{SavedBuffer, Trace};
 use trace_format::size;
 
 const NAME_CHARACTERS: usize = 80;
@@ -32,26 +31,6 @@ pub struct Args {
     json: bool,
 }
 
-struct Saved<'a> {
-    /// Counts the lines of all processes' indexes from 1.
-    number: u64,
-    process: &'a Process,
-    buffer: Buffer,
-}
-
-fn all(trace: &Trace) -> impl Iterator<Item = Result<Saved<'_>, ReadError>> {
-    let lines = trace.processes.iter().flat_map(|process| {
-        trace_format::buffers::list(&process.folder).map(move |buffer| (process, buffer))
-    });
-    (1..).zip(lines).map(|(number, (process, buffer))| {
-        buffer.map(|buffer| Saved {
-            number,
-            process,
-            buffer,
-        })
-    })
-}
-
 pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     let trace = args.trace.open(terminal)?;
     if let Some(out) = &args.numbers.npy {
@@ -61,12 +40,13 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
         list(&trace, args.json, terminal)?;
         return Ok(Outcome::Clean);
     };
+    let all = || SavedBuffer::all(&trace.processes);
     let index = number.checked_sub(1);
-    let Some(saved) = index.and_then(|index| all(&trace).nth(index as usize)) else {
+    let Some(saved) = index.and_then(|index| all().nth(index as usize)) else {
         bail!(
             "there is no buffer {number}: {} holds {}",
             args.trace.trace.display(),
-            counted(all(&trace).count() as u64, "saved buffer")
+            counted(all().count() as u64, "saved buffer")
         );
     };
     show(&saved?, &args, terminal)?;
@@ -87,10 +67,10 @@ fn list(trace: &Trace, as_json: bool, terminal: &mut Terminal) -> Result<()> {
         rows: Vec::new(),
     };
     let mut listed = 0;
-    for saved in all(trace) {
+    for saved in SavedBuffer::all(&trace.processes) {
         match saved {
             Ok(saved) if as_json => writeln!(terminal, "{}", saved.json())?,
-            Ok(saved) => table.rows.push(saved.row(trace.processes.len() > 1)),
+            Ok(saved) => table.rows.push(row(&saved, trace.processes.len() > 1)),
             Err(error) => terminal.warning(error),
         }
         listed += 1;
@@ -108,68 +88,44 @@ fn list(trace: &Trace, as_json: bool, terminal: &mut Terminal) -> Result<()> {
     Ok(())
 }
 
-impl Saved<'_> {
-    fn kernel(&self) -> Option<&str> {
-        let kernels = &self.process.catalog.kernels;
-        Some(&kernels.get(&self.buffer.kernel?)?.name)
-    }
-
-    fn json(&self) -> Value {
-        let buffer = &self.buffer;
-        json!({
-            "number": self.number,
-            "process": self.process.name,
-            "function": buffer.function,
-            "kernel": self.kernel(),
-            "launch": buffer.launch,
-            "allocation": buffer.allocation,
-            "address": format!("{:#x}", buffer.address),
-            "bytes": buffer.bytes,
-            "offsets": buffer.offsets,
-            "when": buffer.when,
-            "changed": buffer.changed,
-        })
-    }
-
-    fn when(&self) -> &'static str {
-        match (self.buffer.when, self.buffer.changed) {
-            (When::Before, _) => "before",
-            (When::After, Some(true)) => "after, changed",
-            (When::After, Some(false)) => "after, same",
-            (When::After, None) => "after",
-            (When::Copy, _) => "copy",
-        }
-    }
-
-    /// The launch or the copy that it was saved for.
-    fn occasion(&self) -> String {
-        let Some(launch) = self.buffer.launch else {
-            return self.buffer.function.clone();
-        };
-        let name = cuda_api::demangle(self.kernel().unwrap_or("an unknown kernel"));
-        format!("launch {launch} of {}", clipped(&name, NAME_CHARACTERS))
-    }
-
-    fn row(&self, name_process: bool) -> [String; 7] {
-        let buffer = &self.buffer;
-        let offsets: Vec<_> = buffer.offsets.iter().map(|at| format!("+{at}")).collect();
-        let process = name_process.then(|| format!(" in {}", labels::process(self.process)));
-        [
-            self.number.to_string(),
-            self.when().to_owned(),
-            buffer
-                .allocation
-                .map(|id| id.to_string())
-                .unwrap_or_default(),
-            format!("{:#x}", buffer.address),
-            size::format(buffer.bytes),
-            clipped(&offsets.join(" "), NAME_CHARACTERS / 2),
-            self.occasion() + &process.unwrap_or_default(),
-        ]
+fn when(saved: &SavedBuffer) -> &'static str {
+    match (saved.buffer.when, saved.buffer.changed) {
+        (When::Before, _) => "before",
+        (When::After, Some(true)) => "after, changed",
+        (When::After, Some(false)) => "after, same",
+        (When::After, None) => "after",
+        (When::Copy, _) => "copy",
     }
 }
 
-fn show(saved: &Saved, args: &Args, terminal: &mut Terminal) -> Result<()> {
+/// The launch or the copy that it was saved for.
+fn occasion(saved: &SavedBuffer) -> String {
+    let Some(launch) = saved.buffer.launch else {
+        return saved.buffer.function.clone();
+    };
+    let name = cuda_api::demangle(saved.kernel().unwrap_or("an unknown kernel"));
+    format!("launch {launch} of {}", clipped(&name, NAME_CHARACTERS))
+}
+
+fn row(saved: &SavedBuffer, name_process: bool) -> [String; 7] {
+    let buffer = &saved.buffer;
+    let offsets: Vec<_> = buffer.offsets.iter().map(|at| format!("+{at}")).collect();
+    let process = name_process.then(|| format!(" in {}", labels::process(saved.process)));
+    [
+        saved.number.to_string(),
+        when(saved).to_owned(),
+        buffer
+            .allocation
+            .map(|id| id.to_string())
+            .unwrap_or_default(),
+        format!("{:#x}", buffer.address),
+        size::format(buffer.bytes),
+        clipped(&offsets.join(" "), NAME_CHARACTERS / 2),
+        occasion(saved) + &process.unwrap_or_default(),
+    ]
+}
+
+fn show(saved: &SavedBuffer, args: &Args, terminal: &mut Terminal) -> Result<()> {
     let buffer = &saved.buffer;
     let allocation = buffer.allocation.map(|id| format!(" in allocation {id}"));
     let source = numbers::Source {
@@ -177,8 +133,8 @@ fn show(saved: &Saved, args: &Args, terminal: &mut Terminal) -> Result<()> {
         bytes: buffer.bytes,
         title: format!(
             "({}): {}, {} at {:#x}{}",
-            saved.when(),
-            saved.occasion(),
+            when(saved),
+            occasion(saved),
             size::format(buffer.bytes),
             buffer.address,
             allocation.unwrap_or_default()

@@ -8,8 +8,9 @@ use std::ffi::CString;
 use std::fs::{self, DirBuilder};
 use std::io::{ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use trace_format::atomic_file;
 
 const RECORDER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libdump.so"));
 const HELPER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/side_by_side"));
@@ -142,18 +143,7 @@ fn place(folder: &Path, name: &str, contents: &[u8]) -> Result<()> {
         return Ok(());
     }
     make_private(folder)?;
-    let draft = folder.join(format!(
-        ".{name}.{}",
-        trace_options::environment::fresh_run_id()
-    ));
-    let write = || {
-        fs::File::options()
-            .write(true)
-            .create_new(true)
-            .mode(0o700)
-            .open(&draft)?
-            .write_all(contents)?;
-        fs::rename(&draft, path)
-    };
-    Ok(write().inspect_err(|_| _ = fs::remove_file(&draft))?)
+    Ok(atomic_file::write(&path, 0o700, |mut file| {
+        file.write_all(contents)
+    })?)
 }

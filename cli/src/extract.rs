@@ -1,18 +1,22 @@
 //! `cutape extract`: writes the GPU code in an input into a folder.
 
-mod trace;
-
-use crate::Outcome;
-use crate::inputs::{Image, Input};
 use crate::terminal::{Styles, Terminal};
-use crate::traces::TraceArgs;
-use anyhow::{Context, Result, bail};
+use crate::traces::{self, TraceArgs};
+use crate::{Outcome, show};
+use analysis::caveats::why_no_code;
+use analysis::listing::Options;
+use anyhow::{Context, Result};
 use cuda_api::text::{counted, escape};
-use cuda_image::ImageKind;
 use cuda_image::module_dump::{MemberFile, Problem, Written};
+use exchange::packed;
+use gpu_code::Input;
+use gpu_code::extract::{self, Extracted};
 use indicatif::HumanBytes;
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use trace_format::LOG_FILE;
+use trace_format::read::{Process, Trace};
 
 /// Write the PTX, cubins and LTO IR in a trace or binary into a folder
 ///
@@ -32,77 +36,85 @@ pub struct Args {
 }
 
 pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
-    if args.input.is_dir() || crate::packed::is_bundle(&args.input) {
+    if args.input.is_dir() || packed::is_bundle(&args.input) {
         let trace = TraceArgs {
             trace: args.input,
             all_runs: false,
         }
         .open(terminal)?;
-        return trace::extract(&trace, &args.out, terminal);
+        return extract_trace(&trace, &args.out, terminal);
     }
     let input = Input::named(&args.input)?;
-    let image = input.load()?;
-    let name = &input.name;
-    if !is_known_format(&image) {
-        bail!(
-            "{name} holds no CUDA code: it is {}",
-            cuda_image::Error::UnknownFormat
-        );
-    }
-    let split = cuda_image::split(image.bytes());
-    if split.images.is_empty()
-        && let Some(problem) = split.problems.first()
-    {
-        bail!("cannot read {name}: {problem}");
-    }
-
     // Nothing is printed until all is written, so that `| head` cannot cut the work short.
-    let mut modules = Vec::new();
-    if !split.images.is_empty() {
-        make_folder(&args.out)?;
-        let total = split.images.iter().map(|image| image.len() as u64).sum();
-        let progress = terminal.progress("Extracting", total);
-        for (number, image) in (1..).zip(split.images) {
-            modules.push(cuda_image::module_dump::write(&args.out, number, image));
-            progress.inc(image.len() as u64);
+    let progress = terminal.progress("Extracting", 0);
+    let extracted = extract::binary(&input, &args.out, move |bytes, total| {
+        progress.set_length(total);
+        progress.inc(bytes);
+    })?;
+    report(&input.name, &args.out, &extracted, terminal)
+}
+
+/// With several processes, each gets a folder of its own in `out`.
+fn extract_trace(trace: &Trace, out: &Path, terminal: &mut Terminal) -> Result<Outcome> {
+    let modules = (trace.processes.iter()).flat_map(|process| process.catalog.modules.values());
+    let total = modules.fold(0, |sum, module| module.bytes.saturating_add(sum));
+    let progress = terminal.progress("Extracting", total);
+    let mut results = Vec::new();
+    for process in &trace.processes {
+        let folder = match trace.processes.len() {
+            1 => out.to_owned(),
+            _ => out.join(&process.name),
+        };
+        let extracted = extract::process(process, &folder, |bytes| progress.inc(bytes))?;
+        let log_is_new = write_log(process, &folder)?;
+        results.push((process, folder, extracted, log_is_new));
+    }
+    drop(progress);
+
+    let mut worst = Outcome::Clean;
+    for (process, folder, extracted, log_is_new) in results {
+        let name = packed::with_sources(process.folder.display());
+        if process.meta.options.no_modules {
+            terminal.note(format_args!("{name} {}", why_no_code(process)));
         }
+        if !log_is_new {
+            let log = folder.join(LOG_FILE);
+            terminal.note(format_args!(
+                "{} exists, and was left as it is",
+                log.display()
+            ));
+        }
+        worst = worst.max(report(&name, &folder, &extracted, terminal)?);
     }
-    for problem in &split.problems {
-        terminal.warning(format_args!("{name}: {problem}"));
-    }
-    Ok(match report(name, &args.out, &modules, terminal)? {
-        Outcome::Clean if !split.problems.is_empty() => Outcome::Findings,
-        outcome => outcome,
-    })
+    traces::report_damage(trace, terminal);
+    Ok(worst)
 }
 
-/// The driver takes any text for PTX, but a user who names a script or a log has made a mistake.
-fn is_known_format(image: &Image) -> bool {
-    let has_version = || {
-        let mut lines = image.bytes().split(|&byte| byte == b'\n');
-        lines.any(|line| line.trim_ascii_start().starts_with(b".version"))
+/// Gives false if there is one already.
+fn write_log(process: &Process, folder: &Path) -> Result<bool> {
+    let path = folder.join(LOG_FILE);
+    let options = Options {
+        bare: true,
+        ..Options::default()
     };
-    match cuda_image::classify(image.bytes()) {
-        ImageKind::Ptx => image.is_named_ptx() || has_version(),
-        kind => kind != ImageKind::Unknown,
+    match File::create_new(&path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+        file => file
+            .and_then(|mut file| show::print(std::slice::from_ref(process), &options, &mut file))
+            .map(|()| true),
     }
+    .with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn make_folder(folder: &Path) -> Result<()> {
-    std::fs::create_dir_all(folder)
-        .with_context(|| format!("cannot make the folder {}", folder.display()))
-}
-
-/// Lists the files of `modules` on stdout and their problems on stderr.
-fn report(
-    input: &str,
-    out: &Path,
-    modules: &[Written],
-    terminal: &mut Terminal,
-) -> Result<Outcome> {
+/// Lists the files on stdout, and the problems on stderr.
+fn report(input: &str, out: &Path, all: &Extracted, terminal: &mut Terminal) -> Result<Outcome> {
+    let (modules, mut outcome) = (&all.modules, Outcome::Clean);
+    for what in &all.missing {
+        terminal.warning(format_args!("{input}: {what}"));
+        outcome = Outcome::Findings;
+    }
     let listed = list(out, modules, terminal);
     let mut unwritten = Vec::new();
-    let mut outcome = Outcome::Clean;
     for problem in modules.iter().flat_map(|module| &module.problems) {
         if let Problem::Broken { .. } = problem {
             terminal.warning(format_args!("{input}: {problem}"));

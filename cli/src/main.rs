@@ -9,8 +9,6 @@ mod diff;
 mod embedded;
 mod extract;
 mod fences;
-#[allow(dead_code, reason = "the commands that read many inputs use the rest")]
-mod inputs;
 mod launch_tables;
 mod numbers;
 mod offload;
@@ -99,8 +97,8 @@ impl Command {
     }
 }
 
-/// How a command ended, when it has said all that there is to say.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How a command ended, when it has said all that there is to say. The worst comes last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Outcome {
     /// Nothing was found: exit 0.
     Clean,

@@ -2,7 +2,7 @@
 
 use crate::table::grouped;
 use crate::terminal::Terminal;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use cuda_api::text::escape;
 use serde_json::{Value, json};
 use std::fs::File;
@@ -10,7 +10,7 @@ use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use trace_format::buffers::npy;
-use trace_format::buffers::numbers::{Number, Statistics, Type};
+use trace_format::buffers::numbers::{Statistics, Type};
 use trace_format::size;
 
 /// How many numbers are printed if `--count` is not given.
@@ -63,31 +63,9 @@ impl Source<'_> {
     }
 }
 
-/// The bytes of the numbers that were asked for.
-fn chosen(saved: &Source, args: &Args) -> Result<Range<u64>> {
-    let (Args { of, offset, .. }, bytes) = (args, saved.bytes);
-    let size = of.size() as u64;
-    ensure!(
-        offset.is_multiple_of(size),
-        "--offset {offset} is not a multiple of {size}, the size of {of}"
-    );
-    ensure!(
-        *offset <= bytes,
-        "--offset {offset} is past the end of buffer {}, which has {bytes} bytes",
-        saved.number
-    );
-    let available = (bytes - offset) / size;
-    let count = args.count.unwrap_or(available);
-    ensure!(
-        count <= available,
-        "--count {count} is too many: from byte {offset}, buffer {} holds {available} of {of}",
-        saved.number
-    );
-    Ok(*offset..offset + count * size)
-}
-
 pub fn show(saved: &Source, args: &Args, as_json: bool, terminal: &mut Terminal) -> Result<()> {
-    let (range, of) = (chosen(saved, args)?, args.of);
+    let of = args.of;
+    let range = of.range(args.offset, args.count, saved.number, saved.bytes)?;
     let count = (range.end - range.start) / of.size() as u64;
     let mut statistics = Statistics::default();
     let bar = terminal.progress("Reading", range.end - range.start);
@@ -108,8 +86,8 @@ pub fn show(saved: &Source, args: &Args, as_json: bool, terminal: &mut Terminal)
         let mut line = saved.json.clone();
         line["type"] = json!(of.to_string());
         line["count"] = json!(count);
-        line["min"] = json!(least.map(json_number));
-        line["max"] = json!(most.map(json_number));
+        line["min"] = least.into();
+        line["max"] = most.into();
         line["nans"] = json!(statistics.nans);
         return Ok(writeln!(terminal, "{line}")?);
     }
@@ -138,12 +116,6 @@ pub fn show(saved: &Source, args: &Args, as_json: bool, terminal: &mut Terminal)
         )?;
     }
     Ok(())
-}
-
-/// JSON has no infinities, so those are strings.
-fn json_number(number: Number) -> Value {
-    let text = number.to_string();
-    serde_json::from_str(&text).unwrap_or(Value::String(text))
 }
 
 fn print_numbers(

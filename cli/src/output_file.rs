@@ -6,7 +6,7 @@ use std::io::{self, BufWriter};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use trace_format::read::Trace;
-use trace_format::{CALLS_FILE, CATALOG_FILE, LOG_FILE, META_FILE};
+use trace_format::{CALLS_FILE, CATALOG_FILE, LOG_FILE, META_FILE, atomic_file};
 use walkdir::WalkDir;
 
 /// Refuses an output that is one of `inputs`, under any name.
@@ -63,10 +63,7 @@ pub fn write<R>(
             return write_to(File::create(path)?);
         }
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        let draft = path.with_extension(format!("{}.part", std::process::id()));
-        write_to(File::create_new(&draft)?)
-            .and_then(|result| fs::rename(&draft, path).map(|()| result))
-            .inspect_err(|_| _ = fs::remove_file(&draft))
+        atomic_file::write(path, atomic_file::ORDINARY, write_to)
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -1,7 +1,6 @@
 //! Opens the trace that a command was given, and says what a reader of it must know.
 
 use crate::terminal::Terminal;
-pub use analysis::caveats::why_no_code;
 use analysis::summary::{self, Summary};
 use analysis::{caveats, labels};
 use anyhow::Result;

@@ -35,7 +35,7 @@ pub use constant::Constant;
 pub use diagnostic::{Diagnostic, Severity};
 pub use render::render;
 pub use signature::{KernelSignature, Parameter, kernel_signatures};
-pub use text::{Span, decode};
+pub use text::{Span, decode, with_original_bytes};
 pub use usage::{Usage, usage};
 
 /// Parses a text. There is always a tree; what did not parse is in it as

@@ -130,3 +130,22 @@ impl fmt::Display for Text<'_> {
         f.write_str(self)
     }
 }
+
+/// Puts back, into a printed module, the bytes of its comments that are not UTF-8.
+/// `source` is what [`decode`] made of `original`, with a DEL for each.
+pub fn with_original_bytes(printed: String, source: &str, original: &[u8]) -> Vec<u8> {
+    const DEL: u8 = 0x7f;
+    let replaced = source
+        .bytes()
+        .zip(original)
+        .filter(|(decoded, _)| *decoded == DEL);
+    let mut printed = printed.into_bytes();
+    for (byte, (_, original)) in printed
+        .iter_mut()
+        .filter(|byte| **byte == DEL)
+        .zip(replaced)
+    {
+        *byte = *original;
+    }
+    printed
+}

@@ -4,15 +4,7 @@ mod bench;
 mod bindings;
 mod gpu_suite;
 mod package;
-mod ptx_bench;
-mod ptx_chores;
-mod ptx_diff;
-mod ptx_neighbours;
-mod ptx_print;
-mod ptx_probe;
-mod ptx_seeds;
-mod ptx_table;
-
+mod ptx;
 mod workspace;
 
 use clap::Parser;
@@ -29,7 +21,7 @@ enum Chore {
     /// Write the release archive to dist/
     Package,
     /// Compare the PTX front end with ptxas
-    Ptx(ptx_chores::Options),
+    Ptx(ptx::Options),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -38,6 +30,6 @@ fn main() -> anyhow::Result<()> {
         Chore::Bench(options) => bench::run(&options),
         Chore::GpuSuite(options) => gpu_suite::run(&options),
         Chore::Package => package::run(),
-        Chore::Ptx(options) => ptx_chores::run(&options),
+        Chore::Ptx(options) => ptx::run(&options),
     }
 }

@@ -11,7 +11,6 @@ pub fn root() -> PathBuf {
 }
 
 /// The cargo that started this chore, set to run at the top of the checkout.
-#[cfg_attr(feature = "bindgen", allow(dead_code))]
 pub fn cargo() -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.current_dir(root());

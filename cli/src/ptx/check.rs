@@ -1,19 +1,16 @@
 //! `cutape ptx check`: reports what `ptxas` would refuse.
 
-use super::scan::{Text, scan};
+use super::scan::scan;
 use crate::Outcome;
 use crate::terminal::Terminal;
 use anyhow::Result;
-use cuda_api::text::{counted, escape};
-use ptx_parser::{Diagnostic, Severity};
+use cuda_api::text::counted;
+use gpu_code::Text;
+use gpu_code::findings::{Checked, Groups, Totals};
+use ptx_parser::Severity;
 use serde::Serialize;
-use std::cmp::Reverse;
-use std::collections::HashMap;
 use std::io::Write;
 use std::path::PathBuf;
-
-/// How many places of a repeated finding are named.
-const PLACES_SHOWN: usize = 6;
 
 /// Report the errors in PTX, as ptxas would
 ///
@@ -34,52 +31,13 @@ pub struct Args {
     json: bool,
 }
 
-#[derive(Default)]
-struct Totals {
-    errors: u64,
-    warnings: u64,
-    failed_modules: u64,
-}
-
-impl Totals {
-    fn add(&mut self, diagnostics: &[Diagnostic]) {
-        let count = |severity| {
-            diagnostics
-                .iter()
-                .filter(|found| found.severity == severity)
-                .count() as u64
-        };
-        self.errors += count(Severity::Error);
-        self.warnings += count(Severity::Warning);
-        self.failed_modules += count(Severity::Error).min(1);
-    }
-}
-
-struct Checked {
-    name: String,
-    diagnostics: Vec<Diagnostic>,
-    /// Each diagnostic laid out, while the text was at hand.
-    excerpts: Vec<String>,
-}
-
 pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
-    let colour = terminal.styles.colour();
-    let job = |Text { name, bytes, .. }: Text<'_>| {
-        let diagnostics = ptx_parser::check(bytes);
-        let shown = diagnostics.chunks(1).filter(|_| !args.json);
-        let excerpts = shown
-            .map(|one| ptx_parser::render(name, bytes, one, colour))
-            .collect();
-        Checked {
-            name: name.into(),
-            diagnostics,
-            excerpts,
-        }
-    };
+    let colour = (!args.json).then_some(terminal.styles.colour());
+    let job = |text: Text<'_>| Checked::new(text, colour);
     let mut totals = Totals::default();
     let mut groups = Groups::default();
     let scanned = scan(&args.paths, terminal, job, |checked, terminal| {
-        totals.add(&checked.diagnostics);
+        totals.add(&checked);
         if args.json {
             print_json(&checked, terminal)?;
         } else if args.all {
@@ -90,7 +48,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
         Ok(())
     })?;
     if !args.json && scanned.texts > 0 {
-        groups.print(terminal)?;
+        print_groups(groups, terminal)?;
         print_totals(&totals, scanned.texts, terminal)?;
     }
     Ok(scanned.outcome(totals.errors > 0))
@@ -139,11 +97,8 @@ fn print_json(checked: &Checked, terminal: &mut Terminal) -> Result<()> {
         remarks: Vec<Finding<'a>>,
     }
     let of = |severity| {
-        let chosen = checked
-            .diagnostics
-            .iter()
-            .filter(|found| found.severity == severity);
-        chosen
+        checked
+            .of(severity)
             .map(|found| Finding {
                 line: found.line,
                 column: found.column,
@@ -162,99 +117,29 @@ fn print_json(checked: &Checked, terminal: &mut Terminal) -> Result<()> {
     Ok(writeln!(terminal)?)
 }
 
-/// One finding, wherever it occurs.
-#[derive(Default)]
-struct Group {
-    first_seen: usize,
-    excerpt: String,
-    occurrences: u64,
-    modules: u64,
-    latest_module: u64,
-    places: Vec<String>,
-}
-
-#[derive(Default)]
-struct Groups {
-    /// The first module with findings. If it stays alone, it is shown in full.
-    lone: Option<Checked>,
-    modules: u64,
-    by_message: HashMap<(Severity, String), Group>,
-}
-
-impl Groups {
-    fn add(&mut self, checked: Checked) {
-        if self.modules == 0 && self.lone.is_none() {
-            self.lone = Some(checked);
-            return;
-        }
-        for checked in self.lone.take().into_iter().chain([checked]) {
-            self.modules += 1;
-            for (found, excerpt) in checked.diagnostics.iter().zip(checked.excerpts) {
-                let first_seen = self.by_message.len();
-                let key = (found.severity, without_register_numbers(&found.message));
-                let group = self.by_message.entry(key).or_insert_with(|| Group {
-                    first_seen,
-                    excerpt,
-                    ..Group::default()
-                });
-                if (1..=PLACES_SHOWN as u64).contains(&group.occurrences) {
-                    group.places.push(format!(
-                        "{}:{}:{}",
-                        escape(&checked.name),
-                        found.line,
-                        found.column
-                    ));
-                }
-                group.occurrences += 1;
-                group.modules += u64::from(
-                    std::mem::replace(&mut group.latest_module, self.modules) != self.modules,
-                );
-            }
-        }
+fn print_groups(groups: Groups, terminal: &mut Terminal) -> Result<()> {
+    if let Some(checked) = &groups.lone {
+        return print_each(checked, terminal);
     }
-
-    fn print(self, terminal: &mut Terminal) -> Result<()> {
-        if let Some(checked) = &self.lone {
-            return print_each(checked, terminal);
+    let (strong, faint) = (terminal.styles.strong, terminal.styles.faint);
+    for group in groups.ranked() {
+        writeln!(
+            terminal,
+            "{strong}{} in {}{strong:#}",
+            counted(group.occurrences, "time"),
+            counted(group.modules, "module")
+        )?;
+        terminal.write_all(group.excerpt.as_bytes())?;
+        for place in &group.places {
+            writeln!(terminal, "{faint}  also {place}{faint:#}")?;
         }
-        let mut groups: Vec<_> = self.by_message.into_iter().collect();
-        groups.sort_by_key(|((severity, _), group)| {
-            (
-                *severity,
-                Reverse((group.modules, group.occurrences)),
-                group.first_seen,
-            )
-        });
-        let (strong, faint) = (terminal.styles.strong, terminal.styles.faint);
-        for (_, group) in groups {
-            writeln!(
+        match group.occurrences - 1 - group.places.len() as u64 {
+            0 => writeln!(terminal)?,
+            more => writeln!(
                 terminal,
-                "{strong}{} in {}{strong:#}",
-                counted(group.occurrences, "time"),
-                counted(group.modules, "module")
-            )?;
-            terminal.write_all(group.excerpt.as_bytes())?;
-            for place in &group.places {
-                writeln!(terminal, "{faint}  also {place}{faint:#}")?;
-            }
-            match group.occurrences - 1 - group.places.len() as u64 {
-                0 => writeln!(terminal)?,
-                more => writeln!(
-                    terminal,
-                    "{faint}  and {more} more, which --all shows{faint:#}\n"
-                )?,
-            }
+                "{faint}  and {more} more, which --all shows{faint:#}\n"
+            )?,
         }
-        Ok(())
     }
-}
-
-/// A generator that makes one mistake makes it with many registers and labels.
-fn without_register_numbers(message: &str) -> String {
-    let mut in_name = false;
-    let kept = message.chars().filter(|&character| {
-        in_name = matches!(character, '%' | '$') || (in_name && character != '`');
-        !(in_name && character.is_ascii_digit())
-    });
-    kept.collect()
+    Ok(())
 }

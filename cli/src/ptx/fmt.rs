@@ -1,11 +1,11 @@
 //! `cutape ptx fmt`: prints PTX in the canonical layout.
 
 use crate::Outcome;
-use crate::inputs::Input;
 use crate::terminal::Terminal;
 use anyhow::{Result, bail};
 use cuda_api::text::escape;
-use ptx_parser::Severity;
+use gpu_code::Input;
+use ptx_parser::{Severity, with_original_bytes};
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
@@ -25,7 +25,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     let image = input.load()?;
     let mut ptx = image.ptx();
     if let Some(problem) = ptx.problems.pop() {
-        return Err(problem);
+        return Err(problem.into());
     }
     let [only] = &ptx.texts[..] else {
         bail!(
@@ -61,22 +61,4 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
         terminal.write_all(&with_original_bytes(module.to_string(), &source, &bytes))?;
     }
     Ok(Outcome::Clean)
-}
-
-/// Puts back the bytes of comments that are not UTF-8, for each of which `decode` left a DEL.
-fn with_original_bytes(printed: String, source: &str, original: &[u8]) -> Vec<u8> {
-    const DEL: u8 = 0x7f;
-    let replaced = source
-        .bytes()
-        .zip(original)
-        .filter(|(decoded, _)| *decoded == DEL);
-    let mut printed = printed.into_bytes();
-    for (byte, (_, original)) in printed
-        .iter_mut()
-        .filter(|byte| **byte == DEL)
-        .zip(replaced)
-    {
-        *byte = *original;
-    }
-    printed
 }

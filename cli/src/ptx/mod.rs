@@ -4,7 +4,6 @@ mod check;
 mod fmt;
 mod scan;
 mod stats;
-mod supported;
 
 use crate::Outcome;
 use crate::terminal::Terminal;

@@ -1,21 +1,10 @@
-//! Runs a job on every PTX text under some paths, in parallel, and hands the results on in order.
+//! Scans the PTX under some paths with a progress bar, and says what could not be read.
 
 use crate::Outcome;
-use crate::inputs::{self, Input, TraceModule};
 use crate::terminal::Terminal;
-use anyhow::Result;
-use rayon::prelude::*;
+use anyhow::{Result, anyhow};
+use gpu_code::{Inputs, Text};
 use std::path::PathBuf;
-
-/// How many inputs are in work at once. Their results wait in memory for the slowest.
-const BATCH: usize = 256;
-
-/// One PTX text, and the input that it came from.
-pub struct Text<'a> {
-    pub name: &'a str,
-    pub bytes: &'a [u8],
-    pub traced: Option<&'a TraceModule>,
-}
 
 /// How a scan went.
 pub struct Scanned {
@@ -41,45 +30,20 @@ pub fn scan<T: Send>(
     job: impl Fn(Text<'_>) -> T + Sync,
     mut take: impl FnMut(T, &mut Terminal) -> Result<()>,
 ) -> Result<Scanned> {
-    let found = inputs::collect(paths);
+    let mut found = Inputs::find(paths);
     let mut scanned = Scanned {
         texts: 0,
         unreadable: !found.problems.is_empty(),
     };
-    found
-        .problems
-        .iter()
-        .for_each(|problem| terminal.error(format_args!("{problem:#}")));
+    for problem in found.problems.drain(..) {
+        terminal.error(format_args!("{:#}", anyhow!(problem)));
+    }
     found.notes.iter().for_each(|note| terminal.note(note));
     let progress = terminal.progress(
         "Reading PTX",
         found.inputs.iter().map(|input| input.size).sum(),
     );
-    let run_on = |input: &Input| -> Vec<Result<T>> {
-        let image = match input.load() {
-            Ok(image) => image,
-            Err(problem) => return vec![Err(problem)],
-        };
-        let ptx = image.ptx();
-        let share = input.size / (ptx.texts.len() as u64 + 1);
-        let results = ptx.texts.par_iter().map(|text| {
-            let result = text.text().map(|bytes| {
-                job(Text {
-                    name: &text.name,
-                    bytes: &bytes,
-                    traced: input.module.as_ref(),
-                })
-            });
-            progress.inc(share);
-            result
-        });
-        let mut results: Vec<_> = results.collect();
-        progress.inc(share);
-        results.extend(ptx.problems.into_iter().map(Err));
-        results
-    };
-    for batch in found.inputs.chunks(BATCH) {
-        let results: Vec<_> = batch.par_iter().flat_map_iter(run_on).collect();
+    for results in found.scan(job, |bytes| progress.inc(bytes)) {
         progress.suspend(|| {
             results.into_iter().try_for_each(|result| match result {
                 Ok(result) => {
@@ -88,7 +52,7 @@ pub fn scan<T: Send>(
                 }
                 Err(problem) => {
                     scanned.unreadable = true;
-                    terminal.error(format_args!("{problem:#}"));
+                    terminal.error(problem);
                     Ok(())
                 }
             })

@@ -1,21 +1,19 @@
 //! `cutape ptx stats`: counts instruction forms, and finds the ones that a compiler lacks.
 
-use super::scan::{Text, scan};
-use super::supported::Supported;
+use super::scan::scan;
 use crate::Outcome;
 use crate::terminal::Terminal;
 use anyhow::Result;
 use cuda_api::text::{counted, escape};
-use ptx_parser::{Severity, Usage};
+use gpu_code::Supported;
+use gpu_code::stats::{Module, Share, Tally, Totals};
+use ptx_parser::Usage;
 use serde::Serialize;
 use serde_json::json;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
-
-/// How many kernels are named for each missing form.
-const EXAMPLES: usize = 3;
 
 /// Count the instruction forms in PTX, or list those that a compiler lacks
 ///
@@ -52,135 +50,13 @@ enum Part {
     Kernel,
 }
 
-struct Module {
-    name: String,
-    functions: Vec<Usage>,
-    /// How often each of `functions` was launched, if the module is from a trace.
-    launches: Option<Vec<u64>>,
-    first_error_line: Option<u32>,
-    /// How many errors `ptx check` reports.
-    errors: u64,
-}
-
-/// What is known of one form, over all modules.
-#[derive(Default, Serialize)]
-struct Tally {
-    uses: u64,
-    kernels: u64,
-    modules: u64,
-    launched_kernels: u64,
-    launches: u64,
-    examples: Vec<String>,
-}
-
-/// How many kernels there are, and how many of them need a missing form.
-#[derive(Default)]
-struct Share {
-    all: u64,
-    blocked: u64,
-}
-
-#[derive(Default)]
-struct Totals {
-    forms: BTreeMap<String, Tally>,
-    kernels: Share,
-    launched: Share,
-    from_trace: bool,
-}
-
-fn read(text: Text<'_>) -> Module {
-    let errors = ptx_parser::check(text.bytes)
-        .iter()
-        .filter(|found| found.severity == Severity::Error)
-        .count() as u64;
-    let source = ptx_parser::decode(text.bytes);
-    let (module, diagnostics) = ptx_parser::parse(&source);
-    let functions = ptx_parser::usage(&module);
-    Module {
-        name: text.name.into(),
-        launches: text.traced.map(|module| {
-            let launches = module.launches();
-            functions
-                .iter()
-                .map(|function| launches.get(&*function.name).copied().unwrap_or(0))
-                .collect()
-        }),
-        functions,
-        errors,
-        first_error_line: diagnostics
-            .iter()
-            .find(|found| found.severity == Severity::Error)
-            .map(|found| found.line),
-    }
-}
-
-impl Module {
-    fn forms(&self) -> BTreeMap<&str, u64> {
-        let mut forms = BTreeMap::new();
-        for (form, count) in self.functions.iter().flat_map(|function| &function.forms) {
-            *forms.entry(&**form).or_default() += count;
-        }
-        forms
-    }
-}
-
-impl Totals {
-    /// Tallies the forms that are not in `supported`.
-    fn add(&mut self, module: &Module, supported: &Supported) {
-        self.from_trace |= module.launches.is_some();
-        for (form, uses) in module
-            .forms()
-            .into_iter()
-            .filter(|(form, _)| !supported.has(form))
-        {
-            let tally = self.forms.entry(form.into()).or_default();
-            tally.uses += uses;
-            tally.modules += 1;
-        }
-        for (index, kernel) in module
-            .functions
-            .iter()
-            .enumerate()
-            .filter(|(_, function)| function.is_kernel)
-        {
-            let launches = module
-                .launches
-                .as_ref()
-                .map_or(0, |launches| launches[index]);
-            let mut blocked = 0;
-            for form in kernel.forms.keys().chain(&kernel.forms_of_callees) {
-                let Some(tally) = self.forms.get_mut(form) else {
-                    continue;
-                };
-                blocked = 1;
-                tally.kernels += 1;
-                tally.launches += launches;
-                tally.launched_kernels += launches.min(1);
-                if !tally.examples.contains(&kernel.name) {
-                    let place = if launches > 0 {
-                        0
-                    } else {
-                        tally.examples.len()
-                    };
-                    tally.examples.insert(place, kernel.name.clone());
-                    tally.examples.truncate(EXAMPLES);
-                }
-            }
-            self.kernels.all += 1;
-            self.kernels.blocked += blocked;
-            self.launched.all += launches.min(1);
-            self.launched.blocked += launches.min(blocked);
-        }
-    }
-}
-
 pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     let supported = args.supported.as_deref().map(Supported::read).transpose()?;
     let comparing = supported.is_some();
     let supported = supported.unwrap_or_default();
     let mut totals = Totals::default();
     let mut incomplete = false;
-    let scanned = scan(&args.paths, terminal, read, |module, terminal| {
+    let scanned = scan(&args.paths, terminal, Module::read, |module, terminal| {
         if let Some(line) = module.first_error_line {
             incomplete = true;
             terminal.warning(format_args!(
@@ -203,20 +79,10 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
         }
     })?;
 
-    let mut ranked: Vec<_> = totals.forms.iter().collect();
     if args.list {
-        ranked
-            .iter()
-            .try_for_each(|(form, _)| writeln!(terminal, "{form}"))?;
+        (totals.forms.keys()).try_for_each(|form| writeln!(terminal, "{form}"))?;
     } else if comparing {
-        ranked.sort_by_key(|(_, tally)| {
-            Reverse((
-                tally.launched_kernels,
-                tally.kernels,
-                tally.launches,
-                tally.uses,
-            ))
-        });
+        let ranked = totals.by_kernels();
         if args.json {
             print_missing_json(&ranked, terminal)?;
         } else {
@@ -224,7 +90,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
             print_blocked(&totals, terminal)?;
         }
     } else if !args.json && args.by.is_none() && scanned.texts > 0 {
-        ranked.sort_by_key(|(_, tally)| Reverse(tally.uses));
+        let ranked = totals.by_uses();
         print_table(&ranked, totals.from_trace, terminal)?;
         let (forms, kernels) = (
             counted(ranked.len() as u64, "form"),
@@ -236,7 +102,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
             counted(scanned.texts, "module")
         )?;
     }
-    Ok(scanned.outcome(incomplete || (comparing && !ranked.is_empty())))
+    Ok(scanned.outcome(incomplete || (comparing && !totals.forms.is_empty())))
 }
 
 /// Wide enough for most forms. A longer one pushes its own line out, and no other.

@@ -36,7 +36,7 @@ impl<'a> Cubin<'a> {
         let (header, _) = object::from_bytes::<FileHeader64<LE>>(bytes)
             .map_err(|()| invalid("its header is cut off"))?;
         let sections = header.section_headers(LE, bytes).map_err(invalid)?;
-        let section_names = section_names(header, sections, bytes).map_err(invalid)?;
+        let section_names = section_names(header, sections, bytes, "the cubin")?;
         Ok(Self {
             bytes,
             header,
@@ -69,14 +69,12 @@ pub(crate) fn section_names<'a>(
     header: &FileHeader64<LE>,
     sections: &[SectionHeader64<LE>],
     bytes: &'a [u8],
-) -> Result<&'a [u8], String> {
-    let index = header
-        .shstrndx(LE, bytes)
-        .map_err(|error| error.to_string())?;
-    let table = sections
-        .get(index as usize)
-        .ok_or("its section names are missing")?;
-    table.data(LE, bytes).map_err(|error| error.to_string())
+    file: &'static str,
+) -> Result<&'a [u8], Error> {
+    let invalid = |why| Error::invalid(file, why);
+    let table = sections.get(header.shstrndx(LE, bytes).map_err(invalid)? as usize);
+    let table = table.ok_or_else(|| Error::invalid(file, "its section names are missing"))?;
+    table.data(LE, bytes).map_err(invalid)
 }
 
 fn stated_size(bytes: &[u8]) -> Result<u64, Error> {

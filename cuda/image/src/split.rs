@@ -99,8 +99,7 @@ fn host_binary<'a>(bytes: &'a [u8], into: &mut Vec<&'a [u8]>) -> Result<(), Erro
     if sections.is_empty() {
         return Err(Error::invalid("the host binary", "it has no section table"));
     }
-    let names = crate::cubin::section_names(header, sections, bytes)
-        .map_err(|reason| Error::invalid("the host binary", reason))?;
+    let names = crate::cubin::section_names(header, sections, bytes, "the host binary")?;
     // Sections that overlap would make the work quadratic.
     let mut room = bytes.len();
     let mut outcome = Ok(());

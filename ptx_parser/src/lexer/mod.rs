@@ -1,6 +1,6 @@
 //! Splits text into tokens.
 
-pub(crate) mod common;
+pub(crate) mod shortcuts;
 
 use std::ops::Range;
 
@@ -123,8 +123,8 @@ fn skip_past(lexer: &mut Lexer<'_, Kind>, closer: &[u8]) -> bool {
 /// The first token at or after `position`.
 #[inline(always)]
 pub(crate) fn next_token(text: &[u8], position: usize) -> (Kind, Range<usize>) {
-    let start = common::skip_spaces(text, position);
-    match common::token(text, start) {
+    let start = shortcuts::skip_spaces(text, position);
+    match shortcuts::token(text, start) {
         Some((kind, end)) => (kind, start..end),
         None => any_token(text, start),
     }

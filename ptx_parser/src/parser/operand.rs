@@ -10,7 +10,7 @@ use super::plain;
 use super::tokens::{Parsed, Stop, Tokens, expect};
 use crate::ast::{BinaryOperator, Operand, Text, UnaryOperator};
 use crate::lexer::Kind;
-use crate::lexer::common::{byte, likely_items, skip_spaces};
+use crate::lexer::shortcuts::{byte, likely_items, skip_spaces};
 use crate::limits::MAX_EXPRESSION_DEPTH;
 
 /// One or more operands with commas between them, after the token that ends at `end`.

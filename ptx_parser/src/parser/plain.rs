@@ -7,7 +7,7 @@ use std::iter::once_with;
 
 use crate::ast::{BinaryOperator, Operand, UnaryOperator};
 use crate::lexer::Kind;
-use crate::lexer::common::{byte, skip_spaces, word_or_number};
+use crate::lexer::shortcuts::{byte, skip_spaces, word_or_number};
 
 /// As `push`, which would build the item on the stack and stall on copying it from there.
 #[inline(always)]

@@ -6,7 +6,7 @@ use winnow::Parser;
 use winnow::error::{Needed, ParserError};
 use winnow::stream::{Offset, Stream, StreamIsPartial};
 
-use crate::lexer::{Kind, common, next_token};
+use crate::lexer::{Kind, next_token, shortcuts};
 use crate::text::Span;
 
 #[derive(Clone, Copy, Debug)]
@@ -83,9 +83,9 @@ impl<'a> Tokens<'a> {
     #[inline(always)]
     pub fn next_byte(&self) -> u8 {
         let text = self.source.as_bytes();
-        common::byte(
+        shortcuts::byte(
             text,
-            common::skip_spaces(text, self.current.span.end as usize),
+            shortcuts::skip_spaces(text, self.current.span.end as usize),
         )
     }
 

@@ -22,7 +22,7 @@ pub mod write;
 
 pub use trace_options::size;
 
-/// The version of the format that this crate writes. It reads this one and all earlier ones.
+/// The version of the trace format that is written. It and all earlier ones are read.
 pub const VERSION: u32 = 1;
 
 /// The file that says what the process was.

@@ -1,48 +1,11 @@
-//! Writes the few messages of Perfetto's trace format that a timeline needs.
-//!
-//! The numbers are those of the fields in Perfetto's `perfetto_trace.proto`.
+//! Writes tracks, slices and counters in Perfetto's trace format, a packet at a time.
+
+mod messages;
 
 use foldhash::HashMap;
+use messages::*;
+use prost::Message;
 use std::io::{self, Write};
-
-/// A protocol buffer that is being built.
-#[derive(Default)]
-struct Message(Vec<u8>);
-
-impl Message {
-    fn varint(&mut self, mut value: u64) -> &mut Self {
-        while value >= 0x80 {
-            self.0.push(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.0.push(value as u8);
-        self
-    }
-
-    fn number(&mut self, field: u64, value: u64) -> &mut Self {
-        self.varint(field << 3).varint(value)
-    }
-
-    fn fixed(&mut self, field: u64, value: u64) -> &mut Self {
-        self.varint(field << 3 | 1).0.extend(value.to_le_bytes());
-        self
-    }
-
-    fn text(&mut self, field: u64, text: &str) -> &mut Self {
-        self.varint(field << 3 | 2).varint(text.len() as u64);
-        self.0.extend(text.bytes());
-        self
-    }
-
-    fn nested(&mut self, field: u64, build: impl FnOnce(&mut Self)) -> &mut Self {
-        let start = self.varint(field << 3 | 2).0.len();
-        build(self);
-        let length = self.0.len() - start;
-        let prefix = self.varint(length as u64).0.len() - start - length;
-        self.0[start..].rotate_right(prefix);
-        self
-    }
-}
 
 /// A row of the timeline.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -72,16 +35,16 @@ pub enum Extent {
     Unfinished,
 }
 
-const BEGIN: u64 = 1;
-const END: u64 = 2;
-const INSTANT: u64 = 3;
-const COUNTER: u64 = 4;
+const BEGIN: u32 = 1;
+const END: u32 = 2;
+const INSTANT: u32 = 3;
+const COUNTER: u32 = 4;
 
 /// Keeps the first error of its output, and gives it at the end.
 pub struct Writer<W> {
     out: W,
     result: io::Result<()>,
-    packet: Message,
+    encoded: Vec<u8>,
     tracks: u64,
     /// Each name is written once, and then goes by a number.
     names: HashMap<String, u64>,
@@ -89,15 +52,15 @@ pub struct Writer<W> {
 
 impl<W: Write> Writer<W> {
     pub fn new(out: W) -> Self {
-        const INCREMENTAL_STATE_CLEARED: u64 = 1;
+        const INCREMENTAL_STATE_CLEARED: u32 = 1;
         let mut writer = Self {
             out,
             result: Ok(()),
-            packet: Message::default(),
+            encoded: Vec::new(),
             tracks: 0,
             names: HashMap::default(),
         };
-        writer.packet(|packet| _ = packet.number(13, INCREMENTAL_STATE_CLEARED));
+        writer.packet(|packet| packet.sequence_flags = Some(INCREMENTAL_STATE_CLEARED));
         writer
     }
 
@@ -105,92 +68,100 @@ impl<W: Write> Writer<W> {
         self.result.and_then(|()| self.out.flush())
     }
 
-    fn packet(&mut self, build: impl FnOnce(&mut Message)) {
-        const SEQUENCE: u64 = 1;
+    fn packet(&mut self, fill: impl FnOnce(&mut TracePacket)) {
         if self.result.is_ok() {
-            self.packet.0.clear();
-            self.packet
-                .nested(1, |packet| build(packet.number(10, SEQUENCE)));
-            self.result = self.out.write_all(&self.packet.0);
+            let mut trace = Trace::default();
+            trace.packet.trusted_packet_sequence_id = 1;
+            fill(&mut trace.packet);
+            self.encoded.clear();
+            trace.encode_raw(&mut self.encoded);
+            self.result = self.out.write_all(&self.encoded);
         }
     }
 
-    fn track(&mut self, describe: impl FnOnce(&mut Message)) -> Track {
+    fn track(&mut self, describe: impl FnOnce(&mut TrackDescriptor)) -> Track {
         self.tracks += 1;
         let uuid = self.tracks;
-        self.packet(|packet| _ = packet.nested(60, |track| describe(track.number(1, uuid))));
+        self.packet(|packet| {
+            let track = packet.track_descriptor.get_or_insert_default();
+            track.uuid = uuid;
+            describe(track);
+        });
         Track(uuid)
     }
 
     pub fn process(&mut self, pid: u32, name: &str) -> Track {
         self.track(|track| {
-            _ = track.nested(3, |process| _ = process.number(1, pid.into()).text(6, name))
+            let process = track.process.get_or_insert_default();
+            (process.pid, process.process_name) = (pid, Some(name.into()));
         })
     }
 
     pub fn thread(&mut self, pid: u32, tid: u32) -> Track {
         self.track(|track| {
-            _ = track.nested(4, |thread| {
-                _ = thread.number(1, pid.into()).number(2, tid.into())
-            })
+            let thread = track.thread.get_or_insert_default();
+            (thread.pid, thread.tid) = (pid, Some(tid));
         })
     }
 
     pub fn child(&mut self, parent: Track, name: &str) -> Track {
-        self.track(|track| _ = track.number(5, parent.0).text(2, name))
+        self.track(|track| (track.parent_uuid, track.name) = (Some(parent.0), Some(name.into())))
     }
 
     pub fn byte_counter(&mut self, parent: Track, name: &str) -> Track {
-        const SIZE_BYTES: u64 = 3;
+        const SIZE_BYTES: u32 = 3;
         self.track(|track| {
-            track.number(5, parent.0).text(2, name);
-            track.nested(8, |counter| _ = counter.number(3, SIZE_BYTES));
+            (track.parent_uuid, track.name) = (Some(parent.0), Some(name.into()));
+            track.counter = Some(CounterDescriptor { unit: SIZE_BYTES });
         })
     }
 
-    fn event(&mut self, track: Track, kind: u64, at_ns: u64, build: impl FnOnce(&mut Message)) {
-        const NEEDS_INCREMENTAL_STATE: u64 = 2;
+    fn event(&mut self, track: Track, kind: u32, at_ns: u64, fill: impl FnOnce(&mut TrackEvent)) {
+        const NEEDS_INCREMENTAL_STATE: u32 = 2;
         self.packet(|packet| {
-            packet.number(8, at_ns).number(13, NEEDS_INCREMENTAL_STATE);
-            packet.nested(11, |event| build(event.number(9, kind).number(11, track.0)));
+            packet.timestamp = Some(at_ns);
+            packet.sequence_flags = Some(NEEDS_INCREMENTAL_STATE);
+            let event = packet.track_event.get_or_insert_default();
+            (event.r#type, event.track_uuid) = (kind, track.0);
+            fill(event);
         });
     }
 
     pub fn count(&mut self, track: Track, at_ns: u64, value: u64) {
-        self.event(track, COUNTER, at_ns, |event| _ = event.number(30, value));
+        self.event(track, COUNTER, at_ns, |event| {
+            event.counter_value = Some(value)
+        });
     }
 
     fn name_id(&mut self, name: &str) -> u64 {
-        if let Some(&id) = self.names.get(name) {
-            return id;
+        if let Some(&iid) = self.names.get(name) {
+            return iid;
         }
-        let id = self.names.len() as u64 + 1;
-        self.names.insert(name.to_owned(), id);
-        self.packet(|packet| {
-            packet.nested(12, |interned| {
-                _ = interned.nested(2, |entry| _ = entry.number(1, id).text(2, name))
-            });
-        });
-        id
+        let (iid, name) = (self.names.len() as u64 + 1, name.to_owned());
+        self.names.insert(name.clone(), iid);
+        let event_names = EventName { iid, name };
+        self.packet(|packet| packet.interned_data = Some(InternedData { event_names }));
+        iid
     }
 
     pub fn slice(&mut self, slice: &Slice) {
         let name = self.name_id(slice.name);
-        let kind = if slice.extent == Extent::Instant {
-            INSTANT
-        } else {
-            BEGIN
+        let kind = match slice.extent {
+            Extent::Instant => INSTANT,
+            _ => BEGIN,
         };
         self.event(slice.track, kind, slice.start_ns, |event| {
-            event.number(10, name);
+            event.name_iid = Some(name);
             match slice.arrow {
-                Some(Arrow::From(id)) => _ = event.fixed(47, id),
-                Some(Arrow::To(id)) => _ = event.fixed(48, id),
+                Some(Arrow::From(id)) => event.flow_ids = Some(id),
+                Some(Arrow::To(id)) => event.terminating_flow_ids = Some(id),
                 None => {}
             }
-            for (key, value) in slice.details {
-                event.nested(4, |annotation| _ = annotation.text(10, key).text(6, value));
-            }
+            let details = slice.details.iter().map(|&(name, value)| DebugAnnotation {
+                name: name.into(),
+                string_value: value.into(),
+            });
+            event.debug_annotations = details.collect();
         });
         if let Extent::Until(end_ns) = slice.extent {
             self.event(slice.track, END, end_ns, |_| {});

@@ -1,6 +1,7 @@
 //! Reads bytes as numbers of a chosen type.
 
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 
 /// The type of a buffer's numbers. All are little-endian.
@@ -54,18 +55,12 @@ macro_rules! by_type {
     };
 }
 
-pub(crate) fn from_bf16([low, high]: [u8; 2]) -> f32 {
-    f32::from_le_bytes([0, 0, low, high])
+pub(crate) fn from_bf16(bytes: [u8; 2]) -> f32 {
+    half::bf16::from_le_bytes(bytes).to_f32()
 }
 
 fn from_f16(bytes: [u8; 2]) -> f32 {
-    let bits = u32::from(u16::from_le_bytes(bytes));
-    let (sign, rest) = (bits >> 15 << 31, (bits & 0x7fff) << 13);
-    match bits & 0x7c00 {
-        0x7c00 => f32::from_bits(sign | 0x7f80_0000 | rest),
-        // The exponents' biases differ by 112.
-        _ => f32::from_bits(sign | rest) * f32::from_bits((127 + 112) << 23),
-    }
+    half::f16::from_le_bytes(bytes).to_f32()
 }
 
 impl Type {
@@ -100,6 +95,27 @@ impl Type {
         matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
     }
 
+    /// The bytes of `count` numbers from `offset`, or of all from there, in the buffer that has
+    /// the number `buffer` and the size `bytes`.
+    pub fn range(
+        self,
+        offset: u64,
+        count: Option<u64>,
+        buffer: u64,
+        bytes: u64,
+    ) -> Result<Range<u64>, BadRange> {
+        let size = self.size() as u64;
+        if !offset.is_multiple_of(size) {
+            return Err(BadRange::Misaligned(offset, self));
+        }
+        let rest = bytes.checked_sub(offset);
+        let available = rest.ok_or(BadRange::PastTheEnd(offset, buffer, bytes))? / size;
+        match count.unwrap_or(available) {
+            count if count <= available => Ok(offset..offset + count * size),
+            count => Err(BadRange::TooMany(count, offset, buffer, available, self)),
+        }
+    }
+
     /// The whole numbers in `bytes`.
     pub fn numbers(self, bytes: &[u8]) -> impl DoubleEndedIterator<Item = Number> {
         bytes.chunks_exact(self.size()).filter_map(move |bytes| {
@@ -108,15 +124,29 @@ impl Type {
     }
 }
 
-impl FromStr for Type {
-    type Err = String;
+/// Why a buffer does not hold the numbers that were asked for.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum BadRange {
+    #[error("--offset {0} is not a multiple of {size}, the size of {1}", size = .1.size())]
+    Misaligned(u64, Type),
+    #[error("--offset {0} is past the end of buffer {1}, which has {2} bytes")]
+    PastTheEnd(u64, u64, u64),
+    #[error("--count {0} is too many: from byte {1}, buffer {2} holds {3} of {4}")]
+    TooMany(u64, u64, u64, u64, Type),
+}
 
-    fn from_str(text: &str) -> Result<Self, String> {
+/// A text that names no [`Type`].
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0:?} is none of {names}", names = Type::ALL.map(|(_, name)| name).join(", "))]
+pub struct UnknownType(String);
+
+impl FromStr for Type {
+    type Err = UnknownType;
+
+    fn from_str(text: &str) -> Result<Self, UnknownType> {
         let found = Self::ALL.iter().find(|(_, name)| *name == text);
-        let names = || Self::ALL.map(|(_, name)| name).join(", ");
-        found
-            .map(|(found, _)| *found)
-            .ok_or_else(|| format!("{text:?} is none of {}", names()))
+        Ok(found.ok_or_else(|| UnknownType(text.into()))?.0)
     }
 }
 
@@ -134,6 +164,14 @@ impl fmt::Display for Number {
             Self::Single(value) => write!(f, "{value:?}"),
             Self::Double(value) => write!(f, "{value:?}"),
         }
+    }
+}
+
+/// JSON has no infinities, so those are strings. An `f32` keeps its own shortest digits.
+impl From<Number> for serde_json::Value {
+    fn from(number: Number) -> Self {
+        let text = number.to_string();
+        text.parse().map_or(Self::String(text), Self::Number)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Describes the memory that a capsule holds.
 
+use crate::capsule::flaw::Flaw;
 use crate::capsule::{BLOCK_BYTES, limits};
 use serde::{Deserialize, Serialize};
 
@@ -97,25 +98,19 @@ impl Buffer {
     }
 
     /// `earlier` counts the buffers in front of it.
-    pub(crate) fn check(&self, earlier: usize) -> Result<(), String> {
+    pub(crate) fn check(&self, earlier: usize) -> Result<(), Flaw> {
         let end = self.address().unwrap_or(0).saturating_add(self.bytes);
         Err(match &self.place {
-            _ if earlier >= limits::BUFFERS => {
-                format!("there are more than {} buffers", limits::BUFFERS)
-            }
-            _ if !(1..=limits::BUFFER_BYTES).contains(&self.bytes) => format!(
-                "a buffer has {} bytes, not 1 to {}",
-                self.bytes,
-                limits::BUFFER_BYTES
-            ),
+            _ if earlier >= limits::BUFFERS => Flaw::BufferCount,
+            _ if !(1..=limits::BUFFER_BYTES).contains(&self.bytes) => Flaw::BufferSize(self.bytes),
             _ if self.address() == Some(0) || end > limits::ADDRESS => {
-                "a buffer lies at an impossible address".into()
+                Flaw::Impossible("a buffer lies at an impossible address")
             }
             Place::Array(shape) if shape.bytes() != self.bytes => {
-                "an array's shape does not fit its size".into()
+                Flaw::Impossible("an array's shape does not fit its size")
             }
             Place::Global { name, .. } if name.contains('\0') => {
-                "a global's name holds a NUL".into()
+                Flaw::Impossible("a global's name holds a NUL")
             }
             _ => return Ok(()),
         })

@@ -1,6 +1,6 @@
 //! The header and the checksummed records that a capsule is made of.
 
-/// The version of the format that this crate writes, and the newest that it reads.
+/// The version of the capsule format that is written, and the newest that is read.
 pub const VERSION: u32 = 1;
 /// Code and buffers are stored, compared and deduplicated in blocks of this size.
 pub const BLOCK_BYTES: usize = 256 << 10;

@@ -1,5 +1,6 @@
 //! Describes the launch that a capsule holds, and how it ended.
 
+use crate::capsule::flaw::Flaw;
 use crate::capsule::{Buffer, Place, limits};
 use serde::{Deserialize, Serialize};
 
@@ -157,7 +158,7 @@ pub enum Ending {
 }
 
 impl Launch {
-    pub(crate) fn check(&self, buffers: &[Buffer]) -> Result<(), String> {
+    pub(crate) fn check(&self, buffers: &[Buffer]) -> Result<(), Flaw> {
         let settings = [
             self.attributes.len(),
             self.function_attributes.len(),
@@ -179,7 +180,7 @@ impl Launch {
         ];
         let settings = settings.map(|count| (count, limits::SETTINGS, "settings of one kind"));
         if let Some((count, limit, what)) = counts.iter().chain(&settings).find(|c| c.0 > c.1) {
-            return Err(format!("there are {count} {what}; the limit is {limit}"));
+            return Err(Flaw::TooMany(*count, what, *limit));
         }
         let is_array =
             |index: &usize| matches!(buffers.get(*index).map(|b| &b.place), Some(Place::Array(_)));
@@ -198,6 +199,6 @@ impl Launch {
         } else {
             return Ok(());
         };
-        Err(problem.into())
+        Err(Flaw::Impossible(problem))
     }
 }

@@ -5,6 +5,7 @@
 //! when it opens it, and then reads one block at a time. `docs/replay.md` gives the format.
 
 mod buffer;
+mod flaw;
 mod framing;
 mod launch;
 pub mod limits;

@@ -1,8 +1,8 @@
 //! Checks a capsule from end to end, and then reads its blocks on demand.
 
+use crate::capsule::flaw::Flaw;
 use crate::capsule::framing::{self, *};
 use crate::capsule::{Buffer, Ending, Launch, limits};
-use serde::de::DeserializeOwned;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -257,16 +257,12 @@ fn read_record(file: &File, at: u64, end: u64, payload: &mut Vec<u8>) -> Result<
     Ok(kind)
 }
 
-fn json<T: DeserializeOwned>(payload: &[u8]) -> Result<T, String> {
-    serde_json::from_slice(payload).map_err(|why| format!("a record makes no sense ({why})"))
-}
-
 /// A block's buffer and index, and where its bytes lie.
-fn block(at: u64, payload: &[u8]) -> Result<((usize, usize), Stored), String> {
+fn block(at: u64, payload: &[u8]) -> Result<((usize, usize), Stored), Flaw> {
     let length = payload.len().checked_sub(BLOCK_HEAD_BYTES);
     let stored = Stored {
         at: at + (RECORD_HEAD_BYTES + BLOCK_HEAD_BYTES) as u64,
-        length: length.ok_or("a block is too short")? as u32,
+        length: length.ok_or(Flaw::Impossible("a block is too short"))? as u32,
         digest: field(payload, 8),
     };
     let number = |at| u32::from_le_bytes(field(payload, at)) as usize;
@@ -281,27 +277,26 @@ impl Index {
         (count < self.buffers[number].blocks()).then_some((number, count))
     }
 
-    fn take(&mut self, kind: Kind, at: u64, payload: &[u8]) -> Result<(), String> {
-        const MISPLACED: &str = "a record is out of place";
+    fn take(&mut self, kind: Kind, at: u64, payload: &[u8]) -> Result<(), Flaw> {
         let (launched, awaited) = (self.launch.is_some(), self.awaited());
         match kind {
             _ if self.ending.is_some() || awaited.is_some() != (kind == BEFORE) => {
-                return Err(MISPLACED.into());
+                return Err(Flaw::Misplaced);
             }
-            CODE | BUFFER | LAUNCH if launched => return Err(MISPLACED.into()),
-            AFTER | ENDING if !launched => return Err(MISPLACED.into()),
+            CODE | BUFFER | LAUNCH if launched => return Err(Flaw::Misplaced),
+            AFTER | ENDING if !launched => return Err(Flaw::Misplaced),
             CODE => {
                 let (place, stored) = block(at, payload)?;
                 if place != (0, self.code.len()) {
-                    return Err(MISPLACED.into());
+                    return Err(Flaw::Misplaced);
                 }
                 if (self.code.len() * BLOCK_BYTES) as u64 >= limits::CODE_BYTES {
-                    return Err(format!("the module is over {} bytes", limits::CODE_BYTES));
+                    return Err(Flaw::ModuleSize);
                 }
                 self.code.push(stored);
             }
             BUFFER => {
-                let buffer: Buffer = json(payload)?;
+                let buffer: Buffer = serde_json::from_slice(payload)?;
                 buffer.check(self.buffers.len())?;
                 self.buffers.push(buffer);
                 self.blocks.push(Vec::new());
@@ -309,12 +304,12 @@ impl Index {
             BEFORE => {
                 let (place, stored) = block(at, payload)?;
                 if Some(place) != awaited {
-                    return Err(MISPLACED.into());
+                    return Err(Flaw::Misplaced);
                 }
                 self.blocks[place.0].push([stored; 2]);
             }
             LAUNCH => {
-                let launch: Launch = json(payload)?;
+                let launch: Launch = serde_json::from_slice(payload)?;
                 launch.check(&self.buffers)?;
                 self.launch = Some(launch);
             }
@@ -325,10 +320,10 @@ impl Index {
                     .get_mut(place.0)
                     .and_then(|b| b.get_mut(place.1));
                 let sides = sides.filter(|_| Some(place) > self.last_changed);
-                sides.ok_or(MISPLACED)?[When::After as usize] = stored;
+                sides.ok_or(Flaw::Misplaced)?[When::After as usize] = stored;
                 self.last_changed = Some(place);
             }
-            ENDING => self.ending = Some(json(payload)?),
+            ENDING => self.ending = Some(serde_json::from_slice(payload)?),
             // Later writers may add records that a replay can do without.
             _ => {}
         }

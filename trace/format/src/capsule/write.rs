@@ -36,7 +36,7 @@ impl Drop for Draft {
     }
 }
 
-fn refused(why: String) -> io::Error {
+fn refused(why: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
     io::Error::new(ErrorKind::InvalidInput, why)
 }
 

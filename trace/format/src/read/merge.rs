@@ -55,7 +55,8 @@ pub enum What<'a> {
 /// The last call read of each thread, by process name and thread number.
 pub type Position = HashMap<(String, u32), u64>;
 
-struct Lane<'a> {
+/// How far one thread's calls have been read.
+struct Cursor<'a> {
     process: usize,
     blocks: &'a [Block],
     done: u64,
@@ -66,7 +67,7 @@ struct Lane<'a> {
 /// The calls of some processes, in time order.
 pub struct Calls<'a> {
     processes: &'a [Process],
-    lanes: Vec<Lane<'a>>,
+    cursors: Vec<Cursor<'a>>,
     waiting: BinaryHeap<Reverse<(u64, usize)>>,
     current: Option<usize>,
 }
@@ -81,7 +82,7 @@ impl<'a> Calls<'a> {
     pub fn after(processes: &'a [Process], position: &Position) -> Self {
         let mut calls = Self {
             processes,
-            lanes: Vec::new(),
+            cursors: Vec::new(),
             waiting: BinaryHeap::new(),
             current: None,
         };
@@ -94,8 +95,8 @@ impl<'a> Calls<'a> {
                     .rposition(|block| done > 0 && block.header.first_call <= done);
                 let blocks = &blocks[first.unwrap_or(0)..];
                 let start = process.wall_ns(blocks[0].header.anchor.ticks);
-                calls.waiting.push(Reverse((start, calls.lanes.len())));
-                calls.lanes.push(Lane {
+                calls.waiting.push(Reverse((start, calls.cursors.len())));
+                calls.cursors.push(Cursor {
                     process: index,
                     blocks,
                     done,
@@ -109,9 +110,9 @@ impl<'a> Calls<'a> {
     /// The next call. It borrows the reader's buffers, so this is no `Iterator`.
     #[inline(always)]
     pub fn next_call(&mut self) -> Option<RawCall<'_>> {
-        self.current = self.next_lane();
-        let lane = &self.lanes[self.current?];
-        Some(lane.thread.as_ref()?.call(lane.process))
+        self.current = self.next_cursor();
+        let cursor = &self.cursors[self.current?];
+        Some(cursor.thread.as_ref()?.call(cursor.process))
     }
 
     /// Passes over the successful repeated queries that follow the last call in its thread, for
@@ -120,39 +121,39 @@ impl<'a> Calls<'a> {
     #[inline(always)]
     pub fn take_repeats(&mut self, mut take: impl FnMut(usize, u16) -> bool) {
         if let Some(index) = self.current
-            && let Lane {
+            && let Cursor {
                 process,
                 thread: Some(thread),
                 ..
-            } = &mut self.lanes[index]
+            } = &mut self.cursors[index]
         {
             thread.take_repeats(|function| take(*process, function));
         }
     }
 
-    /// The lane whose thread holds the next call.
-    fn next_lane(&mut self) -> Option<usize> {
+    /// The cursor whose thread holds the next call.
+    fn next_cursor(&mut self) -> Option<usize> {
         loop {
             let index = match self.current.take() {
                 Some(index) => index,
                 None => {
                     let Reverse((_, index)) = self.waiting.pop()?;
-                    let lane = &mut self.lanes[index];
-                    if lane.thread.is_some() {
+                    let cursor = &mut self.cursors[index];
+                    if cursor.thread.is_some() {
                         return Some(index);
                     }
-                    lane.thread = Some(Box::new(Thread::new(
-                        &self.processes[lane.process],
-                        lane.blocks,
+                    cursor.thread = Some(Box::new(Thread::new(
+                        &self.processes[cursor.process],
+                        cursor.blocks,
                     )));
                     index
                 }
             };
-            let lane = &mut self.lanes[index];
-            let thread = lane.thread.as_mut()?;
+            let cursor = &mut self.cursors[index];
+            let thread = cursor.thread.as_mut()?;
             if thread.advance().is_none() {
-                lane.thread = None;
-            } else if lane.done > 0 && thread.number <= lane.done {
+                cursor.thread = None;
+            } else if cursor.done > 0 && thread.number <= cursor.done {
                 self.current = Some(index);
             } else if self
                 .waiting

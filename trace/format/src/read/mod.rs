@@ -9,11 +9,13 @@ mod merge;
 mod process;
 mod records;
 mod runs;
+mod saved_buffers;
 mod thread;
 
 pub use merge::{Calls, Position, RawCall, What};
 pub use process::Process;
 pub use runs::{Runs, Trace, is_trace, start_ns};
+pub use saved_buffers::SavedBuffer;
 
 use std::path::PathBuf;
 

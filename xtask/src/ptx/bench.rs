@@ -2,7 +2,8 @@
 //!
 //! Times are CPU times, so that other work on the machine counts little.
 
-use crate::ptx_chores::{File, Files, Ptxas, architecture};
+use super::files::{File, Files};
+use super::judges::{Ptxas, architecture};
 use anyhow::{Context, Result, ensure};
 use std::fs;
 use std::hint::black_box;

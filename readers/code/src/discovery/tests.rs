@@ -1,9 +1,11 @@
 //! Which files become inputs, and which PTX they give.
 
-#[path = "../../../cuda/image/tests/images/build.rs"]
+#[path = "../../../../cuda/image/tests/images/build.rs"]
 mod build;
 
 use super::*;
+use crate::input::MAP_FROM_BYTES;
+use std::fs;
 use std::os::unix::fs::symlink;
 
 /// Each text's name below `root`, and its bytes, loaded on other threads.
@@ -41,7 +43,7 @@ fn folders_give_their_ptx_in_order() {
         .status();
     assert!(made.unwrap().success());
 
-    let found = collect(&[folder.path().into(), path("notes.cu")]);
+    let found = Inputs::find(&[folder.path().into(), path("notes.cu")]);
     assert!(found.problems.is_empty());
     let expected: [(&str, &[u8]); 8] = [
         ("a.ptx", b""),
@@ -66,7 +68,7 @@ fn each_problem_names_its_path() {
     symlink("nowhere", path("dangling.ptx")).unwrap();
     fs::write(path("cut.fatbin"), &build::mixed_fatbin()[..100]).unwrap();
 
-    let found = collect(&[path("missing"), "/dev/zero".into(), folder.path().into()]);
+    let found = Inputs::find(&[path("missing"), "/dev/zero".into(), folder.path().into()]);
     let mut problems = found.problems;
     problems.extend(found.inputs[0].load().unwrap().ptx().problems);
     let expected = [

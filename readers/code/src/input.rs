@@ -1,8 +1,7 @@
-//! Turns the paths on a command line into images, each loaded only when it is needed.
+//! One image, which is loaded only when it is needed, and the PTX in it.
 
-mod trace;
-
-use anyhow::{Context, Result, anyhow, bail};
+use crate::error::{Error, cannot_read};
+use crate::traced::TraceModule;
 use cuda_image::{ImageKind, Member, MemberKind};
 use memmap2::Mmap;
 use std::borrow::Cow;
@@ -10,73 +9,13 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use walkdir::WalkDir;
-
-pub use trace::TraceModule;
 
 /// Files of this size and above are mapped, so that only the parts in use take memory.
-const MAP_FROM_BYTES: u64 = 1 << 20;
+pub(crate) const MAP_FROM_BYTES: u64 = 1 << 20;
 /// A pipe has no size to check beforehand.
 const PIPE_LIMIT_BYTES: u64 = cuda_image::limits::MEMBER_BYTES;
 
-/// What [`collect`] found.
-#[derive(Default)]
-pub struct Inputs {
-    /// In the order of the command line, and by name within a folder.
-    pub inputs: Vec<Input>,
-    /// One error for each path that could not be read. Each names its path.
-    pub problems: Vec<anyhow::Error>,
-    /// What the user should know of the traces among them.
-    pub notes: Vec<String>,
-    /// How many of the paths are traces, which may rightly hold no module.
-    pub traces: usize,
-}
-
-/// Lists the images at `paths`. A trace gives its modules. A file that is named is always taken. From a folder, at any
-/// depth, come the files named `*.ptx` and those that open like a fatbin, an ELF file or an
-/// archive. Links to folders are followed only if they are named.
-pub fn collect(paths: &[PathBuf]) -> Inputs {
-    let mut found = Inputs::default();
-    for path in paths {
-        if trace_format::read::is_trace(path) || crate::packed::is_bundle(path) {
-            found.traces += 1;
-            found.add_trace(path);
-        } else if path.is_dir() {
-            found.add_folder(path);
-        } else {
-            found.add(Input::named(path).map(Some));
-        }
-    }
-    found
-}
-
-impl Inputs {
-    fn add(&mut self, input: Result<Option<Input>>) {
-        match input {
-            Ok(input) => self.inputs.extend(input),
-            Err(problem) => self.problems.push(problem),
-        }
-    }
-
-    fn add_folder(&mut self, folder: &Path) {
-        for entry in WalkDir::new(folder).sort_by_file_name() {
-            self.add(match entry {
-                Ok(entry) => Input::found(entry.path()),
-                Err(error) => {
-                    let what = cannot_read(error.path().unwrap_or(folder));
-                    Err(match error.io_error() {
-                        Some(cause) => anyhow!("{what}: {cause}"),
-                        None => anyhow!("{what}: {error}"),
-                    })
-                }
-            });
-        }
-    }
-}
-
 /// An image that has not been loaded yet.
-#[derive(Clone)]
 pub struct Input {
     /// What to call it. Not escaped.
     pub name: String,
@@ -87,66 +26,74 @@ pub struct Input {
     source: Source,
 }
 
-#[derive(Clone)]
 enum Source {
     File(PathBuf),
     /// A pipe can be read only once.
-    Piped(Arc<Vec<u8>>),
+    Piped(Vec<u8>),
 }
 
 impl Input {
     /// A file or a pipe that the user named; `-` is stdin.
-    pub fn named(path: &Path) -> Result<Self> {
+    pub fn named(path: &Path) -> Result<Self, Error> {
         if path == Path::new("-") {
-            return Self::piped("<stdin>".into(), io::stdin()).context("cannot read stdin");
+            return Self::piped("<stdin>".into(), io::stdin())
+                .map_err(cannot_read("stdin".as_ref()));
         }
         let name = path.display().to_string();
         let open = || {
             let metadata = fs::metadata(path)?;
-            if metadata.is_file() {
-                if trace_format::capsule::Capsule::open(path).is_ok() {
-                    bail!(
-                        "it is a capsule; `cutape capsule FILE --export DIR` writes out its module"
-                    );
-                }
-                let source = Source::File(path.into());
-                Ok(Self {
-                    name,
-                    size: metadata.len(),
-                    module: None,
-                    source,
-                })
-            } else if metadata.file_type().is_fifo() {
-                Self::piped(name, File::open(path)?)
+            let refusal = if metadata.file_type().is_fifo() {
+                return Self::piped(name, File::open(path)?);
             } else if metadata.is_dir() {
-                bail!("it is a folder")
+                "it is a folder"
+            } else if !metadata.is_file() {
+                "it is not a file or a pipe"
+            } else if trace_format::capsule::Capsule::open(path).is_ok() {
+                "it is a capsule; `cutape capsule FILE --export DIR` writes out its module"
             } else {
-                bail!("it is not a file or a pipe")
-            }
+                return Ok(Self::file(name, path.into(), metadata.len(), None));
+            };
+            Err(io::Error::other(refusal))
         };
-        open().with_context(|| cannot_read(path))
+        open().map_err(cannot_read(path))
+    }
+
+    pub(crate) fn file(
+        name: String,
+        path: PathBuf,
+        size: u64,
+        module: Option<TraceModule>,
+    ) -> Self {
+        let source = Source::File(path);
+        Self {
+            name,
+            size,
+            module,
+            source,
+        }
     }
 
     /// A folder's entry, if it may hold CUDA code.
-    fn found(path: &Path) -> Result<Option<Self>> {
+    pub(crate) fn found(path: &Path) -> Result<Option<Self>, Error> {
         let wanted = match fs::metadata(path) {
             // Nobody asked for a FIFO or a device, and reading one may never end.
             Ok(metadata) if !metadata.is_file() => false,
             _ if is_named_ptx(path) => true,
-            Ok(_) => is_binary(&opening(path).with_context(|| cannot_read(path))?),
+            Ok(_) => is_binary(&opening(path).map_err(cannot_read(path))?),
             Err(_) if path.is_symlink() => false,
-            Err(error) => return Err(error).context(cannot_read(path)),
+            Err(error) => return Err(Error::Read(path.into(), error)),
         };
         wanted.then(|| Self::named(path)).transpose()
     }
 
-    fn piped(name: String, pipe: impl Read) -> Result<Self> {
+    fn piped(name: String, pipe: impl Read) -> io::Result<Self> {
         let mut bytes = Vec::new();
         let size = pipe.take(PIPE_LIMIT_BYTES + 1).read_to_end(&mut bytes)? as u64;
         if size > PIPE_LIMIT_BYTES {
-            bail!("it gives more than {PIPE_LIMIT_BYTES} bytes");
+            let refusal = format!("it gives more than {PIPE_LIMIT_BYTES} bytes");
+            return Err(io::Error::other(refusal));
         }
-        let source = Source::Piped(Arc::new(bytes));
+        let source = Source::Piped(bytes);
         Ok(Self {
             name,
             size,
@@ -156,12 +103,9 @@ impl Input {
     }
 
     /// Reads or maps the image. No file stays open.
-    pub fn load(&self) -> Result<Image<'_>> {
+    pub fn load(&self) -> Result<Image<'_>, Error> {
         let (bytes, named_ptx) = match &self.source {
-            Source::File(path) => (
-                load(path).with_context(|| cannot_read(path))?,
-                is_named_ptx(path),
-            ),
+            Source::File(path) => (load(path).map_err(cannot_read(path))?, is_named_ptx(path)),
             Source::Piped(bytes) => (Bytes::Held(Cow::Borrowed(bytes)), false),
         };
         Ok(Image {
@@ -171,10 +115,6 @@ impl Input {
             named_ptx,
         })
     }
-}
-
-fn cannot_read(path: &Path) -> String {
-    format!("cannot read {}", path.display())
 }
 
 fn is_named_ptx(path: &Path) -> bool {
@@ -219,20 +159,17 @@ pub struct Image<'a> {
     name: &'a str,
     module: Option<u32>,
     bytes: Bytes<'a>,
-    named_ptx: bool,
+    /// Its file name ends in `.ptx`.
+    pub(crate) named_ptx: bool,
 }
 
 impl Image<'_> {
+    /// All its bytes.
     pub fn bytes(&self) -> &[u8] {
         match &self.bytes {
             Bytes::Held(bytes) => bytes,
             Bytes::Mapped(map) => map,
         }
-    }
-
-    /// Whether its file name ends in `.ptx`.
-    pub fn is_named_ptx(&self) -> bool {
-        self.named_ptx
     }
 
     fn member_name(&self, module: u32, member: usize) -> String {
@@ -274,7 +211,7 @@ impl Image<'_> {
                 });
             }
         }
-        let named = |problem| anyhow!("{}: {problem}", self.name);
+        let named = |problem| Error::Broken(self.name.into(), problem);
         all.problems = found.problems.into_iter().map(named).collect();
         all
     }
@@ -283,9 +220,10 @@ impl Image<'_> {
 /// What [`Image::ptx`] found.
 #[derive(Default)]
 pub struct PtxTexts<'a> {
+    /// In the order of the image.
     pub texts: Vec<Ptx<'a>>,
     /// Why parts of the image could not be searched. Each names the image.
-    pub problems: Vec<anyhow::Error>,
+    pub problems: Vec<Error>,
 }
 
 /// One PTX text. Several threads can load texts of one image at once.
@@ -303,13 +241,12 @@ enum PtxSource<'a> {
 
 impl Ptx<'_> {
     /// Decompresses the text if need be.
-    pub fn text(&self) -> Result<Cow<'_, [u8]>> {
+    pub fn text(&self) -> Result<Cow<'_, [u8]>, Error> {
         match &self.source {
             PtxSource::Plain(text) => Ok(Cow::Borrowed(text)),
-            PtxSource::Member(member) => member.contents().with_context(|| self.name.clone()),
+            PtxSource::Member(member) => member
+                .contents()
+                .map_err(|why| Error::Broken(self.name.clone(), why)),
         }
     }
 }
-
-#[cfg(test)]
-mod tests;

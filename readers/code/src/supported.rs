@@ -1,10 +1,11 @@
 //! The list of instruction forms that `ptx stats --supported` reads.
 
-use crate::inputs::Input;
-use anyhow::{Result, bail};
+use crate::error::Error;
+use crate::input::Input;
 use std::collections::HashSet;
 use std::path::Path;
 
+/// The forms that a compiler has. In a form, `*` stands for any text.
 #[derive(Default)]
 pub struct Supported {
     exact: HashSet<String>,
@@ -13,7 +14,7 @@ pub struct Supported {
 
 impl Supported {
     /// Takes the first word of each line, so that a table from `ptx stats` is a list too.
-    pub fn read(path: &Path) -> Result<Self> {
+    pub fn read(path: &Path) -> Result<Self, Error> {
         let input = Input::named(path)?;
         let image = input.load()?;
         let text = String::from_utf8_lossy(image.bytes());
@@ -32,11 +33,7 @@ impl Supported {
                 });
             if !is_form || !words.all(|word| word.parse::<u64>().is_ok()) {
                 let line: String = line.trim().chars().take(80).collect();
-                bail!(
-                    "{}:{}: expected one form, such as `ld.global.f32` or `add.*`, found `{line}`",
-                    input.name,
-                    index + 1
-                );
+                return Err(Error::NotAForm(input.name.clone(), index + 1, line));
             }
             if form.contains('*') {
                 supported.patterns.push(form.into());
@@ -47,7 +44,7 @@ impl Supported {
         Ok(supported)
     }
 
-    pub fn has(&self, form: &str) -> bool {
+    pub(crate) fn has(&self, form: &str) -> bool {
         self.exact.contains(form) || self.patterns.iter().any(|pattern| matches(pattern, form))
     }
 }

@@ -6,7 +6,7 @@ use ptx_parser::isa::{self, Version};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
-const GRAMMAR: &str = include_str!("../../ptx_parser/tests/data/grammar.ptx");
+const GRAMMAR: &str = include_str!("../../../ptx_parser/tests/data/grammar.ptx");
 
 /// Names, and modifiers and directives with their dots.
 fn words(text: &str) -> impl Iterator<Item = String> {
@@ -20,7 +20,7 @@ fn words(text: &str) -> impl Iterator<Item = String> {
 }
 
 pub fn run() -> Result<()> {
-    let folder = workspace::root().join("fuzz/corpus/ptx_parser");
+    let folder = workspace::root().join("tests/fuzz/corpus/ptx_parser");
     fs::create_dir_all(&folder)?;
     let header = format!(".version {}\n.target sm_100a\n", Version::NEWEST);
     let examples = isa::examples();

@@ -1,6 +1,7 @@
 //! Shows that a printed file compiles to the same machine code as its original.
 
-use crate::ptx_chores::{File, Ptxas, architecture};
+use super::files::File;
+use super::judges::{Ptxas, architecture};
 use anyhow::{Result, ensure};
 use object::{Object, ObjectSection};
 use std::fs;

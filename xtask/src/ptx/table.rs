@@ -1,7 +1,7 @@
 //! Compares the instruction table with ptxas, which judges thousands of lines in one run.
 
-use crate::ptx_chores::{Ptxas, architecture, our_errors};
-use crate::ptx_probe::{self, FIRST_LINE, LAST_INSTRUCTION, opcode};
+use super::judges::{Ptxas, architecture, our_errors};
+use super::probe::{self, FIRST_LINE, LAST_INSTRUCTION, opcode};
 use anyhow::{Result, ensure};
 use ptx_parser::isa::{self, Target, Version};
 use std::collections::BTreeMap;
@@ -48,7 +48,7 @@ pub fn run(ptxas: &Ptxas) -> Result<()> {
             .collect();
         let wide = if has_b128 { ".reg .b128 b128;" } else { "" };
         let body = [&lines[..], &[LAST_INSTRUCTION]].concat();
-        let text = ptx_probe::kernel(version, target, wide, &body);
+        let text = probe::kernel(version, target, wide, &body);
         let verdict =
             ptxas.compile(&text, &architecture(&text).replace("sm_82", "sm_86"), "-O0")?;
         let last = FIRST_LINE + lines.len() as u32;

@@ -1,6 +1,7 @@
 //! The differential run: changes one token of a valid file, and compares our verdict with ptxas's.
 
-use crate::ptx_chores::{Files, Ptxas, architecture, our_errors};
+use super::files::Files;
+use super::judges::{Ptxas, architecture, our_errors};
 use anyhow::{Result, ensure};
 use std::ops::Range;
 

@@ -1,8 +1,8 @@
 //! Looks for false errors one step away from each instruction of the table: with one modifier more
 //! or less, or with another kind of register. ptxas takes many such forms that no manual has.
 
-use crate::ptx_chores::{Ptxas, our_errors};
-use crate::ptx_probe::{self, FIRST_LINE, LAST_INSTRUCTION, opcode};
+use super::judges::{Ptxas, our_errors};
+use super::probe::{self, FIRST_LINE, LAST_INSTRUCTION, opcode};
 use anyhow::{Result, ensure};
 use ptx_parser::isa::{self, Version};
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,7 +20,7 @@ const BATCH: usize = 1000;
 fn kernel(target: &str, lines: &[&str]) -> String {
     let typed = TYPED_REGISTERS.map(|name| format!(".reg .{name} {name};"));
     let registers = format!(".reg .b128 b128; {}", typed.concat());
-    ptx_probe::kernel(Version::NEWEST, target, &registers, lines)
+    probe::kernel(Version::NEWEST, target, &registers, lines)
 }
 
 fn index_of_line(number: u32) -> Option<usize> {
