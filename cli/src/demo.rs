@@ -31,12 +31,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
         bad,
         ..
     } = terminal.styles;
-    let mut recording = Recording {
-        out: args.out,
-        text: true,
-        ..Recording::default()
-    };
-    let real = match recording.driver() {
+    let real = match run::named_driver(None) {
         Some(named) => Some(Driver::load(Some(&named))?),
         None => Driver::load(None).ok().filter(has_gpu),
     };
@@ -52,11 +47,15 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
         )?,
     }
     terminal.flush()?;
-    recording.driver = Some(match real {
+    let driver = match real {
         Some(real) => real.path,
         None => embedded::simulated_driver_folder()?.join(SONAME),
-    });
-    let recorded = run::record(&recording, &mut Command::new(embedded::demo_program()?))?;
+    };
+    let mut recording = Recording::default();
+    recording.set_some(trace_options::name::out, args.out);
+    recording.set(trace_options::name::driver, driver);
+    recording.set(trace_options::name::text, "1");
+    let recorded = run::record(recording, &mut Command::new(embedded::demo_program()?))?;
     let status = recorded.status.context("cannot run the demo program")?;
     let trace = Trace::open(&recorded.out, Runs::Id(&recorded.run_id))?;
 

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 use trace_format::capsule::Capsule;
+use trace_options::name;
 
 /// A program, and which of its launches to capture.
 pub struct Capture<'a> {
@@ -23,12 +24,10 @@ pub struct Capture<'a> {
 /// The capsules that this run of the program wrote.
 pub fn capsules(args: Capture, terminal: &mut Terminal) -> Result<Vec<PathBuf>> {
     let out = args.out;
-    let mut recording = Recording {
-        out: Some(out.clone()),
-        driver: args.driver,
-        ..Default::default()
-    };
-    recording.launches.capture = Some(args.kernel.cloned().unwrap_or(".".into()));
+    let mut recording = Recording::default();
+    recording.set(name::out, &out);
+    recording.set_some(name::driver, args.driver);
+    recording.set(name::capture, args.kernel.map_or(".", String::as_str));
     let name = args.command[0].display();
     let mut program = Command::new(&args.command[0]);
     program.args(&args.command[1..]);
@@ -36,7 +35,7 @@ pub fn capsules(args: Capture, terminal: &mut Terminal) -> Result<Vec<PathBuf>> 
         program.stdout(std::io::stderr());
     }
 
-    let record = || run::record(&recording, &mut program);
+    let record = || run::record(recording, &mut program);
     let watched = fences::watchdog::run(&out, args.time_limit, record);
     let status = watched
         .result?

@@ -80,12 +80,7 @@ impl Args {
     }
 
     fn driver(&self) -> Option<PathBuf> {
-        let driver = self.driver.clone();
-        crate::run::Recording {
-            driver,
-            ..Default::default()
-        }
-        .driver()
+        crate::run::named_driver(self.driver.as_ref())
     }
 }
 

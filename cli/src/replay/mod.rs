@@ -95,14 +95,9 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 impl Args {
     fn options(&self) -> Options {
-        let named = |name| std::env::var_os(name).filter(|path| !path.is_empty());
-        let inherited = || named("CUTAPE_DRIVER").or_else(|| named("ZLUDA_CUDA_LIB"));
         let usual = Options::for_attached_tools();
         Options {
-            driver: self
-                .driver
-                .clone()
-                .or_else(|| inherited().map(PathBuf::from)),
+            driver: crate::run::named_driver(self.driver.as_ref()),
             module: self.module.clone(),
             relocate: match self.addresses {
                 Addresses::Auto => usual.relocate,

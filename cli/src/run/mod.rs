@@ -20,7 +20,7 @@ use std::process::{Command, ExitStatus};
 use trace_options::environment::{RUN_ID_VARIABLE, fresh_run_id};
 use trace_options::name;
 
-pub use options::{Recording, choice};
+pub use options::{Recording, choice, named_driver};
 
 /// These put their own folder first on `LD_LIBRARY_PATH`, and the real driver is often in it.
 const MPI_LAUNCHERS: [&str; 4] = ["mpirun", "mpiexec", "orterun", "prterun"];
@@ -50,7 +50,7 @@ pub struct Recorded {
 pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     args.recording.check_inherited()?;
     let recorded = record(
-        &args.recording,
+        args.recording,
         Command::new(&args.program[0]).args(&args.program[1..]),
     )?;
     Ok(match &recorded.status {
@@ -78,8 +78,7 @@ pub fn exit_code(status: ExitStatus) -> u8 {
         .unwrap_or(1) as u8
 }
 
-pub fn record(recording: &Recording, program: &mut Command) -> Result<Recorded> {
-    let mut recording = recording.with_fields();
+pub fn record(mut recording: Recording, program: &mut Command) -> Result<Recorded> {
     let settings = recording.settings();
     if let Some(named) = &settings.driver {
         recording.set(name::driver, Driver::load(Some(&named.0))?.path);

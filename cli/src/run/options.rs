@@ -7,36 +7,18 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use trace_options::value::{Form, Invalid, LaunchChoice, Value};
-use trace_options::{Row, name, variable};
+use trace_options::{Row, variable};
 
 type Settings = trace_options::Settings<cuda_api::injection::Rules>;
 
 /// The recording options that were given. The program inherits the variables of all others.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Recording {
-    pub variables: BTreeMap<String, OsString>,
-    pub out: Option<PathBuf>,
-    pub driver: Option<PathBuf>,
-    pub text: bool,
-    pub launches: Launches,
-}
-
-#[derive(Clone, Default)]
-pub struct Launches {
-    pub capture: Option<String>,
+    variables: BTreeMap<String, OsString>,
 }
 
 impl Recording {
-    pub fn with_fields(&self) -> Self {
-        let mut all = self.clone();
-        all.set_some(name::out, self.out.as_ref());
-        all.set_some(name::driver, self.driver.as_ref());
-        all.set_some(name::text, self.text.then_some("1"));
-        all.set_some(name::capture, self.launches.capture.as_ref());
-        all
-    }
-
-    /// Gives the option with this [`name`] a value, as its flag would.
+    /// Gives the option with this name, from [`trace_options::name`], a value, as its flag would.
     pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
         self.variables.insert(variable(name), value.into());
     }
@@ -65,14 +47,7 @@ impl Recording {
         Settings::read(&|variable| self.look_up(variable)).0
     }
 
-    /// The driver that is named, by flag or variable.
-    pub fn driver(&self) -> Option<PathBuf> {
-        self.with_fields()
-            .settings()
-            .driver
-            .map(|library| library.0)
-    }
-
+    /// The variables for the options that were given.
     pub fn variables(&self) -> impl Iterator<Item = (&String, &OsString)> {
         self.variables.iter()
     }
@@ -91,6 +66,12 @@ impl Recording {
         }
         Ok(())
     }
+}
+
+/// The driver that a command's `--driver` names, or else a variable.
+pub fn named_driver(flag: Option<&PathBuf>) -> Option<PathBuf> {
+    let inherited = || Some(Recording::default().settings().driver?.0);
+    flag.cloned().or_else(inherited)
 }
 
 /// Checks a `KERNEL_REGEX[@N[-M]]`, for a flag that passes it on.

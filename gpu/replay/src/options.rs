@@ -71,7 +71,7 @@ impl Options {
         let is_debugged = is_under_debugger();
         Self {
             // The sanitizer finds an overrun only if it knows where each buffer ends.
-            relocate: has_variable_starting_with(&["NV_SANITIZER_"]),
+            relocate: trace_options::environment::is_under_sanitizer(),
             has_tool_attached: is_debugged || has_variable_starting_with(&tools),
             // A kernel that waits at a breakpoint has not hung.
             time_limit: (!is_debugged).then_some(TIME_LIMIT),

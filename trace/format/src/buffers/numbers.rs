@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 /// The type of a buffer's numbers. All are little-endian.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,8 +60,14 @@ pub(crate) fn from_bf16(bytes: [u8; 2]) -> f32 {
     half::bf16::from_le_bytes(bytes).to_f32()
 }
 
+/// By table, since a scan that converts each number anew takes more than twice as long.
 fn from_f16(bytes: [u8; 2]) -> f32 {
-    half::f16::from_le_bytes(bytes).to_f32()
+    static VALUES: LazyLock<Vec<f32>> = LazyLock::new(|| {
+        (0..=u16::MAX)
+            .map(|bits| half::f16::from_bits(bits).to_f32())
+            .collect()
+    });
+    VALUES[usize::from(u16::from_le_bytes(bytes))]
 }
 
 impl Type {
