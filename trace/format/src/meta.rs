@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 
 pub use trace_options::Stored as Options;
 
@@ -96,54 +95,4 @@ pub struct Device {
     pub name: String,
     /// Its true compute capability, such as `9.0`.
     pub compute_capability: String,
-}
-
-/// The smallest size that `keep` may have.
-pub const MIN_KEEP: u64 = 256 << 10;
-
-/// Reads the value of a variable that turns an option on or off.
-pub fn parse_switch(text: &str) -> Result<bool, String> {
-    match text.to_ascii_lowercase().as_str() {
-        "1" | "true" | "yes" | "on" => Ok(true),
-        "0" | "false" | "no" | "off" => Ok(false),
-        _ => Err(format!("{text:?} is neither 1 nor 0")),
-    }
-}
-
-/// Reads the size for `keep`.
-pub fn parse_keep(text: &str) -> Result<u64, String> {
-    match crate::size::parse(text).map_err(|why| why.to_string())? {
-        bytes if bytes < MIN_KEEP => Err(format!("{text:?} is too small: give at least 256K")),
-        bytes => Ok(bytes),
-    }
-}
-
-/// Reads a compute capability such as `8.6`.
-pub fn parse_compute_capability(text: &str) -> Result<(u16, u16), String> {
-    let (major, minor) = text.trim().split_once('.').unwrap_or_default();
-    let parts = major.parse().ok().zip(minor.parse().ok());
-    parts.ok_or_else(|| format!("{text:?} is not a compute capability such as 8.6"))
-}
-
-/// Splits `KERNEL_REGEX[@N[-M]]` into the regex and the launches. `@N-` has no last launch.
-pub fn parse_launch_choice(text: &str) -> Result<(&str, Option<RangeInclusive<u64>>), String> {
-    let (kernels, launches) = match text.rsplit_once('@') {
-        None if text.is_empty() => {
-            return Err("give a regex; \".\" matches every kernel".to_owned());
-        }
-        None => return Ok((text, None)),
-        Some(parts) => parts,
-    };
-    let (first, last) = launches.split_once('-').unwrap_or((launches, launches));
-    let last = if last.is_empty() {
-        Ok(u64::MAX)
-    } else {
-        last.parse()
-    };
-    match (first.parse(), last) {
-        (Ok(first @ 1..), Ok(last)) if first <= last => Ok((kernels, Some(first..=last))),
-        _ => Err(format!(
-            "@{launches} names no launch: they count from 1, as in @3, @3-5 or @3-"
-        )),
-    }
 }
