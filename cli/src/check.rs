@@ -119,15 +119,7 @@ fn print(finding: &Finding, process: Option<&Process>, terminal: &mut Terminal) 
 }
 
 fn remarks(report: &Report, leaks: bool) -> Vec<String> {
-    let mut remarks = Vec::new();
-    for same_gap in report.withheld.chunk_by(|one, other| one.1 == other.1) {
-        let kinds: Vec<_> = same_gap.iter().map(|(kind, _)| kind.name()).collect();
-        remarks.push(format!(
-            "{}, so these were not checked: {}",
-            same_gap[0].1,
-            kinds.join(", ")
-        ));
-    }
+    let mut remarks: Vec<_> = report.withheld_sentences().collect();
     if report.from_checkpoint {
         remarks
             .push("addresses were checked from the first checkpoint of allocations on".to_owned());

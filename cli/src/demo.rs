@@ -2,8 +2,8 @@
 
 use crate::run::{self, Recording};
 use crate::terminal::{Styles, Terminal};
-use crate::{Outcome, embedded, show};
-use analysis::listing::{Options, Palette};
+use crate::{Outcome, embedded};
+use analysis::listing::{self, Options, Palette};
 use anyhow::{Context, Result, ensure};
 use cuda_api::text::escape;
 use cuda_driver::{Driver, DriverApi, SONAME};
@@ -64,7 +64,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
         terminal,
         "\n{strong}Its calls (cutape show {out}){strong:#}"
     )?;
-    show::print(
+    listing::write(
         &trace.processes,
         &Options {
             palette: Palette::new(name, faint, bad),

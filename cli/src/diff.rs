@@ -260,16 +260,8 @@ impl Page<'_> {
     fn brief(&self, difference: &Difference) -> String {
         let call = difference.a.as_ref().or(difference.b.as_ref());
         let lines = call.map_or(&[][..], |call| &call.lines);
-        let kernel = lines
-            .iter()
-            .find_map(|line| line.strip_prefix("    kernel "));
-        let kernel =
-            kernel.and_then(|line| line.split(", grid ").next()?.split(" in module ").next());
-        // Which attribute or symbol was asked for says more than the function's name.
-        let asked = ["attrib: ", "symbol: "]
-            .iter()
-            .find_map(|key| lines.first()?.split_once(key)?.1.split([',', ')']).next());
-        let mut line = match (kernel.or(asked), lines.first()) {
+        let topic = call.and_then(|call| call.topic.as_ref());
+        let mut line = match (topic, lines.first()) {
             (Some(detail), _) => format!(
                 "{} {}",
                 difference.subject,

@@ -1,10 +1,10 @@
 //! `cutape extract`: writes the GPU code in an input into a folder.
 
+use crate::Outcome;
 use crate::terminal::{Styles, Terminal};
 use crate::traces::{self, TraceArgs};
-use crate::{Outcome, show};
 use analysis::caveats::why_no_code;
-use analysis::listing::Options;
+use analysis::listing::{self, Options};
 use anyhow::{Context, Result};
 use cuda_api::text::{counted, escape};
 use cuda_image::module_dump::{MemberFile, Problem, Written};
@@ -100,7 +100,7 @@ fn write_log(process: &Process, folder: &Path) -> Result<bool> {
     match File::create_new(&path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
         file => file
-            .and_then(|mut file| show::print(std::slice::from_ref(process), &options, &mut file))
+            .and_then(|mut file| listing::write(std::slice::from_ref(process), &options, &mut file))
             .map(|()| true),
     }
     .with_context(|| format!("cannot write {}", path.display()))

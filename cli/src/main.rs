@@ -9,7 +9,6 @@ mod diff;
 mod embedded;
 mod extract;
 mod fences;
-mod launch_tables;
 mod numbers;
 mod offload;
 mod output_file;

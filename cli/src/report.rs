@@ -3,7 +3,7 @@
 use crate::terminal::Terminal;
 use crate::traces::{self, TraceArgs};
 use crate::{Outcome, output_file};
-use analysis::{caveats, report};
+use analysis::report;
 use anyhow::Result;
 use std::io::Write;
 use std::path::PathBuf;
@@ -29,7 +29,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     output_file::spare_trace(&args.out, &args.trace.trace, &trace)?;
     let progress = traces::progress(terminal);
     let page = output_file::write(&args.out, |out| {
-        let page = report::make(&trace.processes, || caveats::all(&trace), progress);
+        let page = report::make(&trace, progress);
         out.write_all(page.html.as_bytes()).map(|()| page)
     })?;
     traces::report_damage(&trace, terminal);

@@ -6,11 +6,11 @@ use crate::table::grouped;
 use crate::terminal::Terminal;
 use crate::traces;
 use analysis::ending::Ending;
-use analysis::labels;
-use analysis::summary::{Notable, Summary};
+use analysis::notable::Notable;
+use analysis::summary::Summary;
+use analysis::verdict::{Blame, Fate, Kind, Verdict};
+use analysis::{caveats, labels, ptx_errors};
 use cuda_api::text::clipped;
-use cuda_image::MemberKind;
-use ptx_parser::Severity;
 use std::collections::BTreeSet;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -45,7 +45,10 @@ pub fn report(recorded: &Recorded, status: ExitStatus, terminal: &mut Terminal) 
         // The trace is whole without it, and the recorder has reported a full disk.
         _ = ending.write(&process.folder);
     }
-    let summaries = traces::summarise(&trace, terminal);
+    let mut summaries = traces::summarise(&trace, terminal);
+    summaries
+        .iter_mut()
+        .for_each(|one| one.ending = Some(ending));
     let sum = |count: fn(&Summary) -> u64| summaries.iter().map(count).sum::<u64>();
     let totals = totals(
         sum(|one| one.calls),
@@ -61,11 +64,7 @@ pub fn report(recorded: &Recorded, status: ExitStatus, terminal: &mut Terminal) 
     if let lost @ 1.. = sum(|one| one.lost) {
         terminal.note(format_args!("{} more could not be recorded", grouped(lost)));
     }
-    let left_out: BTreeSet<_> = trace
-        .processes
-        .iter()
-        .flat_map(analysis::caveats::left_out)
-        .collect();
+    let left_out: BTreeSet<_> = trace.processes.iter().flat_map(caveats::left_out).collect();
     for sentence in left_out {
         terminal.note(format_args!("the trace is {sentence}"));
     }
@@ -75,76 +74,52 @@ pub fn report(recorded: &Recorded, status: ExitStatus, terminal: &mut Terminal) 
     }
     super::kept::report(&trace, &recorded.out, terminal);
     super::injections::report(&summaries, terminal);
+    verdict(&Verdict::of(&summaries), &trace.processes, ending, terminal);
+}
 
-    let pairs = || summaries.iter().zip(&trace.processes);
-    let place = |process: &Process| {
-        if summaries.len() > 1 {
-            format!(" in {}", labels::process(process))
-        } else {
-            String::new()
-        }
-    };
-    let faults = pairs().filter_map(|(summary, process)| Some((summary.fault.as_ref()?, process)));
-    let fault = faults.min_by_key(|(fault, _)| (!fault.pinned, fault.call.wall_ns));
-    let guilty_ns = fault
-        .filter(|(fault, _)| fault.pinned)
-        .map(|(fault, _)| fault.call.wall_ns);
-    let failures =
-        pairs().filter_map(|(summary, process)| Some((summary.first_failure.as_ref()?, process)));
-    match failures.min_by_key(|(call, _)| (call.routine, call.wall_ns)) {
-        Some((call, _)) if call.routine && status.success() => {}
-        // After a fault, innocent calls fail.
-        Some((call, _))
-            if guilty_ns.is_some_and(|guilty| call.routine || guilty <= call.wall_ns) => {}
-        Some((call, process)) => {
-            let routine = if call.routine {
-                " (working programs get this error too)"
-            } else {
-                ""
-            };
-            print_call(
-                &format!("first failed call{}{routine}", place(process)),
-                call,
-                process,
-                terminal,
-            );
-        }
-        None => {}
-    }
-    match fault {
-        Some((fault, process)) if fault.pinned => {
-            let label = format!("{}{} comes from", fault.status, place(process));
-            print_call(&label, &fault.call, process, terminal);
-        }
-        Some((fault, process)) => {
-            for (index, line) in suspects(fault).iter().enumerate() {
-                match index {
-                    0 if summaries.len() > 1 => {
-                        terminal.note(format_args!("{}: {line}", labels::process(process)))
-                    }
-                    _ => terminal.note(line),
-                }
+fn verdict(verdict: &Verdict, processes: &[Process], ending: Ending, terminal: &mut Terminal) {
+    let mut unfinished = 0;
+    for trouble in &verdict.troubles {
+        let Some((process, call)) = trouble.call else {
+            continue;
+        };
+        let process = &processes[process];
+        let name = (processes.len() > 1).then(|| labels::process(process));
+        let place = name
+            .as_ref()
+            .map(|name| format!(" in {name}"))
+            .unwrap_or_default();
+        let label = match trouble.kind {
+            Kind::FailedCall(Blame::Cause | Blame::ReportsFault) => {
+                format!("first failed call{place}")
             }
-        }
-        None => {}
+            Kind::FailedCall(Blame::Routine) => {
+                format!("first failed call{place} (working programs get this error too)")
+            }
+            Kind::Fault(fault) if fault.pinned => format!("{}{place} comes from", fault.status),
+            Kind::Fault(fault) => {
+                let mut lines = suspects(fault);
+                lines[0].insert_str(0, &name.map(|name| name + ": ").unwrap_or_default());
+                lines.iter().for_each(|line| terminal.note(line));
+                continue;
+            }
+            // Threads of a program that ends well are often left waiting in a call.
+            Kind::Unfinished(Fate::Ended | Fate::Unknown) if ending.is_failure() => {
+                unfinished += 1;
+                if unfinished > UNFINISHED {
+                    continue;
+                }
+                format!("thread {}{place} was in", call.tid)
+            }
+            Kind::FailedCall(Blame::Innocent) | Kind::Unfinished(_) => continue,
+            // Earlier lines have said this.
+            Kind::OtherResults(_) | Kind::BadEnding(_) => continue,
+        };
+        print_call(&label, call, process, terminal);
     }
-    // Threads of a program that ends well are often left waiting in a call.
-    let unfinished = pairs().filter(|(summary, _)| !summary.running && !status.success());
-    let unfinished: Vec<_> = unfinished
-        .flat_map(|(summary, process)| summary.unfinished.iter().map(move |call| (call, process)))
-        .collect();
-    for (call, process) in unfinished.iter().take(UNFINISHED) {
-        print_call(
-            &format!("thread {}{} was in", call.tid, place(process)),
-            call,
-            process,
-            terminal,
-        );
-    }
-    if unfinished.len() > UNFINISHED {
+    if let more @ 1.. = unfinished.saturating_sub(UNFINISHED) {
         terminal.note(format_args!(
-            "`cutape summary` lists {} more unfinished calls",
-            unfinished.len() - UNFINISHED
+            "`cutape summary` lists {more} more unfinished calls"
         ));
     }
 }
@@ -191,20 +166,12 @@ fn clipped_detail(line: &str) -> String {
 
 /// The first error in a module's PTX, which is the likely reason why loading it failed.
 fn first_ptx_error(process: &Process, number: u32) -> Option<String> {
-    let image = std::fs::read(process.image_path(process.catalog.modules.get(&number)?)?).ok()?;
-    let members = cuda_image::members(&image).members;
-    (1..)
-        .zip(&members)
-        .filter(|(_, member)| member.kind == MemberKind::Ptx)
-        .find_map(|(index, member)| {
-            let found = ptx_parser::check(&member.contents().ok()?);
-            let error = found
-                .iter()
-                .find(|found| found.severity == Severity::Error)?;
-            let name = cuda_image::module_dump::file_name(number, index, "ptx");
-            Some(format!(
-                "    {name}:{}:{}: {} (`cutape ptx check` shows all)",
-                error.line, error.column, error.message
-            ))
-        })
+    let image = process.image_path(process.catalog.modules.get(&number)?)?;
+    let checked = ptx_errors::check_image(&image, &mut { usize::MAX })?;
+    let error = checked.errors.first()?;
+    let name = cuda_image::module_dump::file_name(number, error.member as _, "ptx");
+    Some(format!(
+        "    {name}:{}:{}: {} (`cutape ptx check` shows all)",
+        error.line, error.column, error.message
+    ))
 }

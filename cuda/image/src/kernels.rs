@@ -3,10 +3,13 @@
 use crate::cubin::{Cubin, invalid};
 use crate::memory::{array, field, tail};
 use crate::{Error, nv_info};
+use crate::{Member, MemberKind};
 use object::LittleEndian as LE;
 use object::elf::{self, Sym64};
 use object::read::elf::{SectionHeader, Sym};
+use ptx_parser::Parameter;
 use std::collections::HashMap;
+use trace_format::catalog::Param;
 
 /// The bit of `st_other` that tells a kernel from a device function.
 const SYMBOL_IS_ENTRY: u8 = 0x10;
@@ -29,13 +32,23 @@ pub struct Kernel {
     pub registers: Option<u32>,
 }
 
-/// Where one parameter lies in a launch's parameter buffer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Param {
-    /// In bytes, from the start of the buffer.
-    pub offset: u32,
-    /// In bytes.
-    pub size: u32,
+impl Member<'_> {
+    /// The symbol and the parameters of each kernel in a cubin or in PTX. A damaged member has none.
+    pub fn kernel_params(&self) -> Vec<(String, Vec<Param>)> {
+        match (self.kind, self.contents()) {
+            (MemberKind::Elf, Ok(cubin)) => {
+                let all = kernels(&cubin).into_iter().flatten();
+                all.map(|kernel| (kernel.name, kernel.params)).collect()
+            }
+            (MemberKind::Ptx, Ok(text)) => {
+                let place = |&Parameter { offset, size, .. }: &Parameter| Param { offset, size };
+                let all = ptx_parser::kernel_signatures(&text).into_iter();
+                all.map(|kernel| (kernel.name, kernel.params.iter().map(place).collect()))
+                    .collect()
+            }
+            _ => Vec::new(),
+        }
+    }
 }
 
 /// Lists the kernels that a cubin defines, in the order of its symbol table.

@@ -29,8 +29,9 @@ mod split;
 
 pub use classify::{ImageKind, classify};
 pub use error::Error;
-pub use kernels::{Kernel, Param, kernels, variables};
+pub use kernels::{Kernel, kernels, variables};
 pub use locate::{Located, locate};
 pub use member::{Member, MemberKind, Members, members};
 pub use memory::Memory;
 pub use split::{Split, split};
+pub use trace_format::catalog::Param;

@@ -1,50 +1,13 @@
 //! Finds the first GPU fault of a process, and the launches that may have caused it.
 
-use crate::Event;
-use crate::listing::Describer;
-use crate::state::{Concerns, Executable, State};
-use crate::summary::Notable;
-use crate::unsettled::Unsettled;
-use cuda_api::{Call, Role, Status};
-use cuda_types::CUresult;
+use crate::describe::Describer;
+use crate::notable::Notable;
+use cuda_api::{Call, Role};
 use serde::Serialize;
 use std::collections::HashMap;
 use std::rc::Rc;
 use trace_format::read::Process;
-
-/// How the recorder starts what it has to say under `--sync`.
-const SYNC_REMARK: &str = "--sync: ";
-
-/// Whether an error comes from code that ran on the GPU. Every later call returns it too.
-pub fn is_fault(status: Status) -> bool {
-    matches!(
-        CUresult(status.0),
-        CUresult::CUDA_ERROR_ILLEGAL_ADDRESS
-            | CUresult::CUDA_ERROR_LAUNCH_TIMEOUT
-            | CUresult::CUDA_ERROR_ASSERT
-            | CUresult::CUDA_ERROR_HARDWARE_STACK_ERROR
-            | CUresult::CUDA_ERROR_ILLEGAL_INSTRUCTION
-            | CUresult::CUDA_ERROR_MISALIGNED_ADDRESS
-            | CUresult::CUDA_ERROR_INVALID_ADDRESS_SPACE
-            | CUresult::CUDA_ERROR_INVALID_PC
-            | CUresult::CUDA_ERROR_LAUNCH_FAILED
-            | CUresult::CUDA_ERROR_TENSOR_MEMORY_LEAK
-            | CUresult::CUDA_ERROR_CONTAINED
-    )
-}
-
-/// The error that `--sync` pinned on a launch.
-pub fn pinned_error<'a>(event: &Event<'a>) -> Option<&'a str> {
-    let remarks = event
-        .raw
-        .remarks
-        .iter()
-        .filter(|remark| remark.starts_with(SYNC_REMARK));
-    let mut words = remarks.flat_map(|remark| {
-        remark.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_')
-    });
-    words.find(|word| word.starts_with("CUDA_ERROR_"))
-}
+use trace_model::{Concerns, Event, Executable, InFlight, State};
 
 /// A GPU fault.
 #[derive(Debug, Serialize)]
@@ -85,7 +48,7 @@ enum Launched {
 /// Watches the calls of one process.
 #[derive(Default)]
 pub(crate) struct FaultWatch {
-    unsettled: Unsettled<Launched>,
+    in_flight: InFlight<Launched>,
     fault: Option<Fault>,
     /// When the call that showed the fault returned. Other threads can launch until then.
     shown_ns: u64,
@@ -94,13 +57,13 @@ pub(crate) struct FaultWatch {
 impl FaultWatch {
     #[inline]
     pub fn follows(&self, concerns: Concerns) -> bool {
-        concerns.waits && !self.unsettled.is_empty()
+        concerns.waits && !self.in_flight.is_empty()
     }
 
     /// Takes a call that failed or has remarks.
     #[cold]
     pub fn notice(&mut self, event: &Event, state: &State, describer: &mut Describer) {
-        let (status, pinned) = match (pinned_error(event), event.status) {
+        let (status, pinned) = match (event.pinned_error(), event.status) {
             (Some(error), _) if !self.fault.as_ref().is_some_and(|fault| fault.pinned) => {
                 (error.to_owned(), true)
             }
@@ -113,7 +76,7 @@ impl FaultWatch {
         self.fault = Some(Fault {
             status,
             pinned,
-            call: Notable::of(event, false, state, describer),
+            call: Notable::of(event, state, describer),
             suspects: Vec::new(),
             unnamed_suspects: 0,
             incomplete: false,
@@ -121,10 +84,11 @@ impl FaultWatch {
     }
 
     #[inline]
-    pub fn add(&mut self, event: &Event, call: &Call, concerns: Concerns, state: &State) {
+    pub fn add(&mut self, event: &Event, call: &Call, state: &State) {
+        let concerns = event.concerns;
         if !concerns.launches {
             if self.fault.is_none() && (concerns.waits || concerns.transfers) {
-                self.unsettled.settle(event, call, state);
+                self.in_flight.drop_finished(event, call, state);
             }
             return;
         }
@@ -139,7 +103,7 @@ impl FaultWatch {
                 .next()
                 .map(|launch| Launched::Kernel(launch.kernel)),
         };
-        self.unsettled
+        self.in_flight
             .push(event, call, state, launched.unwrap_or(Launched::Unknown));
     }
 
@@ -148,7 +112,7 @@ impl FaultWatch {
         if fault.pinned {
             return Some(fault);
         }
-        let (launches, mut unnamed) = self.unsettled.take();
+        let (launches, mut unnamed) = self.in_flight.take();
         // For each kernel: the position of its last launch, and how many there were.
         let (mut tally, mut position) = (HashMap::<u32, (u64, u64)>::new(), 0);
         let mut count = |kernel| {

@@ -1,10 +1,10 @@
 //! What `--gpu-time` measured: for each launch, and added up by kernel.
 
-use crate::Event;
 use foldhash::HashMap;
 use serde::Serialize;
 use trace_format::gpu_time::GpuTime;
 use trace_format::read::Process;
+use trace_model::Event;
 
 /// The id under which whole graphs are timed.
 pub const GRAPHS: u32 = 0;

@@ -1,6 +1,7 @@
-//! How processes, allocations and times are named for people.
+//! How processes, drivers, devices and allocations are named for people.
 
-use cuda_api::text::escape;
+use cuda_api::text::{clipped, escape};
+use trace_format::meta::{Device, Driver};
 use trace_format::read::Process;
 use trace_model::Allocation;
 
@@ -11,6 +12,21 @@ pub fn process(process: &Process) -> String {
         None => process.name.clone(),
     })
     .into_owned()
+}
+
+/// A name or line from a trace, of bounded length. Safe to print.
+pub fn shown(text: &str) -> String {
+    escape(&clipped(text, crate::limits::LINE_CHARACTERS)).into_owned()
+}
+
+/// Such as `CUDA 13.0`.
+pub fn driver_version(driver: &Driver) -> Option<String> {
+    (driver.version).map(|version| format!("CUDA {}.{}", version / 1000, version % 1000 / 10))
+}
+
+/// Its name and compute capability. Not escaped.
+pub fn device(device: &Device) -> String {
+    format!("{} ({})", device.name, device.compute_capability)
 }
 
 /// Such as `allocation #3 (plain, 256 bytes)`. Not escaped.

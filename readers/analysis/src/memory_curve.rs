@@ -1,7 +1,6 @@
 //! Follows how much memory a process holds over time.
 
-use crate::Event;
-use crate::state::State;
+use trace_model::{Event, State};
 
 /// The bytes held from some time on.
 #[derive(Clone, Copy)]
@@ -19,12 +18,12 @@ pub struct MemoryCurve {
 }
 
 impl MemoryCurve {
-    /// After [`State::enter`] or [`State::finish`] has moved on to `now_ns`.
+    /// Before a call that begins at `now_ns`, or after the last.
     pub fn entered(&mut self, state: &State, now_ns: u64) -> Option<Level> {
         self.change(state, now_ns.min(self.returned_ns))
     }
 
-    /// After [`State::apply`] of a call that concerns allocations.
+    /// After a call that concerns allocations.
     pub fn applied(&mut self, state: &State, event: &Event) -> Option<Level> {
         self.returned_ns = self.returned_ns.max(event.end_ns());
         self.change(state, event.raw.at_ns)

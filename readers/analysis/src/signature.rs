@@ -4,7 +4,6 @@ use crate::limits::{FATBIN_BYTES, PTX_BYTES};
 use cuda_image::MemberKind;
 use foldhash::HashMap;
 use ptx_parser::KernelSignature;
-use std::rc::Rc;
 use trace_format::catalog::{Kernel, Module, Param};
 use trace_format::read::Process;
 
@@ -38,6 +37,22 @@ pub struct Parameter {
     pub class: Class,
 }
 
+impl Parameter {
+    /// Its type, unless that is long, and its name. Not escaped.
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        // A longer type is left to the kernel's name, which has it too.
+        let short = self.type_name.iter().filter(|name| name.len() <= 40);
+        short.chain(&self.name).map(String::as_str)
+    }
+
+    /// The bits of its value, unless that is a struct.
+    #[inline]
+    pub fn scalar(&self, bytes: &[u8]) -> Option<u64> {
+        let is_scalar = self.class != Class::Aggregate && matches!(bytes.len(), 1 | 2 | 4 | 8);
+        is_scalar.then(|| trace_format::varint::little_endian(bytes))
+    }
+}
+
 /// A kernel as its author wrote it.
 #[derive(Debug)]
 pub struct Signature {
@@ -47,20 +62,27 @@ pub struct Signature {
     pub parameters: Vec<Parameter>,
 }
 
-/// The signatures of one process's kernels, each worked out when it is first wanted.
+impl Signature {
+    /// Each parameter whose bytes a launch recorded, with those.
+    pub fn arguments<'a>(
+        &'a self,
+        bytes: &'a [u8],
+    ) -> impl Iterator<Item = (&'a Parameter, &'a [u8])> {
+        let parameters = self.parameters.iter();
+        parameters.map_while(|parameter| Some((parameter, bytes.get(parameter.place.range())?)))
+    }
+}
+
+/// The signatures of one process's kernels. Each module's PTX is parsed once.
 #[derive(Default)]
 pub struct Signatures {
-    by_kernel: HashMap<u32, Rc<Signature>>,
     /// By the name of the image, which modules can share.
     by_image: HashMap<String, Vec<KernelSignature>>,
 }
 
 impl Signatures {
     /// The signature of one of the process's kernels.
-    pub fn get(&mut self, process: &Process, kernel: &Kernel) -> Rc<Signature> {
-        if let Some(known) = self.by_kernel.get(&kernel.id) {
-            return known.clone();
-        }
+    pub fn get(&mut self, process: &Process, kernel: &Kernel) -> Signature {
         let name = cuda_api::demangle(&kernel.name);
         let bare = |place: &Param| Parameter {
             place: *place,
@@ -89,9 +111,7 @@ impl Signatures {
                 take_declarations(declared, &mut parameters);
             }
         }
-        let signature = Rc::new(Signature { name, parameters });
-        self.by_kernel.insert(kernel.id, signature.clone());
-        signature
+        Signature { name, parameters }
     }
 }
 

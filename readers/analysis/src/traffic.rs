@@ -1,10 +1,9 @@
 //! Adds up the bytes that a process copies, and the kernels that its graphs launch.
 
-use crate::state::{Executable, State, Work};
 use foldhash::HashMap;
 use serde::Serialize;
 use std::rc::Rc;
-use trace_model::{Direction, Model, Place, Transfer};
+use trace_model::{Direction, Executable, Model, Place, State, Transfer, Work};
 
 /// Graphs whose launches are counted before their nodes are.
 const OPEN_GRAPHS: usize = 256;

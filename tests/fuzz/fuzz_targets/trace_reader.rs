@@ -4,7 +4,7 @@
 
 #![no_main]
 
-use analysis::listing::{Listing, Options};
+use analysis::listing::{self, Options};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use trace_format::block::PAGE;
@@ -41,8 +41,8 @@ libfuzzer_sys::fuzz_target!(|blocks: &[u8]| {
             json,
             ..Options::default()
         };
-        let (mut listing, mut out) = (Listing::new(&processes, 0, &options), Vec::new());
-        analysis::read_all(&processes, |_| {}, |event| listing.add(event, &mut out));
+        let mut out = Vec::new();
+        listing::write(&processes, &options, &mut out).unwrap();
         let text = String::from_utf8(out).expect("a listing is text");
         assert!(!text.contains(|character: char| character.is_control() && character != '\n'));
         let lines = text.lines().filter(|line| !line.starts_with("    "));

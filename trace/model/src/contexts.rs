@@ -1,8 +1,17 @@
-//! Knows each thread's current context, since most allocations end with theirs.
+//! Knows each thread's current context, to which allocations and default streams belong.
 
 use crate::limits::{CONTEXT_STACK, THREADS};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+
+/// A stream. Each context has its own default stream, and so has each thread in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Stream {
+    /// Its handle, never null.
+    pub handle: u64,
+    pub(crate) context: u64,
+    pub(crate) tid: u32,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Contexts {

@@ -1,26 +1,43 @@
-//! Follows a process's allocations from its calls, so that an address can be named.
+//! What a process holds and runs, worked out from its calls: allocations, contexts, graphs, streams.
 //!
-//! The recorder and the readers of a trace use the same [`Model`]. Its memory grows with what the
+//! The recorder keeps a [`Model`] of allocations. Readers call [`read`], which decodes a trace's calls,
+//! advances each process's [`State`], and hands both to a [`Consumer`]. Memory grows with what a
 //! process holds at one time, never with the length of the run.
 
 #![forbid(unsafe_code)]
 
 mod allocation;
 mod checkpoint;
+mod concerns;
 mod contexts;
+mod coverage;
 mod effects;
+mod event;
+mod graphs;
+mod in_flight;
 pub mod limits;
 mod model;
 mod node;
 mod pointers;
+mod reading;
+mod state;
+mod status;
 mod transfer;
 
 pub use allocation::{Allocation, Cause, End, Moment, Site};
 pub use checkpoint::Checkpoint;
+pub use concerns::Concerns;
+pub use contexts::Stream;
+pub use coverage::{Coverage, Gap};
 pub use cuda_api::{MemoryKind, Place};
-pub use effects::channel_bytes;
-pub use effects::ends_capture;
+pub use effects::{channel_bytes, ends_capture};
+pub use event::{CallKey, Event};
+pub use graphs::{Executable, Step, Work};
+pub use in_flight::InFlight;
 pub use model::{Model, Usage};
 pub use node::{NodeWork, node_work};
 pub use pointers::{Pointer, words};
+pub use reading::{Consumer, read, read_part, results};
+pub use state::State;
+pub use status::is_routine;
 pub use transfer::{Direction, Region, Transfer, transfers};

@@ -12,3 +12,13 @@ pub const CONTEXT_STACK: usize = 64;
 pub const PENDING: usize = 1 << 10;
 /// The driver shares memory between processes in blocks of this size.
 pub const IPC_BLOCK: u64 = 2 << 20;
+/// The size of a checkpoint of allocations.
+pub const CHECKPOINT_BYTES: u64 = 64 << 20;
+/// The nodes of one graph, with those of its nested graphs. A larger one counts as unknown.
+pub const GRAPH_NODES: usize = 1 << 18;
+/// How deeply graphs are followed into each other.
+pub const GRAPH_DEPTH: usize = 32;
+/// Launches that are remembered until a wait shows that they ran. Older ones are only counted.
+pub const LAUNCHES_IN_FLIGHT: usize = 1 << 16;
+/// Handles of each sort that are remembered: ended ones, those with an owner, recorded events.
+pub const HANDLES: usize = 1 << 17;

@@ -2,19 +2,19 @@
 
 use super::Kind;
 use super::finding::{Boundary, Problem};
-use crate::Event;
+use crate::describe::Describer;
 use crate::labels::allocation as label;
 use crate::limits::HANDLES;
-use crate::listing::Describer;
 use crate::signature::{Class, Signature};
-use crate::state::{Concerns, Executable, State, Work};
 use cuda_api::{Call, Role};
 use cuda_types::{CUdevice_attribute, CUresult};
 use foldhash::{HashMap, HashSet};
 use std::ops::Range;
 use std::rc::{Rc, Weak};
 use trace_format::read::Process;
-use trace_model::{Allocation, MemoryKind, Model, Place, Region, Transfer};
+use trace_model::{
+    Allocation, Event, Executable, MemoryKind, Model, Place, Region, State, Transfer, Work,
+};
 
 /// Programs put small and negative numbers in pointers that they do not use.
 const REAL_ADDRESSES: Range<u64> = 1 << 16..1 << 63;
@@ -64,7 +64,7 @@ impl Addresses {
             .status
             .is_some_and(|status| status.is(CUresult::CUDA_ERROR_INVALID_VALUE));
         let runs = || !event.failed() && !state.is_captured(event, call);
-        if Concerns::of(call.function).transfers && (refused || runs()) {
+        if event.concerns.transfers && (refused || runs()) {
             for transfer in trace_model::transfers(call) {
                 self.reads_device |=
                     transfer.source.is_some() && transfer.destination.place != Place::Device;
@@ -92,7 +92,7 @@ impl Addresses {
                 Role::Launch if runs() => {
                     for launch in call.kernels() {
                         if let Some(signature) = describer.signature(event.process, launch.kernel) {
-                            self.kernel(launch.kernel, &signature, launch.bytes, model, problems);
+                            self.kernel(launch.kernel, signature, launch.bytes, model, problems);
                         }
                     }
                 }
@@ -242,7 +242,7 @@ impl Addresses {
             match &step.work {
                 Work::Kernel(kernel, bytes) => {
                     if let Some(signature) = describer.signature(process, *kernel) {
-                        self.kernel(*kernel, &signature, bytes, model, problems);
+                        self.kernel(*kernel, signature, bytes, model, problems);
                     }
                 }
                 Work::Transfers(all) => all
@@ -363,11 +363,6 @@ impl Addresses {
 
 /// Whether an aligned word of a launch's arguments, also inside a struct, lies in an allocation.
 fn points_into(arguments: &[u8], allocation: &Allocation) -> bool {
-    let end = allocation
-        .address
-        .saturating_add(allocation.size.unwrap_or(1));
-    let (words, _) = arguments.as_chunks();
-    words
-        .iter()
-        .any(|word| (allocation.address..end).contains(&u64::from_le_bytes(*word)))
+    trace_model::words(arguments, 0)
+        .any(|(_, word)| (allocation.address..allocation.end()).contains(&word))
 }

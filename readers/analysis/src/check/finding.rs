@@ -1,13 +1,11 @@
 //! Findings, and their collection with repeats counted once.
 
-use crate::Event;
+use crate::describe::Describer;
 use crate::limits::FINDINGS;
-use crate::listing::Describer;
-use crate::state::State;
 use foldhash::HashMap;
 use serde::{Serialize, Serializer};
 use trace_format::read::Process;
-use trace_model::{Allocation, Cause, Site};
+use trace_model::{Allocation, Cause, Event, Site, State};
 
 /// A kind of misuse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -3,13 +3,11 @@
 use super::Kind;
 use super::finding::Problem;
 use crate::limits::HANDLES;
-use crate::state::State;
-use crate::{Event, is_routine};
 use cuda_api::schema::Shape;
 use cuda_api::{Argument, Call, Role, Value};
 use cuda_types::CUresult;
 use foldhash::{HashMap, HashSet};
-use trace_model::Site;
+use trace_model::{Event, Site, State, is_routine};
 
 /// A handle's type and value.
 type Handle = (&'static str, u64);

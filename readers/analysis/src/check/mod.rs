@@ -7,21 +7,19 @@ mod unwritten;
 
 pub use finding::{AllocationRow, Finding, HistoryRow, Kind};
 
-use crate::fault::pinned_error;
+use crate::describe::Describer;
 use crate::limits::FINDINGS;
-use crate::listing::Describer;
-use crate::state::{Concerns, Gap, State};
-use crate::unsettled::Unsettled;
-use crate::{Event, read_all};
 use addresses::Addresses;
-use cuda_api::{Call, Role};
+use cuda_api::{Call, FUNCTIONS, Role};
 use cuda_types::CUresult;
 use finding::{Boundary, Findings, Problem, Subject};
 use handles::Handles;
 use std::collections::BTreeMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 use trace_format::read::{Process, start_ns};
-use trace_model::{Allocation, MemoryKind, Site};
+use trace_model::{
+    Allocation, Concerns, Consumer, Coverage, Event, Gap, InFlight, MemoryKind, Site, State,
+};
 use unwritten::Unwritten;
 
 /// What was found in one process.
@@ -45,6 +43,22 @@ pub struct Report {
     pub from_checkpoint: bool,
 }
 
+impl Report {
+    /// For each gap in the trace, a sentence on the kinds that were not looked for.
+    pub fn withheld_sentences(&self) -> impl Iterator<Item = String> {
+        self.withheld
+            .chunk_by(|one, other| one.1 == other.1)
+            .map(|same_gap| {
+                let kinds: Vec<_> = same_gap.iter().map(|(kind, _)| kind.name()).collect();
+                format!(
+                    "{}, so these were not checked: {}",
+                    same_gap[0].1,
+                    kinds.join(", ")
+                )
+            })
+    }
+}
+
 /// Checks all calls. With `leaks`, memory that was never freed is a finding.
 pub fn check(processes: &[Process], leaks: bool, progress: impl FnMut(f64)) -> Vec<Report> {
     let origin_ns = start_ns(processes);
@@ -52,25 +66,21 @@ pub fn check(processes: &[Process], leaks: bool, progress: impl FnMut(f64)) -> V
         .iter()
         .map(|process| Checker::new(process, origin_ns, leaks))
         .collect();
-    read_all(processes, progress, |event| {
-        checkers[event.raw.process].add(event)
-    });
-    checkers
-        .into_iter()
-        .zip(processes)
-        .map(|(checker, process)| checker.finish(process))
-        .collect()
+    let states = trace_model::read(processes, &mut checkers, progress);
+    trace_model::results(checkers, processes, &states, Checker::finish)
 }
 
-struct Checker {
-    state: State,
+/// Makes the report on one process.
+pub(crate) struct Checker {
+    /// The coverage from the first call on of a function that this release does not know.
+    doubted: Option<Coverage>,
     describer: Describer,
     addresses: Addresses,
     handles: Handles,
     unwritten: Unwritten,
     findings: Findings,
     /// Problems that become findings if a fault shows before a clean wait, with their calls' ids.
-    doubts: Unsettled<(Problem, Site, String)>,
+    doubts: InFlight<(Problem, Site, String)>,
     excused: u64,
     ambiguous: BTreeMap<Subject, String>,
     leaks: bool,
@@ -79,21 +89,69 @@ struct Checker {
     until_ns: u64,
 }
 
+impl Consumer for Checker {
+    /// A repeat says nothing new, unless it shows that more work is done.
+    #[inline]
+    fn skips_repeats(&self, _: usize, function: u16) -> bool {
+        let function = FUNCTIONS.get(usize::from(function));
+        function.is_some_and(|function| !Concerns::of(function).waits)
+    }
+
+    #[inline]
+    fn wants_arguments(&self, event: &Event) -> bool {
+        let is_news = !event.raw.repeat || (event.concerns.waits && !self.doubts.is_empty());
+        let is_exiting = event
+            .status
+            .is_some_and(|status| status.is(CUresult::CUDA_ERROR_DEINITIALIZED));
+        is_news && !is_exiting && event.raw.at_ns <= self.until_ns
+    }
+
+    #[inline]
+    fn before(&mut self, event: &Event, call: Option<&Call>, state: &State) {
+        match call {
+            Some(call) if self.wants_arguments(event) => self.add_call(event, call, state),
+            None if event.function.is_none() => self.add_unknown(event, state),
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn after(
+        &mut self,
+        event: &Event,
+        call: Option<&Call>,
+        made: Option<&Allocation>,
+        state: &State,
+    ) {
+        if let Some(made) = made {
+            self.unwritten.made(made);
+        }
+        let ends_context = |role: &Role| matches!(role, Role::EndContext | Role::ReleasePrimary(_));
+        if event.concerns.allocations
+            && call.is_some_and(|call| call.function.roles.iter().any(ends_context))
+            && self.wants_arguments(event)
+            && let Some(model) = state.model()
+        {
+            self.add_leaks(event.process, model.lost_with_context().to_vec());
+        }
+    }
+}
+
 impl Checker {
-    fn new(process: &Process, origin_ns: u64, leaks: bool) -> Self {
+    pub fn new(process: &Process, origin_ns: u64, leaks: bool) -> Self {
         const SETTLING_NS: u64 = 200_000_000;
         let now_ns = SystemTime::now()
             .duration_since(UNIX_EPOCH)
             .unwrap_or_default()
             .as_nanos() as u64;
         Self {
-            state: State::new(process),
+            doubted: None,
             describer: Describer::default(),
             addresses: Addresses::new(process),
             handles: Handles::default(),
             unwritten: Unwritten::default(),
             findings: Findings::new(origin_ns),
-            doubts: Unsettled::default(),
+            doubts: InFlight::default(),
             excused: 0,
             ambiguous: BTreeMap::new(),
             leaks,
@@ -106,48 +164,31 @@ impl Checker {
         }
     }
 
-    #[inline]
-    fn add(&mut self, event: &Event) {
-        let Some(function) = event.function else {
-            return self.add_unknown(event);
-        };
-        let concerns = Concerns::of(function);
-        // A repeat says nothing new, unless it shows that more work is done.
-        let is_news = !event.raw.repeat || (concerns.waits && !self.doubts.is_empty());
-        let is_exiting = event
-            .status
-            .is_some_and(|status| status.is(CUresult::CUDA_ERROR_DEINITIALIZED));
-        if is_news
-            && !is_exiting
-            && event.raw.at_ns <= self.until_ns
-            && let Some(call) = event.call()
-        {
-            self.add_call(event, &call, concerns);
-        }
-    }
-
     /// A function of a later release may allocate, free or write anything.
     #[cold]
-    fn add_unknown(&mut self, event: &Event) {
+    fn add_unknown(&mut self, event: &Event, state: &State) {
         let name = event.name();
         let is_harmless = ["cudbg", "cuEGLApiInit", "cuMemGetAttribute"]
             .iter()
             .any(|start| name.starts_with(start));
         if !is_harmless && !name.ends_with(']') {
-            self.state.coverage.doubt(Gap::UnknownFunction);
+            self.doubted
+                .get_or_insert(state.coverage)
+                .doubt(Gap::UnknownFunction);
         }
     }
 
-    fn add_call(&mut self, event: &Event, call: &Call, concerns: Concerns) {
-        self.state.enter(event);
-        let (state, mut problems) = (&self.state, Vec::new());
-        if event.raw.at_ns >= state.coverage.calls_from_ns {
-            problems.extend(self.handles.add(event, call, state));
-        }
-        self.addresses
-            .add(event, call, state, &mut self.describer, &mut problems);
-        if let Some(model) = state.model() {
-            problems.extend(self.unwritten.add(event, call, state, model));
+    fn add_call(&mut self, event: &Event, call: &Call, state: &State) {
+        let mut problems = Vec::new();
+        if self.doubted.is_none() {
+            if event.raw.at_ns >= state.coverage.calls_from_ns {
+                problems.extend(self.handles.add(event, call, state));
+            }
+            self.addresses
+                .add(event, call, state, &mut self.describer, &mut problems);
+            if let Some(model) = state.model() {
+                problems.extend(self.unwritten.add(event, call, state, model));
+            }
         }
         for problem in problems {
             if problem.doubtful {
@@ -172,8 +213,8 @@ impl Checker {
                 );
             }
         }
-        self.doubts.settle(event, call, state);
-        if !self.doubts.is_empty() && (event.shows_fault() || pinned_error(event).is_some()) {
+        self.doubts.drop_finished(event, call, state);
+        if !self.doubts.is_empty() && (event.shows_fault() || event.pinned_error().is_some()) {
             for (mut problem, site, id) in self.doubts.take().0 {
                 if problem.boundary.is_none() {
                     self.excused -= 1;
@@ -184,21 +225,6 @@ impl Checker {
                 self.findings
                     .add_earlier(problem, site, Some(id), event.process);
             }
-        }
-        if !self.state.follows(concerns) {
-            return;
-        }
-        if let Some(made) = self.state.apply(event, call) {
-            self.unwritten.made(&made);
-        }
-        let ends_context = |role: &Role| matches!(role, Role::EndContext | Role::ReleasePrimary(_));
-        if let Some(model) = self
-            .state
-            .model()
-            .filter(|_| call.function.roles.iter().any(ends_context))
-        {
-            let lost = model.lost_with_context().to_vec();
-            self.add_leaks(event.process, lost);
         }
     }
 
@@ -223,12 +249,11 @@ impl Checker {
         }
     }
 
-    fn finish(mut self, process: &Process) -> Report {
-        self.state.finish(process);
-        if let Some(model) = self.state.model().filter(|_| self.until_ns == u64::MAX) {
+    pub fn finish(mut self, process: &Process, state: &State) -> Report {
+        if let Some(model) = state.model().filter(|_| self.until_ns == u64::MAX) {
             self.add_leaks(process, model.live().cloned().collect());
         }
-        let coverage = self.state.coverage;
+        let coverage = self.doubted.unwrap_or(state.coverage);
         let gap = |kind| match kind {
             Kind::StaleHandle => coverage.handles,
             Kind::UninitializedRead => coverage.allocations.or(coverage.work),

@@ -5,13 +5,11 @@
 
 use super::Kind;
 use super::finding::Problem;
-use crate::Event;
 use crate::labels;
-use crate::state::{Concerns, State};
 use cuda_api::schema::Shape;
 use cuda_api::{Call, Role, Value};
 use std::collections::BTreeMap;
-use trace_model::{Allocation, Direction, MemoryKind, Model};
+use trace_model::{Allocation, Direction, Event, MemoryKind, Model, State};
 
 #[derive(Default)]
 pub(super) struct Unwritten {
@@ -74,7 +72,7 @@ impl Unwritten {
         if self.suspects.is_empty() || event.failed() {
             return None;
         }
-        let concerns = Concerns::of(call.function);
+        let concerns = event.concerns;
         if concerns.transfers {
             return self.transfers(event, call, state, model);
         }

@@ -1,16 +1,18 @@
 //! Reads the calls of the findings again, to put them into words.
 
-use crate::Event;
+use crate::describe::Describer;
 use crate::diff::fields::Label;
 use crate::diff::judge::Finding;
 use crate::diff::limits::FIELDS;
-use crate::diff::reducer::{Depth, Reducer, next_call};
-use crate::diff::step::Site;
-use crate::diff::traits::{Part, Terms};
+use crate::diff::reducer::{self, Depth, Pass, on_both_sides};
+use crate::diff::rules::{Part, Terms};
+use crate::diff::step::{Site, Step};
 use crate::diff::{CallText, Difference, Field};
-use foldhash::HashMap;
+use cuda_api::CudaDisplay;
+use foldhash::{HashMap, HashSet};
 use std::collections::VecDeque;
-use trace_format::read::{Calls, Process};
+use trace_format::read::Process;
+use trace_model::{Event, State};
 
 /// How many calls are shown before and after a difference.
 const BEFORE: usize = 3;
@@ -25,83 +27,114 @@ struct Described {
 }
 
 /// Describes some calls of a process, and the surroundings of one.
-fn describe(
-    process: &Process,
-    terms: Terms,
-    sites: Vec<Site>,
+#[derive(Default)]
+struct Search {
+    missing: HashSet<Site>,
+    found: HashMap<Site, Described>,
+    /// The call whose surroundings are wanted, until they are complete.
     centre: Option<Site>,
-) -> HashMap<Site, Described> {
-    let mut found: HashMap<Site, Option<Described>> =
-        sites.into_iter().map(|site| (site, None)).collect();
-    let (mut missing, mut before, mut after) = (found.len(), VecDeque::new(), Vec::new());
-    let processes = std::slice::from_ref(process);
-    let (mut calls, mut reducer) = (Calls::new(processes), Reducer::new(process, terms));
-    let mut is_open = centre.is_some();
-    while let Some(raw) = next_call(&mut calls, &mut 0).filter(|_| missing > 0 || is_open) {
-        if raw.repeat {
-            continue;
-        }
-        let event = Event::new(processes, raw);
-        let (part, site) = (
-            terms.part(&event),
-            Site {
-                thread: raw.thread,
-                number: raw.number,
-            },
-        );
-        let mut lines = || {
-            reducer.state.enter(&event);
-            reducer.describer.describe(&event, &reducer.state)
-        };
-        if let Some(centre) = centre.filter(|centre| is_open && centre.thread == site.thread) {
-            let is_near = site.number.abs_diff(centre.number) <= REACH;
+    before: VecDeque<Vec<String>>,
+    after: Vec<Vec<String>>,
+}
+
+impl Pass for Search {
+    fn choose(
+        &mut self,
+        event: &Event,
+        part: Part,
+        state: &State,
+        describer: &mut Describer,
+    ) -> Depth {
+        let site = Site::of(event);
+        if let Some(centre) = self.centre.filter(|centre| centre.thread == site.thread) {
+            let distance = site.number.abs_diff(centre.number);
             // Among queries, the neighbours that say where it is are queries too.
-            if is_near
-                && site != centre
-                && (part == Part::Step
-                    || (part == Part::Query && site.number.abs_diff(centre.number) <= 2))
-            {
+            if matches!(
+                (part, distance),
+                (Part::Step, 1..=REACH) | (Part::Query, 1..=2)
+            ) {
                 match site < centre {
-                    true => before.push_back(lines()),
-                    false => after.push(lines()),
+                    true => self.before.push_back(describer.describe(event, state)),
+                    false => self.after.push(describer.describe(event, state)),
                 }
-                before.drain(..before.len().saturating_sub(BEFORE));
+                self.before
+                    .drain(..self.before.len().saturating_sub(BEFORE));
             }
-            is_open = after.len() < AFTER && (is_near || site < centre);
+            self.centre
+                .take_if(|_| self.after.len() >= AFTER || (distance > REACH && site > centre));
         }
-        let Some(place @ None) = found.get_mut(&site) else {
-            reducer.take(&event, part, Depth::Effect);
-            continue;
-        };
+        if !self.missing.remove(&site) {
+            return Depth::Effect;
+        }
         let call = CallText {
             id: event.id(),
-            tid: raw.tid,
-            number: raw.number,
+            tid: event.raw.tid,
+            number: event.raw.number,
             function: event.name().into_owned(),
-            lines: lines(),
+            lines: describer.describe(event, state),
+            topic: topic(event, describer),
             before: Vec::new(),
             after: Vec::new(),
         };
         let status = event
             .status
             .map_or("(did not return)".to_owned(), |status| status.to_string());
-        let mut labels = Vec::new();
-        reducer.take(&event, part, Depth::Labels(&mut labels));
-        *place = Some(Described {
-            call,
-            status,
-            labels,
-        });
-        missing -= 1;
+        let labels = Vec::new();
+        self.found.insert(
+            site,
+            Described {
+                call,
+                status,
+                labels,
+            },
+        );
+        Depth::Labels
     }
-    if let Some(Some(centre)) = centre.and_then(|site| found.get_mut(&site)) {
-        centre.call.before = before.into_iter().flatten().collect();
-        centre.call.after = after.concat();
+
+    fn take(&mut self, _: &Event, step: &Step, labels: Vec<Label>) {
+        if let Some(described) = self.found.get_mut(&step.site) {
+            described.labels = labels;
+        }
     }
-    found
-        .into_iter()
-        .filter_map(|(site, described)| Some((site, described?)))
-        .collect()
+
+    fn is_done(&self) -> bool {
+        self.missing.is_empty() && self.centre.is_none()
+    }
+}
+
+fn topic(event: &Event, describer: &mut Describer) -> Option<String> {
+    let call = event.call()?;
+    let kernel = call.kernels().find_map(|launch| {
+        Some(
+            describer
+                .signature(event.process, launch.kernel)?
+                .name
+                .clone(),
+        )
+    });
+    let mut asked = call
+        .arguments()
+        .filter(|(name, _)| name.ends_with("attrib") || *name == "symbol");
+    kernel.or_else(|| Some(asked.next()?.1.text()))
+}
+
+fn describe(
+    process: &Process,
+    terms: Terms,
+    missing: HashSet<Site>,
+    centre: Option<Site>,
+) -> HashMap<Site, Described> {
+    let search = Search {
+        missing,
+        centre,
+        ..Search::default()
+    };
+    let mut search = reducer::run(process, terms, search);
+    if let Some(centre) = centre.and_then(|site| search.found.get_mut(&site)) {
+        centre.call.before = search.before.into_iter().flatten().collect();
+        centre.call.after = search.after.concat();
+    }
+    search.found
 }
 
 fn field([a, b]: [Option<&Label>; 2]) -> Field {
@@ -148,7 +181,7 @@ fn fields_of(labels: [Option<&Label>; 2]) -> Vec<Field> {
 
 /// `findings` are in order. The first gets the calls around it.
 pub fn explain(processes: [&Process; 2], terms: Terms, findings: &[Finding]) -> Vec<Difference> {
-    let described = crate::diff::on_both_sides(|side| {
+    let described = on_both_sides(|side| {
         let sites = findings
             .iter()
             .filter_map(|finding| finding.sites[side])

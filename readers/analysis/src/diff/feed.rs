@@ -1,14 +1,16 @@
 //! Reduces the calls of one run on a thread of its own, while earlier ones are being compared.
 
-use crate::Event;
-use crate::diff::reducer::{Depth, Reducer, next_call};
+use crate::describe::Describer;
+use crate::diff::fields::Label;
+use crate::diff::reducer::{self, Depth, Pass};
+use crate::diff::rules::{Part, Terms};
 use crate::diff::step::{Leaf, Step};
-use crate::diff::traits::{Part, Terms};
 use foldhash::HashMap;
 use std::ops::Range;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::Scope;
-use trace_format::read::{Calls, Process};
+use trace_format::read::Process;
+use trace_model::{Event, State};
 
 /// A batch is handed over when it has this many leaves, or stands for this many calls.
 const BATCH_LEAVES: usize = 1 << 12;
@@ -18,14 +20,14 @@ const BATCHES_AHEAD: usize = 8;
 /// What one reading wants of a run.
 pub struct Order {
     pub queries: bool,
-    /// For each thread, its lane and the steps that are wanted, counted from 0.
+    /// For each thread, its pair of threads and the steps that are wanted, counted from 0.
     pub threads: HashMap<u32, (usize, Range<u64>)>,
 }
 
 /// The leaves travel apart from their steps, since freeing another thread's memory is slow.
 #[derive(Default)]
 struct Batch {
-    /// Each with its lane, unless it is a query, and the place of its leaves.
+    /// Each with its pair of threads, unless it is a query, and the place of its leaves.
     steps: Vec<(Option<usize>, Step, Range<usize>)>,
     leaves: Vec<Leaf>,
     calls: u64,
@@ -46,7 +48,7 @@ impl Feed {
         order: Order,
     ) -> Self {
         let (sender, batches) = sync_channel(BATCHES_AHEAD);
-        scope.spawn(move || read(process, terms, order, &sender));
+        scope.spawn(move || read(process, terms, order, sender));
         Self {
             batches,
             steps: Default::default(),
@@ -54,13 +56,13 @@ impl Feed {
         }
     }
 
-    /// A step and its lane, or a query. `progress` is told of the calls that were read meanwhile.
+    /// A step and its pair of threads, or a query. `progress` is told of the calls that were read meanwhile.
     #[inline]
     pub fn next(&mut self, progress: &mut impl FnMut(u64)) -> Option<(Option<usize>, Step)> {
         loop {
-            if let Some((lane, step, place)) = self.steps.next() {
+            if let Some((pair, step, place)) = self.steps.next() {
                 let leaves = self.leaves[place].to_vec();
-                return Some((lane, Step { leaves, ..step }));
+                return Some((pair, Step { leaves, ..step }));
             }
             let batch = self.batches.recv().ok()?;
             progress(batch.calls);
@@ -69,42 +71,85 @@ impl Feed {
     }
 }
 
-fn read(process: &Process, terms: Terms, order: Order, out: &SyncSender<Batch>) -> Option<()> {
-    let processes = std::slice::from_ref(process);
-    let (mut calls, mut reducer) = (Calls::new(processes), Reducer::new(process, terms));
-    let mut met: HashMap<_, _> = (order.threads.into_iter())
-        .map(|(thread, wanted)| (thread, (0, wanted)))
-        .collect();
-    let mut batch = Batch::default();
-    while let Some(raw) = next_call(&mut calls, &mut batch.calls) {
-        if batch.leaves.len() >= BATCH_LEAVES || batch.calls >= BATCH_CALLS {
-            let next = Batch {
-                steps: Vec::with_capacity(batch.steps.len()),
-                leaves: Vec::with_capacity(2 * BATCH_LEAVES),
-                calls: 0,
-            };
-            out.send(std::mem::replace(&mut batch, next)).ok()?;
+fn read(process: &Process, terms: Terms, order: Order, out: SyncSender<Batch>) {
+    let threads = order.threads.into_iter();
+    let sender = Sender {
+        terms,
+        queries: order.queries,
+        threads: threads
+            .map(|(thread, (pair, wanted))| (thread, (pair, wanted, 0)))
+            .collect(),
+        pair: None,
+        batch: Batch::default(),
+        out,
+        is_unwanted: false,
+    };
+    reducer::run(process, terms, sender).send();
+}
+
+struct Sender {
+    terms: Terms,
+    queries: bool,
+    /// As in [`Order`], with the number of steps that each thread has made.
+    threads: HashMap<u32, (usize, Range<u64>, u64)>,
+    /// That of the call being read.
+    pair: Option<usize>,
+    batch: Batch,
+    out: SyncSender<Batch>,
+    is_unwanted: bool,
+}
+
+impl Sender {
+    fn send(&mut self) {
+        let next = Batch {
+            steps: Vec::with_capacity(self.batch.steps.len()),
+            leaves: Vec::with_capacity(2 * BATCH_LEAVES),
+            calls: 0,
+        };
+        self.is_unwanted = self
+            .out
+            .send(std::mem::replace(&mut self.batch, next))
+            .is_err();
+    }
+}
+
+impl Pass for Sender {
+    fn count_call(&mut self) {
+        self.batch.calls += 1;
+    }
+
+    #[inline]
+    fn choose(&mut self, event: &Event, part: Part, _: &State, _: &mut Describer) -> Depth {
+        if self.batch.leaves.len() >= BATCH_LEAVES || self.batch.calls >= BATCH_CALLS {
+            self.send();
         }
-        if raw.repeat {
-            continue;
-        }
-        let event = Event::new(processes, raw);
-        let part = terms.part(&event);
-        let thread = (part == Part::Step).then(|| met.get_mut(&terms.thread(&event)));
-        let lane = thread.flatten().and_then(|(count, (lane, wanted))| {
+        let thread = (part == Part::Step).then(|| self.threads.get_mut(&self.terms.thread(event)));
+        self.pair = thread.flatten().and_then(|(pair, wanted, count)| {
             *count += 1;
-            wanted.contains(&(*count - 1)).then_some(*lane)
+            wanted.contains(&(*count - 1)).then_some(*pair)
         });
-        let depth = match lane.is_some() || (part == Part::Query && order.queries) {
+        match self.pair.is_some() || (part == Part::Query && self.queries) {
             true => Depth::Step,
             false => Depth::Effect,
-        };
-        if let Some(mut step) = reducer.take(&event, part, depth) {
-            let first = batch.leaves.len();
-            batch.leaves.append(&mut step.leaves);
-            reducer.reuse(std::mem::take(&mut step.leaves));
-            batch.steps.push((lane, step, first..batch.leaves.len()));
         }
     }
-    out.send(batch).ok()
+
+    #[inline]
+    fn take(&mut self, _: &Event, step: &Step, _: Vec<Label>) {
+        let Batch { steps, leaves, .. } = &mut self.batch;
+        let place = leaves.len()..leaves.len() + step.leaves.len();
+        leaves.extend_from_slice(&step.leaves);
+        steps.push((
+            self.pair,
+            Step {
+                leaves: Vec::new(),
+                ..*step
+            },
+            place,
+        ));
+    }
+
+    fn is_done(&self) -> bool {
+        self.is_unwanted
+    }
 }

@@ -22,7 +22,7 @@ pub struct Finding {
 
 /// The first few findings of each kind, and how many there are.
 #[derive(Default)]
-pub struct Verdict {
+pub struct Judged {
     pub findings: BTreeMap<Kind, (u64, Vec<Finding>)>,
     /// Steps that the other run made elsewhere.
     pub moved: u64,
@@ -30,7 +30,7 @@ pub struct Verdict {
     pub uncompared: u64,
 }
 
-impl Verdict {
+impl Judged {
     fn add(&mut self, steps: [Option<&Step>; 2], mut mismatches: Vec<Mismatch>) {
         let counting = || mismatches.iter().filter(|mismatch| mismatch.counts);
         let (kind, first) = match steps {
@@ -82,16 +82,16 @@ impl Verdict {
 /// Steps that were aligned and differ, or one that has no counterpart.
 struct Leftover {
     steps: [Option<Step>; 2],
-    lane: usize,
+    pair: usize,
     stretch: u64,
     mismatches: Vec<Mismatch>,
 }
 
 #[derive(Default)]
 pub struct Judge {
-    /// Whether a lane mixes threads, so that a step may have moved within it.
+    /// Whether a pair of threads mixes threads, so that a step may have moved within it.
     flat: bool,
-    /// For each lane, how many steps have passed that release nothing. Between two of those, order
+    /// For each pair of threads, how many steps have passed that release nothing. Between two of those, order
     /// does not count: programs tear down from tables that are sorted by address.
     stretches: Vec<u64>,
     pairing: Pairing,
@@ -99,7 +99,7 @@ pub struct Judge {
     leftover_bytes: usize,
     /// The first time that each question got each answer.
     queries: [HashMap<u64, Step>; 2],
-    verdict: Verdict,
+    judged: Judged,
 }
 
 fn agree([a, b]: [&Step; 2], mismatches: &[Mismatch]) -> bool {
@@ -107,10 +107,10 @@ fn agree([a, b]: [&Step; 2], mismatches: &[Mismatch]) -> bool {
 }
 
 impl Judge {
-    pub fn new(flat: bool, lanes: usize) -> Self {
+    pub fn new(flat: bool, pairs: usize) -> Self {
         Self {
             flat,
-            stretches: vec![0; lanes],
+            stretches: vec![0; pairs],
             ..Self::default()
         }
     }
@@ -120,19 +120,19 @@ impl Judge {
         if known.len() < QUERIES {
             known.entry(step.keys.exact).or_insert(step);
         } else if !known.contains_key(&step.keys.exact) {
-            self.verdict.uncompared += 1;
+            self.judged.uncompared += 1;
         }
     }
 
-    /// Takes the next steps of a lane.
-    pub fn steps(&mut self, steps: [Option<Step>; 2], lane: usize) {
+    /// Takes the next steps of a pair of threads.
+    pub fn steps(&mut self, steps: [Option<Step>; 2], pair: usize) {
         let releases = steps.iter().flatten().all(|step| step.releases);
-        self.stretches[lane] += u64::from(!releases);
+        self.stretches[pair] += u64::from(!releases);
         let mut mismatches = Vec::new();
         if let [Some(a), Some(b)] = &steps {
             mismatches = self.pairing.compare([a, b], false);
             if agree([a, b], &mismatches) {
-                return self.verdict.add([Some(a), Some(b)], mismatches);
+                return self.judged.add([Some(a), Some(b)], mismatches);
             }
         }
         steps
@@ -141,14 +141,14 @@ impl Judge {
             .for_each(|step| self.pairing.doubt(step));
         if !self.flat && self.stretches.len() == 1 && !releases {
             return self
-                .verdict
+                .judged
                 .add(steps.each_ref().map(Option::as_ref), mismatches);
         }
         self.leftover_bytes += steps.iter().flatten().map(Step::bytes).sum::<usize>();
         self.leftovers.push(Leftover {
             steps,
-            lane,
-            stretch: self.stretches[lane],
+            pair,
+            stretch: self.stretches[pair],
             mismatches,
         });
         if self.leftover_bytes > LEFTOVER_BYTES {
@@ -196,7 +196,7 @@ impl Judge {
                 let steps = one.steps[0].as_ref().zip(other.steps[1].as_ref());
                 let may_move = |a: &Step| {
                     self.flat
-                        || one.lane != other.lane
+                        || one.pair != other.pair
                         || (a.releases && one.stretch == other.stretch)
                 };
                 steps.is_some_and(|(a, b)| {
@@ -208,7 +208,7 @@ impl Judge {
             let candidates = ender.into_iter().chain(twins.iter().take(CANDIDATES));
             if let Some(twin) = candidates.copied().find(fits) {
                 (leftovers[index].steps[0], leftovers[twin].steps[1]) = (None, None);
-                self.verdict.moved += 1;
+                self.judged.moved += 1;
             }
         }
         for mut leftover in leftovers {
@@ -216,7 +216,7 @@ impl Judge {
             if steps.iter().any(Option::is_none) {
                 leftover.mismatches.clear();
             }
-            self.verdict.add(steps, leftover.mismatches);
+            self.judged.add(steps, leftover.mismatches);
         }
     }
 
@@ -235,25 +235,25 @@ impl Judge {
         {
             only_b.entry(step.keys.coarse).or_default().push_back(step);
         }
-        let is_whole = self.verdict.uncompared == 0;
+        let is_whole = self.judged.uncompared == 0;
         for a in sorted(&of_a) {
             let same = of_b.get(&a.keys.exact).cloned();
             match same.or_else(|| only_b.get_mut(&a.keys.coarse)?.pop_front()) {
                 Some(b) => self
-                    .verdict
+                    .judged
                     .add([Some(&a), Some(&b)], self.pairing.compare([&a, &b], true)),
-                None if is_whole => self.verdict.add([Some(&a), None], Vec::new()),
+                None if is_whole => self.judged.add([Some(&a), None], Vec::new()),
                 None => {}
             }
         }
         for b in only_b.values().flatten().filter(|_| is_whole) {
-            self.verdict.add([None, Some(b)], Vec::new());
+            self.judged.add([None, Some(b)], Vec::new());
         }
     }
 
-    pub fn finish(mut self) -> Verdict {
+    pub fn finish(mut self) -> Judged {
         self.settle();
         self.settle_queries();
-        self.verdict
+        self.judged
     }
 }

@@ -1,59 +1,27 @@
 //! Turns the calls of one process into steps, and follows the objects that they name.
 
-use crate::Event;
+use crate::describe::Describer;
 use crate::diff::fields::{Label, Walk};
-use crate::diff::step::{Keys, Leaf, Object, Position, Site, Step, hash};
-use crate::diff::traits::{Part, Terms, Traits};
-use crate::listing::Describer;
-use crate::state::State;
+use crate::diff::handles::Handles;
+use crate::diff::rules::{Part, Rules, Terms};
+use crate::diff::step::{Keys, Leaf, Position, Site, Step, hash};
 use cuda_api::{Call, Role, Status};
 use cuda_types::CUresult;
 use foldhash::HashMap;
-use trace_format::read::{Calls, Process, RawCall};
+use trace_format::read::Process;
+use trace_model::{Allocation, Consumer, Event, State};
 
-/// A handle that is live.
-#[derive(Clone, Copy)]
-pub struct Handle {
-    pub object: Object,
-    /// The function that gave it out, and the number of that call in its thread.
-    pub source: Option<(&'static str, u64)>,
-}
-
-#[derive(Default)]
-pub struct Handles {
-    pub live: HashMap<u64, Handle>,
-    count: u64,
-}
-
-impl Handles {
-    pub fn add(
-        &mut self,
-        value: u64,
-        origin: u64,
-        maker: u32,
-        source: Option<(&'static str, u64)>,
-    ) -> Handle {
-        self.count += 1;
-        // Allocations have the even ids.
-        let object = Object {
-            id: 2 * self.count + 1,
-            origin,
-            maker,
-        };
-        let handle = Handle { object, source };
-        self.live.insert(value, handle);
-        handle
-    }
-}
-
-/// Passes quickly over most repeated queries, and adds to `count` all calls that it read.
-#[inline(always)]
-pub fn next_call<'a>(calls: &'a mut Calls, count: &mut u64) -> Option<RawCall<'a>> {
-    calls.take_repeats(|_, _| {
-        *count += 1;
-        true
-    });
-    calls.next_call().inspect(|_| *count += 1)
+/// Does the work for both runs at once.
+pub fn on_both_sides<T: Send>(work: impl Fn(usize) -> T + Sync) -> [T; 2] {
+    std::thread::scope(|scope| {
+        let second = scope.spawn(|| work(1));
+        [
+            work(0),
+            second
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        ]
+    })
 }
 
 fn finds_nothing(call: &Call) -> bool {
@@ -65,88 +33,176 @@ fn finds_nothing(call: &Call) -> bool {
 }
 
 /// How much is wanted of a call.
-pub enum Depth<'a> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
     /// Only its effect on later calls.
     Effect,
     Step,
     /// Also a label for each leaf.
-    Labels(&'a mut Vec<Label>),
+    Labels,
 }
 
-pub struct Reducer {
-    pub state: State,
-    pub describer: Describer,
+/// What one reading of a process does with its steps.
+pub trait Pass {
+    /// Counts a call, repeated queries too.
+    fn count_call(&mut self) {}
+
+    /// Looks at a call that is no repeat, with the state as the call finds it.
+    fn choose(
+        &mut self,
+        event: &Event,
+        part: Part,
+        state: &State,
+        describer: &mut Describer,
+    ) -> Depth;
+
+    /// Takes the step of the call that was last chosen.
+    fn take(&mut self, event: &Event, step: &Step, labels: Vec<Label>);
+
+    fn is_done(&self) -> bool {
+        false
+    }
+}
+
+/// Reads a process for a pass, and gives that back.
+pub fn run<P: Pass>(process: &Process, terms: Terms, pass: P) -> P {
+    let kernels = process.catalog.kernels.iter();
+    let mut reducer = Reducer {
+        pass,
+        describer: Describer::default(),
+        terms,
+        handles: Handles::default(),
+        kernels: kernels
+            .map(|(id, kernel)| (*id, hash(&kernel.name)))
+            .collect(),
+        current: None,
+        spare: Vec::new(),
+        steps: 0,
+        calls: 0,
+    };
+    trace_model::read(std::slice::from_ref(process), &mut reducer, |_| {});
+    reducer.pass
+}
+
+/// A call whose arguments are to be walked once the state has taken it in.
+struct Current {
+    part: Part,
+    depth: Depth,
+    position: Position,
+    context: u64,
+}
+
+struct Reducer<P> {
+    pass: P,
+    describer: Describer,
     terms: Terms,
     handles: Handles,
     /// The hash of each kernel's name.
     kernels: HashMap<u32, u64>,
+    current: Option<Current>,
     /// Room for the next step's leaves.
     spare: Vec<Leaf>,
     steps: u64,
     calls: u64,
 }
 
-impl Reducer {
-    pub fn new(process: &Process, terms: Terms) -> Self {
-        let kernels = process.catalog.kernels.iter();
-        Self {
-            state: State::new(process),
-            describer: Describer::default(),
-            terms,
-            handles: Handles::default(),
-            kernels: kernels
-                .map(|(id, kernel)| (*id, hash(&kernel.name)))
-                .collect(),
-            spare: Vec::new(),
-            steps: 0,
-            calls: 0,
-        }
+impl<P: Pass> Consumer for Reducer<P> {
+    const NEEDS_GRAPHS: bool = false;
+
+    #[inline(always)]
+    fn skips_repeats(&self, _: usize, _: u16) -> bool {
+        true
     }
 
-    /// Takes back the emptied list of a step's leaves.
-    pub fn reuse(&mut self, leaves: Vec<Leaf>) {
-        self.spare = leaves;
+    #[inline(always)]
+    fn count_skipped(&mut self, _: usize, _: u16) {
+        self.pass.count_call();
     }
 
-    /// Takes every call but repeated queries, in time order.
+    fn is_done(&self) -> bool {
+        self.pass.is_done()
+    }
+
     #[inline]
-    pub fn take(&mut self, event: &Event, part: Part, depth: Depth) -> Option<Step> {
+    fn before(&mut self, event: &Event, _: Option<&Call>, state: &State) {
+        self.pass.count_call();
+        if event.raw.repeat {
+            return;
+        }
+        let part = self.terms.part(event);
+        let depth = self.pass.choose(event, part, state, &mut self.describer);
         // A query comes before the step that follows it, in whichever run it is.
         let position = (2 * self.steps + u64::from(part == Part::Step), self.calls);
         self.calls += 1;
         self.steps += u64::from(part == Part::Step);
-        let traits = event.function.map(Traits::of);
-        let is_wanted = part != Part::Ignored && !matches!(depth, Depth::Effect);
-        let is_walked = is_wanted
-            || (part != Part::Ignored && traits.is_some_and(|traits| traits.changes_handles));
-        if !is_walked && !traits.is_some_and(|traits| traits.concerns.allocations) {
-            return None;
+        let changes_handles = |function| Rules::of(function).changes_handles;
+        if part != Part::Ignored
+            && (depth != Depth::Effect || event.function.is_some_and(changes_handles))
+        {
+            let context = state.context(event);
+            self.current = Some(Current {
+                part,
+                depth,
+                position,
+                context,
+            });
         }
-        self.reduce(event, part, depth, position, is_walked)
     }
 
+    #[inline]
+    fn after(
+        &mut self,
+        event: &Event,
+        call: Option<&Call>,
+        made: Option<&Allocation>,
+        state: &State,
+    ) {
+        let Some(current) = self.current.take() else {
+            return;
+        };
+        // Only the pass could tell whether this call is worth decoding.
+        let decoded = if call.is_none() { event.call() } else { None };
+        let mut labels = (current.depth == Depth::Labels).then(Vec::new);
+        let step = self.reduce(
+            event,
+            call.or(decoded.as_ref()),
+            made,
+            state,
+            &current,
+            labels.as_mut(),
+        );
+        if current.depth != Depth::Effect {
+            self.pass.take(event, &step, labels.unwrap_or_default());
+        }
+        self.spare = step.leaves;
+        self.spare.clear();
+    }
+}
+
+impl<P> Reducer<P> {
     fn reduce(
         &mut self,
         event: &Event,
-        part: Part,
-        depth: Depth,
-        position: Position,
-        is_walked: bool,
-    ) -> Option<Step> {
-        let traits = event.function.map(Traits::of);
-        let is_wanted = part != Part::Ignored && !matches!(depth, Depth::Effect);
-        let site = Site {
-            thread: event.raw.thread,
-            number: event.raw.number,
-        };
-        let (Some(call), Some(traits)) = (event.call(), traits) else {
+        call: Option<&Call>,
+        made: Option<&Allocation>,
+        state: &State,
+        &Current {
+            part,
+            position,
+            context,
+            ..
+        }: &Current,
+        labels: Option<&mut Vec<Label>>,
+    ) -> Step {
+        let site = Site::of(event);
+        let Some(call) = call else {
             let function = hash(event.name());
             let keys = Keys {
                 function,
                 coarse: function,
                 exact: function,
             };
-            return is_wanted.then(|| Step {
+            return Step {
                 site,
                 position,
                 keys,
@@ -154,28 +210,17 @@ impl Reducer {
                 asks_device: false,
                 releases: false,
                 leaves: Vec::new(),
-            });
+            };
         };
-        self.state.enter(event);
-        let context = self.state.context(event);
-        let made = (traits.concerns.allocations)
-            .then(|| self.state.apply(event, &call))
-            .flatten();
-        if !is_walked {
-            return None;
-        }
-        let labels = match depth {
-            Depth::Labels(labels) => Some(labels),
-            _ => None,
-        };
+        let rules = Rules::of(call.function);
         let room = std::mem::take(&mut self.spare);
-        let mut walk = Walk::new(event, &call, self.terms, &mut self.handles, labels, room);
-        (walk.model, walk.made) = (self.state.model(), made.as_ref());
+        let mut walk = Walk::new(event, call, self.terms, &mut self.handles, labels, room);
+        (walk.model, walk.made) = (state.model(), made);
         walk.arguments();
         if part == Part::Step && !self.terms.flat {
             walk.context(context);
         }
-        if !traits.concerns.launches {
+        if !event.concerns.launches {
             walk.module();
         }
         // Nearly always there is at most one, and the record is then searched only once.
@@ -189,9 +234,7 @@ impl Reducer {
         }
         for launch in launches {
             walk.parameters(
-                self.describer
-                    .signature(event.process, launch.kernel)
-                    .as_deref(),
+                self.describer.signature(event.process, launch.kernel),
                 launch.bytes,
             );
         }
@@ -204,7 +247,7 @@ impl Reducer {
         let function = u64::from(call.function.id);
         let kernels = if self.terms.flat { 0 } else { kernels };
         // zluda_trace fails the look-up of an unknown name, where the driver succeeds and gives null.
-        let status = match self.terms.flat && finds_nothing(&call) {
+        let status = match self.terms.flat && finds_nothing(call) {
             true => Some(Status(CUresult::CUDA_ERROR_NOT_FOUND.0)),
             false => event.status,
         };
@@ -220,14 +263,14 @@ impl Reducer {
             )),
             exact: hash((function, kernels, all, status)),
         };
-        is_wanted.then_some(Step {
+        Step {
             site,
             position,
             keys,
             status,
-            asks_device: traits.asks_device,
-            releases: traits.releases,
+            asks_device: rules.asks_device,
+            releases: rules.releases,
             leaves,
-        })
+        }
     }
 }

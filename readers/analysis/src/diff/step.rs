@@ -84,6 +84,13 @@ pub struct Site {
     pub number: u64,
 }
 
+impl Site {
+    pub fn of(event: &trace_model::Event) -> Self {
+        let (thread, number) = (event.raw.thread, event.raw.number);
+        Self { thread, number }
+    }
+}
+
 /// Orders the calls of both runs: the process's steps so far, then its calls so far.
 pub type Position = (u64, u64);
 

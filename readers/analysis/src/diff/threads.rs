@@ -1,13 +1,15 @@
 //! Decides which thread of one run is which of the other, from the calls that they begin with.
 
-use crate::Event;
+use crate::describe::Describer;
+use crate::diff::fields::Label;
 use crate::diff::limits::{SURVEYED_CALLS, UNLIKE_THREADS};
-use crate::diff::reducer::{Depth, Reducer, next_call};
-use crate::diff::step::{Atom, hash};
-use crate::diff::traits::{Part, Terms};
+use crate::diff::reducer::{self, Depth, Pass};
+use crate::diff::rules::{Part, Terms};
+use crate::diff::step::{Atom, Step, hash};
 use foldhash::HashMap;
 use std::collections::VecDeque;
-use trace_format::read::{Calls, Process};
+use trace_format::read::Process;
+use trace_model::{Event, State};
 
 const BUCKETS: usize = 256;
 const OPENING: usize = 16;
@@ -28,34 +30,38 @@ pub struct Survey {
     /// In the order of their first step.
     pub threads: Vec<Thread>,
     pub calls: u64,
-    pub has_blind_calls: bool,
+    pub has_name_only_calls: bool,
+    terms: Terms,
+    /// Each thread's place in `threads`, by its number.
+    places: HashMap<u32, usize>,
 }
 
 pub fn survey(process: &Process, terms: Terms) -> Survey {
-    let mut survey = Survey {
+    let survey = Survey {
         threads: Vec::new(),
         calls: 0,
-        has_blind_calls: false,
+        has_name_only_calls: false,
+        terms,
+        places: HashMap::default(),
     };
-    let mut reducer = Reducer::new(process, terms);
-    let mut places = HashMap::default();
-    let processes = std::slice::from_ref(process);
-    let mut calls = Calls::new(processes);
-    while let Some(raw) = next_call(&mut calls, &mut survey.calls) {
-        if raw.repeat {
-            continue;
-        }
-        let event = &Event::new(processes, raw);
-        survey.has_blind_calls |= event.is_blind();
-        let part = terms.part(event);
+    reducer::run(process, terms, survey)
+}
+
+impl Pass for Survey {
+    fn count_call(&mut self) {
+        self.calls += 1;
+    }
+
+    #[inline]
+    fn choose(&mut self, event: &Event, part: Part, _: &State, _: &mut Describer) -> Depth {
+        self.has_name_only_calls |= event.is_name_only();
         if part != Part::Step {
-            reducer.take(event, part, Depth::Effect);
-            continue;
+            return Depth::Effect;
         }
-        let number = terms.thread(event);
-        let place = *places.entry(number).or_insert(survey.threads.len());
-        if place == survey.threads.len() {
-            survey.threads.push(Thread {
+        let number = self.terms.thread(event);
+        let place = *self.places.entry(number).or_insert(self.threads.len());
+        if place == self.threads.len() {
+            self.threads.push(Thread {
                 number,
                 steps: 0,
                 signatures: [0; 2],
@@ -63,16 +69,15 @@ pub fn survey(process: &Process, terms: Terms) -> Survey {
                 opening: Vec::new(),
             });
         }
-        let thread = &mut survey.threads[place];
-        thread.steps += 1;
-        let depth = if thread.steps <= SURVEYED_CALLS {
-            Depth::Step
-        } else {
-            Depth::Effect
-        };
-        let Some(step) = reducer.take(event, part, depth) else {
-            continue;
-        };
+        self.threads[place].steps += 1;
+        match self.threads[place].steps <= SURVEYED_CALLS {
+            true => Depth::Step,
+            false => Depth::Effect,
+        }
+    }
+
+    fn take(&mut self, event: &Event, step: &Step, _: Vec<Label>) {
+        let thread = &mut self.threads[self.places[&self.terms.thread(event)]];
         thread.signatures = thread.signatures.map(|sum| hash((sum, step.keys.exact)));
         if thread.opening.len() < OPENING {
             thread.opening.push(step.keys.exact);
@@ -89,7 +94,6 @@ pub fn survey(process: &Process, terms: Terms) -> Survey {
             thread.histogram[key as usize % BUCKETS] += 1;
         }
     }
-    survey
 }
 
 /// Up to 1000 for the share of calls that two threads have in common, and as much for starting

@@ -1,31 +1,97 @@
 //! A call as a line of JSON.
 
-use super::kernels::{Known, is_freed, locate};
-use super::{Knowledge, Listing, Prefix};
-use crate::Event;
-use crate::launch::Geometry;
-use crate::state::Concerns;
-use cuda_api::text::{decimal, hex, hex_bytes, quoted};
-use cuda_api::{Call, CudaDisplay, Role, Style};
+use super::repeats::Repeats;
+use crate::describe::Describer;
+use crate::describe::address::{is_freed, locate};
+use crate::describe::kernel::KernelText;
+use cuda_api::text::{decimal, escape, hex, hex_bytes, quoted};
+use cuda_api::{Call, CudaDisplay, Geometry, Role, Style};
+use serde_json::json;
 use trace_format::read::Process;
-use trace_model::{Allocation, Model, Place, Region, Transfer};
+use trace_model::{Allocation, Event, Model, Place, Region, State, Transfer};
 
-pub(super) fn prefix(process: &Process) -> Prefix {
-    let mut label = b"{\"id\":".to_vec();
-    quoted(&mut label, process.name.as_bytes());
-    // The id goes on inside the quotes.
-    label.pop();
-    let mut json_fields = b"\",\"process\":".to_vec();
-    quoted(&mut json_fields, process.name.as_bytes());
-    json_fields.extend_from_slice(b",\"host\":");
-    quoted(&mut json_fields, process.meta.host.as_bytes());
-    number(
-        &mut json_fields,
-        ",\"rank\":",
-        process.meta.rank.map(u64::from),
-    );
-    number(&mut json_fields, ",\"pid\":", Some(process.meta.pid.into()));
-    Prefix { label, json_fields }
+/// Writes the lines of one process. It streams bytes, since serde would take several times as long.
+pub struct Json {
+    /// The parts of a line that depend on the process alone: before a call's number, and after.
+    fixed: [Vec<u8>; 2],
+    origin_ns: u64,
+}
+
+impl Json {
+    pub fn new(process: &Process, origin_ns: u64) -> Self {
+        let [mut id, mut fields] = [Vec::new(), Vec::new()];
+        text(&mut id, "{\"id\":", Some(&process.name));
+        // The id goes on inside the quotes.
+        id.pop();
+        text(&mut fields, "\",\"process\":", Some(&process.name));
+        text(&mut fields, ",\"host\":", Some(&process.meta.host));
+        number(&mut fields, ",\"rank\":", process.meta.rank.map(u64::from));
+        number(&mut fields, ",\"pid\":", Some(process.meta.pid.into()));
+        Self {
+            fixed: [id, fields],
+            origin_ns,
+        }
+    }
+
+    /// The keys that depend on the state that the call finds.
+    pub fn start(
+        &self,
+        event: &Event,
+        call: Option<&Call>,
+        state: &State,
+        describer: &mut Describer,
+        repeats: &mut Repeats,
+        out: &mut Vec<u8>,
+    ) {
+        let raw = &event.raw;
+        out.extend_from_slice(&self.fixed[0]);
+        number(out, ".", Some(raw.thread.into()));
+        number(out, ".", Some(raw.number));
+        out.extend_from_slice(&self.fixed[1]);
+        number(out, ",\"tid\":", Some(raw.tid.into()));
+        match call {
+            Some(_) => outcome(event, call, out),
+            None => repeats.write(event, out, |out| outcome(event, event.call().as_ref(), out)),
+        }
+        let start_ns = raw.timed.then(|| raw.at_ns.saturating_sub(self.origin_ns));
+        number(out, ",\"start_ns\":", start_ns);
+        number(out, ",\"duration_ns\":", raw.duration_ns);
+        if let Some(call) = call {
+            details(event, call, state, describer, out);
+        }
+    }
+
+    /// The rest of the line.
+    #[inline]
+    pub fn end(
+        &self,
+        event: &Event,
+        made: Option<&Allocation>,
+        describer: &mut Describer,
+        out: &mut Vec<u8>,
+    ) {
+        if let Some(made) = made {
+            allocation(made, out);
+        }
+        if let Some(time) = describer.gpu_time(event) {
+            let start_ns = event
+                .process
+                .gpu_start_ns(&time)
+                .saturating_sub(self.origin_ns);
+            let gpu = json!({"device": time.device, "start_ns": start_ns, "duration_ns": time.duration_ns});
+            out.extend(format!(",\"gpu\":{gpu}").bytes());
+        }
+        if let Some(frames) = describer.stack(event) {
+            // Its escapes are JSON's, and cover controls that JSON would leave as they are.
+            out.extend(format!(",\"stack\":{}", escape(&json!(*frames).to_string())).bytes());
+        }
+        if !event.raw.remarks.is_empty() {
+            list(out, ",\"remarks\":", event.raw.remarks, |out, remark| {
+                quoted(out, remark.as_bytes())
+            });
+        }
+        out.extend_from_slice(b"}\n");
+    }
 }
 
 #[inline]
@@ -52,38 +118,6 @@ fn list<T>(
     out.push(b']');
 }
 
-pub(super) fn line(listing: &mut Listing, event: &Event, call: Option<&Call>, out: &mut Vec<u8>) {
-    let (raw, prefix) = (&event.raw, &listing.prefixes[event.raw.process]);
-    out.extend_from_slice(&prefix.label);
-    number(out, ".", Some(raw.thread.into()));
-    number(out, ".", Some(raw.number));
-    out.extend_from_slice(&prefix.json_fields);
-    number(out, ",\"tid\":", Some(raw.tid.into()));
-
-    match call {
-        Some(_) => outcome(event, call, out),
-        None => listing.remembered(event, out, |out| outcome(event, event.call().as_ref(), out)),
-    }
-    number(
-        out,
-        ",\"start_ns\":",
-        raw.timed
-            .then(|| raw.at_ns.saturating_sub(listing.origin_ns)),
-    );
-    number(out, ",\"duration_ns\":", raw.duration_ns);
-    if let Some(call) = call {
-        extras(&mut listing.known[raw.process], event, call, out);
-    }
-    let describer = &mut listing.known[raw.process].describer;
-    describer.write_around_as_json(event, listing.origin_ns, out);
-    if !raw.remarks.is_empty() {
-        list(out, ",\"remarks\":", raw.remarks, |out, remark| {
-            quoted(out, remark.as_bytes())
-        });
-    }
-    out.extend_from_slice(b"}\n");
-}
-
 fn outcome(event: &Event, call: Option<&Call>, out: &mut Vec<u8>) {
     out.extend_from_slice(b",\"function\":");
     quoted(out, event.name().as_bytes());
@@ -95,7 +129,7 @@ fn outcome(event: &Event, call: Option<&Call>, out: &mut Vec<u8>) {
     out.extend_from_slice(b",\"status\":");
     match event.status {
         Some(status) => status.write(out, Style::JSON),
-        None if event.is_blind() => out.extend_from_slice(b"\"unknown\""),
+        None if event.is_name_only() => out.extend_from_slice(b"\"unknown\""),
         None => out.extend_from_slice(b"null"),
     }
 }
@@ -114,23 +148,26 @@ fn text(out: &mut Vec<u8>, before: &str, value: Option<&str>) {
     }
 }
 
-fn extras(known: &mut Knowledge, event: &Event, call: &Call, out: &mut Vec<u8>) {
-    let Knowledge {
-        state, describer, ..
-    } = known;
-    let (concerns, model) = (Concerns::of(call.function), state.model());
+fn details(
+    event: &Event,
+    call: &Call,
+    state: &State,
+    describer: &mut Describer,
+    out: &mut Vec<u8>,
+) {
+    let (concerns, model) = (event.concerns, state.model());
     if let Some(module) = call.module() {
         number(out, ",\"module\":", Some(module.into()));
     }
     if let Some(launch) = call.kernels().next()
-        && let Some(known) = describer.known(event.process, launch.kernel)
+        && let Some(known) = describer.kernel(event.process, launch.kernel)
     {
         kernel(known, &Geometry::of(call, 0), launch.bytes, model, out);
     }
     if concerns.launches && call.function.does(Role::LaunchGraph) {
         match state.launched_graph(call) {
             Some(graph) => list(out, ",\"kernels\":", graph.kernels(), |out, (id, _)| {
-                let known = describer.known(event.process, id);
+                let known = describer.kernel(event.process, id);
                 out.extend_from_slice(known.map_or(b"null", |known| &known.quoted_symbol));
             }),
             None => out.extend_from_slice(b",\"kernels\":null"),
@@ -151,9 +188,6 @@ fn extras(known: &mut Knowledge, event: &Event, call: &Call, out: &mut Vec<u8>) 
         && let Some((freed, _)) = model.and_then(|model| locate(model, call.word(*freed), true))
     {
         allocation(freed, out);
-    }
-    if let Some(made) = state.apply(event, call) {
-        allocation(&made, out);
     }
 }
 
@@ -197,7 +231,7 @@ fn transfer(transfer: &Transfer, model: Option<&Model>, out: &mut Vec<u8>) {
 }
 
 fn kernel(
-    kernel: &Known,
+    kernel: &KernelText,
     geometry: &Geometry,
     bytes: &[u8],
     model: Option<&Model>,
@@ -225,7 +259,7 @@ fn kernel(
     list(
         out,
         ",\"params\":",
-        kernel.arguments(bytes),
+        kernel.signature.arguments(bytes),
         |out, (parameter, bytes)| {
             number(out, "{\"offset\":", Some(parameter.place.offset.into()));
             number(out, ",\"size\":", Some(parameter.place.size.into()));

@@ -12,13 +12,11 @@ pub const NEIGHBOURS: u64 = 5_000;
 pub const AFTERMATH: u64 = 500;
 /// The lines of one call.
 pub const CALL_LINES: usize = 48;
-/// A line of text, or a name.
-pub const LINE_CHARACTERS: usize = 700;
 /// The steps of the memory plot.
 pub const PLOT_STEPS: usize = 600;
+/// The changes of memory that are kept while a process is read. Then close ones are joined.
+pub const PLOT_LEVELS: usize = 1 << 14;
 /// The PTX that is checked, beyond that of loads that failed.
 pub const PTX_BYTES: usize = 32 << 20;
-/// The errors that are shown for one module.
-pub const PTX_ERRORS: usize = 20;
 /// The unfinished calls, and the modules with errors, that the verdict shows.
 pub const VERDICT_ITEMS: usize = 4;

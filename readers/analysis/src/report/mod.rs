@@ -4,21 +4,25 @@
 //! text, so nothing from a trace can become markup.
 
 mod calls;
+mod cards;
 mod limits;
+mod plot;
 mod ptx;
 mod rows;
-mod verdict;
 
-use crate::check::{self, Report};
-use crate::labels;
-use crate::summary::{self, Summary};
-use cuda_api::text::escape;
-use limits::{CALL_LINES, LINE_CHARACTERS, PLOT_STEPS, TABLE_BYTES};
-use rows::Rows;
+use crate::check::{Checker, Report};
+use crate::labels::{self, shown};
+use crate::summary::{Summary, Tally};
+use crate::verdict::Verdict;
+use calls::CallList;
+use cuda_api::text::counted;
+use limits::{PLOT_STEPS, TABLE_BYTES};
+use plot::Plot;
+use rows::{Rows, clipped_lines};
 use serde_json::{Value, json};
 use std::cmp::Reverse;
-use trace_format::read::{Process, start_ns};
-use verdict::{Verdict, counted};
+use trace_format::read::{Process, Trace, start_ns};
+use trace_model::results;
 
 /// A finished page.
 pub struct Page {
@@ -28,71 +32,37 @@ pub struct Page {
     pub headline: String,
 }
 
-/// A name or line from a trace, of bounded length and with no control characters.
-fn shown(text: &str) -> String {
-    escape(&cuda_api::text::clipped(text, LINE_CHARACTERS)).into_owned()
-}
+/// Reads the trace once and makes its page. `progress` is told now and then what share is done.
+pub fn make(trace: &Trace, progress: impl FnMut(f64)) -> Page {
+    let (processes, origin_ns) = (&trace.processes[..], start_ns(&trace.processes));
+    let tallies: Vec<_> = processes.iter().map(|_| Tally::new()).collect();
+    let checkers: Vec<_> = processes
+        .iter()
+        .map(|process| Checker::new(process, origin_ns, false))
+        .collect();
+    let plots: Vec<_> = processes.iter().map(|_| Plot::default()).collect();
+    let mut consumers = ((tallies, checkers), (plots, CallList::new(processes)));
+    let states = trace_model::read(processes, &mut consumers, progress);
+    let ((tallies, checkers), (plots, calls)) = consumers;
 
-/// A call's lines as one text. A long one keeps its end, which has the status or the geometry.
-fn clipped_lines(lines: &[String]) -> String {
-    const TAIL: usize = 120;
-    let clip = |line: &String| match line.char_indices().nth_back(TAIL) {
-        Some((at, _)) => cuda_api::text::clipped(&line[..at], LINE_CHARACTERS) + &line[at..],
-        None => line.clone(),
-    };
-    let mut kept: Vec<_> = lines.iter().take(CALL_LINES).map(clip).collect();
-    if lines.len() > CALL_LINES {
-        kept.push(format!(
-            "    and {}",
-            counted(lines.len() - CALL_LINES, "more line")
-        ));
-    }
-    kept.join("\n")
-}
-
-/// Reads the trace and makes its page. `caveats` gives, once the calls have been read, what the
-/// trace itself lacks. `progress` is told now and then what share is done.
-pub fn make(
-    processes: &[Process],
-    caveats: impl FnOnce() -> Vec<String>,
-    progress: impl FnMut(f64),
-) -> Page {
-    // Nothing else depends on `check`, so it reads the trace beside the rest.
-    std::thread::scope(|scope| {
-        let checking = scope.spawn(|| check::check(processes, false, |_| {}));
-        let reports = || (checking.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        compose(processes, reports, caveats, progress)
-    })
-}
-
-fn compose(
-    processes: &[Process],
-    reports: impl FnOnce() -> Vec<Report>,
-    caveats: impl FnOnce() -> Vec<String>,
-    mut progress: impl FnMut(f64),
-) -> Page {
-    let mut pass = |number: u8, done: f64| progress((f64::from(number) + done) / 3.0);
-    let summaries = summary::summarise(processes, |done| pass(0, done));
+    let summaries = results(tallies, processes, &states, Tally::finish);
+    let reports = results(checkers, processes, &states, Checker::finish);
     let modules = ptx::check(processes, &summaries);
-    let mut verdict = Verdict::of_calls(&summaries);
+    let verdict = Verdict::of(&summaries);
+    let (calls, listable) = calls.finish(&states, verdict.focus().map(|call| call.key));
+    let sum = |count: fn(&Summary) -> u64| summaries.iter().map(count).fold(0, u64::saturating_add);
+    let (total, listed) = (sum(|one| one.calls), calls.len() as u64);
+    let cards = cards::all(&verdict, sum(|one| one.failed), &modules, &reports);
+    let headline = cards[0]["title"].as_str().unwrap_or_default().to_owned();
 
-    let origin_ns = start_ns(processes);
     let ends = (summaries.iter().zip(processes))
         .map(|(summary, process)| process.header.start.wall_ns.saturating_add(summary.span_ns));
     let span_ns = ends.max().unwrap_or(0).saturating_sub(origin_ns).max(1);
     let span = origin_ns..origin_ns.saturating_add(span_ns);
-    let focus = verdict.focus.take();
-    let focus_ns = (focus.as_ref()).map(|focus| focus.wall_ns.saturating_sub(origin_ns));
-    let total = summaries.iter().map(|summary| summary.calls).sum();
-    let calls = calls::read(processes, total, focus, &span, |number, done| {
-        pass(1 + number, done)
+    let plots = results(plots, processes, &states, |plot, _, state| {
+        plot.finish(state, &span)
     });
-    let reports = reports();
-    verdict.complete(&summaries, &modules, &reports);
-
-    let plots = (0..)
-        .zip(&calls.plots)
-        .filter(|(_, steps)| !steps.is_empty());
+    let plots = (0..).zip(plots).filter(|(_, steps)| !steps.is_empty());
     let plots = plots.map(|(process, steps)| json!({"process": process, "steps": steps}));
     let tables = [
         ("processes", process_rows(processes, &summaries)),
@@ -102,23 +72,22 @@ fn compose(
         ("findings", finding_rows(&reports)),
         ("functions", function_rows(&summaries)),
     ];
-    let mut notes = omissions(&calls, &modules, &reports, processes);
+    let mut notes = omissions([total, listable, listed], &modules, &reports, processes);
     let dropped = tables.iter().filter(|(_, rows)| rows.dropped > 0);
     notes.extend(
         dropped.map(|(name, rows)| format!("There was no room for {} more {name}.", rows.dropped)),
     );
-    notes.extend(caveats());
+    notes.extend(crate::caveats::all(trace));
     let notes = Rows::of(TABLE_BYTES / 4, notes.iter().map(|note| json!(shown(note))));
 
-    let sum = |count: fn(&Summary) -> u64| summaries.iter().map(count).fold(0, u64::saturating_add);
     let peaks = summaries.iter().map(|summary| summary.memory.peak_bytes);
-    let mut data = rows::script_safe(&json!({
+    let mut data = json!({
         "version": env!("CARGO_PKG_VERSION"),
         "started_ms": origin_ns / 1_000_000,
         "span_ns": span_ns,
-        "focus_ns": focus_ns,
+        "focus_ns": verdict.focus().map(|call| call.wall_ns.saturating_sub(origin_ns)),
         "plot_steps": PLOT_STEPS,
-        "listable": calls.listable,
+        "listable": listable,
         "totals": {
             "processes": summaries.len(),
             "calls": total,
@@ -127,34 +96,26 @@ fn compose(
             "failed": sum(|one| one.errors.iter().filter(|row| !row.routine).map(|row| row.calls).sum()),
             "peak_bytes": peaks.max().flatten(),
         },
-    }));
-    data.pop();
-    let items = Rows::of(3 * TABLE_BYTES / 4, verdict.items.iter().cloned());
-    for (name, table) in tables.iter().chain(&[("notes", notes), ("verdict", items)]) {
-        data += &format!(",\"{name}\":{}", rows::array([table]));
+    });
+    data["calls"] = calls.into();
+    let cards = Rows::of(3 * TABLE_BYTES / 4, cards);
+    for (name, table) in tables
+        .into_iter()
+        .chain([("notes", notes), ("verdict", cards)])
+    {
+        data[name] = table.kept.into();
     }
-    data += &format!(",\"calls\":{}}}", rows::array(&calls.groups));
     let html = include_str!("page.html")
         .replacen("/*style*/", include_str!("page.css"), 1)
         .replacen("/*script*/", include_str!("page.js"), 1)
-        .replacen("/*data*/", &data, 1);
-    let headline = verdict.items[0]["title"]
-        .as_str()
-        .unwrap_or_default()
-        .to_owned();
+        .replacen("/*data*/", &rows::script_safe(&data), 1);
     Page { html, headline }
 }
 
 fn process_rows(processes: &[Process], summaries: &[Summary]) -> Rows {
     let row = |(process, summary): (&Process, &Summary)| {
-        let devices = summary
-            .devices
-            .iter()
-            .map(|device| format!("{} ({})", device.name, device.compute_capability));
-        let version = summary
-            .driver
-            .version
-            .map(|version| format!("CUDA {}.{}", version / 1000, version % 1000 / 10));
+        let devices = summary.devices.iter().map(labels::device);
+        let version = labels::driver_version(&summary.driver);
         let driver: Vec<_> = devices
             .chain(version)
             .chain(summary.driver.problem.clone())
@@ -183,12 +144,7 @@ fn of_all<'a, T, R>(all: &'a [T], rows: fn(&'a T) -> &'a Vec<R>) -> Vec<(usize, 
 
 fn kernel_rows(summaries: &[Summary]) -> Rows {
     let mut kernels = of_all(summaries, |summary| &summary.kernels);
-    kernels.sort_by_key(|(_, row)| {
-        Reverse((
-            row.gpu.map(|gpu| gpu.total_ns),
-            row.launches + row.graph_launches,
-        ))
-    });
+    kernels.sort_by_key(|(_, row)| row.order());
     let rows = kernels.iter().map(|(process, row)| {
         json!({
             "process": process, "name": shown(&row.demangled), "module": row.module, "registers": row.registers,
@@ -205,10 +161,7 @@ fn module_rows(summaries: &[Summary], results: &ptx::Results) -> Rows {
         let has_errors = results
             .get(&(*process, row.number))
             .is_some_and(|checked| checked.error_count > 0);
-        (
-            !has_errors,
-            row.problem.is_none() && row.status.as_deref() == Some("CUDA_SUCCESS"),
-        )
+        (!has_errors, row.is_sound())
     });
     let rows = modules.iter().map(|(process, row)| {
         json!({
@@ -248,26 +201,23 @@ fn function_rows(summaries: &[Summary]) -> Rows {
 }
 
 fn omissions(
-    calls: &calls::Calls,
+    [total, listable, listed]: [u64; 3],
     modules: &ptx::Results,
     reports: &[Report],
     processes: &[Process],
 ) -> Vec<String> {
     let mut notes = Vec::new();
-    if calls.repeats > 0 {
+    if let repeats @ 1.. = total.saturating_sub(listable) {
         notes.push(format!(
             "Repeats of a query with the same answer are not listed: {}.",
-            counted(calls.repeats as usize, "call")
+            counted(repeats, "call")
         ));
     }
-    if let unlisted @ 1.. = calls
-        .listable
-        .saturating_sub(calls.groups.iter().map(Rows::count).sum())
-    {
+    if let unlisted @ 1.. = listable.saturating_sub(listed) {
         notes.push(format!(
             "There was no room for {}. The list has the first and last calls, those around the verdict's, \
              and as many failures, loads and remarks as fit. `cutape show` prints all.",
-            counted(unlisted as usize, "call")
+            counted(unlisted, "call")
         ));
     }
     if let unchecked @ 1.. = modules
@@ -277,19 +227,16 @@ fn omissions(
     {
         notes.push(format!(
             "Some PTX was not checked, in {}. `cutape ptx check` checks all.",
-            counted(unchecked, "module")
+            counted(unchecked as u64, "module")
         ));
     }
     for (report, process) in reports.iter().zip(processes) {
         let process = labels::process(process);
-        for same_gap in report.withheld.chunk_by(|one, other| one.1 == other.1) {
-            let kinds: Vec<_> = same_gap.iter().map(|(kind, _)| kind.name()).collect();
-            notes.push(format!(
-                "{process}: {}, so these were not checked: {}.",
-                same_gap[0].1,
-                kinds.join(", ")
-            ));
-        }
+        notes.extend(
+            report
+                .withheld_sentences()
+                .map(|sentence| format!("{process}: {sentence}.")),
+        );
         if report.omitted > 0 {
             notes.push(format!(
                 "{process}: {} more findings were only counted.",

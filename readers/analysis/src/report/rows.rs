@@ -1,7 +1,9 @@
 //! The rows of one table of the page, kept within a size.
 
+use super::limits::CALL_LINES;
+use crate::limits::LINE_CHARACTERS;
+use cuda_api::text::{clipped, counted};
 use serde_json::Value;
-use std::collections::VecDeque;
 
 /// JSON that can stand in a `<script>`, which only `</` and `<!` can end or upset.
 pub fn script_safe(value: &Value) -> String {
@@ -12,63 +14,56 @@ pub fn script_safe(value: &Value) -> String {
 }
 
 pub struct Rows {
-    kept: VecDeque<String>,
-    bytes: usize,
-    budget: usize,
+    pub kept: Vec<Value>,
+    /// The bytes that are left.
+    room: usize,
     /// How many there was no room for.
     pub dropped: u64,
 }
 
 impl Rows {
-    pub fn new(budget: usize) -> Self {
-        Self {
-            kept: VecDeque::new(),
-            bytes: 0,
-            budget,
-            dropped: 0,
-        }
-    }
-
     /// Keeps the first rows, as many as fit.
-    pub fn of(budget: usize, rows: impl IntoIterator<Item = Value>) -> Self {
-        let mut all = Self::new(budget);
+    pub fn of(room: usize, rows: impl IntoIterator<Item = Value>) -> Self {
+        let mut all = Self {
+            kept: Vec::new(),
+            room,
+            dropped: 0,
+        };
         rows.into_iter().for_each(|row| all.push(|| row));
         all
     }
 
     /// Adds a row, unless it or an earlier one did not fit.
     pub fn push(&mut self, row: impl FnOnce() -> Value) {
-        let row = (self.dropped == 0).then(|| script_safe(&row()));
-        match row.filter(|row| self.bytes + row.len() < self.budget) {
-            Some(row) => self.keep(row),
+        let row = (self.dropped == 0).then(row);
+        match row.and_then(|row| Some((self.room.checked_sub(script_safe(&row).len() + 1)?, row))) {
+            Some((room, row)) => {
+                self.room = room;
+                self.kept.push(row);
+            }
             None => self.dropped += 1,
         }
     }
-
-    /// Adds a row, and drops the oldest to make room.
-    pub fn push_out(&mut self, row: &Value) {
-        self.keep(script_safe(row));
-        while self.bytes > self.budget {
-            self.bytes -= self.kept.pop_front().map_or(0, |old| old.len() + 1);
-            self.dropped += 1;
-        }
-    }
-
-    fn keep(&mut self, row: String) {
-        self.bytes += row.len() + 1;
-        self.kept.push_back(row);
-    }
-
-    pub fn count(&self) -> u64 {
-        self.kept.len() as u64
-    }
 }
 
-/// The rows of all these as one JSON array.
-pub fn array<'a>(tables: impl IntoIterator<Item = &'a Rows>) -> String {
-    let rows = tables.into_iter().flat_map(|table| &table.kept);
-    format!(
-        "[{}]",
-        rows.map(String::as_str).collect::<Vec<_>>().join(",")
-    )
+/// A call's lines as one text. A long one keeps its end, which has the status or the geometry.
+pub fn clipped_lines(lines: &[impl AsRef<str>]) -> String {
+    const TAIL: usize = 120;
+    let clip = |line: &str| match line.char_indices().nth_back(TAIL) {
+        Some((at, _)) => clipped(&line[..at], LINE_CHARACTERS) + &line[at..],
+        None => line.to_owned(),
+    };
+    let mut kept: Vec<_> = lines
+        .iter()
+        .map(AsRef::as_ref)
+        .take(CALL_LINES)
+        .map(clip)
+        .collect();
+    if lines.len() > CALL_LINES {
+        kept.push(format!(
+            "    and {}",
+            counted((lines.len() - CALL_LINES) as u64, "more line")
+        ));
+    }
+    kept.join("\n")
 }

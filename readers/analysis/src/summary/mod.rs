@@ -2,54 +2,40 @@
 
 mod rows;
 
-pub use rows::{ErrorRow, FunctionRow, KernelRow, ModuleRow, Notable, SideBySide, Summary};
+pub use rows::{ErrorRow, FunctionRow, KernelRow, ModuleRow, SideBySide, Summary};
 
+use crate::describe::Describer;
 use crate::ending::{self, Ending};
 use crate::fault::FaultWatch;
-use crate::listing::Describer;
-use crate::state::{Concerns, State};
+use crate::notable::Notable;
 use crate::traffic::Traffic;
-use crate::{Event, gpu_times, is_routine, read_into, stacks};
+use crate::{gpu_times, stacks};
 use cuda_api::{Call, FUNCTION_COUNT, FUNCTIONS, Function, Role, Status};
 use foldhash::HashMap;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use trace_format::catalog::Outcome;
 use trace_format::read::Process;
+use trace_model::{Concerns, Consumer, Event, State, is_routine};
 
 /// The most unfinished calls that are kept for a process.
 const MAX_UNFINISHED: usize = 1024;
 
 /// Reads all calls. `progress` is told now and then what share of the time span is done.
 pub fn summarise(processes: &[Process], progress: impl FnMut(f64)) -> Vec<Summary> {
-    let mut tallies: Vec<_> = processes.iter().map(Tally::new).collect();
-    read_into(
-        processes,
-        progress,
-        &mut tallies,
-        |tallies, event| tallies[event.raw.process].add(event),
-        |tallies, process, function| tallies[process].count_repeat(function),
-    );
-    tallies
-        .into_iter()
-        .zip(processes)
-        .map(|(tally, process)| tally.finish(process))
-        .collect()
+    let mut tallies: Vec<_> = processes.iter().map(|_| Tally::new()).collect();
+    let states = trace_model::read(processes, &mut tallies, progress);
+    trace_model::results(tallies, processes, &states, Tally::finish)
 }
 
-/// Whether the recorder remarked that the second driver gave other results for this launch.
-pub fn differs_side_by_side(event: &Event) -> bool {
-    let remarks = event.raw.remarks.iter();
-    let mut said = remarks.filter_map(|remark| remark.strip_prefix("side by side: "));
-    said.any(|remark| remark.starts_with("differs") || remark.contains(", first at offset "))
-}
-
-struct Tally {
+/// Makes the summary of one process.
+#[derive(Default)]
+pub(crate) struct Tally {
     /// By function id, and as yet without names.
     known: Vec<FunctionRow>,
     unknown: BTreeMap<String, FunctionRow>,
     /// By function id.
-    is_plain_query: [bool; FUNCTION_COUNT],
+    is_plain_query: Vec<bool>,
     /// By function id, status, and whether it was injected.
     errors: BTreeMap<(u16, Status, bool), u64>,
     launches: HashMap<Option<u32>, u64>,
@@ -61,49 +47,34 @@ struct Tally {
     first_failure: Option<Notable>,
     first_difference: Option<Notable>,
     unfinished: Vec<Notable>,
-    state: State,
     describer: Describer,
     traffic: Traffic,
     faults: FaultWatch,
 }
 
-impl Tally {
-    fn new(process: &Process) -> Self {
-        Self {
-            known: vec![FunctionRow::default(); FUNCTION_COUNT],
-            unknown: BTreeMap::new(),
-            is_plain_query: (FUNCTIONS.each_ref())
-                .map(|function| function.does(Role::Query) && !Concerns::of(function).waits),
-            errors: BTreeMap::new(),
-            launches: HashMap::default(),
-            launches_by_stack: HashMap::default(),
-            loads: BTreeMap::new(),
-            threads: HashSet::new(),
-            last_thread: None,
-            last_ns: 0,
-            first_failure: None,
-            first_difference: None,
-            unfinished: Vec::new(),
-            state: State::new(process),
-            describer: Describer::default(),
-            traffic: Traffic::default(),
-            faults: FaultWatch::default(),
-        }
+impl Consumer for Tally {
+    /// A query that may tell that launches have run is not skipped.
+    #[inline(always)]
+    fn skips_repeats(&self, _: usize, function: u16) -> bool {
+        self.is_plain_query.get(usize::from(function)) == Some(&true)
     }
 
-    /// Counts a repeated query that succeeded, unless it may tell that launches have run.
     #[inline(always)]
-    fn count_repeat(&mut self, function: u16) -> bool {
-        let id = usize::from(function);
-        let is_plain = self.is_plain_query.get(id) == Some(&true);
-        if is_plain {
-            self.known[id].calls += 1;
-        }
-        is_plain
+    fn count_skipped(&mut self, _: usize, function: u16) {
+        self.known[usize::from(function)].calls += 1;
     }
 
     #[inline]
-    fn add(&mut self, event: &Event) {
+    fn wants_arguments(&self, event: &Event) -> bool {
+        let concerns = event.concerns;
+        concerns.launches
+            || concerns.transfers
+            || concerns.loads
+            || (self.faults.follows(concerns) && !event.failed())
+    }
+
+    #[inline]
+    fn before(&mut self, event: &Event, call: Option<&Call>, state: &State) {
         let row = match event.function {
             Some(function) => &mut self.known[usize::from(function.id)],
             None => self.unknown.entry(event.name().into_owned()).or_default(),
@@ -119,47 +90,54 @@ impl Tally {
             self.threads.insert(event.raw.thread);
         }
         if event.status != Some(Status::SUCCESS) || !event.raw.remarks.is_empty() {
-            self.add_unusual(event);
+            self.add_unusual(event, state);
         }
-        let Some(function) = event.function else {
-            return;
-        };
-        let concerns = Concerns::of(function);
-        let is_work = concerns.launches || concerns.transfers;
-        if (is_work
-            || concerns.loads
-            || self.state.follows(concerns)
-            || (self.faults.follows(concerns) && !event.failed()))
-            && let Some(call) = &event.call()
-        {
-            self.add_call(event, call, concerns);
+        if let Some(call) = call {
+            self.add_call(event, call, state);
+        }
+    }
+}
+
+impl Tally {
+    pub fn new() -> Self {
+        let is_plain =
+            |function: &Function| function.does(Role::Query) && !Concerns::of(function).waits;
+        Self {
+            known: vec![FunctionRow::default(); FUNCTION_COUNT],
+            is_plain_query: FUNCTIONS.iter().map(is_plain).collect(),
+            ..Self::default()
         }
     }
 
     #[inline(never)]
-    fn add_unusual(&mut self, event: &Event) {
-        self.state.enter(event);
+    fn add_unusual(&mut self, event: &Event, state: &State) {
+        let mut notable = || Notable::of(event, state, &mut self.describer);
         if event.is_unfinished() && self.unfinished.len() < MAX_UNFINISHED {
-            self.unfinished
-                .push(Notable::of(event, false, &self.state, &mut self.describer));
+            self.unfinished.push(notable());
         }
         if let Some((function, status)) =
             event.function.zip(event.status).filter(|_| event.failed())
         {
-            self.add_failure(event, function, status);
+            let error = (function.id, status, event.is_injected());
+            *self.errors.entry(error).or_default() += 1;
+            let (first, routine) = (&mut self.first_failure, event.failed_routinely());
+            if first.as_ref().is_none_or(|first| first.routine && !routine) {
+                *first = Some(Notable {
+                    routine,
+                    ..notable()
+                });
+            }
         }
-        if self.first_difference.is_none() && differs_side_by_side(event) {
-            self.first_difference =
-                Some(Notable::of(event, false, &self.state, &mut self.describer));
+        if self.first_difference.is_none() && event.differs_side_by_side() {
+            self.first_difference = Some(notable());
         }
-        self.faults.notice(event, &self.state, &mut self.describer);
+        self.faults.notice(event, state, &mut self.describer);
     }
 
     #[inline]
-    fn add_call(&mut self, event: &Event, call: &Call, concerns: Concerns) {
-        self.state.enter(event);
-        let state = &self.state;
-        self.faults.add(event, call, concerns, state);
+    fn add_call(&mut self, event: &Event, call: &Call, state: &State) {
+        let concerns = event.concerns;
+        self.faults.add(event, call, state);
         let runs = || !event.failed() && !state.is_captured(event, call);
         if let Some(stack) = event
             .raw
@@ -185,32 +163,10 @@ impl Tally {
                 *self.launches.entry(Some(kernel)).or_default() += 1;
             }
         }
-        self.state.apply(event, call);
     }
 
-    fn add_failure(&mut self, event: &Event, function: &Function, status: Status) {
-        *self
-            .errors
-            .entry((function.id, status, event.is_injected()))
-            .or_default() += 1;
-        let routine = event.failed_routinely();
-        if self
-            .first_failure
-            .as_ref()
-            .is_none_or(|first| first.routine && !routine)
-        {
-            self.first_failure = Some(Notable::of(
-                event,
-                routine,
-                &self.state,
-                &mut self.describer,
-            ));
-        }
-    }
-
-    fn finish(mut self, process: &Process) -> Summary {
-        self.state.finish(process);
-        let memory = self.traffic.finish(&self.state);
+    pub fn finish(mut self, process: &Process, state: &State) -> Summary {
+        let memory = self.traffic.finish(state);
         let known = FUNCTIONS
             .iter()
             .map(|function| function.name.to_owned())
@@ -252,12 +208,7 @@ impl Tally {
                     .unwrap_or(0),
             })
             .collect();
-        kernels.sort_by_key(|row| {
-            Reverse((
-                row.gpu.map(|gpu| gpu.total_ns),
-                row.launches + row.graph_launches,
-            ))
-        });
+        kernels.sort_by_key(KernelRow::order);
         let modules = catalog.modules.values().map(|module| ModuleRow {
             number: module.number,
             kind: module.kind.clone(),
@@ -298,7 +249,7 @@ impl Tally {
             graph_launches: self.traffic.graph_launches,
             graph_kernel_launches: self.traffic.graph_kernels.values().sum(),
             memory,
-            fault: self.faults.finish(process, &self.state),
+            fault: self.faults.finish(process, state),
             span_ns: self.last_ns.saturating_sub(process.header.start.wall_ns),
             functions,
             errors,

@@ -1,12 +1,10 @@
 //! What a summary holds.
 
-use crate::Event;
 use crate::ending::Ending;
 use crate::fault::Fault;
 use crate::gpu_times::GpuTotal;
-use crate::listing::Describer;
+use crate::notable::Notable;
 use crate::stacks::CallerRow;
-use crate::state::State;
 use crate::traffic::Memory;
 use serde::Serialize;
 use trace_format::meta::{Device, Driver, Options};
@@ -82,6 +80,13 @@ pub struct Summary {
     pub side_by_side: Option<SideBySide>,
 }
 
+impl Summary {
+    /// Whether some of the calls that the process has made are not in the trace.
+    pub fn lacks_calls(&self) -> bool {
+        self.filtered || self.cut || self.lost > 0
+    }
+}
+
 /// The launches that were repeated on a second driver.
 #[derive(Debug, Serialize)]
 pub struct SideBySide {
@@ -154,6 +159,14 @@ pub struct KernelRow {
     pub gpu: Option<GpuTotal>,
 }
 
+impl KernelRow {
+    /// Sorts kernels by most GPU time, then by most launches.
+    pub fn order(&self) -> impl Ord + use<> {
+        let launches = self.launches + self.graph_launches;
+        std::cmp::Reverse((self.gpu.map(|gpu| gpu.total_ns), launches))
+    }
+}
+
 /// One module.
 #[derive(Debug, Serialize)]
 pub struct ModuleRow {
@@ -169,37 +182,9 @@ pub struct ModuleRow {
     pub problem: Option<String>,
 }
 
-/// A single call that is worth showing.
-#[derive(Debug, Serialize)]
-pub struct Notable {
-    /// Its thread.
-    pub tid: u32,
-    /// Its function.
-    pub function: String,
-    /// When it began, in nanoseconds since 1970.
-    pub wall_ns: u64,
-    /// Whether it is a failure that programs that work get too.
-    pub routine: bool,
-    /// The module that it loads.
-    pub module: Option<u32>,
-    /// The call and its remarks as text that is safe to print.
-    pub lines: Vec<String>,
-}
-
-impl Notable {
-    pub(crate) fn of(
-        event: &Event,
-        routine: bool,
-        state: &State,
-        describer: &mut Describer,
-    ) -> Self {
-        Self {
-            tid: event.raw.tid,
-            function: event.name().into_owned(),
-            wall_ns: event.raw.at_ns,
-            routine,
-            module: event.call().and_then(|call| call.module()),
-            lines: describer.describe(event, state),
-        }
+impl ModuleRow {
+    /// Whether it is whole and was seen to load.
+    pub fn is_sound(&self) -> bool {
+        self.problem.is_none() && self.status.as_deref() == Some("CUDA_SUCCESS")
     }
 }

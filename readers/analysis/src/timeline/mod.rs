@@ -2,17 +2,16 @@
 
 mod perfetto;
 
-use crate::gpu_times::{GRAPHS, GpuTimes};
+use crate::describe::Describer;
+use crate::gpu_times::GRAPHS;
 use crate::labels;
-use crate::listing::Describer;
 use crate::memory_curve::{Level, MemoryCurve};
-use crate::state::{Concerns, State, Stream};
-use crate::{Event, read_all};
 use cuda_api::{Call, LEGACY_STREAM, PER_THREAD_STREAM, Role};
 use foldhash::{HashMap, HashSet};
 use perfetto::{Arrow, Extent, Slice, Track, Writer};
 use std::io::{self, Write};
 use trace_format::read::{Process, start_ns};
+use trace_model::{Allocation, Consumer, Event, State, Stream};
 
 /// Calls after these carry their arguments only if they failed or have a remark.
 pub const DETAILED_CALLS: u64 = 200_000;
@@ -44,19 +43,52 @@ pub fn write(
         contents: Contents::default(),
         pids: HashSet::default(),
     };
-    let mut groups: Vec<_> = processes
+    let groups = processes
         .iter()
         .map(|process| Group::new(process, &mut canvas))
         .collect();
-    read_all(processes, progress, |event| {
-        groups[event.raw.process].add(event, &mut canvas)
-    });
-    for (group, process) in groups.iter_mut().zip(processes) {
-        group.state.finish(process);
-        let level = group.curve.entered(&group.state, u64::MAX);
+    let mut timeline = Timeline { canvas, groups };
+    let states = trace_model::read(processes, &mut timeline, progress);
+    let Timeline { mut canvas, groups } = timeline;
+    for (mut group, state) in groups.into_iter().zip(&states) {
+        let level = group.curve.entered(state, u64::MAX);
         group.count_memory(level, &mut canvas);
     }
     canvas.writer.finish().map(|()| canvas.contents)
+}
+
+struct Timeline<W> {
+    canvas: Canvas<W>,
+    groups: Vec<Group>,
+}
+
+impl<W: Write> Consumer for Timeline<W> {
+    fn skips_repeats(&self, _: usize, _: u16) -> bool {
+        true
+    }
+
+    fn count_skipped(&mut self, _: usize, _: u16) {
+        self.canvas.contents.untimed += 1;
+    }
+
+    fn wants_arguments(&self, event: &Event) -> bool {
+        event.concerns.launches
+    }
+
+    fn before(&mut self, event: &Event, call: Option<&Call>, state: &State) {
+        match event.raw.repeat {
+            true => self.canvas.contents.untimed += 1,
+            false => self.groups[event.raw.process].add(event, call, state, &mut self.canvas),
+        }
+    }
+
+    fn after(&mut self, event: &Event, _: Option<&Call>, _: Option<&Allocation>, state: &State) {
+        if event.concerns.allocations {
+            let group = &mut self.groups[event.raw.process];
+            let level = group.curve.applied(state, event);
+            group.count_memory(level, &mut self.canvas);
+        }
+    }
 }
 
 struct Canvas<W> {
@@ -79,9 +111,7 @@ struct Group {
     memory: [Option<(Track, u64)>; 2],
     curve: MemoryCurve,
     kernel_names: HashMap<u32, String>,
-    state: State,
     describer: Describer,
-    times: GpuTimes,
 }
 
 impl Group {
@@ -104,35 +134,28 @@ impl Group {
             memory: [None; 2],
             curve: MemoryCurve::default(),
             kernel_names: HashMap::default(),
-            state: State::new(process),
             describer: Describer::default(),
-            times: GpuTimes::default(),
         }
     }
 
-    #[inline]
-    fn add(&mut self, event: &Event, canvas: &mut Canvas<impl Write>) {
-        match event.raw.repeat {
-            true => canvas.contents.untimed += 1,
-            false => self.add_timed(event, canvas),
-        }
-    }
-
-    fn add_timed(&mut self, event: &Event, canvas: &mut Canvas<impl Write>) {
+    fn add(
+        &mut self,
+        event: &Event,
+        call: Option<&Call>,
+        state: &State,
+        canvas: &mut Canvas<impl Write>,
+    ) {
         canvas.contents.calls += 1;
-        self.state.enter(event);
-        let level = self.curve.entered(&self.state, event.raw.at_ns);
+        let level = self.curve.entered(state, event.raw.at_ns);
         self.count_memory(level, canvas);
-        let call = event.call();
-        let concerns = event.function.map(Concerns::of).unwrap_or_default();
-        let launch = call.as_ref().filter(|call| {
-            concerns.launches && call.succeeded() && !self.state.is_captured(event, call)
+        let launch = call.filter(|call| {
+            event.concerns.launches && call.succeeded() && !state.is_captured(event, call)
         });
         let arrow = launch.map(|_| canvas.contents.calls);
 
         let is_unusual = event.failed() || event.is_unfinished() || !event.raw.remarks.is_empty();
         let text = (is_unusual || canvas.contents.calls <= DETAILED_CALLS).then(|| {
-            let lines = self.describer.describe(event, &self.state).join("\n");
+            let lines = self.describer.describe(event, state).join("\n");
             cuda_api::text::clipped(&lines, DETAIL_CHARACTERS)
         });
         let status = event
@@ -165,14 +188,7 @@ impl Group {
         });
 
         if let Some((call, arrow)) = launch.zip(arrow) {
-            self.add_launch(event, call, arrow, canvas);
-        }
-        if let Some(call) = &call {
-            self.state.apply(event, call);
-        }
-        if concerns.allocations {
-            let level = self.curve.applied(&self.state, event);
-            self.count_memory(level, canvas);
+            self.add_launch(event, call, state, arrow, canvas);
         }
     }
 
@@ -180,10 +196,11 @@ impl Group {
         &mut self,
         event: &Event,
         call: &Call,
+        state: &State,
         arrow: u64,
         canvas: &mut Canvas<impl Write>,
     ) {
-        let (stream, time) = (self.state.stream(event, call), self.times.of(event));
+        let (stream, time) = (state.stream(event, call), self.describer.gpu_time(event));
         let device = time.map(|time| time.device);
         let (track, free_ns) = self.streams.entry((stream, device)).or_insert_with(|| {
             let name = match stream.handle {

@@ -1,8 +1,10 @@
 //! The summary that goes into a bundle, and that its sender pastes into the report.
 
 use crate::bundle::{Contents, Kind};
-use analysis::summary::{Notable, Summary};
-use cuda_api::text::escape;
+use analysis::labels;
+use analysis::summary::Summary;
+use analysis::verdict::{self, Blame, Verdict};
+use cuda_api::text::{clipped, escape};
 use trace_format::size;
 
 const PROCESSES: usize = 8;
@@ -17,20 +19,12 @@ fn block(out: &mut String, heading: &str, lines: impl IntoIterator<Item = String
     }
     *out += &format!("\n{heading}\n\n");
     for line in lines {
-        let clipped: String = line.chars().take(LINE_CHARACTERS).collect();
-        let more = if clipped.len() < line.len() {
-            "…"
-        } else {
-            ""
-        };
-        *out += &format!("    {}{more}\n", escape(&clipped));
+        *out += &format!("    {}\n", escape(&clipped(&line, LINE_CHARACTERS)));
     }
 }
 
 fn facts(summary: &Summary) -> Vec<String> {
-    let version = summary.driver.version;
-    let driver = version.map(|version| format!("CUDA {}.{}", version / 1000, version % 1000 / 10));
-    let driver = driver.or(summary.driver.problem.clone());
+    let driver = labels::driver_version(&summary.driver).or(summary.driver.problem.clone());
     let mut lines = vec![format!("process   {}", summary.process)];
     lines.extend(summary.rank.map(|rank| format!("rank      {rank}")));
     if !summary.command_line.is_empty() {
@@ -38,10 +32,7 @@ fn facts(summary: &Summary) -> Vec<String> {
     }
     lines.extend(driver.map(|driver| format!("driver    {driver}")));
     for device in &summary.devices {
-        lines.push(format!(
-            "device    {} ({})",
-            device.name, device.compute_capability
-        ));
+        lines.push(format!("device    {}", labels::device(device)));
     }
     lines.push(format!(
         "calls     {}, of which {} failed",
@@ -56,41 +47,44 @@ fn facts(summary: &Summary) -> Vec<String> {
             .as_ref()
             .map(|compared| format!("compared  {compared}")),
     );
-    if summary.filtered || summary.cut || summary.lost > 0 {
+    if summary.lacks_calls() {
         lines.push("note      some calls are not in the trace".to_owned());
     }
     lines
 }
 
-fn real_failure(summary: &Summary) -> Option<&Notable> {
-    summary.first_failure.as_ref().filter(|call| !call.routine)
-}
-
-fn process(out: &mut String, summary: &Summary) {
+fn process(out: &mut String, summary: &Summary, verdict: &Verdict) {
     block(out, "**Run**", facts(summary));
-    let failure = real_failure(summary).map(|call| call.lines.clone());
-    block(out, "**First failed call**", failure.unwrap_or_default());
-    let differing = summary.side_by_side.iter().flat_map(|all| &all.first);
-    block(
-        out,
-        "**First launch that differs on the second driver**",
-        differing.flat_map(|call| call.lines.clone()),
-    );
-    let unfinished = summary.unfinished.iter().take(ROWS);
+    let mut unfinished = Vec::new();
+    for trouble in &verdict.troubles {
+        let call = trouble.call.iter().flat_map(|(_, call)| call.lines.clone());
+        match trouble.kind {
+            verdict::Kind::FailedCall(Blame::Routine) | verdict::Kind::BadEnding(_) => {}
+            verdict::Kind::FailedCall(_) => block(out, "**First failed call**", call),
+            verdict::Kind::Fault(fault) if fault.pinned => {
+                block(out, "**The launch that faulted**", call)
+            }
+            verdict::Kind::Fault(fault) => {
+                let latest = fault.suspects.iter().rev().take(ROWS);
+                let names = latest.map(|suspect| suspect.demangled.clone());
+                block(
+                    out,
+                    "**Launched before the GPU fault, latest first**",
+                    names,
+                );
+            }
+            verdict::Kind::OtherResults(_) => block(
+                out,
+                "**First launch that differs on the second driver**",
+                call,
+            ),
+            verdict::Kind::Unfinished(_) => unfinished.push(call),
+        }
+    }
     block(
         out,
         "**Calls that did not return**",
-        unfinished.flat_map(|call| call.lines.clone()),
-    );
-    let suspects = summary
-        .fault
-        .iter()
-        .flat_map(|fault| fault.suspects.iter().rev().take(ROWS));
-    let suspects = suspects.map(|suspect| suspect.demangled.clone());
-    block(
-        out,
-        "**Launched before the GPU fault, latest first**",
-        suspects,
+        unfinished.into_iter().take(ROWS).flatten(),
     );
     let errors = summary.errors.iter().filter(|row| !row.routine).take(ROWS);
     let errors = errors.map(|row| format!("{} x {} from {}", row.calls, row.status, row.function));
@@ -128,12 +122,12 @@ fn inventory(contents: &Contents, redacted: bool) -> impl Iterator<Item = String
 /// Describes the processes of a bundle, those with trouble first, and what it holds.
 pub fn markdown(summaries: &[Summary], contents: &Contents, redacted: bool) -> String {
     let mut out = format!("### CUDA trace (cutape {})\n", env!("CARGO_PKG_VERSION"));
-    let mut order: Vec<_> = summaries.iter().collect();
-    order.sort_by_key(|summary| real_failure(summary).is_none() && summary.unfinished.is_empty());
-    order
-        .iter()
-        .take(PROCESSES)
-        .for_each(|summary| process(&mut out, summary));
+    let verdicts = summaries.chunks(1).map(Verdict::of);
+    let mut order: Vec<_> = summaries.iter().zip(verdicts).collect();
+    order.sort_by_key(|(_, verdict)| verdict.focus().is_none());
+    for (summary, verdict) in order.iter().take(PROCESSES) {
+        process(&mut out, summary, verdict);
+    }
     if order.len() > PROCESSES {
         out += &format!("\nThe bundle holds {} processes in all.\n", order.len());
     }

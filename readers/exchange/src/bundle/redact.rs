@@ -3,9 +3,7 @@
 //! Everything is rebuilt from a list of what may stay, so that padding, and whatever a later
 //! release adds to the format, is left out unless it is named here.
 
-use analysis::Event;
 use analysis::ending::Ending;
-use analysis::summary::differs_side_by_side;
 use cuda_api::schema::Shape;
 use cuda_api::{Call, FUNCTIONS, Function, Role, Value, id};
 use std::collections::HashMap;
@@ -17,6 +15,7 @@ use trace_format::meta::{Driver, Meta, Options};
 use trace_format::read::{Calls, Process, What};
 use trace_format::record::{self, Body, PieceKind, Pieces};
 use trace_format::write::{NewCall, Writer};
+use trace_model::Event;
 
 const REDACTED: &str = "redacted";
 /// The remark that this stands for names buffers and quotes their values.
@@ -184,7 +183,7 @@ fn copy_calls(process: &Process, writer: &mut Writer) -> io::Result<()> {
         let marks = [
             // Without it, an injected error would pass for the driver's own.
             event.is_injected().then_some(cuda_api::injection::REMARK),
-            differs_side_by_side(&event).then_some(DIFFERS),
+            event.differs_side_by_side().then_some(DIFFERS),
         ];
         let remarks: Vec<_> = marks.into_iter().flatten().map(str::to_owned).collect();
         writer.add(&NewCall {

@@ -2,6 +2,7 @@
 
 use crate::capsule::flaw::Flaw;
 use crate::capsule::{Buffer, Place, limits};
+use crate::catalog::Param;
 use serde::{Deserialize, Serialize};
 
 /// The `CUfunction_attribute`s that a program can set, in an order in which they can be set again.
@@ -27,7 +28,7 @@ pub struct Launch {
     /// The parameters' bytes.
     pub arguments: Vec<u8>,
     /// Where each parameter lies in `arguments`. Empty if that is not known.
-    pub parameters: Vec<Parameter>,
+    pub parameters: Vec<Param>,
     /// Launch attributes. A cooperative launch has [`Attribute::COOPERATIVE`], whatever its route.
     pub attributes: Vec<Attribute>,
     /// Those of [`FUNCTION_ATTRIBUTES`] that the driver knows, with their values.
@@ -51,22 +52,6 @@ pub struct Device {
     pub capability: [u32; 2],
     /// From `cuDriverGetVersion`.
     pub driver_version: u32,
-}
-
-/// Where a parameter lies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Parameter {
-    /// In bytes.
-    pub offset: u32,
-    /// In bytes.
-    pub size: u32,
-}
-
-impl Parameter {
-    /// Its part of the arguments.
-    pub fn range(&self) -> std::ops::Range<usize> {
-        self.offset as usize..self.offset as usize + self.size as usize
-    }
 }
 
 /// A launch attribute whose value means the same in another process.
@@ -189,7 +174,7 @@ impl Launch {
             Resource::Mipmap(levels) => !levels.is_empty() && levels.iter().all(is_array),
             Resource::Linear { .. } | Resource::Pitched { .. } => true,
         };
-        let fits = |parameter: &Parameter| parameter.range().end <= self.arguments.len();
+        let fits = |parameter: &Param| parameter.range().end <= self.arguments.len();
         let problem = if self.kernel.contains('\0') {
             "the kernel's name holds a NUL"
         } else if !self.parameters.iter().all(fits) {

@@ -12,10 +12,11 @@ pub mod limits;
 mod read;
 mod write;
 
+pub use crate::catalog::Param as Parameter;
 pub use buffer::{ArrayShape, Buffer, MemoryKind, Place};
 pub use framing::{BLOCK_BYTES, Digest, VERSION, digest};
 pub use launch::{
-    Attribute, Device, Ending, FUNCTION_ATTRIBUTES, Launch, Object, Parameter, Resource, Sampling,
+    Attribute, Device, Ending, FUNCTION_ATTRIBUTES, Launch, Object, Resource, Sampling,
 };
 pub use read::{Capsule, Cause, Error, When};
 pub use write::{Armed, Writer};

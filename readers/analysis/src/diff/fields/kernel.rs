@@ -4,7 +4,6 @@ use super::{Walk, Within};
 use crate::diff::step::{Atom, KERNEL, PARAMETERS, Use, hash};
 use crate::signature::{Class, Parameter, Signature};
 use std::ops::Range;
-use trace_format::varint::little_endian;
 use trace_model::{Allocation, MemoryKind, Model};
 
 /// Where Linux maps programs, libraries, stacks and the driver's ranges.
@@ -48,14 +47,11 @@ impl Walk<'_> {
             self.begin(first + index as u32, within, || {
                 parameter_name(index, parameter)
             });
-            match (bytes.get(parameter.place.range()), parameter.class) {
-                (None | Some([]), _) => {}
-                (Some(bytes), class)
-                    if class == Class::Aggregate || !matches!(bytes.len(), 1 | 2 | 4 | 8) =>
-                {
-                    self.structure(bytes, parameter.place.offset as usize)
-                }
-                (Some(bytes), class) => self.scalar(class, little_endian(bytes), bytes.len()),
+            let bytes = bytes.get(parameter.place.range()).unwrap_or_default();
+            match parameter.scalar(bytes) {
+                Some(bits) => self.scalar(parameter.class, bits, bytes.len()),
+                None if bytes.is_empty() => {}
+                None => self.structure(bytes, parameter.place.offset as usize),
             }
         }
     }
@@ -144,12 +140,7 @@ fn without_last_zeros(mut bytes: &[u8]) -> &[u8] {
 }
 
 fn parameter_name(index: usize, parameter: &Parameter) -> String {
-    let short = parameter.type_name.as_ref().filter(|name| name.len() <= 40);
-    let words: Vec<_> = short
-        .into_iter()
-        .chain(&parameter.name)
-        .map(String::as_str)
-        .collect();
+    let words: Vec<_> = parameter.words().collect();
     match words.is_empty() {
         true => format!("kernel argument {}", index + 1),
         false => format!("kernel argument {} ({})", index + 1, words.join(" ")),

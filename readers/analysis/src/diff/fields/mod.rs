@@ -2,13 +2,13 @@
 
 mod kernel;
 
-use crate::diff::reducer::Handles;
+use crate::diff::handles::Handles;
+use crate::diff::rules::{Rules, Terms, is_identity};
 use crate::diff::step::{Atom, CONTEXT, Leaf, MODULE, Object, Use, hash};
-use crate::diff::traits::{Terms, Traits, is_identity};
-use crate::{Event, labels};
+use crate::labels;
 use cuda_api::schema::{Count, Shape};
 use cuda_api::{Argument, Call, CudaDisplay, Role, Value};
-use trace_model::{Allocation, Model};
+use trace_model::{Allocation, Event, Model};
 
 /// Smaller handles are constants, such as the default streams, or indices.
 const FIRST_HANDLE: u64 = 4096;
@@ -135,16 +135,16 @@ impl<'a> Walk<'a> {
             call.named(name)
                 .is_some_and(|value| is_identity(&value.text()))
         };
-        let traits = Traits::of(call.function);
+        let rules = Rules::of(call.function);
         // A log may lack any one of them.
         let numbers = if self.terms.flat {
             &[][..]
         } else {
-            &traits.numbers
+            &rules.numbers
         };
         let mut arguments = call.arguments();
         let mut next = 0;
-        for &index in &traits.walked[usize::from(numbers.is_empty())] {
+        for &index in &rules.walked[usize::from(numbers.is_empty())] {
             let Some((name, value)) =
                 arguments.nth(index - std::mem::replace(&mut next, index + 1))
             else {
@@ -154,7 +154,7 @@ impl<'a> Walk<'a> {
                 self.numbers(numbers);
                 continue;
             }
-            let is_volatile = traits.volatile >> index & 1 == 1
+            let is_volatile = rules.volatile >> index & 1 == 1
                 || (name == "pi" && names_identity("attrib"))
                 || (name == "data" && names_identity("attribute"));
             self.begin(
@@ -404,7 +404,7 @@ impl<'a> Walk<'a> {
                 ..
             ]
         );
-        let creates = Traits::of(function).creates;
+        let creates = Rules::of(function).creates;
         for (index, value) in std::mem::take(&mut self.given) {
             let origin = hash((function.id, self.hashes[0], self.leaves[index].place));
             let known = self.handles.live.get(&value).map(|handle| handle.object);

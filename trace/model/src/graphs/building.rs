@@ -2,10 +2,10 @@
 
 use super::executable::{Executable, GraphKey, NodeKey, Step, Work};
 use crate::limits::{GRAPH_DEPTH, GRAPH_NODES};
+use crate::{NodeWork, node_work};
 use cuda_api::{Argument, Call, Role};
 use foldhash::HashMap;
 use std::rc::Rc;
-use trace_model::{NodeWork, node_work};
 
 /// What a node holds.
 #[derive(Clone)]
@@ -33,7 +33,7 @@ struct Graph {
 }
 
 #[derive(Default)]
-pub(super) struct Graphs {
+pub(crate) struct Graphs {
     count: GraphKey,
     graphs: HashMap<GraphKey, Graph>,
     keys: HashMap<u64, GraphKey>,
@@ -80,7 +80,7 @@ impl Graphs {
         }
     }
 
-    pub fn add(&mut self, key: GraphKey, content: Content) -> Option<NodeKey> {
+    pub(super) fn add(&mut self, key: GraphKey, content: Content) -> Option<NodeKey> {
         let graph = self.graphs.get_mut(&key)?;
         graph.incomplete |= graph.nodes.len() >= GRAPH_NODES;
         (!graph.incomplete).then(|| {

@@ -1,28 +1,22 @@
-//! Kernels, their arguments and addresses as text.
+//! A kernel's name, geometry and arguments as text.
 
-use super::Palette;
-use super::text::coloured;
-use crate::launch::Geometry;
-use crate::signature::{Class, Parameter, Signature, Signatures};
+use super::address::{locate, write_in_brackets, write_place};
+use super::palette::{Palette, coloured};
+use crate::signature::{Class, Parameter, Signature};
 use cuda_api::text::{decimal, hex, hex_bytes, plain, quoted};
-use cuda_api::{LEGACY_STREAM, PER_THREAD_STREAM};
-use foldhash::HashMap;
+use cuda_api::{Geometry, LEGACY_STREAM, PER_THREAD_STREAM};
 use std::io::Write;
-use std::rc::Rc;
-use trace_format::read::Process;
-use trace_format::varint::little_endian;
-use trace_model::{Allocation, MemoryKind, Model, words};
+use trace_format::catalog::Kernel;
+use trace_model::{Model, words};
 
-/// A longer type is left to the kernel's name, which has it too.
-const TYPE_BYTES: usize = 40;
 /// A struct up to this size is shown byte by byte.
 const SMALL_STRUCT_BYTES: usize = 16;
 /// The pointers that are shown of one struct.
 const STRUCT_POINTERS: usize = 8;
 
 /// The parts of a kernel's lines that are the same at each launch, escaped.
-pub(super) struct Known {
-    pub signature: Rc<Signature>,
+pub struct KernelText {
+    pub signature: Signature,
     pub name: Vec<u8>,
     pub quoted_symbol: Vec<u8>,
     pub quoted_name: Vec<u8>,
@@ -32,55 +26,15 @@ pub(super) struct Known {
     labels: Vec<Vec<u8>>,
 }
 
-/// Describes the calls of one process. It keeps what it has worked out about each kernel.
-#[derive(Default)]
-pub struct Describer {
-    pub(super) stacks: crate::stacks::Resolver,
-    pub(super) gpu_times: crate::gpu_times::GpuTimes,
-    signatures: Signatures,
-    kernels: HashMap<u32, Known>,
-}
-
 fn written(write: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     let mut out = Vec::new();
     write(&mut out);
     out
 }
 
-impl Describer {
-    /// The signature of a kernel, if the catalog has the kernel.
-    pub fn signature(&mut self, process: &Process, id: u32) -> Option<Rc<Signature>> {
-        Some(self.known(process, id)?.signature.clone())
-    }
-
-    #[inline]
-    pub(super) fn known(&mut self, process: &Process, id: u32) -> Option<&Known> {
-        use std::collections::hash_map::Entry;
-        let place = match self.kernels.entry(id) {
-            Entry::Occupied(known) => return Some(known.into_mut()),
-            Entry::Vacant(place) => place,
-        };
-        let kernel = process.catalog.kernels.get(&id)?;
-        let signature = self.signatures.get(process, kernel);
-        Some(place.insert(Known {
-            name: written(|out| plain(out, signature.name.as_bytes())),
-            quoted_symbol: written(|out| quoted(out, kernel.name.as_bytes())),
-            quoted_name: written(|out| quoted(out, signature.name.as_bytes())),
-            module: kernel.module,
-            registers: kernel.registers,
-            labels: signature.parameters.iter().map(label).collect(),
-            signature,
-        }))
-    }
-}
-
 fn label(parameter: &Parameter) -> Vec<u8> {
-    let type_name = parameter
-        .type_name
-        .as_ref()
-        .filter(|name| name.len() <= TYPE_BYTES);
     written(|out| {
-        for word in type_name.into_iter().chain(&parameter.name) {
+        for word in parameter.words() {
             plain(out, word.as_bytes());
             out.push(b' ');
         }
@@ -90,14 +44,17 @@ fn label(parameter: &Parameter) -> Vec<u8> {
     })
 }
 
-impl Known {
-    /// Each parameter whose bytes were recorded, with those.
-    pub fn arguments<'a>(
-        &'a self,
-        bytes: &'a [u8],
-    ) -> impl Iterator<Item = (&'a Parameter, &'a [u8])> {
-        let parameters = self.signature.parameters.iter();
-        parameters.map_while(|parameter| Some((parameter, bytes.get(parameter.place.range())?)))
+impl KernelText {
+    pub fn new(kernel: &Kernel, signature: Signature) -> Self {
+        Self {
+            name: written(|out| plain(out, signature.name.as_bytes())),
+            quoted_symbol: written(|out| quoted(out, kernel.name.as_bytes())),
+            quoted_name: written(|out| quoted(out, signature.name.as_bytes())),
+            module: kernel.module,
+            registers: kernel.registers,
+            labels: signature.parameters.iter().map(label).collect(),
+            signature,
+        }
     }
 
     /// Starts the kernel's line, and leaves it open.
@@ -149,7 +106,7 @@ impl Known {
     /// Appends the line of arguments, if there are any.
     pub fn write_arguments(&self, bytes: &[u8], model: Option<&Model>, out: &mut Vec<u8>) {
         let start = out.len();
-        for ((parameter, bytes), label) in self.arguments(bytes).zip(&self.labels) {
+        for ((parameter, bytes), label) in self.signature.arguments(bytes).zip(&self.labels) {
             let separator: &[u8] = if out.len() == start {
                 b"    arguments: "
             } else {
@@ -157,12 +114,9 @@ impl Known {
             };
             out.extend_from_slice(separator);
             out.extend_from_slice(label);
-            match (parameter.class, bytes.len()) {
-                (Class::Aggregate, _) => aggregate(parameter, bytes, model, out),
-                (class, size @ (1 | 2 | 4 | 8)) => {
-                    scalar(class, little_endian(bytes), size, model, out)
-                }
-                _ => aggregate(parameter, bytes, model, out),
+            match parameter.scalar(bytes) {
+                Some(bits) => scalar(parameter.class, bits, bytes.len(), model, out),
+                None => aggregate(parameter, bytes, model, out),
             }
         }
         out.extend((out.len() > start).then_some(b'\n'));
@@ -211,41 +165,4 @@ fn aggregate(parameter: &Parameter, bytes: &[u8], model: Option<&Model>, out: &m
         let _ = write!(out, ", and {more} more");
     }
     out.push(b'}');
-}
-
-/// The allocation to show for an address. With `ended`, also one that is gone.
-#[inline]
-pub(super) fn locate(model: &Model, address: u64, ended: bool) -> Option<(&Allocation, u64)> {
-    // A graph allocates its memory again at each launch. Host memory goes back to the program.
-    let is_shown = |(allocation, _): &(&Allocation, u64)| {
-        allocation.kind == MemoryKind::Graph || (ended && !allocation.is_host())
-    };
-    model
-        .find(address)
-        .or_else(|| model.find_ended(address).filter(is_shown))
-}
-
-pub(super) fn is_freed(allocation: &Allocation) -> bool {
-    allocation.ended.is_some() && allocation.kind != MemoryKind::Graph
-}
-
-/// Such as `#2+64`, `#9+0 table` or `#2+64 freed`.
-fn write_place((allocation, offset): (&Allocation, u64), out: &mut Vec<u8>) {
-    out.push(b'#');
-    decimal(out, allocation.id);
-    out.push(b'+');
-    decimal(out, offset);
-    if let Some(name) = &allocation.name {
-        out.push(b' ');
-        plain(out, cuda_api::demangle(name).as_bytes());
-    }
-    if is_freed(allocation) {
-        out.extend_from_slice(b" freed");
-    }
-}
-
-pub(super) fn write_in_brackets(found: (&Allocation, u64), out: &mut Vec<u8>) {
-    out.extend_from_slice(b" (");
-    write_place(found, out);
-    out.push(b')');
 }

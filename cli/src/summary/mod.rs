@@ -1,25 +1,25 @@
 //! `cutape summary`: prints what each process of a trace did.
 
-use crate::table::{Table, grouped};
+mod tables;
+
+use crate::Outcome;
+use crate::table::grouped;
 use crate::terminal::{Styles, Terminal};
 use crate::traces::{self, TraceArgs};
-use crate::{Outcome, launch_tables};
-use analysis::ending::Ending;
 use analysis::fault::Fault;
-use analysis::labels::{self};
-use analysis::summary::{FunctionRow, Notable, Summary};
+use analysis::summary::Summary;
 use analysis::traffic::Memory;
+use analysis::verdict::{Blame, Fate, Kind, Verdict};
+use analysis::{caveats, labels};
 use anyhow::Result;
 use cuda_api::text::{clipped, counted, escape};
 use std::io::{self, Write};
 use std::time::{SystemTime, UNIX_EPOCH};
-use trace_format::duration;
+use tables::NAME_CHARACTERS;
 use trace_format::read::Process;
-use trace_format::size;
+use trace_format::{duration, size};
 
-const ROWS: usize = 20;
 const SUSPECTS: usize = 12;
-const NAME_CHARACTERS: usize = 160;
 
 /// Print counts, times, errors, modules, kernels and memory
 ///
@@ -44,7 +44,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     let summaries = traces::summarise(&trace, terminal);
     if summaries.len() > 1 && !args.json {
         writeln!(terminal, "{} processes", summaries.len())?;
-        side_by_side(&summaries).print(usize::MAX, terminal)?;
+        tables::side_by_side(&summaries).print(usize::MAX, terminal)?;
     }
     for (summary, process) in summaries.iter().zip(&trace.processes) {
         if args.json {
@@ -55,58 +55,16 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
             writeln!(terminal)?;
         }
         heading(summary, process, terminal)?;
-        tables(summary, args.all, terminal)?;
+        verdict(summary, terminal)?;
+        tables::print(summary, args.all, terminal)?;
     }
     traces::report_damage(&trace, terminal);
     Ok(Outcome::Clean)
 }
 
-fn side_by_side(summaries: &[Summary]) -> Table<9> {
-    let row = |summary: &Summary| {
-        let mut stuck: Vec<_> = summary
-            .unfinished
-            .iter()
-            .map(|call| call.function.as_str())
-            .collect();
-        stuck.sort_unstable();
-        stuck.dedup();
-        [
-            summary
-                .rank
-                .map_or("-".to_owned(), |rank| format!("rank {rank}")),
-            summary.host.clone(),
-            summary.process.clone(),
-            summary.pid.to_string(),
-            grouped(summary.calls),
-            grouped(summary.launches),
-            grouped(summary.failed),
-            duration::format(summary.span_ns),
-            stuck.join(", "),
-        ]
-    };
-    let headings = [
-        "Rank",
-        "Host",
-        "Process",
-        ">PID",
-        ">Calls",
-        ">Launches",
-        ">Failed",
-        ">Span",
-        "Inside",
-    ];
-    Table {
-        headings,
-        rows: summaries.iter().map(row).collect(),
-    }
-}
-
 fn heading(summary: &Summary, process: &Process, terminal: &mut Terminal) -> io::Result<()> {
     let Styles {
-        strong,
-        warning,
-        bad,
-        ..
+        strong, warning, ..
     } = terminal.styles;
     let running = if summary.running {
         ", still running"
@@ -133,13 +91,8 @@ fn heading(summary: &Summary, process: &Process, terminal: &mut Terminal) -> io:
         ))
     )?;
     let driver = &summary.driver;
-    let version = driver
-        .version
-        .map(|version| format!("CUDA {}.{}", version / 1000, version % 1000 / 10));
-    let devices = summary
-        .devices
-        .iter()
-        .map(|device| format!("{} ({})", device.name, device.compute_capability));
+    let version = labels::driver_version(driver);
+    let devices = summary.devices.iter().map(labels::device);
     let parts: Vec<_> = [driver.path.clone(), driver.problem.clone(), version]
         .into_iter()
         .flatten()
@@ -173,48 +126,50 @@ fn heading(summary: &Summary, process: &Process, terminal: &mut Terminal) -> io:
         )?;
     }
     writeln!(terminal, "memory: {}", memory(&summary.memory))?;
-    for caveat in analysis::caveats::with_warnings(process) {
+    for caveat in caveats::with_warnings(process) {
         writeln!(terminal, "{warning}note:{warning:#} {}", escape(&caveat))?;
     }
-    if let Some(ending) = summary.ending.filter(Ending::is_failure) {
+    Ok(())
+}
+
+fn verdict(summary: &Summary, terminal: &mut Terminal) -> io::Result<()> {
+    let bad = terminal.styles.bad;
+    let troubles = Verdict::of(std::slice::from_ref(summary)).troubles;
+    if let Some(Kind::BadEnding(ending)) = troubles.last().map(|last| &last.kind) {
         writeln!(terminal, "{bad}the program {ending}{bad:#}")?;
     }
     if let Some(compared) = &summary.side_by_side {
         writeln!(terminal, "side by side: {compared}")?;
     }
-    let mut notable = |label: String, call: &Notable| {
-        writeln!(terminal, "{bad}{label}:{bad:#} {}", call.lines.join("\n"))
-    };
-    if let Some(call) = summary.first_failure.as_ref().filter(|call| !call.routine) {
-        notable("first failed call".to_owned(), call)?;
-    }
-    if let Some(fault) = summary.fault.as_ref().filter(|fault| fault.pinned) {
-        notable(format!("{} comes from", escape(&fault.status)), &fault.call)?;
-    }
-    if let Some(call) = summary
-        .side_by_side
-        .as_ref()
-        .and_then(|compared| compared.first.as_ref())
-    {
-        notable("first launch that differs".to_owned(), call)?;
-    }
-    let now_ns = SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .unwrap_or_default()
-        .as_nanos() as u64;
-    for call in &summary.unfinished {
-        let state = match summary.running {
-            true => format!(
-                "has for {} been in",
-                duration::format(now_ns.saturating_sub(call.wall_ns))
-            ),
-            false if summary.end_unknown => "was last seen in".to_owned(),
-            false => "ended in".to_owned(),
+    for trouble in troubles {
+        let Some((_, call)) = trouble.call else {
+            continue;
         };
-        notable(format!("thread {} {state}", call.tid), call)?;
-    }
-    for line in summary.fault.iter().flat_map(suspects) {
-        writeln!(terminal, "{}", escape(&line))?;
+        let label = match trouble.kind {
+            Kind::FailedCall(Blame::Routine) | Kind::BadEnding(_) => continue,
+            Kind::FailedCall(_) => "first failed call".to_owned(),
+            Kind::Fault(fault) if fault.pinned => format!("{} comes from", escape(&fault.status)),
+            Kind::Fault(fault) => {
+                suspects(fault)
+                    .iter()
+                    .try_for_each(|line| writeln!(terminal, "{}", escape(line)))?;
+                continue;
+            }
+            Kind::OtherResults(_) => "first launch that differs".to_owned(),
+            Kind::Unfinished(Fate::Running) => {
+                let now = SystemTime::now().duration_since(UNIX_EPOCH);
+                let waited_ns =
+                    (now.unwrap_or_default().as_nanos() as u64).saturating_sub(call.wall_ns);
+                format!(
+                    "thread {} has for {} been in",
+                    call.tid,
+                    duration::format(waited_ns)
+                )
+            }
+            Kind::Unfinished(Fate::Unknown) => format!("thread {} was last seen in", call.tid),
+            Kind::Unfinished(Fate::Ended) => format!("thread {} ended in", call.tid),
+        };
+        writeln!(terminal, "{bad}{label}:{bad:#} {}", call.lines.join("\n"))?;
     }
     Ok(())
 }
@@ -252,7 +207,6 @@ fn memory(memory: &Memory) -> String {
 pub fn suspects(fault: &Fault) -> Vec<String> {
     let status = &fault.status;
     let mut lines = vec![match (fault.suspects.len(), fault.unnamed_suspects) {
-        _ if fault.pinned => return Vec::new(),
         (0, 0) => format!(
             "{status} is a GPU fault, and the trace shows no launch since the last clean wait"
         ),
@@ -301,101 +255,4 @@ pub fn totals(calls: u64, launches: u64, modules: usize) -> String {
         many(launches, "es"),
         counted(modules as u64, "module")
     )
-}
-
-fn function_row(row: &FunctionRow) -> [String; 6] {
-    // A total of only the timed calls would mislead.
-    let time = |known: bool, ns: u64| {
-        if known {
-            duration::format(ns)
-        } else {
-            "-".to_owned()
-        }
-    };
-    [
-        row.name.clone(),
-        grouped(row.calls),
-        grouped(row.failed),
-        time(row.timed == row.calls, row.total_ns),
-        time(row.timed > 0, row.total_ns / row.timed.max(1)),
-        time(row.timed > 0, row.max_ns),
-    ]
-}
-
-fn tables(summary: &Summary, all: bool, terminal: &mut Terminal) -> io::Result<()> {
-    let (limit, characters) = if all {
-        (usize::MAX, usize::MAX)
-    } else {
-        (ROWS, NAME_CHARACTERS)
-    };
-    let optional = |number: Option<u32>| number.map_or("-".to_owned(), |number| number.to_string());
-
-    let rows = summary.functions.iter().map(function_row).collect();
-    Table {
-        headings: [
-            "Function", ">Calls", ">Failed", ">Total", ">Mean", ">Longest",
-        ],
-        rows,
-    }
-    .print(limit, terminal)?;
-
-    let rows = summary.errors.iter().map(|row| {
-        [
-            row.status.clone(),
-            row.function.to_owned(),
-            grouped(row.calls),
-            match (row.routine, row.injected) {
-                (true, _) => "routine",
-                (_, true) => "injected",
-                _ => "",
-            }
-            .to_owned(),
-        ]
-    });
-    Table {
-        headings: ["Error", "Function", ">Calls", ""],
-        rows: rows.collect(),
-    }
-    .print(limit, terminal)?;
-
-    launch_tables::gpu_times(summary, characters).print(limit, terminal)?;
-    launch_tables::callers(summary).print(limit, terminal)?;
-
-    let rows = summary.kernels.iter().map(|row| {
-        [
-            grouped(row.launches),
-            grouped(row.graph_launches),
-            optional(row.module),
-            optional(row.registers),
-            clipped(&row.demangled, characters),
-        ]
-    });
-    Table {
-        headings: [">Launches", ">By graphs", ">Module", ">Registers", "Kernel"],
-        rows: rows.collect(),
-    }
-    .print(limit, terminal)?;
-
-    let mut modules: Vec<_> = summary.modules.iter().collect();
-    // Those with trouble must not fall off the end of the table.
-    modules
-        .sort_by_key(|row| row.problem.is_none() && row.status.as_deref() == Some("CUDA_SUCCESS"));
-    let rows = modules.iter().map(|row| {
-        let status = row.status.clone().unwrap_or("-".to_owned());
-        [
-            row.number.to_string(),
-            row.kind.clone(),
-            match row.bytes {
-                0 => "-".to_owned(),
-                bytes => size::format(bytes),
-            },
-            status,
-            row.problem.clone().unwrap_or_default(),
-        ]
-    });
-    Table {
-        headings: [">Module", "Kind", ">Size", "Load", ""],
-        rows: rows.collect(),
-    }
-    .print(limit, terminal)
 }

@@ -4,13 +4,13 @@ use crate::diff::align::{Edit, Window, realign};
 use crate::diff::feed::{Feed, Order};
 use crate::diff::judge::Judge;
 use crate::diff::limits::{WAITING_BYTES, WINDOW};
+use crate::diff::rules::Terms;
 use crate::diff::step::{Keys, Step};
 use crate::diff::threads::Thread;
-use crate::diff::traits::Terms;
 use std::collections::VecDeque;
 use trace_format::read::Process;
 
-/// One thread's half of a lane.
+/// One thread's half of a pair of threads.
 #[derive(Default)]
 struct Queue {
     steps: VecDeque<Step>,
@@ -52,7 +52,7 @@ impl Queue {
 
 /// A thread of each run.
 #[derive(Default)]
-struct Lane {
+struct ThreadPair {
     queues: [Queue; 2],
     /// How many steps each side must have before aligning is tried again.
     wanted: usize,
@@ -60,7 +60,7 @@ struct Lane {
     is_parked: bool,
 }
 
-impl Lane {
+impl ThreadPair {
     fn bytes(&self) -> [usize; 2] {
         [self.queues[0].bytes, self.queues[1].bytes]
     }
@@ -121,16 +121,16 @@ pub fn compare(
     judge: &mut Judge,
     progress: &mut impl FnMut(u64),
 ) {
-    let mut lanes: Vec<Lane> = threads.iter().map(|_| Lane::default()).collect();
-    for (lane, pair) in lanes.iter_mut().zip(threads) {
-        for (queue, thread) in lane.queues.iter_mut().zip(pair) {
+    let mut pairs: Vec<ThreadPair> = threads.iter().map(|_| ThreadPair::default()).collect();
+    for (pair, both) in pairs.iter_mut().zip(threads) {
+        for (queue, thread) in pair.queues.iter_mut().zip(both) {
             queue.total = thread.map_or(0, |thread| thread.steps);
         }
     }
     for reading in 0.. {
         let order = |side: usize| {
-            let wanted = |(index, lane): (usize, &Lane)| {
-                let queue = &lane.queues[side];
+            let wanted = |(index, pair): (usize, &ThreadPair)| {
+                let queue = &pair.queues[side];
                 // A trace that is still growing is compared as far as it was surveyed.
                 Some((
                     threads[index][side]?.number,
@@ -139,7 +139,7 @@ pub fn compare(
             };
             Order {
                 queries: reading == 0,
-                threads: lanes.iter().enumerate().filter_map(wanted).collect(),
+                threads: pairs.iter().enumerate().filter_map(wanted).collect(),
             }
         };
         let [of_a, of_b] = [order(0), order(1)];
@@ -147,18 +147,18 @@ pub fn compare(
             let feeds = [(processes[0], of_a), (processes[1], of_b)]
                 .map(|(process, order)| Some(Feed::start(scope, process, terms, order)));
             let mut progress = |calls| progress(if reading == 0 { calls } else { 0 });
-            read(feeds, &mut lanes, judge, &mut progress);
+            read(feeds, &mut pairs, judge, &mut progress);
         });
         let mut is_done = true;
-        for (index, lane) in lanes.iter_mut().enumerate() {
-            if std::mem::take(&mut lane.is_parked) {
+        for (index, pair) in pairs.iter_mut().enumerate() {
+            if std::mem::take(&mut pair.is_parked) {
                 is_done = false;
             } else {
                 // Fewer steps came than were surveyed if the trace has been cut meanwhile.
-                lane.queues
+                pair.queues
                     .iter_mut()
                     .for_each(|queue| queue.total = queue.judged + queue.steps.len() as u64);
-                lane.advance(index, judge);
+                pair.advance(index, judge);
             }
         }
         if is_done {
@@ -170,7 +170,7 @@ pub fn compare(
 /// Takes steps from whichever run has fewer waiting, until both have ended.
 fn read(
     mut feeds: [Option<Feed>; 2],
-    lanes: &mut [Lane],
+    pairs: &mut [ThreadPair],
     judge: &mut Judge,
     progress: &mut impl FnMut(u64),
 ) {
@@ -182,30 +182,30 @@ fn read(
         match feed.next(progress) {
             None => feeds[side] = None,
             Some((None, step)) => judge.query(side, step),
-            Some((Some(index), _)) if lanes[index].is_parked => {}
+            Some((Some(index), _)) if pairs[index].is_parked => {}
             Some((Some(index), step)) => {
-                let lane = &mut lanes[index];
-                let before = lane.bytes();
-                lane.take(side, step, index, judge);
-                let after = lane.bytes();
+                let pair = &mut pairs[index];
+                let before = pair.bytes();
+                pair.take(side, step, index, judge);
+                let after = pair.bytes();
                 waiting = [0, 1].map(|side| waiting[side] + after[side] - before[side]);
                 if waiting[0] + waiting[1] > WAITING_BYTES {
-                    park(lanes, &mut waiting);
+                    park(pairs, &mut waiting);
                 }
             }
         }
     }
 }
 
-/// Puts off every lane that waits but the first, which can then go on alone.
-fn park(lanes: &mut [Lane], waiting: &mut [usize; 2]) {
-    for lane in lanes
+/// Puts off every pair of threads that waits but the first, which can then go on alone.
+fn park(pairs: &mut [ThreadPair], waiting: &mut [usize; 2]) {
+    for pair in pairs
         .iter_mut()
-        .filter(|lane| lane.bytes() != [0; 2])
+        .filter(|pair| pair.bytes() != [0; 2])
         .skip(1)
     {
-        lane.is_parked = true;
-        for (queue, waiting) in lane.queues.iter_mut().zip(&mut *waiting) {
+        pair.is_parked = true;
+        for (queue, waiting) in pair.queues.iter_mut().zip(&mut *waiting) {
             *waiting -= queue.bytes;
             *queue = Queue {
                 total: queue.total,

@@ -1,8 +1,8 @@
 //! Follows stream captures, and puts the work of capturing streams into their graphs.
 
+use super::building::{Content, Graphs};
 use super::executable::{GraphKey, NodeKey, Work};
-use super::graphs::{Content, Graphs};
-use super::{Concerns, Stream};
+use crate::{Concerns, Stream};
 use cuda_api::{Argument, Call, Role};
 use foldhash::HashMap;
 
@@ -14,7 +14,7 @@ struct Capturing {
 }
 
 #[derive(Default)]
-pub(super) struct Captures {
+pub(crate) struct Captures {
     streams: HashMap<Stream, Capturing>,
     events: HashMap<u64, GraphKey>,
 }
@@ -35,12 +35,12 @@ impl Captures {
                 self.apply_role(call, *role, stream, graphs);
             }
             if Concerns::of(call.function).transfers && self.holds(stream) {
-                let work = Work::Transfers(trace_model::transfers(call).collect());
+                let work = Work::Transfers(crate::transfers(call).collect());
                 self.add(stream, Content::Work(work), graphs);
             }
         }
         if call.function.does(Role::EndCapture)
-            && trace_model::ends_capture(call)
+            && crate::ends_capture(call)
             && let Some(Capturing { graph, .. }) = self.streams.remove(&stream)
         {
             self.streams.retain(|_, other| other.graph != graph);

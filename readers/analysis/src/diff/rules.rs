@@ -1,12 +1,11 @@
 //! Says how the calls of each function take part in a comparison.
 
-use crate::Event;
-use crate::state::Concerns;
 use cuda_api::schema::{Field, Shape};
 use cuda_api::{FUNCTION_COUNT, FUNCTIONS, Function, Role, id};
 use cuda_types::CUresult;
 use std::sync::LazyLock;
 use trace_format::read::Process;
+use trace_model::Event;
 
 const MANY_NUMBERS: usize = 4;
 
@@ -17,8 +16,8 @@ pub struct Terms {
     pub flat: bool,
     /// Module images.
     pub images: bool,
-    /// Calls whose signature is unknown.
-    pub blind: bool,
+    /// Calls of which only the name was recorded.
+    pub name_only_calls: bool,
 }
 
 impl Terms {
@@ -27,7 +26,7 @@ impl Terms {
         Self {
             flat: a.meta.from_log || b.meta.from_log,
             images: !a.meta.options.no_modules && !b.meta.options.no_modules,
-            blind: kind(a) == kind(b),
+            name_only_calls: kind(a) == kind(b),
         }
     }
 
@@ -40,7 +39,7 @@ impl Terms {
     #[inline]
     pub fn part(self, event: &Event) -> Part {
         let Some(function) = event.function else {
-            return match self.blind {
+            return match self.name_only_calls {
                 false => Part::Ignored,
                 // What is no driver function is a library's, or lies in a private table.
                 true if event.name().starts_with("cu") && !self.flat => Part::Step,
@@ -52,8 +51,8 @@ impl Terms {
                 .status
                 .is_some_and(|status| status.is(CUresult::CUDA_ERROR_NOT_READY))
         };
-        let traits = Traits::of(function);
-        match traits.part {
+        let rules = Rules::of(function);
+        match rules.part {
             Part::Ignored if event.failed() && !is_waiting() => Part::Query,
             part => part,
         }
@@ -70,9 +69,8 @@ pub enum Part {
     Ignored,
 }
 
-pub struct Traits {
+pub struct Rules {
     part: Part,
-    pub concerns: Concerns,
     /// It gives out or ends a handle.
     pub changes_handles: bool,
     /// A handle that it gives out is new, even if an old one had the same value.
@@ -87,11 +85,11 @@ pub struct Traits {
     pub volatile: u32,
 }
 
-impl Traits {
+impl Rules {
     #[inline]
     pub fn of(function: &Function) -> &'static Self {
-        static ALL: LazyLock<[Traits; FUNCTION_COUNT]> =
-            LazyLock::new(|| FUNCTIONS.each_ref().map(Traits::new));
+        static ALL: LazyLock<[Rules; FUNCTION_COUNT]> =
+            LazyLock::new(|| FUNCTIONS.each_ref().map(Rules::new));
         &ALL[usize::from(function.id)]
     }
 
@@ -156,7 +154,6 @@ impl Traits {
             walked,
             volatile,
             part,
-            concerns: Concerns::of(function),
             changes_handles: gives_handle
                 || any(|role| matches!(role, EndHandle(_) | RecordEvent(_))),
             creates: makers.iter().any(|word| name.contains(word))

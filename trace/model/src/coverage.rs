@@ -1,12 +1,11 @@
 //! Works out what a trace leaves out, and where a cut trace's allocations start from.
 
-use super::Concerns;
 use crate::limits::CHECKPOINT_BYTES;
+use crate::{Checkpoint, Concerns, Model};
 use cuda_api::{FUNCTIONS, Function, Role};
 use regex::Regex;
 use std::path::Path;
 use trace_format::read::Process;
-use trace_model::{Checkpoint, Model};
 
 /// Why some calls that matter are not in a trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,7 +69,7 @@ impl Coverage {
     }
 
     /// Takes in the damage met so far. Some shows only while calls are read.
-    pub fn notice_damage(&mut self, process: &Process) {
+    pub(crate) fn notice_damage(&mut self, process: &Process) {
         if !process.problems().is_empty() {
             self.doubt(Gap::Damaged);
         }

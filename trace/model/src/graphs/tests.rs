@@ -1,6 +1,7 @@
 //! Graphs are followed through calls that the simulated driver does not have.
 
-use super::{Captures, Graphs, Stream};
+use super::{Captures, Graphs};
+use crate::Stream;
 use cuda_api::{Call, FUNCTIONS, id};
 use trace_format::record::{Body, PieceKind, Spot};
 

@@ -1,9 +1,9 @@
 //! The work of a graph, with its nested graphs laid out in one list.
 
+use crate::Transfer;
 use cuda_api::Call;
 use std::ops::Range;
 use std::rc::Rc;
-use trace_model::Transfer;
 
 /// Stands for a graph. Unlike its handle, it exists before a capture ends and is never reused.
 pub(super) type GraphKey = u64;

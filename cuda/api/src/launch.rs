@@ -1,6 +1,6 @@
 //! Reads a launch's grid, block, cluster and shared memory, whatever its route.
 
-use cuda_api::{Argument, Call, Role, Value};
+use crate::{Argument, Call, Role, Value};
 
 /// How a kernel is launched. What a route does not say is left out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

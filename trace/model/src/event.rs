@@ -1,11 +1,14 @@
 //! A call together with the process that made it.
 
-use cuda_api::{Call, FUNCTIONS, Function, Role, Status, id};
-use cuda_types::CUresult;
+use crate::status::{is_fault, is_routine};
+use crate::{Concerns, Site};
+use cuda_api::{Call, FUNCTIONS, Function, Status};
 use std::borrow::Cow;
-use trace_format::read::{Calls, Process, RawCall, What, start_ns};
+use trace_format::read::{Process, RawCall, What};
 use trace_format::record;
-use trace_model::Site;
+
+/// Tells a call from all others of one reading: its process's index, its thread, and its number.
+pub type CallKey = (usize, u32, u64);
 
 /// One call of a trace. Its function and status are known at once; its arguments on request.
 #[derive(Clone, Copy)]
@@ -14,10 +17,12 @@ pub struct Event<'a> {
     pub raw: RawCall<'a>,
     /// The process that made it.
     pub process: &'a Process,
-    /// The function, unless it was forwarded blind or is from a later release.
+    /// The function, unless only its name was recorded or it is from a later release.
     pub function: Option<&'static Function>,
     /// What it returned, if that was seen.
     pub status: Option<Status>,
+    /// What its function matters for.
+    pub concerns: Concerns,
 }
 
 impl<'a> Event<'a> {
@@ -38,6 +43,7 @@ impl<'a> Event<'a> {
             process: &processes[raw.process],
             function,
             status,
+            concerns: function.map(Concerns::of).unwrap_or_default(),
         }
     }
 
@@ -78,7 +84,13 @@ impl<'a> Event<'a> {
         )
     }
 
-    pub(crate) fn site(&self, call: &Call) -> Site {
+    /// Its key.
+    pub fn key(&self) -> CallKey {
+        (self.raw.process, self.raw.thread, self.raw.number)
+    }
+
+    /// It as an entry in the history of an allocation or a handle.
+    pub fn site(&self, call: &Call) -> Site {
         Site {
             function: call.function.id,
             tid: self.raw.tid,
@@ -87,7 +99,7 @@ impl<'a> Event<'a> {
     }
 
     /// Whether it was forwarded without seeing its arguments or its return.
-    pub fn is_blind(&self) -> bool {
+    pub fn is_name_only(&self) -> bool {
         matches!(self.raw.what, What::Blind { .. })
     }
 
@@ -111,87 +123,40 @@ impl<'a> Event<'a> {
 
     /// Whether the driver returned an error that comes from code that ran on the GPU.
     pub fn shows_fault(&self) -> bool {
-        self.status.is_some_and(crate::fault::is_fault) && !self.is_injected()
+        self.status.is_some_and(is_fault) && !self.is_injected()
+    }
+
+    /// Whether it returned an error that programs that work do not get.
+    #[inline]
+    pub fn failed_really(&self) -> bool {
+        self.failed() && self.function.is_some() && !self.failed_routinely()
+    }
+
+    /// The error that `--sync` pinned on this launch.
+    pub fn pinned_error(&self) -> Option<&'a str> {
+        let mut words = self.remarks_after("--sync: ").flat_map(|remark| {
+            remark.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_')
+        });
+        words.find(|word| word.starts_with("CUDA_ERROR_"))
+    }
+
+    /// Whether the second driver of `--side-by-side` gave other results for this launch.
+    pub fn differs_side_by_side(&self) -> bool {
+        self.remarks_after("side by side: ")
+            .any(|remark| remark.starts_with("differs") || remark.contains(", first at offset "))
+    }
+
+    /// The rest of each remark that starts with `prefix`. The trace holds these facts in no other form.
+    fn remarks_after(&self, prefix: &'static str) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.raw
+            .remarks
+            .iter()
+            .filter_map(move |remark| remark.strip_prefix(prefix))
     }
 
     /// Whether it had not returned when the trace ended.
     #[inline]
     pub fn is_unfinished(&self) -> bool {
-        self.status.is_none() && !self.is_blind()
-    }
-}
-
-/// Hands over all calls in time order. `progress` is told now and then what share is done.
-#[inline]
-pub fn read_all(processes: &[Process], progress: impl FnMut(f64), mut take: impl FnMut(&Event)) {
-    read_into(
-        processes,
-        progress,
-        &mut take,
-        |take, event| take(event),
-        |_, _, _| false,
-    );
-}
-
-/// Like [`read_all`]. Repeated queries that succeed may first be offered to `count`, by process and
-/// function id, a little before their time. One that it accepts is not handed to `take`.
-#[inline]
-pub fn read_into<R>(
-    processes: &[Process],
-    mut progress: impl FnMut(f64),
-    reader: &mut R,
-    take: impl Fn(&mut R, &Event),
-    count: impl Fn(&mut R, usize, u16) -> bool,
-) {
-    const PROGRESS_CALLS: u64 = 1 << 20;
-    let first = start_ns(processes);
-    let ends = processes
-        .iter()
-        .map(|process| process.header.latest.wall_ns);
-    let span = ends.max().unwrap_or(0).saturating_sub(first).max(1);
-    let mut calls = Calls::new(processes);
-    let mut taken = 0u64;
-    while let Some(raw) = calls.next_call() {
-        take(reader, &Event::new(processes, raw));
-        taken += 1;
-        if taken.is_multiple_of(PROGRESS_CALLS) {
-            progress(raw.at_ns.saturating_sub(first) as f64 / span as f64);
-        }
-        calls.take_repeats(|process, function| count(reader, process, function));
-    }
-}
-
-/// Whether programs that work get this error all the time: from polling, probing or exiting.
-pub fn is_routine(function: &Function, status: Status) -> bool {
-    let is_probe = |role: &Role| {
-        matches!(
-            role,
-            Role::LookUp(..) | Role::ExportTable(..) | Role::DeviceAttribute(..)
-        )
-    };
-    match CUresult(status.0) {
-        CUresult::CUDA_ERROR_NOT_READY
-        | CUresult::CUDA_ERROR_DEINITIALIZED
-        | CUresult::CUDA_ERROR_NOT_FOUND => true,
-        CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED => true,
-        // PyTorch and NCCL try fabric handles this way, and then do without.
-        CUresult::CUDA_ERROR_NOT_PERMITTED | CUresult::CUDA_ERROR_NOT_SUPPORTED
-            if function.id == id::cuMemCreate =>
-        {
-            true
-        }
-        CUresult::CUDA_ERROR_INVALID_CONTEXT | CUresult::CUDA_ERROR_NOT_INITIALIZED => {
-            function.does(Role::Query)
-        }
-        CUresult::CUDA_ERROR_INVALID_VALUE | CUresult::CUDA_ERROR_NOT_SUPPORTED => {
-            function.roles.iter().any(is_probe)
-                || [
-                    id::cuPointerGetAttribute,
-                    id::cuFuncGetParamInfo,
-                    id::cuKernelGetParamInfo,
-                ]
-                .contains(&function.id)
-        }
-        _ => false,
+        self.status.is_none() && !self.is_name_only()
     }
 }

@@ -2,13 +2,11 @@
 //!
 //! Waits of one stream for another are not followed, so a launch may be kept longer than needed.
 
-use crate::Event;
-use crate::limits::{HANDLES, UNSETTLED_LAUNCHES};
-use crate::state::{Concerns, State, Stream};
+use crate::limits::{HANDLES, LAUNCHES_IN_FLIGHT};
+use crate::{Direction, Event, Place, State, Stream, Transfer, transfers};
 use cuda_api::{Argument, Call, Role, StreamOperand};
 use foldhash::HashMap;
 use std::collections::VecDeque;
-use trace_model::Place;
 
 struct Queue<T> {
     context: u64,
@@ -18,14 +16,15 @@ struct Queue<T> {
     forgotten: u64,
 }
 
-pub struct Unsettled<T> {
+/// Something about each launch that no wait has yet shown to be done.
+pub struct InFlight<T> {
     queues: HashMap<Stream, Queue<T>>,
     /// The stream and time of each event's last record.
     events: HashMap<u64, (Stream, u64)>,
     count: usize,
 }
 
-impl<T> Default for Unsettled<T> {
+impl<T> Default for InFlight<T> {
     fn default() -> Self {
         Self {
             queues: HashMap::default(),
@@ -35,15 +34,17 @@ impl<T> Default for Unsettled<T> {
     }
 }
 
-impl<T> Unsettled<T> {
+impl<T> InFlight<T> {
+    /// Whether all launches are done.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.count == 0
     }
 
+    /// Adds the launch that a call makes.
     #[inline]
     pub fn push(&mut self, event: &Event, call: &Call, state: &State, launch: T) {
-        if self.queues.len() >= UNSETTLED_LAUNCHES {
+        if self.queues.len() >= LAUNCHES_IN_FLIGHT {
             // Only a program that never waits, and makes ever new streams, gets here.
             *self = Self::default();
         }
@@ -55,7 +56,7 @@ impl<T> Unsettled<T> {
                 launches: VecDeque::new(),
                 forgotten: 0,
             });
-        if self.count >= UNSETTLED_LAUNCHES && queue.launches.pop_front().is_some() {
+        if self.count >= LAUNCHES_IN_FLIGHT && queue.launches.pop_front().is_some() {
             queue.forgotten += 1;
         } else {
             self.count += 1;
@@ -64,7 +65,7 @@ impl<T> Unsettled<T> {
     }
 
     /// Drops the launches that a call shows to have run.
-    pub fn settle(&mut self, event: &Event, call: &Call, state: &State) {
+    pub fn drop_finished(&mut self, event: &Event, call: &Call, state: &State) {
         if self.is_empty() || !call.succeeded() || state.is_captured(event, call) {
             return;
         }
@@ -98,7 +99,7 @@ impl<T> Unsettled<T> {
                 _ => {}
             }
         }
-        if Concerns::of(call.function).transfers && is_blocking_read(call, state) {
+        if event.concerns.transfers && is_blocking_read(call, state) {
             self.drop_until(stream, now);
         }
     }
@@ -140,8 +141,8 @@ impl<T> Unsettled<T> {
 
 /// Whether a call returns only once device memory has reached the host.
 fn is_blocking_read(call: &Call, state: &State) -> bool {
-    let reads = |transfer: trace_model::Transfer| match state.model() {
-        Some(model) => model.direction(&transfer) == Some(trace_model::Direction::ToHost),
+    let reads = |transfer: Transfer| match state.model() {
+        Some(model) => model.direction(&transfer) == Some(Direction::ToHost),
         None => {
             transfer.destination.place == Place::Host
                 && transfer
@@ -150,5 +151,5 @@ fn is_blocking_read(call: &Call, state: &State) -> bool {
         }
     };
     call.function.stream_operand() == StreamOperand::Default
-        && trace_model::transfers(call).any(|transfer| transfer.bytes() > 0 && reads(transfer))
+        && transfers(call).any(|transfer| transfer.bytes() > 0 && reads(transfer))
 }

@@ -1,0 +1,233 @@
+//! A call as text: its line, and below it the kernels, remarks and stack that belong to it.
+
+pub mod address;
+pub mod kernel;
+pub mod palette;
+
+use crate::gpu_times::GpuTimes;
+use crate::labels;
+use crate::signature::{Signature, Signatures};
+use crate::stacks::{self, Frame};
+use address::{locate, write_in_brackets};
+use cuda_api::text::plain;
+use cuda_api::{Call, CudaDisplay, Geometry, Role, Style};
+use foldhash::HashMap;
+use kernel::KernelText;
+use palette::{Palette, coloured};
+use std::collections::hash_map::Entry;
+use std::rc::Rc;
+use trace_format::duration;
+use trace_format::gpu_time::GpuTime;
+use trace_format::read::Process;
+use trace_model::{Allocation, Event, Executable, Model, State};
+
+/// The kernels that are listed under a graph launch.
+const GRAPH_KERNELS: usize = 32;
+
+/// Describes the calls of one process. It keeps what it has worked out about kernels and stacks.
+#[derive(Default)]
+pub struct Describer {
+    stacks: stacks::Resolver,
+    gpu_times: GpuTimes,
+    signatures: Signatures,
+    kernels: HashMap<u32, KernelText>,
+}
+
+impl Describer {
+    /// The signature of a kernel, if the catalog has the kernel.
+    pub fn signature(&mut self, process: &Process, id: u32) -> Option<&Signature> {
+        Some(&self.kernel(process, id)?.signature)
+    }
+
+    #[inline]
+    pub fn kernel(&mut self, process: &Process, id: u32) -> Option<&KernelText> {
+        match self.kernels.entry(id) {
+            Entry::Occupied(known) => Some(known.into_mut()),
+            Entry::Vacant(place) => {
+                let kernel = process.catalog.kernels.get(&id)?;
+                Some(place.insert(KernelText::new(
+                    kernel,
+                    self.signatures.get(process, kernel),
+                )))
+            }
+        }
+    }
+
+    /// The time that a launch ran on the GPU, if that was measured.
+    #[inline]
+    pub fn gpu_time(&mut self, event: &Event) -> Option<GpuTime> {
+        let may_be_timed = event.concerns.launches && event.process.meta.options.gpu_time;
+        may_be_timed.then(|| self.gpu_times.of(event))?
+    }
+
+    /// The stack of a call, if that was recorded.
+    #[inline]
+    pub fn stack(&mut self, event: &Event) -> Option<Rc<[Frame]>> {
+        self.stacks.frames(&event.process.catalog, event.raw.stack?)
+    }
+
+    /// A call as plain lines, without time or thread.
+    pub fn describe(&mut self, event: &Event, state: &State) -> Vec<String> {
+        let mut out = Vec::new();
+        self.write(event, state, &mut out);
+        String::from_utf8_lossy(&out)
+            .lines()
+            .map(str::to_owned)
+            .collect()
+    }
+
+    /// Appends the lines of [`Self::describe`].
+    pub fn write(&mut self, event: &Event, state: &State, out: &mut Vec<u8>) {
+        let (call, palette) = (event.call(), Palette::default());
+        outcome(event, call.as_ref(), state.model(), &palette, out);
+        out.push(b'\n');
+        if let Some(call) = &call {
+            self.details(event, call, state, &palette, out);
+        }
+        self.last_lines(event, None, out);
+    }
+
+    /// The lines on the allocation that a call made, its remarks, its time on the GPU and its stack.
+    #[inline]
+    pub fn last_lines(&mut self, event: &Event, made: Option<&Allocation>, out: &mut Vec<u8>) {
+        if let Some(made) = made {
+            indented(out, &labels::allocation(made));
+        }
+        let remarks = event.raw.remarks.iter().flat_map(|remark| remark.lines());
+        remarks.for_each(|line| indented(out, line));
+        if let Some(time) = self.gpu_time(event) {
+            indented(
+                out,
+                &format!("ran on the GPU for {}", duration::format(time.duration_ns)),
+            );
+        }
+        if let Some(frames) = self.stack(event) {
+            stacks::lines(&frames)
+                .iter()
+                .for_each(|line| indented(out, line));
+        }
+    }
+
+    /// The lines on what a call loads, launches or puts in a graph.
+    #[inline]
+    pub fn details(
+        &mut self,
+        event: &Event,
+        call: &Call,
+        state: &State,
+        palette: &Palette,
+        out: &mut Vec<u8>,
+    ) {
+        let concerns = event.concerns;
+        if let Some(module) = call
+            .module()
+            .and_then(|number| event.process.catalog.modules.get(&number))
+        {
+            // ZLUDA's logs give no size.
+            match event.process.meta.from_log && module.bytes == 0 {
+                true => indented(out, &format!("module {}: {}", module.number, module.kind)),
+                false => indented(out, &module.to_string()),
+            }
+        }
+        for (position, launch) in call.kernels().enumerate() {
+            let Some(kernel) = self.kernel(event.process, launch.kernel) else {
+                continue;
+            };
+            kernel.write_name(palette, out);
+            kernel.write_geometry(&Geometry::of(call, position), out);
+            if concerns.launches && state.is_captured(event, call) {
+                out.extend_from_slice(b", captured");
+            }
+            out.push(b'\n');
+            kernel.write_arguments(launch.bytes, state.model(), out);
+        }
+        if concerns.launches && call.function.does(Role::LaunchGraph) {
+            match state.launched_graph(call) {
+                Some(graph) => self.graph(event, graph, state.model(), palette, out),
+                None => indented(out, "the trace does not show what this graph holds"),
+            }
+        }
+    }
+
+    fn graph(
+        &mut self,
+        event: &Event,
+        graph: &Executable,
+        model: Option<&Model>,
+        palette: &Palette,
+        out: &mut Vec<u8>,
+    ) {
+        let with_arguments = event.pinned_error().is_some() && !graph.uncertain;
+        let mut kernels = graph.kernels();
+        for (id, bytes) in kernels.by_ref().take(GRAPH_KERNELS) {
+            let Some(kernel) = self.kernel(event.process, id) else {
+                continue;
+            };
+            kernel.write_name(palette, out);
+            out.push(b'\n');
+            if with_arguments {
+                kernel.write_arguments(bytes, model, out);
+            }
+        }
+        if let more @ 1.. = kernels.count() {
+            indented(
+                out,
+                &format!("and {more} more (`cutape show --json` lists all)"),
+            );
+        }
+    }
+}
+
+/// The function, its arguments and its status.
+pub fn outcome(
+    event: &Event,
+    call: Option<&Call>,
+    model: Option<&Model>,
+    palette: &Palette,
+    out: &mut Vec<u8>,
+) {
+    coloured(out, &palette.name, |out| {
+        plain(out, event.name().as_bytes())
+    });
+    match call {
+        Some(call) => {
+            let describe = |out: &mut Vec<u8>, address| {
+                if let Some(found) =
+                    model.and_then(|model| locate(model, address, uses_memory(event, call)))
+                {
+                    write_in_brackets(found, out);
+                }
+            };
+            call.write(
+                out,
+                Style {
+                    describe_address: Some(&describe),
+                    ..Style::TEXT
+                },
+            );
+        }
+        None => out.extend_from_slice(b"(...)"),
+    }
+    out.extend_from_slice(b" -> ");
+    let colour = if event.failed() || event.is_unfinished() {
+        &palette.bad
+    } else {
+        ""
+    };
+    coloured(out, colour, |out| match event.status {
+        Some(status) => status.write(out, Style::TEXT),
+        None if event.is_name_only() => out.extend_from_slice(b"unknown"),
+        None => out.extend_from_slice(b"(did not return)"),
+    });
+}
+
+fn indented(out: &mut Vec<u8>, text: &str) {
+    out.extend_from_slice(b"    ");
+    plain(out, text.as_bytes());
+    out.push(b'\n');
+}
+
+/// Whether a call's addresses should be live. Other calls may be giving a freed one out again.
+fn uses_memory(event: &Event, call: &Call) -> bool {
+    event.concerns.transfers || matches!(call.function.roles, [Role::Free(_) | Role::Unmap(..), ..])
+}

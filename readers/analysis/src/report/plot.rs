@@ -1,0 +1,87 @@
+//! Plots the memory that one process holds.
+
+use super::limits::{PLOT_LEVELS, PLOT_STEPS};
+use crate::memory_curve::{Level, MemoryCurve};
+use cuda_api::Call;
+use std::ops::Range;
+use trace_model::{Allocation, Consumer, Event, State};
+
+/// A time or a step; the most and the last of device memory; and the same of pinned memory.
+type Point = [u64; 5];
+
+#[derive(Default)]
+pub struct Plot {
+    curve: MemoryCurve,
+    points: Vec<Point>,
+}
+
+impl Consumer for Plot {
+    fn skips_repeats(&self, _: usize, _: u16) -> bool {
+        true
+    }
+
+    #[inline]
+    fn before(&mut self, event: &Event, _: Option<&Call>, state: &State) {
+        if state.follows(event.concerns) {
+            let level = self.curve.entered(state, event.raw.at_ns);
+            self.add(level);
+        }
+    }
+
+    #[inline]
+    fn after(&mut self, event: &Event, _: Option<&Call>, _: Option<&Allocation>, state: &State) {
+        if event.concerns.allocations {
+            let level = self.curve.applied(state, event);
+            self.add(level);
+        }
+    }
+}
+
+impl Plot {
+    fn add(&mut self, level: Option<Level>) {
+        let Some(Level {
+            at_ns,
+            held: [device, pinned],
+        }) = level
+        else {
+            return;
+        };
+        if self.points.len() >= PLOT_LEVELS {
+            // The span is not known yet, but its steps will be far wider than these.
+            let width = at_ns.saturating_sub(self.points[0][0]) / (PLOT_LEVELS as u64 / 2) + 1;
+            self.merge(|ns| (ns.min(at_ns) / width) * width);
+        }
+        self.points.push([at_ns, device, device, pinned, pinned]);
+    }
+
+    /// Moves each point to another place, and joins those that meet.
+    fn merge(&mut self, place: impl Fn(u64) -> u64) {
+        self.points
+            .iter_mut()
+            .for_each(|point| point[0] = place(point[0]));
+        self.points.dedup_by(|next, last| {
+            let meets = last[0] >= next[0];
+            if meets {
+                *last = [
+                    last[0],
+                    last[1].max(next[1]),
+                    next[2],
+                    last[3].max(next[3]),
+                    next[4],
+                ];
+            }
+            meets
+        });
+    }
+
+    /// A point for each step of the span in which memory changed.
+    pub fn finish(mut self, state: &State, span: &Range<u64>) -> Vec<Point> {
+        let level = self.curve.entered(state, u64::MAX);
+        self.add(level);
+        self.merge(|ns| {
+            let share = ns.saturating_sub(span.start) as f64 / (span.end - span.start) as f64;
+            (share.min(1.0) * PLOT_STEPS as f64) as u64
+        });
+        self.points
+    }
+}

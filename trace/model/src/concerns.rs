@@ -1,0 +1,97 @@
+//! Sorts functions by what their calls matter for, so that a reader decodes only those that it needs.
+
+use crate::Model;
+use cuda_api::{FUNCTION_COUNT, FUNCTIONS, Function, Role};
+use std::sync::LazyLock;
+
+/// What a function's calls matter for, worked out once from its roles.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Concerns {
+    /// They change allocations or contexts.
+    pub allocations: bool,
+    /// They change graphs, or start or end captures.
+    pub graphs: bool,
+    /// They change a capture that is under way.
+    pub captures: bool,
+    /// They load or link code.
+    pub loads: bool,
+    /// They launch kernels or a graph.
+    pub launches: bool,
+    /// They copy or set memory.
+    pub transfers: bool,
+    /// They wait for work, or mark it with an event.
+    pub waits: bool,
+}
+
+impl Concerns {
+    /// Those of a function.
+    #[inline]
+    pub fn of(function: &Function) -> Self {
+        static ALL: LazyLock<[Concerns; FUNCTION_COUNT]> =
+            LazyLock::new(|| FUNCTIONS.each_ref().map(Concerns::from_roles));
+        ALL[usize::from(function.id)]
+    }
+
+    fn from_roles(function: &Function) -> Self {
+        use Role::*;
+        let any = |wanted: fn(&Role) -> bool| function.roles.iter().any(wanted);
+        let launches = any(|role| matches!(role, Launch | LaunchGraph));
+        let transfers = any(|role| {
+            matches!(
+                role,
+                Copy(..)
+                    | CopyShaped(_)
+                    | CopyBatch(..)
+                    | CopyOperations(_)
+                    | Fill(..)
+                    | FillRows(..)
+            )
+        });
+        Self {
+            allocations: Model::affects(function),
+            graphs: any(|role| {
+                matches!(
+                    role,
+                    BeginCapture
+                        | EndCapture
+                        | CreateGraph(_)
+                        | CloneGraph(..)
+                        | FindInClone(..)
+                        | ListNodes(..)
+                        | GraphOfNode(..)
+                        | AddNode(..)
+                        | SetNode(_)
+                        | SetExecutableNode(..)
+                        | EnableNode(..)
+                        | RemoveNode(_)
+                        | Instantiate(..)
+                        | UpdateExecutable(..)
+                        | DestroyGraph(_)
+                        | DestroyExecutable(_)
+                )
+            }),
+            captures: launches
+                || transfers
+                || any(|role| {
+                    matches!(
+                        role,
+                        Enqueue | RecordEvent(_) | FollowEvent(_) | DescribeCapture(..)
+                    )
+                }),
+            loads: any(|role| {
+                matches!(
+                    role,
+                    LoadImage(..) | LoadFile(..) | LinkImage(..) | LinkFile(..) | LinkComplete(..)
+                )
+            }),
+            launches,
+            transfers,
+            waits: any(|role| {
+                matches!(
+                    role,
+                    WaitForContext | WaitForStream | WaitForEvent(_) | RecordEvent(_)
+                )
+            }),
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! The one pass over a trace: decodes each call, advances the state, and feeds consumers.
+
+use crate::{Allocation, Event, State};
+use cuda_api::Call;
+use trace_format::read::{Calls, Process, start_ns};
+
+/// Takes a trace's calls in time order.
+///
+/// A `Vec` of consumers gives each process its own. A pair of consumers shares one pass.
+#[allow(unused_variables)]
+pub trait Consumer {
+    /// Whether it looks at graphs and captures. Following them takes time.
+    const NEEDS_GRAPHS: bool = true;
+    /// Whether it prints as it reads. It cannot take anything back, so damage puts the state in
+    /// doubt as soon as it shows, and not only at the end.
+    const PRINTS_AT_ONCE: bool = false;
+
+    /// Whether this call is to be decoded. It may be anyway, for the state or another consumer.
+    fn wants_arguments(&self, event: &Event) -> bool {
+        false
+    }
+
+    /// Takes a call, with its process's state as the call finds it.
+    fn before(&mut self, event: &Event, call: Option<&Call>, state: &State);
+
+    /// Takes the same call again, with the allocation that it made and the state that it leaves.
+    #[inline(always)]
+    fn after(
+        &mut self,
+        event: &Event,
+        call: Option<&Call>,
+        made: Option<&Allocation>,
+        state: &State,
+    ) {
+    }
+
+    /// Whether it can do without the successful repeats of a query, which are most of a trace.
+    /// If all consumers can, these only reach [`Self::count_skipped`], a little before their time.
+    #[inline(always)]
+    fn skips_repeats(&self, process: usize, function: u16) -> bool {
+        false
+    }
+
+    /// Takes a repeat that was skipped.
+    #[inline(always)]
+    fn count_skipped(&mut self, process: usize, function: u16) {}
+
+    /// Whether it needs no more calls.
+    #[inline(always)]
+    fn is_done(&self) -> bool {
+        false
+    }
+}
+
+/// Feeds all calls to a consumer, and gives each process's last state. `progress` is told now and
+/// then what share is done.
+pub fn read(
+    processes: &[Process],
+    consumer: &mut impl Consumer,
+    mut progress: impl FnMut(f64),
+) -> Vec<State> {
+    const PROGRESS_CALLS: u64 = 1 << 20;
+    let first = start_ns(processes);
+    let ends = processes
+        .iter()
+        .map(|process| process.header.latest.wall_ns);
+    let span = ends.max().unwrap_or(0).saturating_sub(first).max(1);
+    let mut states: Vec<_> = processes.iter().map(State::new).collect();
+    let mut taken = 0u64;
+    read_part(
+        processes,
+        Calls::new(processes),
+        &mut states,
+        consumer,
+        |event| {
+            taken += 1;
+            if taken.is_multiple_of(PROGRESS_CALLS) {
+                progress(event.raw.at_ns.saturating_sub(first) as f64 / span as f64);
+            }
+            true
+        },
+    );
+    for (state, process) in states.iter_mut().zip(processes) {
+        state.finish(process);
+    }
+    states
+}
+
+/// Like [`read`] for a trace that grows: goes on from `states`, with the calls that `admit` accepts.
+#[inline]
+pub fn read_part<C: Consumer>(
+    processes: &[Process],
+    mut calls: Calls,
+    states: &mut [State],
+    consumer: &mut C,
+    mut admit: impl FnMut(&Event) -> bool,
+) {
+    while !consumer.is_done()
+        && let Some(raw) = calls.next_call()
+    {
+        let event = &Event::new(processes, raw);
+        if admit(event) {
+            feed(event, &mut states[raw.process], consumer);
+        }
+        calls.take_repeats(|process, function| {
+            let skips = consumer.skips_repeats(process, function);
+            if skips {
+                consumer.count_skipped(process, function);
+            }
+            skips
+        });
+    }
+}
+
+#[inline(always)]
+fn feed<C: Consumer>(event: &Event, state: &mut State, consumer: &mut C) {
+    let concerns = event.concerns;
+    state.enter(event);
+    let applies = concerns.allocations || (C::NEEDS_GRAPHS && state.follows(concerns));
+    let call = if applies || consumer.wants_arguments(event) {
+        event.call()
+    } else {
+        None
+    };
+    let call = call.as_ref();
+    if C::PRINTS_AT_ONCE
+        && call.is_some()
+        && (concerns.launches || concerns.transfers || concerns.allocations)
+    {
+        state.coverage.notice_damage(event.process);
+    }
+    consumer.before(event, call, state);
+    let made = call
+        .filter(|_| applies)
+        .and_then(|call| state.apply(event, call));
+    consumer.after(event, call, made.as_ref(), state);
+}
+
+/// Turns each process's consumer into its result, after [`read`] has given the states.
+pub fn results<C, R>(
+    consumers: Vec<C>,
+    processes: &[Process],
+    states: &[State],
+    mut finish: impl FnMut(C, &Process, &State) -> R,
+) -> Vec<R> {
+    let each = consumers.into_iter().zip(processes).zip(states);
+    each.map(|((consumer, process), state)| finish(consumer, process, state))
+        .collect()
+}
+
+impl<C: Consumer> Consumer for Vec<C> {
+    const NEEDS_GRAPHS: bool = C::NEEDS_GRAPHS;
+    const PRINTS_AT_ONCE: bool = C::PRINTS_AT_ONCE;
+
+    #[inline(always)]
+    fn wants_arguments(&self, event: &Event) -> bool {
+        self[event.raw.process].wants_arguments(event)
+    }
+
+    #[inline(always)]
+    fn before(&mut self, event: &Event, call: Option<&Call>, state: &State) {
+        self[event.raw.process].before(event, call, state);
+    }
+
+    #[inline(always)]
+    fn after(
+        &mut self,
+        event: &Event,
+        call: Option<&Call>,
+        made: Option<&Allocation>,
+        state: &State,
+    ) {
+        self[event.raw.process].after(event, call, made, state);
+    }
+
+    #[inline(always)]
+    fn skips_repeats(&self, process: usize, function: u16) -> bool {
+        self[process].skips_repeats(process, function)
+    }
+
+    #[inline(always)]
+    fn count_skipped(&mut self, process: usize, function: u16) {
+        self[process].count_skipped(process, function);
+    }
+}
+
+impl<A: Consumer, B: Consumer> Consumer for (A, B) {
+    const NEEDS_GRAPHS: bool = A::NEEDS_GRAPHS || B::NEEDS_GRAPHS;
+    const PRINTS_AT_ONCE: bool = A::PRINTS_AT_ONCE || B::PRINTS_AT_ONCE;
+
+    #[inline(always)]
+    fn wants_arguments(&self, event: &Event) -> bool {
+        self.0.wants_arguments(event) || self.1.wants_arguments(event)
+    }
+
+    #[inline(always)]
+    fn before(&mut self, event: &Event, call: Option<&Call>, state: &State) {
+        self.0.before(event, call, state);
+        self.1.before(event, call, state);
+    }
+
+    #[inline(always)]
+    fn after(
+        &mut self,
+        event: &Event,
+        call: Option<&Call>,
+        made: Option<&Allocation>,
+        state: &State,
+    ) {
+        self.0.after(event, call, made, state);
+        self.1.after(event, call, made, state);
+    }
+
+    #[inline(always)]
+    fn skips_repeats(&self, process: usize, function: u16) -> bool {
+        self.0.skips_repeats(process, function) && self.1.skips_repeats(process, function)
+    }
+
+    #[inline(always)]
+    fn count_skipped(&mut self, process: usize, function: u16) {
+        self.0.count_skipped(process, function);
+        self.1.count_skipped(process, function);
+    }
+
+    fn is_done(&self) -> bool {
+        self.0.is_done() && self.1.is_done()
+    }
+}

@@ -1,0 +1,141 @@
+//! What a process holds at the point that a reader has reached: allocations, captures and graphs.
+
+use crate::graphs::{Captures, Graphs};
+use crate::{
+    Allocation, Checkpoint, Concerns, Coverage, Event, Executable, Model, Moment, Stream, coverage,
+};
+use cuda_api::{Argument, Call, LEGACY_STREAM, PER_THREAD_STREAM, Role};
+use std::rc::Rc;
+use trace_format::read::Process;
+
+/// The state of one process. Only [`crate::read`] advances it.
+pub struct State {
+    /// What the trace leaves out, and so what must not be concluded from it.
+    pub coverage: Coverage,
+    model: Model,
+    /// Whether the call being read is one that the model's starting point already holds.
+    is_before_model: bool,
+    graphs: Graphs,
+    captures: Captures,
+}
+
+impl State {
+    /// The state before the first call of a trace.
+    pub fn new(process: &Process) -> Self {
+        let (coverage, model) = coverage::start(process);
+        Self {
+            coverage,
+            model,
+            is_before_model: false,
+            graphs: Graphs::default(),
+            captures: Captures::default(),
+        }
+    }
+
+    /// Prepares for a later reading of a growing trace, whose clock has a slightly different rate.
+    pub fn resumed(self) -> Self {
+        let model = Checkpoint {
+            ticks: 0,
+            model: self.model,
+        }
+        .into_model(|_| 0);
+        Self { model, ..self }
+    }
+
+    /// Whether a call with these concerns can change the state now.
+    #[inline]
+    pub fn follows(&self, concerns: Concerns) -> bool {
+        concerns.allocations || concerns.graphs || (concerns.captures && self.captures.any())
+    }
+
+    /// Whether the state stays as this call finds it until a call comes that it [`Self::follows`].
+    #[inline]
+    pub fn is_steady(&self, event: &Event) -> bool {
+        self.model.pending.is_empty() && event.raw.at_ns >= self.coverage.model_from_ns
+    }
+
+    /// Whether any stream is being captured.
+    #[inline]
+    pub fn is_capturing(&self) -> bool {
+        self.captures.any()
+    }
+
+    /// Moves on to the start of a call.
+    #[inline]
+    pub(crate) fn enter(&mut self, event: &Event) {
+        self.model.advance(event.raw.at_ns);
+        self.is_before_model = event.end_ns() < self.coverage.model_from_ns;
+    }
+
+    /// Moves past the last call.
+    pub(crate) fn finish(&mut self, process: &Process) {
+        self.model.advance(u64::MAX);
+        self.is_before_model = false;
+        self.coverage.notice_damage(process);
+    }
+
+    /// Takes in what a call did. Gives the allocation that it made.
+    #[inline]
+    pub(crate) fn apply(&mut self, event: &Event, call: &Call) -> Option<Allocation> {
+        let concerns = event.concerns;
+        if (concerns.graphs || (concerns.captures && self.captures.any()))
+            && event.raw.at_ns >= self.coverage.calls_from_ns
+        {
+            let stream = self.stream(event, call);
+            self.captures.apply(call, stream, &mut self.graphs);
+            self.graphs.apply(call);
+        }
+        if !concerns.allocations || self.is_before_model {
+            return None;
+        }
+        let moment = Moment {
+            tid: event.raw.tid,
+            start: event.raw.at_ns,
+            end: event.end_ns(),
+        };
+        let made = self.model.apply_at_start(call, moment);
+        made.filter(|_| self.coverage.allocations.is_none())
+    }
+
+    /// The allocations, unless the trace leaves them in doubt at this point.
+    #[inline]
+    pub fn model(&self) -> Option<&Model> {
+        (self.coverage.allocations.is_none() && !self.is_before_model).then_some(&self.model)
+    }
+
+    /// The context that is current for a call, or 0 if that is unknown.
+    #[inline]
+    pub fn context(&self, event: &Event) -> u64 {
+        self.model().map_or(0, |model| model.context(event.raw.tid))
+    }
+
+    /// The stream that a call works on.
+    #[inline]
+    pub fn stream(&self, event: &Event, call: &Call) -> Stream {
+        let handle = call.stream();
+        let is_default = matches!(handle, LEGACY_STREAM | PER_THREAD_STREAM);
+        Stream {
+            handle,
+            context: if is_default { self.context(event) } else { 0 },
+            tid: if handle == PER_THREAD_STREAM {
+                event.raw.tid
+            } else {
+                0
+            },
+        }
+    }
+
+    /// Whether a call's work goes into a graph, and does not run now.
+    #[inline]
+    pub fn is_captured(&self, event: &Event, call: &Call) -> bool {
+        self.captures.any() && self.captures.holds(self.stream(event, call))
+    }
+
+    /// What a graph launch runs, if the trace shows all of it.
+    pub fn launched_graph(&self, call: &Call) -> Option<&Rc<Executable>> {
+        let is_known = call.function.does(Role::LaunchGraph) && self.coverage.graphs.is_none();
+        self.graphs
+            .executable(call.word(Argument(0)))
+            .filter(|_| is_known)
+    }
+}
