@@ -112,8 +112,9 @@ pub fn read_part<C: Consumer>(
     }
 }
 
+/// One step of [`read`]: hands a call to a consumer, and moves its process's state past it.
 #[inline(always)]
-fn feed<C: Consumer>(event: &Event, state: &mut State, consumer: &mut C) {
+pub fn feed<C: Consumer>(event: &Event, state: &mut State, consumer: &mut C) {
     let concerns = event.concerns;
     state.enter(event);
     let applies = concerns.allocations || (C::NEEDS_GRAPHS && state.follows(concerns));

@@ -8,7 +8,7 @@ use cuda_api::{Argument, Call, LEGACY_STREAM, PER_THREAD_STREAM, Role};
 use std::rc::Rc;
 use trace_format::read::Process;
 
-/// The state of one process. Only [`crate::read`] advances it.
+/// The state of one process. Only [`crate::feed`] advances it.
 pub struct State {
     /// What the trace leaves out, and so what must not be concluded from it.
     pub coverage: Coverage,
@@ -46,18 +46,6 @@ impl State {
     #[inline]
     pub fn follows(&self, concerns: Concerns) -> bool {
         concerns.allocations || concerns.graphs || (concerns.captures && self.captures.any())
-    }
-
-    /// Whether the state stays as this call finds it until a call comes that it [`Self::follows`].
-    #[inline]
-    pub fn is_steady(&self, event: &Event) -> bool {
-        self.model.pending.is_empty() && event.raw.at_ns >= self.coverage.model_from_ns
-    }
-
-    /// Whether any stream is being captured.
-    #[inline]
-    pub fn is_capturing(&self) -> bool {
-        self.captures.any()
     }
 
     /// Moves on to the start of a call.

@@ -68,23 +68,17 @@ impl Describer {
 
     /// A call as plain lines, without time or thread.
     pub fn describe(&mut self, event: &Event, state: &State) -> Vec<String> {
-        let mut out = Vec::new();
-        self.write(event, state, &mut out);
+        let (mut out, call, palette) = (Vec::new(), event.call(), Palette::default());
+        outcome(event, call.as_ref(), state.model(), &palette, &mut out);
+        out.push(b'\n');
+        if let Some(call) = &call {
+            self.details(event, call, state, &palette, &mut out);
+        }
+        self.last_lines(event, None, &mut out);
         String::from_utf8_lossy(&out)
             .lines()
             .map(str::to_owned)
             .collect()
-    }
-
-    /// Appends the lines of [`Self::describe`].
-    pub fn write(&mut self, event: &Event, state: &State, out: &mut Vec<u8>) {
-        let (call, palette) = (event.call(), Palette::default());
-        outcome(event, call.as_ref(), state.model(), &palette, out);
-        out.push(b'\n');
-        if let Some(call) = &call {
-            self.details(event, call, state, &palette, out);
-        }
-        self.last_lines(event, None, out);
     }
 
     /// The lines on the allocation that a call made, its remarks, its time on the GPU and its stack.

@@ -1,67 +1,37 @@
 //! Picks the calls that the page lists.
 //!
-//! Only the end of the trace shows which those are, so the latest calls wait in a queue. Most leave
-//! it unlisted, so a call keeps its bytes, and is put into words only when the state is to change.
+//! Whether a call is near the focus or the end shows only later, and describing every call would be
+//! slow. So calls wait in a queue as bytes, and are judged when they leave it. A second state
+//! follows them there, so that they are described as they found their process.
 
 use super::limits::{AFTERMATH, CALL_GROUP_BYTES, NEIGHBOURS, SHORT_TRACE};
 use super::rows::{Rows, clipped_lines};
 use crate::describe::Describer;
 use crate::verdict::FocusSoFar;
-use cuda_api::{Call, Role};
+use cuda_api::Call;
 use serde_json::{Value, json};
 use std::collections::VecDeque;
-use trace_format::read::{Process, RawCall, What, start_ns};
+use trace_format::read::{OwnedCall, Process, start_ns};
 use trace_model::{CallKey, Consumer, Event, State};
 
-struct Entry {
-    /// Counts the calls that a long trace could list.
-    index: u64,
-    /// Without its contents.
-    raw: RawCall<'static>,
-    /// Its text, or until then the bodies of the call and its return.
-    bytes: Vec<u8>,
-    /// Where the return starts, while there is no text.
-    return_at: Option<usize>,
-    /// Its class in the page.
-    kind: &'static str,
-    /// Whether it is listed wherever it lies, if there is room.
-    is_notable: bool,
-}
-
-impl Entry {
-    /// An array, since a page has many: see `callOf` in `page.js`.
-    fn row(&self, origin_ns: u64) -> Value {
-        let (raw, text) = (&self.raw, String::from_utf8_lossy(&self.bytes));
-        let text = clipped_lines(&text.lines().collect::<Vec<_>>());
-        let at_ns = raw.at_ns.saturating_sub(origin_ns);
-        json!([
-            self.index,
-            raw.process,
-            raw.tid,
-            at_ns,
-            raw.duration_ns,
-            self.kind,
-            text
-        ])
-    }
-}
+/// The places in a row that are filled in at the end. See `callOf` in `page.js`.
+const INDEX: usize = 0;
+const KIND: usize = 5;
 
 pub struct CallList<'a> {
     processes: &'a [Process],
-    origin_ns: u64,
-    /// By process, with the index of its first entry that has no text yet.
-    describers: Vec<(Describer, Option<u64>)>,
-    recent: VecDeque<Entry>,
-    /// Older calls that are among the first, or near the focus so far.
-    kept: Vec<Entry>,
-    /// Older calls that are notable.
-    notable: Rows,
+    /// Each with its index, which counts the calls that a long trace could list.
+    queue: VecDeque<(u64, OwnedCall)>,
+    /// By process, as of the call that last left the queue.
+    states: Vec<State>,
+    picker: Picker,
     focus: FocusSoFar,
-    focus_index: Option<u64>,
     total: u64,
     listable: u64,
-    /// Room for the next entry's bytes.
-    spare: Vec<u8>,
+}
+
+fn is_listable(event: &Event) -> bool {
+    !event.raw.repeat || event.failed_really()
 }
 
 impl Consumer for CallList<'_> {
@@ -73,27 +43,23 @@ impl Consumer for CallList<'_> {
         self.total += 1;
     }
 
-    fn before(&mut self, event: &Event, _: Option<&Call>, state: &State) {
+    fn before(&mut self, event: &Event, _: Option<&Call>, _: &State) {
         self.total += 1;
         if self.total == SHORT_TRACE + 1 {
-            self.recent
-                .retain(|entry| !entry.raw.repeat || entry.kind == "failed");
+            self.queue
+                .retain(|(_, call)| is_listable(&Event::new(self.processes, call.raw())));
         }
-        let is_listable = !event.raw.repeat || event.failed_really();
-        if is_listable || self.total <= SHORT_TRACE {
-            self.add(event, state);
-            self.listable += u64::from(is_listable);
+        if self.total > SHORT_TRACE && !is_listable(event) {
+            return;
         }
-        // The current context tells only which default stream is being captured.
-        let only_switches_context = event.function.is_some_and(|function| {
-            matches!(
-                function.roles,
-                [Role::SetContext(_) | Role::PushContext(_) | Role::PopContext]
-            )
-        });
-        if state.follows(event.concerns) && (!only_switches_context || state.is_capturing()) {
-            self.describe_waiting(event.raw.process, state);
+        let is_full = self.queue.len() as u64 > NEIGHBOURS;
+        let room = is_full.then(|| self.pick_oldest()).flatten();
+        self.queue
+            .push_back((self.listable, OwnedCall::new(&event.raw, room)));
+        if self.focus.moves_to(event) {
+            self.picker.move_focus(self.listable);
         }
+        self.listable += u64::from(is_listable(event));
     }
 }
 
@@ -101,37 +67,123 @@ impl<'a> CallList<'a> {
     pub fn new(processes: &'a [Process]) -> Self {
         Self {
             processes,
-            origin_ns: start_ns(processes),
-            describers: processes.iter().map(|_| Default::default()).collect(),
-            recent: VecDeque::new(),
-            kept: Vec::new(),
-            notable: Rows::of(CALL_GROUP_BYTES, []),
+            queue: VecDeque::new(),
+            states: processes.iter().map(State::new).collect(),
+            picker: Picker {
+                origin_ns: start_ns(processes),
+                describers: processes.iter().map(|_| Describer::default()).collect(),
+                index: 0,
+                focus: None,
+                is_ending: false,
+                near: Vec::new(),
+                notable: Rows::of(CALL_GROUP_BYTES, []),
+            },
             focus: FocusSoFar::default(),
-            focus_index: None,
             total: 0,
             listable: 0,
-            spare: Vec::new(),
         }
     }
 
-    fn add(&mut self, event: &Event, state: &State) {
-        let index = self.listable;
-        while self
-            .recent
-            .front()
-            .is_some_and(|old| old.index + NEIGHBOURS < index)
-            && let Some(old) = self.recent.pop_front()
+    fn pick_oldest(&mut self) -> Option<OwnedCall> {
+        let (index, call) = self.queue.pop_front()?;
+        self.picker.index = index;
+        let event = Event::new(self.processes, call.raw());
+        trace_model::feed(
+            &event,
+            &mut self.states[event.raw.process],
+            &mut self.picker,
+        );
+        Some(call)
+    }
+
+    /// The rows, and how many calls could have been listed.
+    pub fn finish(mut self, focus: Option<CallKey>) -> (Vec<Value>, u64) {
+        self.picker.is_ending = true;
+        while self.pick_oldest().is_some() {}
+        let Picker {
+            mut near,
+            mut notable,
+            ..
+        } = self.picker;
+        if self.total <= SHORT_TRACE {
+            self.listable = self.total;
+            for (index, call) in (0..).zip(&mut near) {
+                (call.index, call.row[INDEX]) = (index, index.into());
+            }
+        }
+        let focus = near
+            .iter_mut()
+            .find(|call| Some(call.key) == focus)
+            .map(|call| {
+                call.row[KIND] = "focus".into();
+                call.index
+            });
+        let [mut first, mut leading, mut following, mut last] = [(); 4].map(|()| Vec::new());
+        for Picked {
+            index,
+            row,
+            is_notable,
+            ..
+        } in near
         {
-            self.retire(old);
+            match focus {
+                Some(at) if (index..=index + NEIGHBOURS).contains(&at) => leading.push(row),
+                Some(at) if (at..=at + AFTERMATH).contains(&index) => following.push(row),
+                _ if index < NEIGHBOURS => first.push(row),
+                _ if index + NEIGHBOURS >= self.listable => last.push(row),
+                _ if is_notable => notable.push(|| row),
+                _ => {}
+            }
         }
-        if self.focus.moves_to(event) {
-            self.focus_index = Some(index);
-            let first = self.kept.partition_point(|old| old.index < NEIGHBOURS);
-            self.kept
-                .split_off(first)
-                .into_iter()
-                .for_each(|old| self.retire(old));
+        let head = |rows: Vec<Value>| Rows::of(CALL_GROUP_BYTES, rows).kept;
+        let reversed = |rows: Vec<Value>| rows.into_iter().rev().collect();
+        let tail = |rows| reversed(head(reversed(rows)));
+        let groups = [
+            head(first),
+            tail(leading),
+            head(following),
+            tail(last),
+            notable.kept,
+        ];
+        (groups.into_iter().flatten().collect(), self.listable)
+    }
+}
+
+struct Picked {
+    index: u64,
+    key: CallKey,
+    is_notable: bool,
+    row: Value,
+}
+
+/// Takes the calls that leave the queue.
+struct Picker {
+    origin_ns: u64,
+    describers: Vec<Describer>,
+    /// That of the call being taken.
+    index: u64,
+    /// That of the focus so far.
+    focus: Option<u64>,
+    is_ending: bool,
+    /// The calls near the start, the focus or the end.
+    near: Vec<Picked>,
+    /// Failures, loads and calls with remarks elsewhere.
+    notable: Rows,
+}
+
+impl Picker {
+    fn move_focus(&mut self, index: u64) {
+        self.focus = Some(index);
+        let first = self.near.partition_point(|call| call.index < NEIGHBOURS);
+        for call in self.near.drain(first..).filter(|call| call.is_notable) {
+            self.notable.push(|| call.row);
         }
+    }
+}
+
+impl Consumer for Picker {
+    fn before(&mut self, event: &Event, _: Option<&Call>, state: &State) {
+        let (raw, index) = (&event.raw, self.index);
         let kind = match event.failed() {
             _ if event.is_unfinished() => "unfinished",
             true if event.failed_really() => "failed",
@@ -140,128 +192,35 @@ impl<'a> CallList<'a> {
         };
         let is_notable = matches!(kind, "unfinished" | "failed")
             || event.concerns.loads
-            || !event.raw.remarks.is_empty();
-        let (describer, first_waiting) = &mut self.describers[event.raw.process];
-        let (mut bytes, mut return_at) = (std::mem::take(&mut self.spare), None);
-        bytes.clear();
-        match event.raw.what {
-            What::Known {
-                call,
-                outcome: Some(outcome),
-            } if !is_notable && state.is_steady(event) => {
-                bytes.extend_from_slice(call);
-                bytes.extend_from_slice(outcome);
-                return_at = Some(call.len());
-                first_waiting.get_or_insert(index);
-            }
-            _ => describer.write(event, state, &mut bytes),
-        }
-        let raw = RawCall {
-            what: What::Blind { name: &[] },
-            remarks: &[],
-            ..event.raw
+            || !raw.remarks.is_empty();
+        // An array, since a page has many.
+        let mut row = || {
+            let text = clipped_lines(&self.describers[raw.process].describe(event, state));
+            let at_ns = raw.at_ns.saturating_sub(self.origin_ns);
+            json!([
+                index,
+                raw.process,
+                raw.tid,
+                at_ns,
+                raw.duration_ns,
+                kind,
+                text
+            ])
         };
-        self.recent.push_back(Entry {
-            index,
-            raw,
-            bytes,
-            return_at,
-            kind,
-            is_notable,
-        });
-    }
-
-    fn retire(&mut self, old: Entry) {
-        let is_near = |focus| old.index + NEIGHBOURS >= focus && old.index <= focus + AFTERMATH;
-        if old.index < NEIGHBOURS || self.focus_index.is_some_and(is_near) {
-            return self.kept.push(old);
-        }
-        if old.is_notable {
-            self.notable.push(|| old.row(self.origin_ns));
-        }
-        self.spare = old.bytes;
-    }
-
-    /// Gives a process's entries their text, while the state is still as their calls found it.
-    fn describe_waiting(&mut self, process: usize, state: &State) {
-        let (describer, first_waiting) = &mut self.describers[process];
-        let Some(first) = first_waiting.take() else {
-            return;
-        };
-        let is_older = |entry: &Entry| entry.index < first;
-        let starts = (
-            self.kept.partition_point(is_older),
-            self.recent.partition_point(is_older),
-        );
-        let entries = self.kept[starts.0..]
-            .iter_mut()
-            .chain(self.recent.range_mut(starts.1..));
-        for entry in entries.filter(|entry| entry.raw.process == process) {
-            if let Some(return_at) = entry.return_at.take() {
-                let (call, outcome) = entry.bytes.split_at(return_at);
-                let what = What::Known {
-                    call,
-                    outcome: Some(outcome),
-                };
-                let event = Event::new(self.processes, RawCall { what, ..entry.raw });
-                self.spare.clear();
-                describer.write(&event, state, &mut self.spare);
-                std::mem::swap(&mut entry.bytes, &mut self.spare);
-            }
-        }
-    }
-
-    /// The rows, and how many calls could have been listed.
-    pub fn finish(mut self, states: &[State], focus: Option<CallKey>) -> (Vec<Value>, u64) {
-        for (process, state) in states.iter().enumerate() {
-            self.describe_waiting(process, state);
-        }
-        let mut entries = self.kept;
-        entries.extend(self.recent);
-        if self.total <= SHORT_TRACE {
-            self.listable = self.total;
-            (0..)
-                .zip(&mut entries)
-                .for_each(|(index, entry)| entry.index = index);
-        }
-        let is_focus = |raw: &RawCall| Some((raw.process, raw.thread, raw.number)) == focus;
-        let focus = entries
-            .iter_mut()
-            .find(|entry| is_focus(&entry.raw))
-            .map(|entry| {
-                entry.kind = "focus";
-                entry.index
+        // The focus is never further ahead than the queue is long.
+        if index < NEIGHBOURS
+            || self.is_ending
+            || self.focus.is_some_and(|at| index <= at + AFTERMATH)
+        {
+            let (key, row) = (event.key(), row());
+            self.near.push(Picked {
+                index,
+                key,
+                is_notable,
+                row,
             });
-        let [mut first, mut leading, mut following, mut last] = [(); 4].map(|()| Vec::new());
-        for entry in &entries {
-            match (entry.index, focus) {
-                (index, Some(at)) if (index..=index + NEIGHBOURS).contains(&at) => {
-                    leading.push(entry)
-                }
-                (index, Some(at)) if (at..=at + AFTERMATH).contains(&index) => {
-                    following.push(entry)
-                }
-                (..NEIGHBOURS, _) => first.push(entry),
-                (index, _) if index + NEIGHBOURS >= self.listable => last.push(entry),
-                _ if entry.is_notable => self.notable.push(|| entry.row(self.origin_ns)),
-                _ => {}
-            }
+        } else if is_notable {
+            self.notable.push(row);
         }
-        let row = |entry: &Entry| entry.row(self.origin_ns);
-        let head = |group: Vec<&Entry>| Rows::of(CALL_GROUP_BYTES, group.into_iter().map(row)).kept;
-        let tail = |group: Vec<&Entry>| {
-            head(group.into_iter().rev().collect())
-                .into_iter()
-                .rev()
-                .collect()
-        };
-        let groups = [
-            head(first),
-            tail(leading),
-            head(following),
-            tail(last),
-            self.notable.kept,
-        ];
-        (groups.into_iter().flatten().collect(), self.listable)
     }
 }

@@ -40,7 +40,7 @@ pub fn make(trace: &Trace, progress: impl FnMut(f64)) -> Page {
         .iter()
         .map(|process| Checker::new(process, origin_ns, false))
         .collect();
-    let plots: Vec<_> = processes.iter().map(|_| Plot::default()).collect();
+    let plots: Vec<_> = processes.iter().map(|_| Plot::new(origin_ns)).collect();
     let mut consumers = ((tallies, checkers), (plots, CallList::new(processes)));
     let states = trace_model::read(processes, &mut consumers, progress);
     let ((tallies, checkers), (plots, calls)) = consumers;
@@ -49,7 +49,7 @@ pub fn make(trace: &Trace, progress: impl FnMut(f64)) -> Page {
     let reports = results(checkers, processes, &states, Checker::finish);
     let modules = ptx::check(processes, &summaries);
     let verdict = Verdict::of(&summaries);
-    let (calls, listable) = calls.finish(&states, verdict.focus().map(|call| call.key));
+    let (calls, listable) = calls.finish(verdict.focus().map(|call| call.key));
     let sum = |count: fn(&Summary) -> u64| summaries.iter().map(count).fold(0, u64::saturating_add);
     let (total, listed) = (sum(|one| one.calls), calls.len() as u64);
     let cards = cards::all(&verdict, sum(|one| one.failed), &modules, &reports);
@@ -58,9 +58,8 @@ pub fn make(trace: &Trace, progress: impl FnMut(f64)) -> Page {
     let ends = (summaries.iter().zip(processes))
         .map(|(summary, process)| process.header.start.wall_ns.saturating_add(summary.span_ns));
     let span_ns = ends.max().unwrap_or(0).saturating_sub(origin_ns).max(1);
-    let span = origin_ns..origin_ns.saturating_add(span_ns);
     let plots = results(plots, processes, &states, |plot, _, state| {
-        plot.finish(state, &span)
+        plot.finish(state, span_ns)
     });
     let plots = (0..).zip(plots).filter(|(_, steps)| !steps.is_empty());
     let plots = plots.map(|(process, steps)| json!({"process": process, "steps": steps}));

@@ -3,14 +3,13 @@
 use super::limits::{PLOT_LEVELS, PLOT_STEPS};
 use crate::memory_curve::{Level, MemoryCurve};
 use cuda_api::Call;
-use std::ops::Range;
 use trace_model::{Allocation, Consumer, Event, State};
 
 /// A time or a step; the most and the last of device memory; and the same of pinned memory.
 type Point = [u64; 5];
 
-#[derive(Default)]
 pub struct Plot {
+    origin_ns: u64,
     curve: MemoryCurve,
     points: Vec<Point>,
 }
@@ -38,6 +37,14 @@ impl Consumer for Plot {
 }
 
 impl Plot {
+    pub fn new(origin_ns: u64) -> Self {
+        Self {
+            origin_ns,
+            curve: MemoryCurve::default(),
+            points: Vec::new(),
+        }
+    }
+
     fn add(&mut self, level: Option<Level>) {
         let Some(Level {
             at_ns,
@@ -46,10 +53,12 @@ impl Plot {
         else {
             return;
         };
+        let at_ns = at_ns.saturating_sub(self.origin_ns);
         if self.points.len() >= PLOT_LEVELS {
-            // The span is not known yet, but its steps will be far wider than these.
-            let width = at_ns.saturating_sub(self.points[0][0]) / (PLOT_LEVELS as u64 / 2) + 1;
-            self.merge(|ns| (ns.min(at_ns) / width) * width);
+            // The span is not known yet, but its steps will be far wider than these. With powers
+            // of two, a point does not move again and again.
+            let width = (at_ns / (PLOT_LEVELS as u64 / 2) + 1).next_power_of_two();
+            self.merge(|ns| ns.min(at_ns) / width * width);
         }
         self.points.push([at_ns, device, device, pinned, pinned]);
     }
@@ -75,11 +84,11 @@ impl Plot {
     }
 
     /// A point for each step of the span in which memory changed.
-    pub fn finish(mut self, state: &State, span: &Range<u64>) -> Vec<Point> {
+    pub fn finish(mut self, state: &State, span_ns: u64) -> Vec<Point> {
         let level = self.curve.entered(state, u64::MAX);
         self.add(level);
         self.merge(|ns| {
-            let share = ns.saturating_sub(span.start) as f64 / (span.end - span.start) as f64;
+            let share = ns as f64 / span_ns as f64;
             (share.min(1.0) * PLOT_STEPS as f64) as u64
         });
         self.points

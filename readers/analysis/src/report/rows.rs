@@ -47,18 +47,13 @@ impl Rows {
 }
 
 /// A call's lines as one text. A long one keeps its end, which has the status or the geometry.
-pub fn clipped_lines(lines: &[impl AsRef<str>]) -> String {
+pub fn clipped_lines(lines: &[String]) -> String {
     const TAIL: usize = 120;
-    let clip = |line: &str| match line.char_indices().nth_back(TAIL) {
+    let clip = |line: &String| match line.char_indices().nth_back(TAIL) {
         Some((at, _)) => clipped(&line[..at], LINE_CHARACTERS) + &line[at..],
-        None => line.to_owned(),
+        None => line.clone(),
     };
-    let mut kept: Vec<_> = lines
-        .iter()
-        .map(AsRef::as_ref)
-        .take(CALL_LINES)
-        .map(clip)
-        .collect();
+    let mut kept: Vec<_> = lines.iter().take(CALL_LINES).map(clip).collect();
     if lines.len() > CALL_LINES {
         kept.push(format!(
             "    and {}",

@@ -6,6 +6,7 @@
 mod gpu_times;
 mod index;
 mod merge;
+mod owned;
 mod process;
 mod records;
 mod runs;
@@ -13,6 +14,7 @@ mod saved_buffers;
 mod thread;
 
 pub use merge::{Calls, Position, RawCall, What};
+pub use owned::OwnedCall;
 pub use process::Process;
 pub use runs::{Runs, Trace, is_trace, start_ns};
 pub use saved_buffers::SavedBuffer;
