@@ -94,3 +94,37 @@ impl Plot {
         self.points
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn joining_levels_keeps_a_peak_at_its_time() {
+        const ORIGIN_NS: u64 = 1 << 60;
+        const CHANGES: u64 = 10 * PLOT_LEVELS as u64;
+        let mut plot = Plot::new(ORIGIN_NS);
+        // The allocations of a cut trace's checkpoint have no time.
+        plot.add(Some(Level {
+            at_ns: 0,
+            held: [1, 0],
+        }));
+        for change in 0..CHANGES {
+            let held = [
+                if change == CHANGES / 4 {
+                    99
+                } else {
+                    change % 2
+                },
+                0,
+            ];
+            plot.add(Some(Level {
+                at_ns: ORIGIN_NS + 1000 * change,
+                held,
+            }));
+        }
+        assert!(plot.points.len() <= PLOT_LEVELS);
+        let peak = plot.points.iter().find(|point| point[1] == 99).unwrap();
+        assert!(peak[0].abs_diff(1000 * CHANGES / 4) < 1000 * CHANGES / PLOT_STEPS as u64);
+    }
+}
