@@ -2,8 +2,8 @@
 
 use crate::os::{self, lock, memory};
 use crate::store::{Store, settings::Settings};
+use cuda_image::Located;
 use cuda_image::module_dump::{Problem, Written};
-use cuda_image::{Located, MemberKind};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -218,35 +218,13 @@ impl Modules {
         let Saved { path, kernels } = saved.get_mut(&number)?;
         if !kernels.contains_key(name) {
             let image = std::fs::read(path).ok()?;
-            for kernel in cuda_image::members(&image).members.iter().map(kernels_in) {
-                kernels.extend(kernel);
+            for member in &cuda_image::members(&image).members {
+                kernels.extend(member.kernel_params());
                 if kernels.contains_key(name) {
                     break;
                 }
             }
         }
         kernels.get(name).cloned()
-    }
-}
-
-fn kernels_in(member: &cuda_image::Member) -> Vec<(String, Vec<Param>)> {
-    let param = |offset, size| Param { offset, size };
-    match (member.kind, member.contents()) {
-        (MemberKind::Elf, Ok(cubin)) => cuda_image::kernels(&cubin)
-            .into_iter()
-            .flatten()
-            .map(|kernel| {
-                let params = kernel.params.iter().map(|one| param(one.offset, one.size));
-                (kernel.name, params.collect())
-            })
-            .collect(),
-        (MemberKind::Ptx, Ok(text)) => ptx_parser::kernel_signatures(&text)
-            .into_iter()
-            .map(|kernel| {
-                let params = kernel.params.iter().map(|one| param(one.offset, one.size));
-                (kernel.name, params.collect())
-            })
-            .collect(),
-        _ => Vec::new(),
     }
 }

@@ -4,6 +4,7 @@ use fastrand::Rng;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 use trace_format::capsule::*;
+use trace_format::catalog::Param;
 
 const CODE: &[u8] =
     b".version 8.0\n.target sm_80\n.address_size 64\n.entry twice(.param .u64 p) { ret; }\n";
@@ -60,7 +61,7 @@ fn launch() -> Launch {
         block: [32, 1, 1],
         shared_bytes: 128,
         arguments: 0x7f00_0000_0000_u64.to_le_bytes().into(),
-        parameters: vec![Parameter { offset: 0, size: 8 }],
+        parameters: vec![Param { offset: 0, size: 8 }],
         attributes: vec![Attribute::COOPERATIVE],
         function_attributes: vec![(8, 65536)],
         context_limits: vec![(0, 1024)],
@@ -303,7 +304,7 @@ fn nonsense_with_right_checksums_is_refused_or_read_in_full() {
             }
         }
         let launch = capsule.launch();
-        let fits = |parameter: &Parameter| launch.arguments.get(parameter.range()).is_some();
+        let fits = |parameter: &Param| launch.arguments.get(parameter.range()).is_some();
         assert!(launch.parameters.iter().all(fits), "seed {seed}");
     }
     assert!(

@@ -4,10 +4,10 @@ use crate::hooks::capture::{history::History, refusal::Refusal};
 use crate::hooks::shared::launches::Launch;
 use crate::record::hook::Visit;
 use crate::track::driver::{Real, current_device};
-use cuda_api::{HandleKind, Value};
+use cuda_api::{Geometry, HandleKind, Value};
 use cuda_driver::{DriverApi, output};
 use cuda_types::{CUdevice_attribute, CUfunction_attribute, CUlimit};
-use trace_format::capsule::{Attribute, Device, FUNCTION_ATTRIBUTES, Parameter};
+use trace_format::capsule::{Attribute, Device, FUNCTION_ATTRIBUTES};
 
 const LIMITS: [CUlimit; 3] = [
     CUlimit::CU_LIMIT_STACK_SIZE,
@@ -52,39 +52,21 @@ fn attribute(item: Value) -> Option<Attribute> {
 
 fn shape(visit: &Visit, history: &History, launch: &Launch) -> trace_format::capsule::Launch {
     let call = visit.call;
-    let holder = call
-        .named("config")
-        .or_else(|| call.named("launchParamsList")?.items().next());
-    let number = |name| {
-        let value = holder.map_or_else(|| call.named(name), |holder| holder.field(name));
-        value?.number().map(|number| number as u32)
+    let geometry = Geometry::of(call, 0);
+    let narrow = |sizes: Option<[u64; 3]>| sizes.unwrap_or([1; 3]).map(|size| size as u32);
+    // `cuLaunchGrid` and its kin take these from earlier calls.
+    let earlier = || history.known().shapes.get(&launch.handle).copied();
+    let (block, shared_bytes) = match geometry.shared_bytes {
+        Some(bytes) => (narrow(geometry.block), bytes as u32),
+        None => earlier().unwrap_or_default(),
     };
-    let each = |names: [_; 3]| names.map(|name| number(name).unwrap_or(1));
-    let Some(shared_bytes) = number("sharedMemBytes") else {
-        let known = history.known();
-        let (block, shared_bytes) = known
-            .shapes
-            .get(&launch.handle)
-            .copied()
-            .unwrap_or_default();
-        let [width, height] = ["grid_width", "grid_height"].map(|name| number(name).unwrap_or(1));
-        return trace_format::capsule::Launch {
-            grid: [width, height, 1],
-            block,
-            shared_bytes,
-            ..Default::default()
-        };
-    };
-    let given = holder.and_then(|holder| holder.field("attrs"));
+    let given = call.named("config").and_then(|one| one.field("attrs"));
     let given = given.iter().flat_map(Value::items).filter_map(attribute);
-    let implied = call
-        .function
-        .name
-        .contains("Cooperative")
-        .then_some(Attribute::COOPERATIVE);
+    let is_cooperative = call.function.name.contains("Cooperative");
+    let implied = is_cooperative.then_some(Attribute::COOPERATIVE);
     trace_format::capsule::Launch {
-        grid: each(["gridDimX", "gridDimY", "gridDimZ"]),
-        block: each(["blockDimX", "blockDimY", "blockDimZ"]),
+        grid: narrow(geometry.grid),
+        block,
         shared_bytes,
         attributes: given.chain(implied).collect(),
         ..Default::default()
@@ -128,10 +110,7 @@ pub fn describe(
         number: launch.number,
         program: program.to_string(),
         arguments,
-        parameters: Vec::from_iter(entry.params.iter().flatten().map(|param| Parameter {
-            offset: param.offset,
-            size: param.size,
-        })),
+        parameters: entry.params.clone().unwrap_or_default(),
         function_attributes: FUNCTION_ATTRIBUTES
             .into_iter()
             .filter(may_ask)

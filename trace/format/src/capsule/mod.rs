@@ -12,7 +12,6 @@ pub mod limits;
 mod read;
 mod write;
 
-pub use crate::catalog::Param as Parameter;
 pub use buffer::{ArrayShape, Buffer, MemoryKind, Place};
 pub use framing::{BLOCK_BYTES, Digest, VERSION, digest};
 pub use launch::{
