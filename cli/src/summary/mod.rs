@@ -10,11 +10,10 @@ use analysis::fault::Fault;
 use analysis::summary::Summary;
 use analysis::traffic::Memory;
 use analysis::verdict::{Blame, Fate, Kind, Verdict};
-use analysis::{caveats, labels};
+use analysis::{caveats, ending, labels};
 use anyhow::Result;
 use cuda_api::text::{clipped, counted, escape};
 use std::io::{self, Write};
-use std::time::{SystemTime, UNIX_EPOCH};
 use tables::NAME_CHARACTERS;
 use trace_format::read::Process;
 use trace_format::{duration, size};
@@ -157,9 +156,7 @@ fn verdict(summary: &Summary, terminal: &mut Terminal) -> io::Result<()> {
             }
             Kind::OtherResults(_) => "first launch that differs".to_owned(),
             Kind::Unfinished(Fate::Running) => {
-                let now = SystemTime::now().duration_since(UNIX_EPOCH);
-                let waited_ns =
-                    (now.unwrap_or_default().as_nanos() as u64).saturating_sub(call.wall_ns);
+                let waited_ns = ending::now_ns().saturating_sub(call.wall_ns);
                 format!(
                     "thread {} has for {} been in",
                     call.tid,

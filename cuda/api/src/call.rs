@@ -2,7 +2,7 @@
 
 use crate::schema::Function;
 use crate::value::{Scope, Side, Value};
-use crate::{Argument, FUNCTIONS, tables};
+use crate::{Argument, FUNCTIONS, Role, tables};
 use cuda_types::CUresult;
 use std::cell::OnceCell;
 use trace_format::record::{self, Piece, PieceKind, Pieces, Spot};
@@ -164,6 +164,15 @@ impl<'a> Call<'a> {
                 spot: piece.spot,
             })
         })
+    }
+
+    /// The address that the call frees or unmaps.
+    #[inline]
+    pub fn freed(&self) -> Option<u64> {
+        match self.function.roles {
+            [Role::Free(address) | Role::Unmap(address, _), ..] => Some(self.word(*address)),
+            _ => None,
+        }
     }
 
     /// The number of the module that the call loads, or that the linker made.

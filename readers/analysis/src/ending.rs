@@ -5,6 +5,7 @@ use std::fmt;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
+use std::time::UNIX_EPOCH;
 use trace_format::meta::host_name;
 use trace_format::read::Process;
 
@@ -46,6 +47,11 @@ impl Ending {
 pub fn is_unknown(process: &Process) -> bool {
     let host = &process.meta.host;
     !host.is_empty() && *host != host_name() && Ending::read(&process.folder).is_none()
+}
+
+/// The time on a trace's clock, to tell how long a running process has been in a call.
+pub fn now_ns() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
 }
 
 /// Reads on from "the program".

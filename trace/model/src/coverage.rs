@@ -97,18 +97,14 @@ pub(super) fn start(process: &Process) -> (Coverage, Model) {
     };
     let kernels = options.filters_kernels().then_some(Gap::Filtered);
     let handles = gap_in(|function, _| !function.does(Role::Query));
+    // Copies and launches can be captured, so they are among these.
+    let graphs = gap_in(|_, concerns| concerns.graphs || concerns.captures);
     let mut coverage = Coverage {
         allocations: gap_in(|_, concerns| concerns.allocations),
-        graphs: gap_in(|_, concerns| concerns.graphs || concerns.captures).or(kernels),
+        graphs: graphs.or(kernels),
         handles,
         work: handles.or(kernels),
-        copies_filtered: gap_in(|function, concerns| {
-            concerns.transfers
-                || concerns.graphs
-                || concerns.captures
-                || function.does(Role::LaunchGraph)
-        })
-        .is_some(),
+        copies_filtered: graphs.is_some(),
         calls_from_ns: 0,
         model_from_ns: 0,
     };

@@ -4,6 +4,19 @@ use crate::{Allocation, Event, State};
 use cuda_api::Call;
 use trace_format::read::{Calls, Process, start_ns};
 
+/// A call, and what is known around it.
+#[derive(Clone, Copy)]
+pub struct Visit<'a> {
+    /// The call.
+    pub event: &'a Event<'a>,
+    /// Its arguments, if they were decoded.
+    pub call: Option<&'a Call<'a>>,
+    /// The state of its process.
+    pub state: &'a State,
+    /// In [`Consumer::after`], the allocation that it made.
+    pub made: Option<&'a Allocation>,
+}
+
 /// Takes a trace's calls in time order.
 ///
 /// A `Vec` of consumers gives each process its own. A pair of consumers shares one pass.
@@ -21,18 +34,11 @@ pub trait Consumer {
     }
 
     /// Takes a call, with its process's state as the call finds it.
-    fn before(&mut self, event: &Event, call: Option<&Call>, state: &State);
+    fn before(&mut self, visit: Visit);
 
     /// Takes the same call again, with the allocation that it made and the state that it leaves.
     #[inline(always)]
-    fn after(
-        &mut self,
-        event: &Event,
-        call: Option<&Call>,
-        made: Option<&Allocation>,
-        state: &State,
-    ) {
-    }
+    fn after(&mut self, visit: Visit) {}
 
     /// Whether it can do without the successful repeats of a query, which are most of a trace.
     /// If all consumers can, these only reach [`Self::count_skipped`], a little before their time.
@@ -67,19 +73,15 @@ pub fn read(
     let span = ends.max().unwrap_or(0).saturating_sub(first).max(1);
     let mut states: Vec<_> = processes.iter().map(State::new).collect();
     let mut taken = 0u64;
-    read_part(
-        processes,
-        Calls::new(processes),
-        &mut states,
-        consumer,
-        |event| {
-            taken += 1;
-            if taken.is_multiple_of(PROGRESS_CALLS) {
-                progress(event.raw.at_ns.saturating_sub(first) as f64 / span as f64);
-            }
-            true
-        },
-    );
+    let admit = |event: &Event| {
+        taken += 1;
+        if taken.is_multiple_of(PROGRESS_CALLS) {
+            progress(event.raw.at_ns.saturating_sub(first) as f64 / span as f64);
+        }
+        true
+    };
+    let calls = Calls::new(processes);
+    read_part(processes, calls, &mut states, consumer, admit);
     for (state, process) in states.iter_mut().zip(processes) {
         state.finish(process);
     }
@@ -118,23 +120,29 @@ pub fn feed<C: Consumer>(event: &Event, state: &mut State, consumer: &mut C) {
     let concerns = event.concerns;
     state.enter(event);
     let applies = concerns.allocations || (C::NEEDS_GRAPHS && state.follows(concerns));
-    let call = if applies || consumer.wants_arguments(event) {
-        event.call()
-    } else {
-        None
-    };
+    let is_wanted = applies || consumer.wants_arguments(event);
+    let call = if is_wanted { event.call() } else { None };
     let call = call.as_ref();
-    if C::PRINTS_AT_ONCE
-        && call.is_some()
-        && (concerns.launches || concerns.transfers || concerns.allocations)
-    {
+    let uses_memory = concerns.launches || concerns.transfers || concerns.allocations;
+    if C::PRINTS_AT_ONCE && call.is_some() && uses_memory {
         state.coverage.notice_damage(event.process);
     }
-    consumer.before(event, call, state);
+    consumer.before(Visit {
+        event,
+        call,
+        state,
+        made: None,
+    });
     let made = call
         .filter(|_| applies)
         .and_then(|call| state.apply(event, call));
-    consumer.after(event, call, made.as_ref(), state);
+    let made = made.as_ref();
+    consumer.after(Visit {
+        event,
+        call,
+        state,
+        made,
+    });
 }
 
 /// Turns each process's consumer into its result, after [`read`] has given the states.
@@ -159,19 +167,13 @@ impl<C: Consumer> Consumer for Vec<C> {
     }
 
     #[inline(always)]
-    fn before(&mut self, event: &Event, call: Option<&Call>, state: &State) {
-        self[event.raw.process].before(event, call, state);
+    fn before(&mut self, visit: Visit) {
+        self[visit.event.raw.process].before(visit);
     }
 
     #[inline(always)]
-    fn after(
-        &mut self,
-        event: &Event,
-        call: Option<&Call>,
-        made: Option<&Allocation>,
-        state: &State,
-    ) {
-        self[event.raw.process].after(event, call, made, state);
+    fn after(&mut self, visit: Visit) {
+        self[visit.event.raw.process].after(visit);
     }
 
     #[inline(always)]
@@ -195,21 +197,15 @@ impl<A: Consumer, B: Consumer> Consumer for (A, B) {
     }
 
     #[inline(always)]
-    fn before(&mut self, event: &Event, call: Option<&Call>, state: &State) {
-        self.0.before(event, call, state);
-        self.1.before(event, call, state);
+    fn before(&mut self, visit: Visit) {
+        self.0.before(visit);
+        self.1.before(visit);
     }
 
     #[inline(always)]
-    fn after(
-        &mut self,
-        event: &Event,
-        call: Option<&Call>,
-        made: Option<&Allocation>,
-        state: &State,
-    ) {
-        self.0.after(event, call, made, state);
-        self.1.after(event, call, made, state);
+    fn after(&mut self, visit: Visit) {
+        self.0.after(visit);
+        self.1.after(visit);
     }
 
     #[inline(always)]

@@ -25,6 +25,7 @@ const DRIVER_NEIGHBOURHOOD: u64 = 64 << 30;
 /// Kernel names in messages are cut to this many characters.
 const NAME_CHARACTERS: usize = 200;
 
+#[derive(Default)]
 pub(super) struct Addresses {
     /// A forked child has not called `cuInit`, and its parent's allocations are not in its trace.
     started_here: bool,
@@ -36,6 +37,8 @@ pub(super) struct Addresses {
     clean_graphs: HashMap<*const Executable, (Weak<Executable>, u64)>,
     /// The allocations that each argument of each kernel has pointed into.
     held: HashSet<(u64, u64)>,
+    /// Those of the last call, until they are taken.
+    pub problems: Vec<Problem>,
 }
 
 impl Addresses {
@@ -46,19 +49,11 @@ impl Addresses {
             started_here: cut,
             pageable_access: cut,
             reads_device: cut,
-            clean_graphs: HashMap::default(),
-            held: HashSet::default(),
+            ..Self::default()
         }
     }
 
-    pub fn add(
-        &mut self,
-        event: &Event,
-        call: &Call,
-        state: &State,
-        describer: &mut Describer,
-        problems: &mut Vec<Problem>,
-    ) {
+    pub fn add(&mut self, event: &Event, call: &Call, state: &State, describer: &mut Describer) {
         let Some(model) = state.model() else { return };
         let refused = call
             .status
@@ -68,7 +63,7 @@ impl Addresses {
             for transfer in trace_model::transfers(call) {
                 self.reads_device |=
                     transfer.source.is_some() && transfer.destination.place != Place::Device;
-                self.transfer(&transfer, refused, model, problems);
+                self.transfer(&transfer, refused, model);
             }
         }
         for role in call.function.roles {
@@ -84,21 +79,23 @@ impl Addresses {
                     ..,
                 ) => self.reads_device = true,
                 Role::Free(address) => {
-                    problems.extend(self.free(call, call.word(address), refused, model))
+                    self.problems
+                        .extend(self.free(call, call.word(address), refused, model))
                 }
                 Role::Unmap(address, _) if refused => {
-                    problems.extend(self.free(call, call.word(address), false, model))
+                    self.problems
+                        .extend(self.free(call, call.word(address), false, model))
                 }
                 Role::Launch if runs() => {
                     for launch in call.kernels() {
                         if let Some(signature) = describer.signature(event.process, launch.kernel) {
-                            self.kernel(launch.kernel, signature, launch.bytes, model, problems);
+                            self.kernel(launch.kernel, signature, launch.bytes, model);
                         }
                     }
                 }
                 Role::LaunchGraph if runs() => {
                     if let Some(graph) = state.launched_graph(call) {
-                        self.graph(graph, event.process, model, describer, problems);
+                        self.graph(graph, event.process, model, describer);
                     }
                 }
                 _ => {}
@@ -147,21 +144,15 @@ impl Addresses {
             && !model.graph_may_hold(address)
     }
 
-    fn transfer(
-        &self,
-        transfer: &Transfer,
-        refused: bool,
-        model: &Model,
-        problems: &mut Vec<Problem>,
-    ) {
+    fn transfer(&mut self, transfer: &Transfer, refused: bool, model: &Model) {
         let sides = [
             ("read from", transfer.source),
             ("written to", Some(transfer.destination)),
         ];
         for (verb, region) in sides.into_iter().filter(|_| transfer.bytes() > 0) {
-            problems.extend(
-                region.and_then(|region| self.region(transfer, &region, verb, refused, model)),
-            );
+            let problem =
+                region.and_then(|side| self.region(transfer, &side, verb, refused, model));
+            self.problems.extend(problem);
         }
     }
 
@@ -228,7 +219,6 @@ impl Addresses {
         process: &Process,
         model: &Model,
         describer: &mut Describer,
-        problems: &mut Vec<Problem>,
     ) {
         let is_clean = self
             .clean_graphs
@@ -237,42 +227,32 @@ impl Addresses {
         if is_clean || graph.uncertain {
             return;
         }
-        let before = problems.len();
+        let before = self.problems.len();
         for step in graph.steps().filter(|step| !step.conditional) {
             match &step.work {
                 Work::Kernel(kernel, bytes) => {
                     if let Some(signature) = describer.signature(process, *kernel) {
-                        self.kernel(*kernel, signature, bytes, model, problems);
+                        self.kernel(*kernel, signature, bytes, model);
                     }
                 }
                 Work::Transfers(all) => all
                     .iter()
-                    .for_each(|transfer| self.transfer(transfer, false, model, problems)),
+                    .for_each(|transfer| self.transfer(transfer, false, model)),
             }
         }
         if self.clean_graphs.len() >= HANDLES {
             self.clean_graphs.clear();
         }
-        if problems.len() == before {
+        if self.problems.len() == before {
             // While this is held, no other graph gets the address, and a change moves this one.
             self.clean_graphs
                 .insert(Rc::as_ptr(graph), (Rc::downgrade(graph), model.ends()));
         }
     }
 
-    fn kernel(
-        &mut self,
-        id: u32,
-        signature: &Signature,
-        bytes: &[u8],
-        model: &Model,
-        problems: &mut Vec<Problem>,
-    ) {
-        for (position, parameter) in (1u64..).zip(&signature.parameters) {
-            let word = bytes
-                .get(parameter.place.range())
-                .and_then(|bytes| bytes.try_into().ok());
-            let Some(address) = word.map(u64::from_le_bytes) else {
+    fn kernel(&mut self, id: u32, signature: &Signature, bytes: &[u8], model: &Model) {
+        for (position, (parameter, word)) in (1u64..).zip(signature.arguments(bytes)) {
+            let Ok(address) = word.try_into().map(u64::from_le_bytes) else {
                 continue;
             };
             if !matches!(parameter.class, Class::Pointer | Class::Unknown)
@@ -292,11 +272,8 @@ impl Addresses {
                 continue;
             }
             let argument = || {
-                let name = parameter
-                    .name
-                    .as_ref()
-                    .map(|name| format!(" ({name})"))
-                    .unwrap_or_default();
+                let name = parameter.name.as_ref();
+                let name = name.map_or(String::new(), |name| format!(" ({name})"));
                 let kernel: String = signature.name.chars().take(NAME_CHARACTERS).collect();
                 format!("argument {position}{name} of kernel {kernel}")
             };
@@ -327,7 +304,7 @@ impl Addresses {
                 } else {
                     Boundary::Alone
                 };
-                problems.push(Problem {
+                self.problems.push(Problem {
                     subject: (ended.id, subject),
                     doubtful,
                     boundary: doubtful.then_some(boundary),
@@ -339,7 +316,7 @@ impl Addresses {
                     argument(),
                     label(ended)
                 );
-                problems.push(Problem {
+                self.problems.push(Problem {
                     subject: (ended.id, subject),
                     doubtful: (is_before_start && offset > 0)
                         || (ended.is_host() && host_is_reachable),
@@ -350,7 +327,7 @@ impl Addresses {
                 let near = span.start.saturating_sub(DRIVER_NEIGHBOURHOOD)
                     ..span.end.saturating_add(DRIVER_NEIGHBOURHOOD);
                 let message = format!("{} is {address:#x}, which no allocation holds", argument());
-                problems.push(Problem {
+                self.problems.push(Problem {
                     doubtful: is_before_start
                         || host_is_reachable
                         || (self.reads_device && near.contains(&address)),

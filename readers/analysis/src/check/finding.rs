@@ -1,11 +1,11 @@
 //! Findings, and their collection with repeats counted once.
 
-use crate::describe::Describer;
 use crate::limits::FINDINGS;
 use foldhash::HashMap;
 use serde::{Serialize, Serializer};
+use std::collections::hash_map::Entry;
 use trace_format::read::Process;
-use trace_model::{Allocation, Cause, Event, Site, State};
+use trace_model::{Allocation, Cause, Site};
 
 /// A kind of misuse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -84,8 +84,6 @@ pub struct Finding {
     pub history: Vec<HistoryRow>,
     /// The call and its remarks as text that is safe to print.
     pub lines: Vec<String>,
-    #[serde(skip)]
-    subject: Subject,
 }
 
 /// An allocation in a finding.
@@ -191,60 +189,23 @@ impl Findings {
         }
     }
 
-    /// Counts a finding that needs no entry of its own, and says whether it is one.
-    fn absorbs(&mut self, kind: Kind, function: &'static str, subject: Subject) -> bool {
-        match self.index.get(&(kind, function, subject)) {
-            Some(&index) => self.all[index].count += 1,
-            None if self.all.len() >= FINDINGS => self.omitted += 1,
-            None => return false,
-        }
-        true
-    }
-
-    pub fn push(&mut self, finding: Finding) {
-        if !self.absorbs(finding.kind, finding.function, finding.subject) {
-            self.index.insert(
-                (finding.kind, finding.function, finding.subject),
-                self.all.len(),
-            );
-            self.all.push(finding);
-        }
-    }
-
-    /// Adds a problem with the call being read.
-    pub fn add_call(
-        &mut self,
-        problem: Problem,
-        event: &Event,
-        site: Site,
-        state: &State,
-        describer: &mut Describer,
-    ) {
-        if !self.absorbs(problem.kind, site.function_name(), problem.subject) {
-            let lines = describer.describe(event, state);
-            self.push(Finding {
-                id: Some(event.id()),
-                lines,
-                ..self.finding(problem, site, event.process)
-            });
-        }
-    }
-
-    /// Adds a problem with an earlier call.
-    pub fn add_earlier(
+    /// Adds a problem, or counts it if it is a repeat or there is no room. `lines` describes its call.
+    pub fn add(
         &mut self,
         problem: Problem,
         site: Site,
         id: Option<String>,
         process: &Process,
+        lines: impl FnOnce() -> Vec<String>,
     ) {
-        self.push(Finding {
-            id,
-            ..self.finding(problem, site, process)
-        });
-    }
-
-    fn finding(&self, problem: Problem, site: Site, process: &Process) -> Finding {
+        match self
+            .index
+            .entry((problem.kind, site.function_name(), problem.subject))
+        {
+            Entry::Occupied(known) => return self.all[*known.get()].count += 1,
+            Entry::Vacant(_) if self.all.len() >= FINDINGS => return self.omitted += 1,
+            Entry::Vacant(place) => place.insert(self.all.len()),
+        };
         let since_start = |site: Site| site.at.saturating_sub(self.origin_ns);
         let history = problem.history.into_iter().map(|(what, site)| HistoryRow {
             what,
@@ -252,13 +213,13 @@ impl Findings {
             tid: site.tid,
             start_ns: since_start(site),
         });
-        Finding {
+        self.all.push(Finding {
             kind: problem.kind,
             function: site.function_name(),
             message: problem.message,
             process: process.name.clone(),
             rank: process.meta.rank,
-            id: None,
+            id,
             tid: site.tid,
             start_ns: since_start(site),
             count: 1,
@@ -270,9 +231,8 @@ impl Findings {
                 name: allocation.name,
             }),
             history: history.collect(),
-            lines: Vec::new(),
-            subject: problem.subject,
-        }
+            lines: lines(),
+        });
     }
 
     pub fn finish(mut self) -> (Vec<Finding>, u64) {

@@ -15,10 +15,9 @@ use cuda_types::CUresult;
 use finding::{Boundary, Findings, Problem, Subject};
 use handles::Handles;
 use std::collections::BTreeMap;
-use std::time::{SystemTime, UNIX_EPOCH};
 use trace_format::read::{Process, start_ns};
 use trace_model::{
-    Allocation, Concerns, Consumer, Coverage, Event, Gap, InFlight, MemoryKind, Site, State,
+    Allocation, Concerns, Consumer, Coverage, Event, Gap, InFlight, MemoryKind, Site, State, Visit,
 };
 use unwritten::Unwritten;
 
@@ -107,8 +106,8 @@ impl Consumer for Checker {
     }
 
     #[inline]
-    fn before(&mut self, event: &Event, call: Option<&Call>, state: &State) {
-        match call {
+    fn before(&mut self, visit @ Visit { event, state, .. }: Visit) {
+        match visit.call {
             Some(call) if self.wants_arguments(event) => self.add_call(event, call, state),
             None if event.function.is_none() => self.add_unknown(event, state),
             _ => {}
@@ -116,19 +115,15 @@ impl Consumer for Checker {
     }
 
     #[inline]
-    fn after(
-        &mut self,
-        event: &Event,
-        call: Option<&Call>,
-        made: Option<&Allocation>,
-        state: &State,
-    ) {
-        if let Some(made) = made {
+    fn after(&mut self, visit @ Visit { event, state, .. }: Visit) {
+        if let Some(made) = visit.made {
             self.unwritten.made(made);
         }
         let ends_context = |role: &Role| matches!(role, Role::EndContext | Role::ReleasePrimary(_));
         if event.concerns.allocations
-            && call.is_some_and(|call| call.function.roles.iter().any(ends_context))
+            && visit
+                .call
+                .is_some_and(|call| call.function.roles.iter().any(ends_context))
             && self.wants_arguments(event)
             && let Some(model) = state.model()
         {
@@ -140,10 +135,7 @@ impl Consumer for Checker {
 impl Checker {
     pub fn new(process: &Process, origin_ns: u64, leaks: bool) -> Self {
         const SETTLING_NS: u64 = 200_000_000;
-        let now_ns = SystemTime::now()
-            .duration_since(UNIX_EPOCH)
-            .unwrap_or_default()
-            .as_nanos() as u64;
+        let settled_ns = crate::ending::now_ns().saturating_sub(SETTLING_NS);
         Self {
             doubted: None,
             describer: Describer::default(),
@@ -157,7 +149,7 @@ impl Checker {
             leaks,
             held: (0, 0),
             until_ns: if process.is_running() {
-                now_ns.saturating_sub(SETTLING_NS)
+                settled_ns
             } else {
                 u64::MAX
             },
@@ -184,8 +176,8 @@ impl Checker {
             if event.raw.at_ns >= state.coverage.calls_from_ns {
                 problems.extend(self.handles.add(event, call, state));
             }
-            self.addresses
-                .add(event, call, state, &mut self.describer, &mut problems);
+            self.addresses.add(event, call, state, &mut self.describer);
+            problems.append(&mut self.addresses.problems);
             if let Some(model) = state.model() {
                 problems.extend(self.unwritten.add(event, call, state, model));
             }
@@ -204,12 +196,13 @@ impl Checker {
                         .push(event, call, state, (problem, event.site(call), event.id()));
                 }
             } else {
-                self.findings.add_call(
+                let lines = || self.describer.describe(event, state);
+                self.findings.add(
                     problem,
-                    event,
                     event.site(call),
-                    state,
-                    &mut self.describer,
+                    Some(event.id()),
+                    event.process,
+                    lines,
                 );
             }
         }
@@ -223,7 +216,7 @@ impl Checker {
                 }
                 problem.message.push_str("; a GPU fault followed");
                 self.findings
-                    .add_earlier(problem, site, Some(id), event.process);
+                    .add(problem, site, Some(id), event.process, Vec::new);
             }
         }
     }
@@ -233,18 +226,13 @@ impl Checker {
         held.retain(|allocation| allocation.is_owned() && allocation.kind != MemoryKind::Graph);
         held.sort_by_key(|allocation| allocation.id);
         for allocation in held {
-            self.held = (
-                self.held.0 + 1,
-                self.held.1.saturating_add(allocation.size.unwrap_or(0)),
-            );
+            self.held.0 += 1;
+            self.held.1 = self.held.1.saturating_add(allocation.size.unwrap_or(0));
             if self.leaks {
                 let message = format!("{} was never freed", crate::labels::allocation(&allocation));
-                self.findings.add_earlier(
-                    Problem::about(Kind::Leak, message, &allocation),
-                    allocation.made,
-                    None,
-                    process,
-                );
+                let leak = Problem::about(Kind::Leak, message, &allocation);
+                self.findings
+                    .add(leak, allocation.made, None, process, Vec::new);
             }
         }
     }

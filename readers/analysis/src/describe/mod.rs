@@ -185,20 +185,16 @@ pub fn outcome(
     });
     match call {
         Some(call) => {
+            // Other calls may be giving a freed address out again.
+            let uses_memory = event.concerns.transfers || call.freed().is_some();
             let describe = |out: &mut Vec<u8>, address| {
-                if let Some(found) =
-                    model.and_then(|model| locate(model, address, uses_memory(event, call)))
-                {
+                if let Some(found) = model.and_then(|model| locate(model, address, uses_memory)) {
                     write_in_brackets(found, out);
                 }
             };
-            call.write(
-                out,
-                Style {
-                    describe_address: Some(&describe),
-                    ..Style::TEXT
-                },
-            );
+            let mut style = Style::TEXT;
+            style.describe_address = Some(&describe);
+            call.write(out, style);
         }
         None => out.extend_from_slice(b"(...)"),
     }
@@ -219,9 +215,4 @@ fn indented(out: &mut Vec<u8>, text: &str) {
     out.extend_from_slice(b"    ");
     plain(out, text.as_bytes());
     out.push(b'\n');
-}
-
-/// Whether a call's addresses should be live. Other calls may be giving a freed one out again.
-fn uses_memory(event: &Event, call: &Call) -> bool {
-    event.concerns.transfers || matches!(call.function.roles, [Role::Free(_) | Role::Unmap(..), ..])
 }

@@ -40,6 +40,19 @@ pub struct Field {
     pub b: String,
 }
 
+impl Field {
+    pub(super) fn new(name: impl ToString, values: [impl ToString; 2]) -> Self {
+        let (name, [a, b]) = (name.to_string(), values.map(|value| value.to_string()));
+        Self { name, a, b }
+    }
+}
+
+/// Up to 8 bytes from an offset on, in hexadecimal.
+pub(super) fn excerpt(bytes: &[u8], at: usize) -> String {
+    let shown = bytes.iter().skip(at).take(8);
+    shown.map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// A call of one run.
 #[derive(Clone, Debug, Serialize)]
 pub struct CallText {
@@ -77,6 +90,20 @@ pub struct Difference {
     pub a: Option<CallText>,
     /// The call in the second.
     pub b: Option<CallText>,
+}
+
+impl Difference {
+    /// One that is not in a call.
+    pub(super) fn in_field(kind: Kind, process: String, subject: String, field: Field) -> Self {
+        Self {
+            kind,
+            process,
+            subject,
+            fields: vec![field],
+            a: None,
+            b: None,
+        }
+    }
 }
 
 /// How two runs compare.

@@ -1,10 +1,10 @@
 //! Compares the buffers that both runs saved.
 
+use crate::diff::comparison::{Comparison, Difference, Field, Kind, excerpt};
 use crate::diff::limits::DESCRIBED;
-use crate::diff::{Comparison, Difference, Field, Kind};
 use foldhash::HashMap;
 use std::collections::VecDeque;
-use trace_format::buffers::{Buffer, ReadError, When};
+use trace_format::buffers::{self, Buffer, ReadError, When};
 use trace_format::read::Process;
 
 /// The same words for the same moment of both runs.
@@ -25,52 +25,33 @@ fn moment(process: &Process, buffer: &Buffer) -> String {
 
 fn fields(processes: [&Process; 2], [a, b]: [&Buffer; 2]) -> Result<Option<Field>, ReadError> {
     if a.bytes != b.bytes {
-        return Ok(Some(Field {
-            name: "size".to_owned(),
-            a: a.bytes.to_string(),
-            b: b.bytes.to_string(),
-        }));
+        return Ok(Some(Field::new("size", [a.bytes, b.bytes])));
     }
     let (mut start, mut count, mut first) = (0, 0, None);
-    trace_format::buffers::read::<ReadError>(&processes[0].folder, a, 0..a.bytes, |one| {
+    buffers::read::<ReadError>(&processes[0].folder, a, 0..a.bytes, |one| {
         let range = start..start + one.len() as u64;
-        trace_format::buffers::read::<ReadError>(
-            &processes[1].folder,
-            b,
-            range.clone(),
-            |other| {
-                if one != other {
-                    let differing = || one.iter().zip(other).map(|(one, other)| one != other);
-                    count += differing().filter(|differs| *differs).count();
-                    let at = differing().position(|differs| differs).unwrap_or(0) / 4 * 4;
-                    let hex = |bytes: &[u8]| {
-                        bytes
-                            .iter()
-                            .skip(at)
-                            .take(8)
-                            .map(|byte| format!("{byte:02x}"))
-                            .collect()
-                    };
-                    first.get_or_insert_with(|| (start + at as u64, hex(one), hex(other)));
-                }
-                Ok(())
-            },
-        )?;
+        buffers::read::<ReadError>(&processes[1].folder, b, range.clone(), |other| {
+            if one != other {
+                let differing = || one.iter().zip(other).map(|(one, other)| one != other);
+                count += differing().filter(|differs| *differs).count();
+                let at = differing().position(|differs| differs).unwrap_or(0) / 4 * 4;
+                first.get_or_insert_with(|| {
+                    (start + at as u64, [excerpt(one, at), excerpt(other, at)])
+                });
+            }
+            Ok(())
+        })?;
         start = range.end;
         Ok(())
     })?;
-    let bytes = a.bytes;
-    Ok(first.map(|(at, a, b)| Field {
-        name: format!("{count} of {bytes} bytes, from byte {at}"),
-        a,
-        b,
-    }))
+    let name = |at| format!("{count} of {} bytes, from byte {at}", a.bytes);
+    Ok(first.map(|(at, values)| Field::new(name(at), values)))
 }
 
 /// `numbers` count the buffers of each run so far, as `cutape buffer` does.
 pub fn compare(processes: [&Process; 2], mut numbers: [usize; 2], out: &mut Comparison) {
     let mut of_b: HashMap<String, VecDeque<(usize, Buffer)>> = HashMap::default();
-    for buffer in trace_format::buffers::list(&processes[1].folder) {
+    for buffer in buffers::list(&processes[1].folder) {
         numbers[1] += 1;
         match buffer {
             Ok(buffer) => of_b
@@ -81,7 +62,7 @@ pub fn compare(processes: [&Process; 2], mut numbers: [usize; 2], out: &mut Comp
         }
     }
     let (mut alone, mut described) = (0, 0);
-    for buffer in trace_format::buffers::list(&processes[0].folder) {
+    for buffer in buffers::list(&processes[0].folder) {
         numbers[0] += 1;
         let compared = buffer.and_then(|a| {
             let moment = moment(processes[0], &a);
@@ -98,15 +79,10 @@ pub fn compare(processes: [&Process; 2], mut numbers: [usize; 2], out: &mut Comp
             Ok(Some((subject, field))) => {
                 *out.counts.entry(Kind::Buffer).or_default() += 1;
                 described += 1;
+                let process = processes[0].name.clone();
+                let found = Difference::in_field(Kind::Buffer, process, subject, field);
                 out.differences
-                    .extend((described <= DESCRIBED).then(|| Difference {
-                        kind: Kind::Buffer,
-                        process: processes[0].name.clone(),
-                        subject,
-                        fields: vec![field],
-                        a: None,
-                        b: None,
-                    }));
+                    .extend((described <= DESCRIBED).then_some(found));
             }
             Err(error) => out.problems.push(error.to_string()),
         }

@@ -1,18 +1,18 @@
 //! Reads the calls of the findings again, to put them into words.
 
 use crate::describe::Describer;
+use crate::diff::comparison::{CallText, Difference, Field, excerpt};
 use crate::diff::fields::Label;
 use crate::diff::judge::Finding;
 use crate::diff::limits::FIELDS;
 use crate::diff::reducer::{self, Depth, Pass, on_both_sides};
 use crate::diff::rules::{Part, Terms};
 use crate::diff::step::{Site, Step};
-use crate::diff::{CallText, Difference, Field};
 use cuda_api::CudaDisplay;
 use foldhash::{HashMap, HashSet};
 use std::collections::VecDeque;
 use trace_format::read::Process;
-use trace_model::{Event, State};
+use trace_model::{Event, Visit};
 
 /// How many calls are shown before and after a difference.
 const BEFORE: usize = 3;
@@ -38,13 +38,8 @@ struct Search {
 }
 
 impl Pass for Search {
-    fn choose(
-        &mut self,
-        event: &Event,
-        part: Part,
-        state: &State,
-        describer: &mut Describer,
-    ) -> Depth {
+    fn choose(&mut self, visit: Visit, part: Part, describer: &mut Describer) -> Depth {
+        let Visit { event, state, .. } = visit;
         let site = Site::of(event);
         if let Some(centre) = self.centre.filter(|centre| centre.thread == site.thread) {
             let distance = site.number.abs_diff(centre.number);
@@ -80,14 +75,12 @@ impl Pass for Search {
             .status
             .map_or("(did not return)".to_owned(), |status| status.to_string());
         let labels = Vec::new();
-        self.found.insert(
-            site,
-            Described {
-                call,
-                status,
-                labels,
-            },
-        );
+        let described = Described {
+            call,
+            status,
+            labels,
+        };
+        self.found.insert(site, described);
         Depth::Labels
     }
 
@@ -143,37 +136,24 @@ fn field([a, b]: [Option<&Label>; 2]) -> Field {
         && let Some(at) = a.bytes.iter().zip(&b.bytes).position(|(a, b)| a != b)
     {
         let count = a.bytes.iter().zip(&b.bytes).filter(|(a, b)| a != b).count();
-        let range = at / 8 * 8..(at / 8 * 8 + 8).min(a.bytes.len()).min(b.bytes.len());
-        let hex = |label: &Label| {
-            label.bytes[range.clone()]
-                .iter()
-                .map(|byte| format!("{byte:02x}"))
-                .collect()
-        };
+        let (start, end) = (at / 8 * 8, a.bytes.len().min(b.bytes.len()));
         let name = format!(
-            "{name}: {count} of {} bytes, from byte {}",
-            a.bytes.len(),
-            range.start
+            "{name}: {count} of {} bytes, from byte {start}",
+            a.bytes.len()
         );
-        return Field {
-            name,
-            a: hex(a),
-            b: hex(b),
-        };
+        return Field::new(name, [a, b].map(|one| excerpt(&one.bytes[..end], start)));
     }
-    let [a, b] = [a, b].map(|label| label.map_or("(none)".to_owned(), |label| label.text.clone()));
-    Field { name, a, b }
+    Field::new(
+        name,
+        [a, b].map(|one| one.map_or("(none)", |one| &one.text)),
+    )
 }
 
 fn fields_of(labels: [Option<&Label>; 2]) -> Vec<Field> {
     match labels {
         [Some(a), Some(b)] if !a.parts.is_empty() => (a.parts.iter().zip(&b.parts))
             .filter(|(a, b)| a != b)
-            .map(|((name, a), (_, b))| Field {
-                name: (*name).to_owned(),
-                a: a.clone(),
-                b: b.clone(),
-            })
+            .map(|((name, a), (_, b))| Field::new(name, [a, b]))
             .collect(),
         _ => vec![field(labels)],
     }
@@ -182,16 +162,9 @@ fn fields_of(labels: [Option<&Label>; 2]) -> Vec<Field> {
 /// `findings` are in order. The first gets the calls around it.
 pub fn explain(processes: [&Process; 2], terms: Terms, findings: &[Finding]) -> Vec<Difference> {
     let described = on_both_sides(|side| {
-        let sites = findings
-            .iter()
-            .filter_map(|finding| finding.sites[side])
-            .collect();
-        describe(
-            processes[side],
-            terms,
-            sites,
-            findings.first().and_then(|first| first.sites[side]),
-        )
+        let sites = findings.iter().filter_map(|finding| finding.sites[side]);
+        let centre = findings.first().and_then(|first| first.sites[side]);
+        describe(processes[side], terms, sites.collect(), centre)
     });
     let difference = |finding: &Finding| {
         let calls = [0, 1].map(|side| described[side].get(&finding.sites[side]?));
@@ -199,24 +172,17 @@ pub fn explain(processes: [&Process; 2], terms: Terms, findings: &[Finding]) -> 
         if let [Some(a), Some(b)] = calls
             && a.status != b.status
         {
-            fields.push(Field {
-                name: "status".to_owned(),
-                a: a.status.clone(),
-                b: b.status.clone(),
-            });
+            fields.push(Field::new("status", [&a.status, &b.status]));
         }
         fields.extend(finding.mismatches.iter().take(FIELDS).flat_map(|mismatch| {
             fields_of([0, 1].map(|side| calls[side]?.labels.get(mismatch.leaves[side]?)))
         }));
         let [a, b] = calls.map(|described| described.map(|described| described.call.clone()));
+        let call = a.as_ref().or(b.as_ref());
         Difference {
             kind: finding.kind,
             process: processes[0].name.clone(),
-            subject: a
-                .as_ref()
-                .or(b.as_ref())
-                .map(|call| call.function.clone())
-                .unwrap_or_default(),
+            subject: call.map_or(String::new(), |call| call.function.clone()),
             fields,
             a,
             b,

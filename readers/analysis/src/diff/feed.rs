@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::Scope;
 use trace_format::read::Process;
-use trace_model::{Event, State};
+use trace_model::{Event, Visit};
 
 /// A batch is handed over when it has this many leaves, or stands for this many calls.
 const BATCH_LEAVES: usize = 1 << 12;
@@ -119,7 +119,8 @@ impl Pass for Sender {
     }
 
     #[inline]
-    fn choose(&mut self, event: &Event, part: Part, _: &State, _: &mut Describer) -> Depth {
+    fn choose(&mut self, visit: Visit, part: Part, _: &mut Describer) -> Depth {
+        let event = visit.event;
         if self.batch.leaves.len() >= BATCH_LEAVES || self.batch.calls >= BATCH_CALLS {
             self.send();
         }

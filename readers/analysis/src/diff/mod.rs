@@ -81,31 +81,20 @@ pub fn compare(runs: [&[Process]; 2], mut progress: impl FnMut(u64, u64)) -> Com
         let first_at = if let [Some(a), Some(b)] = pair {
             let processes = [&runs[0][a], &runs[1][b]];
             let first_at = compare_calls(processes, &mut out, &mut progress);
-            contents::compare(
-                processes,
-                [earlier_buffers[0][a], earlier_buffers[1][b]],
-                &mut out,
-            );
+            let numbers = [earlier_buffers[0][a], earlier_buffers[1][b]];
+            contents::compare(processes, numbers, &mut out);
             first_at
         } else {
             let [a, b] = [0, 1]
                 .map(|side| pair[side].map(|index| crate::labels::process(&runs[side][index])));
             let process = a.clone().or(b.clone()).unwrap_or_default();
-            let [a, b] = [a, b].map(|name| name.unwrap_or("(none)".to_owned()));
+            let field = Field::new(
+                "process",
+                [a, b].map(|name| name.unwrap_or("(none)".into())),
+            );
             *out.counts.entry(Kind::Process).or_default() += 1;
-            let fields = vec![Field {
-                name: "process".to_owned(),
-                a,
-                b,
-            }];
-            out.differences.push(Difference {
-                kind: Kind::Process,
-                subject: process.clone(),
-                process,
-                fields,
-                a: None,
-                b: None,
-            });
+            let alone = Difference::in_field(Kind::Process, process.clone(), process, field);
+            out.differences.push(alone);
             None
         };
         by_process.push((

@@ -9,7 +9,7 @@ use cuda_api::{Call, Role, Status};
 use cuda_types::CUresult;
 use foldhash::HashMap;
 use trace_format::read::Process;
-use trace_model::{Allocation, Consumer, Event, State};
+use trace_model::{Consumer, Event, Visit};
 
 /// Does the work for both runs at once.
 pub fn on_both_sides<T: Send>(work: impl Fn(usize) -> T + Sync) -> [T; 2] {
@@ -48,13 +48,7 @@ pub trait Pass {
     fn count_call(&mut self) {}
 
     /// Looks at a call that is no repeat, with the state as the call finds it.
-    fn choose(
-        &mut self,
-        event: &Event,
-        part: Part,
-        state: &State,
-        describer: &mut Describer,
-    ) -> Depth;
+    fn choose(&mut self, visit: Visit, part: Part, describer: &mut Describer) -> Depth;
 
     /// Takes the step of the call that was last chosen.
     fn take(&mut self, event: &Event, step: &Step, labels: Vec<Label>);
@@ -124,13 +118,13 @@ impl<P: Pass> Consumer for Reducer<P> {
     }
 
     #[inline]
-    fn before(&mut self, event: &Event, _: Option<&Call>, state: &State) {
+    fn before(&mut self, visit @ Visit { event, state, .. }: Visit) {
         self.pass.count_call();
         if event.raw.repeat {
             return;
         }
         let part = self.terms.part(event);
-        let depth = self.pass.choose(event, part, state, &mut self.describer);
+        let depth = self.pass.choose(visit, part, &mut self.describer);
         // A query comes before the step that follows it, in whichever run it is.
         let position = (2 * self.steps + u64::from(part == Part::Step), self.calls);
         self.calls += 1;
@@ -150,27 +144,16 @@ impl<P: Pass> Consumer for Reducer<P> {
     }
 
     #[inline]
-    fn after(
-        &mut self,
-        event: &Event,
-        call: Option<&Call>,
-        made: Option<&Allocation>,
-        state: &State,
-    ) {
+    fn after(&mut self, visit: Visit) {
+        let Visit { event, call, .. } = visit;
         let Some(current) = self.current.take() else {
             return;
         };
         // Only the pass could tell whether this call is worth decoding.
         let decoded = if call.is_none() { event.call() } else { None };
         let mut labels = (current.depth == Depth::Labels).then(Vec::new);
-        let step = self.reduce(
-            event,
-            call.or(decoded.as_ref()),
-            made,
-            state,
-            &current,
-            labels.as_mut(),
-        );
+        let call = call.or(decoded.as_ref());
+        let step = self.reduce(Visit { call, ..visit }, &current, labels.as_mut());
         if current.depth != Depth::Effect {
             self.pass.take(event, &step, labels.unwrap_or_default());
         }
@@ -180,22 +163,10 @@ impl<P: Pass> Consumer for Reducer<P> {
 }
 
 impl<P> Reducer<P> {
-    fn reduce(
-        &mut self,
-        event: &Event,
-        call: Option<&Call>,
-        made: Option<&Allocation>,
-        state: &State,
-        &Current {
-            part,
-            position,
-            context,
-            ..
-        }: &Current,
-        labels: Option<&mut Vec<Label>>,
-    ) -> Step {
+    fn reduce(&mut self, visit: Visit, current: &Current, labels: Option<&mut Vec<Label>>) -> Step {
+        let (event, part, position) = (visit.event, current.part, current.position);
         let site = Site::of(event);
-        let Some(call) = call else {
+        let Some(call) = visit.call else {
             let function = hash(event.name());
             let keys = Keys {
                 function,
@@ -215,10 +186,10 @@ impl<P> Reducer<P> {
         let rules = Rules::of(call.function);
         let room = std::mem::take(&mut self.spare);
         let mut walk = Walk::new(event, call, self.terms, &mut self.handles, labels, room);
-        (walk.model, walk.made) = (state.model(), made);
+        (walk.model, walk.made) = (visit.state.model(), visit.made);
         walk.arguments();
         if part == Part::Step && !self.terms.flat {
-            walk.context(context);
+            walk.context(current.context);
         }
         if !event.concerns.launches {
             walk.module();

@@ -9,7 +9,7 @@ use crate::diff::step::{Atom, Step, hash};
 use foldhash::HashMap;
 use std::collections::VecDeque;
 use trace_format::read::Process;
-use trace_model::{Event, State};
+use trace_model::{Event, Visit};
 
 const BUCKETS: usize = 256;
 const OPENING: usize = 16;
@@ -53,7 +53,8 @@ impl Pass for Survey {
     }
 
     #[inline]
-    fn choose(&mut self, event: &Event, part: Part, _: &State, _: &mut Describer) -> Depth {
+    fn choose(&mut self, visit: Visit, part: Part, _: &mut Describer) -> Depth {
+        let event = visit.event;
         self.has_name_only_calls |= event.is_name_only();
         if part != Part::Step {
             return Depth::Effect;

@@ -8,7 +8,7 @@ use cuda_api::text::{decimal, escape, hex, hex_bytes, quoted};
 use cuda_api::{Call, CudaDisplay, Geometry, Role, Style};
 use serde_json::json;
 use trace_format::read::Process;
-use trace_model::{Allocation, Event, Model, Place, Region, State, Transfer};
+use trace_model::{Allocation, Event, Model, Place, Region, State, Transfer, Visit};
 
 /// Writes the lines of one process. It streams bytes, since serde would take several times as long.
 pub struct Json {
@@ -36,13 +36,12 @@ impl Json {
     /// The keys that depend on the state that the call finds.
     pub fn start(
         &self,
-        event: &Event,
-        call: Option<&Call>,
-        state: &State,
+        visit: Visit,
         describer: &mut Describer,
         repeats: &mut Repeats,
         out: &mut Vec<u8>,
     ) {
+        let (event, call, state) = (visit.event, visit.call, visit.state);
         let raw = &event.raw;
         out.extend_from_slice(&self.fixed[0]);
         number(out, ".", Some(raw.thread.into()));
@@ -184,8 +183,8 @@ fn details(
     if (concerns.launches || concerns.transfers) && state.is_captured(event, call) {
         out.extend_from_slice(b",\"captured\":true");
     }
-    if let [Role::Free(freed) | Role::Unmap(freed, _), ..] = call.function.roles
-        && let Some((freed, _)) = model.and_then(|model| locate(model, call.word(*freed), true))
+    if let Some(freed) = call.freed()
+        && let Some((freed, _)) = model.and_then(|model| locate(model, freed, true))
     {
         allocation(freed, out);
     }

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use regex::Regex;
 use std::io::{self, Write};
 use trace_format::read::{Process, start_ns};
-use trace_model::{Allocation, Consumer, Event, State};
+use trace_model::{Consumer, Event, State, Visit};
 
 const BATCH_BYTES: usize = 64 << 10;
 
@@ -141,11 +141,12 @@ impl Consumer for Listing<'_> {
     }
 
     #[inline]
-    fn before(&mut self, event: &Event, call: Option<&Call>, state: &State) {
+    fn before(&mut self, visit: Visit) {
+        let Visit { event, state, .. } = visit;
         self.repeats.notice(event);
         self.is_listed = self.status_matches(event)
             && (self.function_matches(event)
-                || call.is_some_and(|call| {
+                || visit.call.is_some_and(|call| {
                     event.concerns.launches && self.kernel_matches(event, call, state)
                 }));
         if !self.is_listed {
@@ -154,13 +155,13 @@ impl Consumer for Listing<'_> {
         let describer = &mut self.describers[event.raw.process];
         let (repeats, out) = (&mut self.repeats, &mut self.batch);
         match &self.formats[event.raw.process] {
-            Format::Text(text) => text.start(event, call, state, describer, repeats, out),
-            Format::Json(json) => json.start(event, call, state, describer, repeats, out),
+            Format::Text(text) => text.start(visit, describer, repeats, out),
+            Format::Json(json) => json.start(visit, describer, repeats, out),
         }
     }
 
     #[inline]
-    fn after(&mut self, event: &Event, _: Option<&Call>, made: Option<&Allocation>, _: &State) {
+    fn after(&mut self, Visit { event, made, .. }: Visit) {
         if !self.is_listed {
             return;
         }

@@ -3,11 +3,10 @@
 use super::repeats::Repeats;
 use crate::describe::palette::{Palette, coloured};
 use crate::describe::{Describer, outcome};
-use cuda_api::Call;
 use cuda_api::text::{decimal, escape};
 use trace_format::duration;
 use trace_format::read::Process;
-use trace_model::{Event, State, is_routine};
+use trace_model::{Visit, is_routine};
 
 /// Writes the lines of one process.
 pub struct Text<'a> {
@@ -32,13 +31,12 @@ impl Text<'_> {
     /// All but [`Describer::last_lines`].
     pub fn start(
         &self,
-        event: &Event,
-        call: Option<&Call>,
-        state: &State,
+        visit: Visit,
         describer: &mut Describer,
         repeats: &mut Repeats,
         out: &mut Vec<u8>,
     ) {
+        let (event, call, state) = (visit.event, visit.call, visit.state);
         let (raw, palette, bare) = (&event.raw, self.palette, self.bare);
         if !bare {
             coloured(out, &palette.faint, |out| {

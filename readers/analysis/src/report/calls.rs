@@ -8,11 +8,10 @@ use super::limits::{AFTERMATH, CALL_GROUP_BYTES, NEIGHBOURS, SHORT_TRACE};
 use super::rows::{Rows, clipped_lines};
 use crate::describe::Describer;
 use crate::verdict::FocusSoFar;
-use cuda_api::Call;
 use serde_json::{Value, json};
 use std::collections::VecDeque;
 use trace_format::read::{OwnedCall, Process, start_ns};
-use trace_model::{CallKey, Consumer, Event, State};
+use trace_model::{CallKey, Consumer, Event, State, Visit};
 
 /// The places in a row that are filled in at the end. See `callOf` in `page.js`.
 const INDEX: usize = 0;
@@ -43,7 +42,7 @@ impl Consumer for CallList<'_> {
         self.total += 1;
     }
 
-    fn before(&mut self, event: &Event, _: Option<&Call>, _: &State) {
+    fn before(&mut self, Visit { event, .. }: Visit) {
         self.total += 1;
         if self.total == SHORT_TRACE + 1 {
             self.queue
@@ -100,11 +99,7 @@ impl<'a> CallList<'a> {
     pub fn finish(mut self, focus: Option<CallKey>) -> (Vec<Value>, u64) {
         self.picker.is_ending = true;
         while self.pick_oldest().is_some() {}
-        let Picker {
-            mut near,
-            mut notable,
-            ..
-        } = self.picker;
+        let (mut near, mut notable) = (self.picker.near, self.picker.notable);
         if self.total <= SHORT_TRACE {
             self.listable = self.total;
             for (index, call) in (0..).zip(&mut near) {
@@ -119,33 +114,23 @@ impl<'a> CallList<'a> {
                 call.index
             });
         let [mut first, mut leading, mut following, mut last] = [(); 4].map(|()| Vec::new());
-        for Picked {
-            index,
-            row,
-            is_notable,
-            ..
-        } in near
-        {
+        for picked in near {
+            let (index, row) = (picked.index, picked.row);
             match focus {
                 Some(at) if (index..=index + NEIGHBOURS).contains(&at) => leading.push(row),
                 Some(at) if (at..=at + AFTERMATH).contains(&index) => following.push(row),
                 _ if index < NEIGHBOURS => first.push(row),
                 _ if index + NEIGHBOURS >= self.listable => last.push(row),
-                _ if is_notable => notable.push(|| row),
+                _ if picked.is_notable => notable.push(|| row),
                 _ => {}
             }
         }
         let head = |rows: Vec<Value>| Rows::of(CALL_GROUP_BYTES, rows).kept;
         let reversed = |rows: Vec<Value>| rows.into_iter().rev().collect();
         let tail = |rows| reversed(head(reversed(rows)));
-        let groups = [
-            head(first),
-            tail(leading),
-            head(following),
-            tail(last),
-            notable.kept,
-        ];
-        (groups.into_iter().flatten().collect(), self.listable)
+        let ends = [head(first), tail(leading), head(following), tail(last)];
+        let rows = ends.into_iter().flatten().chain(notable.kept);
+        (rows.collect(), self.listable)
     }
 }
 
@@ -182,7 +167,7 @@ impl Picker {
 }
 
 impl Consumer for Picker {
-    fn before(&mut self, event: &Event, _: Option<&Call>, state: &State) {
+    fn before(&mut self, Visit { event, state, .. }: Visit) {
         let (raw, index) = (&event.raw, self.index);
         let kind = match event.failed() {
             _ if event.is_unfinished() => "unfinished",

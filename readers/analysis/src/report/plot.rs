@@ -2,8 +2,7 @@
 
 use super::limits::{PLOT_LEVELS, PLOT_STEPS};
 use crate::memory_curve::{Level, MemoryCurve};
-use cuda_api::Call;
-use trace_model::{Allocation, Consumer, Event, State};
+use trace_model::{Consumer, State, Visit};
 
 /// A time or a step; the most and the last of device memory; and the same of pinned memory.
 type Point = [u64; 5];
@@ -20,7 +19,7 @@ impl Consumer for Plot {
     }
 
     #[inline]
-    fn before(&mut self, event: &Event, _: Option<&Call>, state: &State) {
+    fn before(&mut self, Visit { event, state, .. }: Visit) {
         if state.follows(event.concerns) {
             let level = self.curve.entered(state, event.raw.at_ns);
             self.add(level);
@@ -28,7 +27,7 @@ impl Consumer for Plot {
     }
 
     #[inline]
-    fn after(&mut self, event: &Event, _: Option<&Call>, _: Option<&Allocation>, state: &State) {
+    fn after(&mut self, Visit { event, state, .. }: Visit) {
         if event.concerns.allocations {
             let level = self.curve.applied(state, event);
             self.add(level);

@@ -16,7 +16,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use trace_format::catalog::Outcome;
 use trace_format::read::Process;
-use trace_model::{Concerns, Consumer, Event, State, is_routine};
+use trace_model::{Concerns, Consumer, Event, State, Visit, is_routine};
 
 /// The most unfinished calls that are kept for a process.
 const MAX_UNFINISHED: usize = 1024;
@@ -74,7 +74,8 @@ impl Consumer for Tally {
     }
 
     #[inline]
-    fn before(&mut self, event: &Event, call: Option<&Call>, state: &State) {
+    fn before(&mut self, visit: Visit) {
+        let Visit { event, state, .. } = visit;
         let row = match event.function {
             Some(function) => &mut self.known[usize::from(function.id)],
             None => self.unknown.entry(event.name().into_owned()).or_default(),
@@ -92,7 +93,7 @@ impl Consumer for Tally {
         if event.status != Some(Status::SUCCESS) || !event.raw.remarks.is_empty() {
             self.add_unusual(event, state);
         }
-        if let Some(call) = call {
+        if let Some(call) = visit.call {
             self.add_call(event, call, state);
         }
     }
@@ -200,12 +201,7 @@ impl Tally {
                 registers: kernel.registers,
                 gpu: gpu.get(&kernel.id).copied(),
                 launches: self.launches.get(&Some(kernel.id)).copied().unwrap_or(0),
-                graph_launches: self
-                    .traffic
-                    .graph_kernels
-                    .get(&kernel.id)
-                    .copied()
-                    .unwrap_or(0),
+                graph_launches: *self.traffic.graph_kernels.get(&kernel.id).unwrap_or(&0),
             })
             .collect();
         kernels.sort_by_key(KernelRow::order);

@@ -11,7 +11,7 @@ use foldhash::{HashMap, HashSet};
 use perfetto::{Arrow, Extent, Slice, Track, Writer};
 use std::io::{self, Write};
 use trace_format::read::{Process, start_ns};
-use trace_model::{Allocation, Consumer, Event, State, Stream};
+use trace_model::{Consumer, Event, Stream, Visit};
 
 /// Calls after these carry their arguments only if they failed or have a remark.
 pub const DETAILED_CALLS: u64 = 200_000;
@@ -75,14 +75,14 @@ impl<W: Write> Consumer for Timeline<W> {
         event.concerns.launches
     }
 
-    fn before(&mut self, event: &Event, call: Option<&Call>, state: &State) {
-        match event.raw.repeat {
+    fn before(&mut self, visit: Visit) {
+        match visit.event.raw.repeat {
             true => self.canvas.contents.untimed += 1,
-            false => self.groups[event.raw.process].add(event, call, state, &mut self.canvas),
+            false => self.groups[visit.event.raw.process].add(visit, &mut self.canvas),
         }
     }
 
-    fn after(&mut self, event: &Event, _: Option<&Call>, _: Option<&Allocation>, state: &State) {
+    fn after(&mut self, Visit { event, state, .. }: Visit) {
         if event.concerns.allocations {
             let group = &mut self.groups[event.raw.process];
             let level = group.curve.applied(state, event);
@@ -138,17 +138,12 @@ impl Group {
         }
     }
 
-    fn add(
-        &mut self,
-        event: &Event,
-        call: Option<&Call>,
-        state: &State,
-        canvas: &mut Canvas<impl Write>,
-    ) {
+    fn add(&mut self, visit: Visit, canvas: &mut Canvas<impl Write>) {
+        let Visit { event, state, .. } = visit;
         canvas.contents.calls += 1;
         let level = self.curve.entered(state, event.raw.at_ns);
         self.count_memory(level, canvas);
-        let launch = call.filter(|call| {
+        let launch = visit.call.filter(|call| {
             event.concerns.launches && call.succeeded() && !state.is_captured(event, call)
         });
         let arrow = launch.map(|_| canvas.contents.calls);
@@ -188,18 +183,18 @@ impl Group {
         });
 
         if let Some((call, arrow)) = launch.zip(arrow) {
-            self.add_launch(event, call, state, arrow, canvas);
+            self.add_launch(visit, call, arrow, canvas);
         }
     }
 
     fn add_launch(
         &mut self,
-        event: &Event,
+        visit: Visit,
         call: &Call,
-        state: &State,
         arrow: u64,
         canvas: &mut Canvas<impl Write>,
     ) {
+        let Visit { event, state, .. } = visit;
         let (stream, time) = (state.stream(event, call), self.describer.gpu_time(event));
         let device = time.map(|time| time.device);
         let (track, free_ns) = self.streams.entry((stream, device)).or_insert_with(|| {

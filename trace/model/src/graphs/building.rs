@@ -281,9 +281,9 @@ impl Graphs {
         let original = self.graphs.get(&self.key(original)?)?;
         let copy_of = |content: &Content| match content {
             Content::Owned(..) => {
-                let (mut child, mut fuel) = (Executable::default(), GRAPH_NODES);
-                let placed = self.place(content, &mut child, Site::default(), &mut fuel);
-                placed.map_or(Content::Unknown, |()| Content::Copied(child.into()))
+                let mut child = Layout::new(&self.graphs, 0);
+                let placed = child.place(content, Site::default());
+                placed.map_or(Content::Unknown, |()| Content::Copied(child.flat.into()))
             }
             other => other.clone(),
         };
@@ -318,53 +318,52 @@ impl Graphs {
     /// Gives nothing unless all of the graph is known.
     fn flatten(&self, handle: u64) -> Option<Executable> {
         let source = self.key(handle)?;
-        let (mut flat, mut fuel) = (
+        let mut layout = Layout::new(&self.graphs, source);
+        layout.place_graph(source, Site::default())?;
+        Some(layout.flat)
+    }
+}
+
+/// Lays out a graph and those nested in it as one list.
+struct Layout<'a> {
+    graphs: &'a HashMap<GraphKey, Graph>,
+    flat: Executable,
+    /// How many more nodes may be visited.
+    fuel: usize,
+}
+
+impl<'a> Layout<'a> {
+    fn new(graphs: &'a HashMap<GraphKey, Graph>, source: GraphKey) -> Self {
+        let (flat, fuel) = (
             Executable {
                 source,
                 ..Executable::default()
             },
             GRAPH_NODES,
         );
-        self.place_graph(source, &mut flat, Site::default(), &mut fuel)?;
-        Some(flat)
+        Self { graphs, flat, fuel }
     }
 
-    fn place_graph(
-        &self,
-        key: GraphKey,
-        flat: &mut Executable,
-        outer: Site,
-        fuel: &mut usize,
-    ) -> Option<()> {
-        let graph = self
-            .graphs
-            .get(&key)
-            .filter(|graph| !graph.incomplete && outer.depth < GRAPH_DEPTH)?;
-        flat.uncertain |= graph.uncertain;
-        graph
-            .nodes
-            .iter()
-            .enumerate()
-            .try_for_each(|(number, content)| {
-                let site = Site {
-                    node: (key, number),
-                    top: if outer.depth == 0 { number } else { outer.top },
-                    depth: outer.depth + 1,
-                    ..outer
-                };
-                self.place(content, flat, site, fuel)
-            })
+    fn place_graph(&mut self, key: GraphKey, outer: Site) -> Option<()> {
+        let graph = self.graphs.get(&key)?;
+        if graph.incomplete || outer.depth >= GRAPH_DEPTH {
+            return None;
+        }
+        self.flat.uncertain |= graph.uncertain;
+        (0..).zip(&graph.nodes).try_for_each(|(number, content)| {
+            let site = Site {
+                node: (key, number),
+                top: if outer.depth == 0 { number } else { outer.top },
+                depth: outer.depth + 1,
+                ..outer
+            };
+            self.place(content, site)
+        })
     }
 
-    fn place(
-        &self,
-        content: &Content,
-        flat: &mut Executable,
-        site: Site,
-        fuel: &mut usize,
-    ) -> Option<()> {
-        *fuel = fuel.checked_sub(1)?;
-        let step = |work: &Work, conditional: bool| Step {
+    fn place(&mut self, content: &Content, mut site: Site) -> Option<()> {
+        self.fuel = self.fuel.checked_sub(1)?;
+        let step = move |work: &Work, conditional: bool| Step {
             work: work.clone(),
             conditional: conditional || site.conditional,
             enabled: true,
@@ -374,23 +373,16 @@ impl Graphs {
         match content {
             Content::Idle | Content::Removed => {}
             Content::Unknown => return None,
-            Content::Work(work) => flat.steps.push(step(work, false)),
+            Content::Work(work) => self.flat.steps.push(step(work, false)),
             Content::Copied(child) => {
-                *fuel = fuel.checked_sub(child.steps.len())?;
-                flat.uncertain |= child.uncertain;
-                flat.steps.extend(
-                    child
-                        .steps()
-                        .map(|inner| step(&inner.work, inner.conditional)),
-                );
+                self.fuel = self.fuel.checked_sub(child.steps.len())?;
+                self.flat.uncertain |= child.uncertain;
+                let steps = child.steps().map(|own| step(&own.work, own.conditional));
+                self.flat.steps.extend(steps);
             }
             Content::Owned(keys, conditional) => {
-                let site = Site {
-                    conditional: *conditional || site.conditional,
-                    ..site
-                };
-                keys.iter()
-                    .try_for_each(|key| self.place_graph(*key, flat, site, fuel))?;
+                site.conditional |= conditional;
+                return keys.iter().try_for_each(|key| self.place_graph(*key, site));
             }
         }
         Some(())

@@ -51,6 +51,10 @@ impl Captures {
         }
     }
 
+    fn join(&mut self, stream: Stream, graph: GraphKey) {
+        self.streams.insert(stream, Capturing { graph, last: None });
+    }
+
     fn add(&mut self, stream: Stream, content: Content, graphs: &mut Graphs) -> Option<()> {
         let capturing = self.streams.get_mut(&stream)?;
         capturing.last = graphs.add(capturing.graph, content);
@@ -68,20 +72,14 @@ impl Captures {
         let is_external = || call.word(Argument(2)) & 1 == 1;
         let graph = self.streams.get(&stream).map(|capturing| capturing.graph);
         match role {
-            Role::BeginCapture => drop(self.streams.insert(
-                stream,
-                Capturing {
-                    graph: graphs.create(),
-                    last: None,
-                },
-            )),
+            Role::BeginCapture => self.join(stream, graphs.create()),
             Role::CaptureInto(given) | Role::RecaptureInto(given) => {
                 graphs.destroy(graph?);
                 let graph = graphs.key(call.word(given))?;
                 if matches!(role, Role::RecaptureInto(_)) {
                     graphs.clear(graph);
                 }
-                self.streams.insert(stream, Capturing { graph, last: None });
+                self.join(stream, graph);
             }
             Role::DescribeCapture(handle, nodes) => {
                 let capturing = self.streams.get(&stream)?;
@@ -108,21 +106,17 @@ impl Captures {
             },
             Role::FollowEvent(event) => {
                 let graph = *self.events.get(&call.word(event))?;
-                self.streams.insert(stream, Capturing { graph, last: None });
+                self.join(stream, graph);
             }
             Role::Enqueue => self.add(stream, Content::Idle, graphs)?,
-            Role::Launch if graph.is_some() => self.add(
-                stream,
-                Work::kernel_of(call).map_or(Content::Unknown, Content::Work),
-                graphs,
-            )?,
+            Role::Launch if graph.is_some() => {
+                let launch = Work::kernel_of(call).map_or(Content::Unknown, Content::Work);
+                self.add(stream, launch, graphs)?;
+            }
             Role::LaunchGraph => {
                 let child = graphs.executable(call.word(Argument(0))).cloned();
-                self.add(
-                    stream,
-                    child.map_or(Content::Unknown, Content::Copied),
-                    graphs,
-                )?;
+                let content = child.map_or(Content::Unknown, Content::Copied);
+                self.add(stream, content, graphs)?;
             }
             _ => {}
         }

@@ -11,40 +11,32 @@ const LIKELY_ADDRESSES: Range<u64> = 0x5500_0000_0000..0x8000_0000_0000;
 /// Nothing is mapped in the first page.
 const FIRST_ADDRESS: u64 = 4096;
 const LARGE_STRUCT_BYTES: usize = 512;
+const NESTED: Within = Within {
+    is_output: false,
+    is_volatile: false,
+    is_nested: true,
+};
 
 impl Walk<'_> {
     pub fn kernel(&mut self, index: usize, name: Option<u64>, id: u32) {
-        self.begin(
-            KERNEL,
-            Within {
-                is_nested: true,
-                ..Within::default()
-            },
-            || "kernel".to_owned(),
-        );
+        self.begin(KERNEL, NESTED, || "kernel".to_owned());
         self.place.1 = index as u32;
         let kernels = &self.event.process.catalog.kernels;
         self.push(name.map_or(Atom::Any, Atom::Exact), || {
-            kernels
-                .get(&id)
-                .map(|kernel| cuda_api::demangle(&kernel.name).to_string())
-                .unwrap_or_default()
+            let kernel = kernels.get(&id);
+            kernel.map_or(String::new(), |kernel| cuda_api::demangle(&kernel.name))
         });
     }
 
     pub fn parameters(&mut self, signature: Option<&Signature>, bytes: &[u8]) {
-        let within = Within {
-            is_nested: true,
-            ..Within::default()
-        };
         let first = PARAMETERS.max(self.place.0 + 1);
         let parameters = signature.map_or(&[][..], |signature| &signature.parameters);
         if parameters.is_empty() && !bytes.is_empty() {
-            self.begin(first, within, || "kernel arguments".to_owned());
+            self.begin(first, NESTED, || "kernel arguments".to_owned());
             return self.structure(bytes, 0);
         }
         for (index, parameter) in parameters.iter().enumerate() {
-            self.begin(first + index as u32, within, || {
+            self.begin(first + index as u32, NESTED, || {
                 parameter_name(index, parameter)
             });
             let bytes = bytes.get(parameter.place.range()).unwrap_or_default();

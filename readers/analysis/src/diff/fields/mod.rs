@@ -318,10 +318,7 @@ impl<'a> Walk<'a> {
     }
 
     fn address(&mut self, address: u64) {
-        let frees = matches!(
-            self.call.function.roles,
-            [Role::Free(_) | Role::Unmap(..), ..]
-        );
+        let frees = self.call.freed().is_some();
         let made = self.made.filter(|made| made.address == address);
         let found = made.map(|made| (made, 0)).or_else(|| {
             let model = self.model?;
