@@ -75,39 +75,24 @@ fn print(finding: &Finding, process: Option<&Process>, terminal: &mut Terminal) 
     let Styles {
         bad, name, faint, ..
     } = terminal.styles;
-    let when = |ns: u64, tid| {
-        format!(
-            "{faint}at {}.{:06} s on thread {tid}{faint:#}",
-            ns / 1_000_000_000,
-            ns / 1_000 % 1_000_000
-        )
+    let by = |function: &str, ns: u64, tid: u32| {
+        let (seconds, micros) = (ns / 1_000_000_000, ns / 1_000 % 1_000_000);
+        let when = format!("at {seconds}.{micros:06} s on thread {tid}");
+        format!("by {name}{function}{name:#} {faint}{when}{faint:#}")
     };
-    writeln!(
-        terminal,
-        "{bad}{}{bad:#}: {}",
-        finding.kind.name(),
-        escape(&finding.message)
-    )?;
+    let (kind, message) = (finding.kind.name(), escape(&finding.message));
+    writeln!(terminal, "{bad}{kind}{bad:#}: {message}")?;
     for earlier in &finding.history {
-        writeln!(
-            terminal,
-            "  {} by {name}{}{name:#} {}",
-            earlier.what,
-            earlier.function,
-            when(earlier.start_ns, earlier.tid)
-        )?;
+        let by = by(earlier.function, earlier.start_ns, earlier.tid);
+        writeln!(terminal, "  {} {by}", earlier.what)?;
     }
     if finding.id.is_some() {
         let again = match finding.count {
             1 => String::new(),
             count => format!(", the first of {} times", grouped(count)),
         };
-        writeln!(
-            terminal,
-            "  misused by {name}{}{name:#} {}{again}",
-            finding.function,
-            when(finding.start_ns, finding.tid)
-        )?;
+        let by = by(finding.function, finding.start_ns, finding.tid);
+        writeln!(terminal, "  misused {by}{again}")?;
     }
     for line in finding.lines.iter().take(CALL_LINES) {
         writeln!(terminal, "    {}", clipped(line, LINE_CHARACTERS))?;

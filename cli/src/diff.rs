@@ -143,11 +143,8 @@ struct Page<'a> {
 
 impl Page<'_> {
     fn short(&self, text: &str, characters: usize) -> String {
-        escape(&clipped(
-            text,
-            if self.all { usize::MAX } else { characters },
-        ))
-        .into_owned()
+        let characters = if self.all { usize::MAX } else { characters };
+        escape(&clipped(text, characters)).into_owned()
     }
 
     fn lines(&mut self, mark: &str, style: anstyle::Style, lines: &[String]) -> io::Result<()> {
@@ -165,40 +162,25 @@ impl Page<'_> {
     ) -> io::Result<()> {
         let Styles { strong, good, .. } = self.terminal.styles;
         for ((letter, path), calls) in ["A", "B"].iter().zip(paths).zip(comparison.calls) {
-            let path = path.display().to_string();
-            writeln!(
-                self.terminal,
-                "{letter}: {}, {} calls",
-                escape(&path),
-                grouped(calls)
-            )?;
+            let (path, calls) = (path.display().to_string(), grouped(calls));
+            writeln!(self.terminal, "{letter}: {}, {calls} calls", escape(&path))?;
         }
         match comparison.differences.first() {
             Some(first) => self.first(first)?,
             None if is_equal => writeln!(self.terminal, "{good}The runs are equal.{good:#}")?,
             None => writeln!(self.terminal, "No difference in what could be read.")?,
         }
-        if comparison.buffers > 0 {
-            writeln!(
-                self.terminal,
-                "Saved buffers compared: {}",
-                grouped(comparison.buffers)
-            )?;
-        }
-        if comparison.moved > 0 {
-            writeln!(
-                self.terminal,
-                "Calls that only moved, between threads or among releases: {}",
-                grouped(comparison.moved)
-            )?;
+        let moved = "Calls that only moved, between threads or among releases";
+        let counts = [
+            ("Saved buffers compared", comparison.buffers),
+            (moved, comparison.moved),
+        ];
+        for (what, count) in counts.into_iter().filter(|(_, count)| *count > 0) {
+            writeln!(self.terminal, "{what}: {}", grouped(count))?;
         }
         for (&kind, &count) in &comparison.counts {
-            writeln!(
-                self.terminal,
-                "\n{strong}{}: {}{strong:#}",
-                words(kind).1,
-                grouped(count)
-            )?;
+            let (heading, count) = (words(kind).1, grouped(count));
+            writeln!(self.terminal, "\n{strong}{heading}: {count}{strong:#}")?;
             let all = comparison.differences.iter().chain(&comparison.remarks);
             let limit = if self.all { usize::MAX } else { EXAMPLES };
             for difference in all.filter(|difference| difference.kind == kind).take(limit) {
@@ -217,11 +199,7 @@ impl Page<'_> {
             good,
             ..
         } = self.terminal.styles;
-        let mut places: Vec<_> = self
-            .many
-            .then(|| escape(&first.process).into_owned())
-            .into_iter()
-            .collect();
+        let mut places = Vec::from_iter(self.many.then(|| escape(&first.process).into_owned()));
         for (letter, call) in [("A", &first.a), ("B", &first.b)] {
             places.extend(call.as_ref().map(|call| match call.tid {
                 0 => format!("call {} in {letter}", grouped(call.number)),

@@ -50,15 +50,10 @@ pub fn report(recorded: &Recorded, status: ExitStatus, terminal: &mut Terminal) 
         .iter_mut()
         .for_each(|one| one.ending = Some(ending));
     let sum = |count: fn(&Summary) -> u64| summaries.iter().map(count).sum::<u64>();
-    let totals = totals(
-        sum(|one| one.calls),
-        sum(|one| one.launches),
-        sum(|one| one.modules.len() as u64) as usize,
-    );
-    let processes = if summaries.len() > 1 {
-        format!(" from {} processes", summaries.len())
-    } else {
-        String::new()
+    let totals = totals(&summaries);
+    let processes = match summaries.len() {
+        1 => String::new(),
+        count => format!(" from {count} processes"),
     };
     terminal.note(format_args!("the trace is in {out}: {totals}{processes}"));
     if let lost @ 1.. = sum(|one| one.lost) {
@@ -128,20 +123,11 @@ fn print_call(label: &str, call: &Notable, process: &Process, terminal: &mut Ter
     let ptx_error = call
         .module
         .and_then(|number| first_ptx_error(process, number));
-    for (index, line) in call
-        .lines
-        .iter()
-        .take(CALL_LINES)
-        .chain(&ptx_error)
-        .enumerate()
-    {
-        let line = if index == 0 {
-            format!("{label}: {}", clipped_call(line))
-        } else {
-            clipped_detail(line)
-        };
-        terminal.note(line);
+    let mut lines = call.lines.iter().take(CALL_LINES).chain(&ptx_error);
+    if let Some(first) = lines.next() {
+        terminal.note(format_args!("{label}: {}", clipped_call(first)));
     }
+    lines.for_each(|line| terminal.note(clipped_detail(line)));
 }
 
 /// Shortens a call's arguments, and keeps its status.

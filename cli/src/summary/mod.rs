@@ -4,7 +4,7 @@ mod tables;
 
 use crate::Outcome;
 use crate::table::grouped;
-use crate::terminal::{Styles, Terminal};
+use crate::terminal::Terminal;
 use crate::traces::{self, TraceArgs};
 use analysis::fault::Fault;
 use analysis::summary::Summary;
@@ -62,41 +62,26 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
 }
 
 fn heading(summary: &Summary, process: &Process, terminal: &mut Terminal) -> io::Result<()> {
-    let Styles {
-        strong, warning, ..
-    } = terminal.styles;
-    let running = if summary.running {
-        ", still running"
-    } else {
-        ""
-    };
-    let command = clipped(&summary.command_line.join(" "), NAME_CHARACTERS);
+    let (strong, warning) = (terminal.styles.strong, terminal.styles.warning);
     // What a text log lacks is left unsaid.
-    let unless_log = |text: String| {
-        if process.meta.from_log {
-            String::new()
+    let (mut program, mut extent) = (String::new(), String::new());
+    if !process.meta.from_log {
+        let command = clipped(&summary.command_line.join(" "), NAME_CHARACTERS);
+        let running = if summary.running {
+            ", still running"
         } else {
-            text
-        }
-    };
-    writeln!(
-        terminal,
-        "{strong}{}{strong:#}{}",
-        labels::process(process),
-        unless_log(format!(
-            ", pid {}{running}: {}",
-            summary.pid,
-            escape(&command)
-        ))
-    )?;
+            ""
+        };
+        program = format!(", pid {}{running}: {}", summary.pid, escape(&command));
+        let threads = counted(summary.threads as u64, "thread");
+        extent = format!(" on {threads} in {}", duration::format(summary.span_ns));
+    }
+    let name = labels::process(process);
+    writeln!(terminal, "{strong}{name}{strong:#}{program}")?;
     let driver = &summary.driver;
-    let version = labels::driver_version(driver);
-    let devices = summary.devices.iter().map(labels::device);
-    let parts: Vec<_> = [driver.path.clone(), driver.problem.clone(), version]
-        .into_iter()
-        .flatten()
-        .chain(devices)
-        .collect();
+    let mut parts: Vec<_> = driver.path.iter().chain(&driver.problem).cloned().collect();
+    parts.extend(labels::driver_version(driver));
+    parts.extend(summary.devices.iter().map(labels::device));
     if !parts.is_empty() {
         writeln!(terminal, "driver: {}", escape(&parts.join(", ")))?;
     }
@@ -105,24 +90,13 @@ fn heading(summary: &Summary, process: &Process, terminal: &mut Terminal) -> io:
         0 => String::new(),
         calls => format!(" ({} routine)", grouped(calls)),
     };
-    writeln!(
-        terminal,
-        "{}{}; {} failed{routine}",
-        totals(summary.calls, summary.launches, summary.modules.len()),
-        unless_log(format!(
-            " on {} in {}",
-            counted(summary.threads as u64, "thread"),
-            duration::format(summary.span_ns)
-        )),
-        grouped(summary.failed)
-    )?;
+    let totals = totals(std::slice::from_ref(summary));
+    let failed = grouped(summary.failed);
+    writeln!(terminal, "{totals}{extent}; {failed} failed{routine}")?;
     if summary.graph_launches > 0 {
-        writeln!(
-            terminal,
-            "graph launches: {}, which ran {}",
-            grouped(summary.graph_launches),
-            counted(summary.graph_kernel_launches, "kernel")
-        )?;
+        let graphs = grouped(summary.graph_launches);
+        let kernels = counted(summary.graph_kernel_launches, "kernel");
+        writeln!(terminal, "graph launches: {graphs}, which ran {kernels}")?;
     }
     writeln!(terminal, "memory: {}", memory(&summary.memory))?;
     for caveat in caveats::with_warnings(process) {
@@ -172,32 +146,33 @@ fn verdict(summary: &Summary, terminal: &mut Terminal) -> io::Result<()> {
 }
 
 fn memory(memory: &Memory) -> String {
-    let peak = match (memory.peak_bytes, memory.peak_host_bytes) {
-        (Some(device), Some(host @ 1..)) => format!(
-            "peak {} on the device and {} pinned",
-            size::format(device),
-            size::format(host)
-        ),
-        (Some(device), _) => format!("peak {} on the device", size::format(device)),
+    let shown = |bytes: Option<u64>| bytes.map(size::format);
+    let unless_zero = |bytes: Option<u64>| shown(bytes.filter(|bytes| *bytes > 0));
+    let peak = match (
+        shown(memory.peak_bytes),
+        unless_zero(memory.peak_host_bytes),
+    ) {
+        (Some(device), Some(host)) => format!("peak {device} on the device and {host} pinned"),
+        (Some(device), None) => format!("peak {device} on the device"),
         (None, _) => "peak unknown".to_owned(),
     };
-    let unknown = match memory.unknown_direction_bytes {
-        None | Some(0) => String::new(),
-        Some(bytes) => format!(", {} in an unknown direction", size::format(bytes)),
-    };
-    let (Some(to_device), Some(to_host), Some(on_device)) = (
-        memory.to_device_bytes,
-        memory.to_host_bytes,
-        memory.on_device_bytes,
-    ) else {
-        return format!("{peak}; bytes copied unknown");
-    };
-    format!(
-        "{peak}; copied {} to the device, {} to the host, {} on the device{unknown}",
-        size::format(to_device),
-        size::format(to_host),
-        size::format(on_device)
-    )
+    let directions = [
+        (shown(memory.to_device_bytes), "to the device"),
+        (shown(memory.to_host_bytes), "to the host"),
+        (shown(memory.on_device_bytes), "on the device"),
+        (
+            unless_zero(memory.unknown_direction_bytes),
+            "in an unknown direction",
+        ),
+    ];
+    let copied = directions.map(|(bytes, direction)| Some(format!("{} {direction}", bytes?)));
+    match Vec::from_iter(copied.into_iter().flatten())
+        .join(", ")
+        .as_str()
+    {
+        "" => format!("{peak}; bytes copied unknown"),
+        copied => format!("{peak}; copied {copied}"),
+    }
 }
 
 /// The lines on the launches that may have caused a fault that is not pinned. Not escaped.
@@ -211,29 +186,19 @@ pub fn suspects(fault: &Fault) -> Vec<String> {
             "{status} is a GPU fault. Launched since the last clean wait, latest last (`cutape run --sync` finds the one):"
         ),
     }];
-    let (earlier, shown) = fault
-        .suspects
-        .split_at(fault.suspects.len().saturating_sub(SUSPECTS));
-    if !earlier.is_empty() {
-        lines.push(format!(
-            "    {} (`cutape summary --json` lists them)",
-            counted(earlier.len() as u64, "earlier kernel")
-        ));
+    let earlier = fault.suspects.len().saturating_sub(SUSPECTS);
+    if earlier > 0 {
+        let count = counted(earlier as u64, "earlier kernel");
+        lines.push(format!("    {count} (`cutape summary --json` lists them)"));
     }
-    lines.extend(shown.iter().map(|suspect| {
+    for suspect in &fault.suspects[earlier..] {
         let module = suspect.module.map(|number| format!(" in module {number}"));
-        format!(
-            "    {} x {}{}",
-            grouped(suspect.launches),
-            clipped(&suspect.demangled, NAME_CHARACTERS),
-            module.unwrap_or_default()
-        )
-    }));
+        let name = clipped(&suspect.demangled, NAME_CHARACTERS) + &module.unwrap_or_default();
+        lines.push(format!("    {} x {name}", grouped(suspect.launches)));
+    }
     if fault.unnamed_suspects > 0 {
-        lines.push(format!(
-            "    {} x kernels whose names are not known",
-            grouped(fault.unnamed_suspects)
-        ));
+        let count = grouped(fault.unnamed_suspects);
+        lines.push(format!("    {count} x kernels whose names are not known"));
     }
     if fault.incomplete {
         lines.push("    and any launches that are missing from the trace".to_owned());
@@ -242,14 +207,13 @@ pub fn suspects(fault: &Fault) -> Vec<String> {
 }
 
 /// Such as `1,204 calls, 1 launch, 2 modules`.
-pub fn totals(calls: u64, launches: u64, modules: usize) -> String {
-    let many = |count: u64, ending| if count == 1 { "" } else { ending };
-    format!(
-        "{} call{}, {} launch{}, {}",
-        grouped(calls),
-        many(calls, "s"),
-        grouped(launches),
-        many(launches, "es"),
-        counted(modules as u64, "module")
-    )
+pub fn totals(summaries: &[Summary]) -> String {
+    let total = |count: fn(&Summary) -> u64, one, many| match summaries.iter().map(count).sum() {
+        1 => format!("1 {one}"),
+        sum => format!("{} {many}", grouped(sum)),
+    };
+    let calls = total(|one| one.calls, "call", "calls");
+    let launches = total(|one| one.launches, "launch", "launches");
+    let modules = summaries.iter().map(|one| one.modules.len() as u64).sum();
+    format!("{calls}, {launches}, {}", counted(modules, "module"))
 }

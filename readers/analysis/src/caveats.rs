@@ -33,28 +33,21 @@ pub fn left_out(process: &Process) -> Vec<String> {
 
 /// What keeps a process's trace from being all of its calls, other than damage.
 pub fn of(process: &Process) -> Vec<String> {
-    let cause = process
-        .catalog
-        .warnings
-        .first()
-        .map(|warning| format!(": {warning}"))
-        .unwrap_or_default();
-    let caveats = [
-        (process.meta.from_log).then(|| {
-            "read from a text log, which has no times, threads or module images".to_owned()
-        }),
-        (process.meta.redacted).then(|| {
-            "redacted; code, data and kernel arguments are left out, and names replaced".to_owned()
-        }),
-    ];
-    let lost = (process.header.lost > 0).then(|| {
-        format!(
-            "{} could not be recorded{cause}",
-            counted(process.header.lost, "call")
-        )
-    });
-    let caveats = caveats.into_iter().flatten();
-    caveats.chain(left_out(process)).chain(lost).collect()
+    let mut caveats = Vec::new();
+    if process.meta.from_log {
+        caveats.push("read from a text log, which has no times, threads or module images".into());
+    }
+    if process.meta.redacted {
+        let left_out = "code, data and kernel arguments are left out, and names replaced";
+        caveats.push(format!("redacted; {left_out}"));
+    }
+    caveats.extend(left_out(process));
+    if let lost @ 1.. = process.header.lost {
+        let cause = process.catalog.warnings.first();
+        let cause = cause.map_or(String::new(), |warning| format!(": {warning}"));
+        caveats.push(counted(lost, "call") + " could not be recorded" + &cause);
+    }
+    caveats
 }
 
 /// Why a process has no module images, to follow its name.

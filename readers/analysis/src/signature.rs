@@ -96,18 +96,13 @@ impl Signatures {
         let module = kernel
             .module
             .and_then(|number| process.catalog.modules.get(&number));
-        if let Some(module) =
-            module.filter(|module| !parameters.is_empty() && (!is_typed || module.kind == "ptx"))
-        {
-            let image = module.image.clone().unwrap_or_default();
-            let declared = self
+        let may_add = |module: &&Module| !is_typed || module.kind == "ptx";
+        if let Some(module) = module.filter(may_add).filter(|_| !parameters.is_empty()) {
+            let image = self
                 .by_image
-                .entry(image)
-                .or_insert_with(|| declared_in(process, module).unwrap_or_default());
-            if let Some(declared) = declared
-                .iter()
-                .find(|declared| declared.name == kernel.name)
-            {
+                .entry(module.image.clone().unwrap_or_default());
+            let all = image.or_insert_with(|| declared_in(process, module).unwrap_or_default());
+            if let Some(declared) = all.iter().find(|one| one.name == kernel.name) {
                 take_declarations(declared, &mut parameters);
             }
         }

@@ -63,14 +63,7 @@ impl Code {
         call: &mut Encoded,
         remarks: &mut Vec<String>,
     ) -> Option<u32> {
-        let loads = |role: &Role| {
-            use Role::*;
-            matches!(
-                role,
-                LoadImage(..) | LoadFile(..) | LinkImage(..) | LinkFile(..) | LinkComplete(..)
-            )
-        };
-        let number = function.roles.iter().any(loads).then(|| {
+        let number = trace_model::Concerns::of(function).loads.then(|| {
             let number = self.catalog.modules.len() as u32 + 1;
             let module = take(remarks, "module ", module_remark).unwrap_or(Module {
                 kind: dialect::module_kind(remarks)
