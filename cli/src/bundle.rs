@@ -1,5 +1,6 @@
 //! `cutape bundle`: packs a trace into one file for a bug report.
 
+use crate::sharing::SharingArgs;
 use crate::terminal::Terminal;
 use crate::traces::{self, TraceArgs};
 use crate::{Outcome, output_file, packed};
@@ -26,10 +27,13 @@ pub struct Args {
     /// replace kernel names
     #[arg(long)]
     redact: bool,
+
+    #[command(flatten)]
+    sharing: SharingArgs,
 }
 
 pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
-    let original = args.trace.open(terminal)?;
+    let original = args.sharing.applied_to(args.trace.open(terminal)?);
     output_file::spare_trace(&args.out, &args.trace.trace, &original)?;
     let copy = args
         .redact
@@ -45,7 +49,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
         "Packing",
         contents.members.iter().map(|member| member.bytes).sum(),
     );
-    let bytes = output_file::write(&args.out, |file| {
+    let bytes = output_file::write_private(&args.out, |file| {
         exchange::bundle::pack(&contents, &summary, &mut *file, |bytes| bar.inc(bytes))?;
         Ok(file.get_ref().metadata()?.len())
     })?;

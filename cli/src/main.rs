@@ -16,6 +16,7 @@ mod ptx;
 mod replay;
 mod report;
 mod run;
+mod sharing;
 mod show;
 mod summary;
 mod table;

@@ -1,13 +1,15 @@
 //! Writes a command's output file, so that it is there whole or not at all.
 
 use anyhow::{Context, Result, ensure};
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use trace_format::read::Trace;
 use trace_format::{CALLS_FILE, CATALOG_FILE, LOG_FILE, META_FILE, atomic_file};
 use walkdir::WalkDir;
+
+const PRIVATE: u32 = 0o600;
 
 /// Refuses an output that is one of `inputs`, under any name.
 pub fn spare(out: &Path, inputs: impl IntoIterator<Item = PathBuf>) -> Result<()> {
@@ -52,6 +54,22 @@ pub fn write<R>(
     path: &Path,
     fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<R>,
 ) -> Result<R> {
+    write_with_mode(path, atomic_file::ORDINARY, fill)
+}
+
+/// [`write`], for a file that reveals as much as a trace does: only its owner may read it.
+pub fn write_private<R>(
+    path: &Path,
+    fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<R>,
+) -> Result<R> {
+    write_with_mode(path, PRIVATE, fill)
+}
+
+fn write_with_mode<R>(
+    path: &Path,
+    mode: u32,
+    fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<R>,
+) -> Result<R> {
     let write_to = |file: File| {
         let mut out = BufWriter::with_capacity(1 << 20, file);
         let result = fill(&mut out)?;
@@ -60,10 +78,15 @@ pub fn write<R>(
     };
     let attempt = || -> io::Result<R> {
         if path.symlink_metadata().is_ok_and(|about| !about.is_file()) {
-            return write_to(File::create(path)?);
+            let file = File::create(path)?;
+            // A link may lead to a plain file. One that is another user's stays as it is.
+            if mode == PRIVATE && file.metadata()?.is_file() {
+                _ = file.set_permissions(Permissions::from_mode(mode));
+            }
+            return write_to(file);
         }
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        atomic_file::write(path, atomic_file::ORDINARY, write_to)
+        atomic_file::write(path, mode, write_to)
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }

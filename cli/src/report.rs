@@ -1,5 +1,6 @@
 //! `cutape report`: writes a trace as one HTML page.
 
+use crate::sharing::SharingArgs;
 use crate::terminal::Terminal;
 use crate::traces::{self, TraceArgs};
 use crate::{Outcome, output_file};
@@ -22,13 +23,16 @@ pub struct Args {
     /// The file to write, such as report.html
     #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     out: PathBuf,
+
+    #[command(flatten)]
+    sharing: SharingArgs,
 }
 
 pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
-    let trace = args.trace.open(terminal)?;
+    let trace = args.sharing.applied_to(args.trace.open(terminal)?);
     output_file::spare_trace(&args.out, &args.trace.trace, &trace)?;
     let progress = traces::progress(terminal);
-    let page = output_file::write(&args.out, |out| {
+    let page = output_file::write_private(&args.out, |out| {
         let page = report::make(&trace, progress);
         out.write_all(page.html.as_bytes()).map(|()| page)
     })?;

@@ -27,7 +27,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     output_file::spare_trace(&args.out, &args.trace.trace, &trace)?;
     traces::report_caveats(&trace, terminal);
     let progress = traces::progress(terminal);
-    let contents = output_file::write(&args.out, |out| {
+    let contents = output_file::write_private(&args.out, |out| {
         timeline::write(&trace.processes, out, progress)
     })?;
     traces::report_damage(&trace, terminal);

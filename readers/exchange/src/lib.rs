@@ -4,4 +4,5 @@
 
 pub mod bundle;
 pub mod packed;
+pub mod sharing;
 pub mod text_log;
