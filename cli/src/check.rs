@@ -21,13 +21,14 @@ const AMBIGUOUS_POINTERS: usize = 5;
 /// Find misuse of the Driver API
 ///
 /// Reports use-after-free, double-free, out-of-bounds, invalid-pointer, stale-handle and
-/// uninitialized-read, each with the history of its allocation. Exits with 1 if there are findings.
+/// uninitialized-read, each with the history of its allocation. Exits with 1 if there are findings,
+/// and otherwise with 2 if the trace is incomplete.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     trace: TraceArgs,
 
-    /// Print one JSON object a finding
+    /// Print one JSON object for each finding, and for each reason why the trace is incomplete
     #[arg(long)]
     json: bool,
 
@@ -38,7 +39,7 @@ pub struct Args {
 
 pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     let trace = args.trace.open(terminal)?;
-    traces::report_caveats(&trace, terminal);
+    traces::report_left_out(&trace, terminal);
     let reports = check::check(&trace.processes, args.leaks, traces::progress(terminal));
     for (report, process) in reports.iter().zip(&trace.processes) {
         for finding in &report.findings {
@@ -53,22 +54,27 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
             terminal.note(format_args!("{}: {remark}", labels::process(process)));
         }
     }
-    traces::report_damage(&trace, terminal);
     let count: usize = reports.iter().map(|report| report.findings.len()).sum();
-    let Styles { good, bad, .. } = terminal.styles;
-    match count {
-        _ if args.json => {}
-        0 if reports.iter().all(|report| report.withheld.is_empty()) => {
-            writeln!(terminal, "{good}no findings{good:#}")?
-        }
-        0 => writeln!(terminal, "no findings in what could be checked")?,
-        _ => writeln!(terminal, "{bad}{}{bad:#}", counted(count as u64, "finding"))?,
+    let mut shortfalls = check::shortfalls(&trace, &reports);
+    if count == 0 && trace.other_runs > 0 {
+        let progress = traces::progress(terminal);
+        shortfalls.extend(check::in_older_runs(&trace, args.leaks, progress));
     }
-    Ok(if count == 0 {
-        Outcome::Clean
-    } else {
-        Outcome::Findings
-    })
+    traces::report_shortfalls(&shortfalls, terminal);
+    let Styles { good, bad, .. } = terminal.styles;
+    let is_whole = |report: &Report| report.withheld.is_empty() && !report.from_checkpoint;
+    let findings = counted(count as u64, "finding");
+    match count {
+        _ if args.json => traces::print_shortfalls_json(&shortfalls, terminal)?,
+        _ if !shortfalls.is_empty() => {
+            let rest = format!("{findings} in what was checked");
+            traces::print_incomplete("", &shortfalls, &rest, terminal)?
+        }
+        0 if reports.iter().all(is_whole) => writeln!(terminal, "{good}no findings{good:#}")?,
+        0 => writeln!(terminal, "no findings in what could be checked")?,
+        _ => writeln!(terminal, "{bad}{findings}{bad:#}")?,
+    }
+    Ok(traces::outcome(count > 0, &shortfalls))
 }
 
 fn print(finding: &Finding, process: Option<&Process>, terminal: &mut Terminal) -> io::Result<()> {
@@ -76,8 +82,9 @@ fn print(finding: &Finding, process: Option<&Process>, terminal: &mut Terminal) 
         bad, name, faint, ..
     } = terminal.styles;
     let by = |function: &str, ns: u64, tid: u32| {
-        let (seconds, micros) = (ns / 1_000_000_000, ns / 1_000 % 1_000_000);
-        let when = format!("at {seconds}.{micros:06} s on thread {tid}");
+        let mut seconds = Vec::new();
+        labels::write_seconds(&mut seconds, ns);
+        let when = format!("at {} s on thread {tid}", seconds.escape_ascii());
         format!("by {name}{function}{name:#} {faint}{when}{faint:#}")
     };
     let (kind, message) = (finding.kind.name(), escape(&finding.message));

@@ -3,14 +3,14 @@
 use crate::Outcome;
 use crate::terminal::{Styles, Terminal};
 use crate::traces::{self, TraceArgs};
-use analysis::caveats::why_no_code;
+use analysis::caveats::{self, why_no_code};
 use analysis::listing::{self, Options};
 use anyhow::{Context, Result};
 use cuda_api::text::{counted, escape};
 use cuda_image::module_dump::{MemberFile, Problem, Written};
 use exchange::packed;
-use gpu_code::Input;
 use gpu_code::extract::{self, Extracted};
+use gpu_code::{Images, Input};
 use indicatif::HumanBytes;
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
@@ -23,7 +23,7 @@ use trace_format::read::{Process, Trace};
 /// Files are named module_NNNN_MM.{ptx,elf,ltoir,bin}: NNNN counts a trace's modules or a binary's
 /// fatbins, and MM their members, both from 1. A trace also gives its log.txt.
 /// PTX with errors gets a .log beside it. Anything broken is kept raw as .bin, and
-/// the exit code is then 1. No file is overwritten.
+/// the exit code is then 1. Otherwise it is 2 for an incomplete trace. No file is overwritten.
 #[derive(clap::Args)]
 pub struct Args {
     /// A trace, fatbin, cubin, executable, shared object, object file or archive
@@ -59,17 +59,24 @@ fn extract_trace(trace: &Trace, out: &Path, terminal: &mut Terminal) -> Result<O
     let modules = (trace.processes.iter()).flat_map(|process| process.catalog.modules.values());
     let total = modules.fold(0, |sum, module| module.bytes.saturating_add(sum));
     let progress = terminal.progress("Extracting", total);
-    let mut results = Vec::new();
+    let (mut results, mut images) = (Vec::new(), Images::default());
     for process in &trace.processes {
         let folder = match trace.processes.len() {
             1 => out.to_owned(),
             _ => out.join(&process.name),
         };
-        let extracted = extract::process(process, &folder, |bytes| progress.inc(bytes))?;
+        let extracted =
+            extract::process(process, &folder, &mut images, |bytes| progress.inc(bytes))?;
         let log_is_new = write_log(process, &folder)?;
         results.push((process, folder, extracted, log_is_new));
     }
     drop(progress);
+
+    if results.iter().any(|(.., log_is_new)| !log_is_new) {
+        // Some damage shows only when the calls are read.
+        traces::summarise(trace, terminal);
+    }
+    let shortfalls = [caveats::shortfalls(trace), images.shortfalls].concat();
 
     let mut worst = Outcome::Clean;
     for (process, folder, extracted, log_is_new) in results {
@@ -84,10 +91,18 @@ fn extract_trace(trace: &Trace, out: &Path, terminal: &mut Terminal) -> Result<O
                 log.display()
             ));
         }
+        if extracted.modules.is_empty() && extracted.missing.is_empty() && !shortfalls.is_empty() {
+            // The trace does not show that the program had no code.
+            continue;
+        }
         worst = worst.max(report(&name, &folder, &extracted, terminal)?);
     }
-    traces::report_damage(trace, terminal);
-    Ok(worst)
+    traces::report_shortfalls(&shortfalls, terminal);
+    traces::print_incomplete("", &shortfalls, "what could be read was written", terminal)?;
+    Ok(match worst {
+        Outcome::Clean => traces::outcome(false, &shortfalls),
+        worst => worst,
+    })
 }
 
 /// Gives false if there is one already.

@@ -207,3 +207,8 @@ SCENARIO(written_elsewhere) {
     OK(cuMemcpyDtoH_v2(host, global, 4));
     OK(cuMemcpyDtoH_v2(host, copy, 4));
 }
+
+SCENARIO(bad_ptx) {
+    start();
+    cuModuleLoadData(&module, BAD_PTX);
+}

@@ -15,7 +15,8 @@ use std::path::PathBuf;
 /// Report the errors in PTX, as ptxas would
 ///
 /// When several modules have findings, each distinct one is shown once, most frequent first.
-/// Exits with 0 if there is no error, 1 if there is one, and 2 if an input cannot be read.
+/// Exits with 0 if there is no error, 1 if there is one, and 2 if an input cannot be read
+/// or a trace without errors is incomplete.
 #[derive(clap::Args)]
 pub struct Args {
     /// PTX files, folders, traces, fatbins, executables or libraries; `-` is stdin
@@ -36,22 +37,31 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     let job = |text: Text<'_>| Checked::new(text, colour);
     let mut totals = Totals::default();
     let mut groups = Groups::default();
-    let scanned = scan(&args.paths, terminal, job, |checked, terminal| {
-        totals.add(&checked);
-        if args.json {
-            print_json(&checked, terminal)?;
-        } else if args.all {
-            print_each(&checked, terminal)?;
-        } else if !checked.diagnostics.is_empty() {
-            groups.add(checked);
-        }
-        Ok(())
-    })?;
+    let has_errors = |checked: &Checked| checked.of(Severity::Error).next().is_some();
+    let scanned = scan(
+        &args.paths,
+        terminal,
+        job,
+        has_errors,
+        |checked, terminal| {
+            totals.add(&checked);
+            if args.json {
+                print_json(&checked, terminal)?;
+            } else if args.all {
+                print_each(&checked, terminal)?;
+            } else if !checked.diagnostics.is_empty() {
+                groups.add(checked);
+            }
+            Ok(())
+        },
+    )?;
     if !args.json && scanned.texts > 0 {
         print_groups(groups, terminal)?;
-        print_totals(&totals, scanned.texts, terminal)?;
+        if totals.errors > 0 || scanned.shortfalls.is_empty() {
+            print_totals(&totals, scanned.texts, terminal)?;
+        }
     }
-    Ok(scanned.outcome(totals.errors > 0))
+    scanned.finish(args.json, "", terminal)
 }
 
 fn print_each(checked: &Checked, terminal: &mut Terminal) -> Result<()> {

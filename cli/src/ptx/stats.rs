@@ -19,7 +19,7 @@ use std::path::PathBuf;
 ///
 /// A form is an opcode with its modifiers and types, such as `ld.global.f32`. A kernel needs the
 /// forms in its body and in the functions that it may call. Exits with 1 if a form is missing or
-/// a module has syntax errors, and with 2 if an input cannot be read.
+/// a module has syntax errors, and with 2 if an input cannot be read or a trace is incomplete.
 #[derive(clap::Args)]
 pub struct Args {
     /// PTX files, folders, traces, fatbins, executables or libraries; `-` is stdin
@@ -55,29 +55,36 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     let comparing = supported.is_some();
     let supported = supported.unwrap_or_default();
     let mut totals = Totals::default();
-    let mut incomplete = false;
-    let scanned = scan(&args.paths, terminal, Module::read, |module, terminal| {
-        if let Some(line) = module.first_error_line {
-            incomplete = true;
-            terminal.warning(format_args!(
-                "{}:{line}: what does not parse is not counted; `cutape ptx check` says why",
-                module.name
-            ));
-        } else if module.errors > 0 {
-            terminal.note(format_args!(
-                "{} has {}, and its forms are counted as written; `cutape ptx check` says more",
-                module.name,
-                counted(module.errors, "error")
-            ));
-        }
-        totals.add(&module, &supported);
-        match args.by {
-            Some(Part::Module) => print_counts(&module.name, module.forms(), terminal),
-            Some(Part::Kernel) => print_functions(&module, terminal),
-            None if args.json && !comparing => print_module_json(&module, terminal),
-            None => Ok(()),
-        }
-    })?;
+    let lacks_a_form = |module: &Module| module.forms().keys().any(|form| !supported.has(form));
+    let has_findings =
+        |module: &Module| module.first_error_line.is_some() || (comparing && lacks_a_form(module));
+    let scanned = scan(
+        &args.paths,
+        terminal,
+        Module::read,
+        has_findings,
+        |module, terminal| {
+            if let Some(line) = module.first_error_line {
+                terminal.warning(format_args!(
+                    "{}:{line}: what does not parse is not counted; `cutape ptx check` says why",
+                    module.name
+                ));
+            } else if module.errors > 0 {
+                terminal.note(format_args!(
+                    "{} has {}, and its forms are counted as written; `cutape ptx check` says more",
+                    module.name,
+                    counted(module.errors, "error")
+                ));
+            }
+            totals.add(&module, &supported);
+            match args.by {
+                Some(Part::Module) => print_counts(&module.name, module.forms(), terminal),
+                Some(Part::Kernel) => print_functions(&module, terminal),
+                None if args.json && !comparing => print_module_json(&module, terminal),
+                None => Ok(()),
+            }
+        },
+    )?;
 
     if args.list {
         (totals.forms.keys()).try_for_each(|form| writeln!(terminal, "{form}"))?;
@@ -102,7 +109,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
             counted(scanned.texts, "module")
         )?;
     }
-    Ok(scanned.outcome(incomplete || (comparing && !totals.forms.is_empty())))
+    scanned.finish(args.json, "# ", terminal)
 }
 
 /// Wide enough for most forms. A longer one pushes its own line out, and no other.

@@ -1,6 +1,6 @@
 //! How processes, drivers, devices and allocations are named for people.
 
-use cuda_api::text::{clipped, escape};
+use cuda_api::text::{clipped, decimal, escape};
 use trace_format::meta::{Device, Driver};
 use trace_format::read::Process;
 use trace_model::Allocation;
@@ -17,6 +17,15 @@ pub fn process(process: &Process) -> String {
 /// A name or line from a trace, of bounded length. Safe to print.
 pub fn shown(text: &str) -> String {
     escape(&clipped(text, crate::limits::LINE_CHARACTERS)).into_owned()
+}
+
+/// A time since recording began, as seconds with six decimals.
+#[inline]
+pub fn write_seconds(out: &mut Vec<u8>, ns: u64) {
+    decimal(out, ns / 1_000_000_000);
+    let point = out.len();
+    decimal(out, 1_000_000 + ns / 1_000 % 1_000_000);
+    out[point] = b'.';
 }
 
 /// Such as `CUDA 13.0`.

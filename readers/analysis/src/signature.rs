@@ -76,8 +76,8 @@ impl Signature {
 /// The signatures of one process's kernels. Each module's PTX is parsed once.
 #[derive(Default)]
 pub struct Signatures {
-    /// By the name of the image, which modules can share.
-    by_image: HashMap<String, Vec<KernelSignature>>,
+    /// By the name of the image, which modules can share, and then by the kernel's symbol.
+    by_image: HashMap<String, HashMap<String, KernelSignature>>,
 }
 
 impl Signatures {
@@ -102,7 +102,7 @@ impl Signatures {
                 .by_image
                 .entry(module.image.clone().unwrap_or_default());
             let all = image.or_insert_with(|| declared_in(process, module).unwrap_or_default());
-            if let Some(declared) = all.iter().find(|one| one.name == kernel.name) {
+            if let Some(declared) = all.get(&kernel.name) {
                 take_declarations(declared, &mut parameters);
             }
         }
@@ -110,8 +110,8 @@ impl Signatures {
     }
 }
 
-/// The kernels in a module's PTX, if that is small enough to read at once.
-fn declared_in(process: &Process, module: &Module) -> Option<Vec<KernelSignature>> {
+/// The kernels in a module's PTX, if that is intact and small enough to read at once.
+fn declared_in(process: &Process, module: &Module) -> Option<HashMap<String, KernelSignature>> {
     let limit = match module.kind.as_str() {
         "ptx" => PTX_BYTES,
         "cubin" => return None,
@@ -122,7 +122,8 @@ fn declared_in(process: &Process, module: &Module) -> Option<Vec<KernelSignature
         .ok()
         .filter(|about| about.is_file() && about.len() <= limit as u64)?;
     let image = std::fs::read(path).ok()?;
-    let (mut declared, mut left) = (Vec::new(), PTX_BYTES);
+    module.has_contents(&image[..]).ok()?.then_some(())?;
+    let (mut declared, mut left) = (HashMap::default(), PTX_BYTES);
     for member in cuda_image::members(&image)
         .members
         .iter()
@@ -135,7 +136,9 @@ fn declared_in(process: &Process, module: &Module) -> Option<Vec<KernelSignature
             break;
         };
         left = rest;
-        declared.extend(ptx_parser::kernel_signatures(&text));
+        for signature in ptx_parser::kernel_signatures(&text) {
+            declared.entry(signature.name.clone()).or_insert(signature);
+        }
     }
     Some(declared)
 }

@@ -2,14 +2,14 @@
 
 use crate::error::Error;
 use crate::input::Input;
-use crate::traced::TraceModule;
-use analysis::caveats::why_no_code;
+use crate::traced::{Images, TraceModule};
+use analysis::caveats::{self, Reason, Shortfall, why_no_code};
+use analysis::summary::summarise;
 use exchange::packed;
 use rayon::prelude::*;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
-use trace_format::read::{Process, Runs, Trace, is_trace};
+use trace_format::read::{Runs, Trace, is_trace};
 use walkdir::WalkDir;
 
 /// How many inputs are in work at once. Their results wait in memory for the slowest.
@@ -17,7 +17,8 @@ const BATCH: usize = 256;
 
 /// One PTX text, and the input that it came from.
 pub struct Text<'a> {
-    pub(crate) name: &'a str,
+    /// What to call it. Not escaped.
+    pub name: &'a str,
     pub(crate) bytes: &'a [u8],
     pub(crate) traced: Option<&'a TraceModule>,
 }
@@ -33,6 +34,10 @@ pub struct Inputs {
     pub notes: Vec<String>,
     /// How many of the paths are traces, which may rightly hold no module.
     pub traces: usize,
+    /// Why the traces may hold code that is not among the inputs.
+    pub shortfalls: Vec<Shortfall>,
+    /// The traces whose folders hold older runs too.
+    newest_runs: Vec<Trace>,
 }
 
 impl Inputs {
@@ -80,40 +85,60 @@ impl Inputs {
     }
 
     fn add_trace(&mut self, path: &Path) -> Result<(), Error> {
-        let mut trace = Trace::open(&packed::as_folder(path, &mut self.notes)?, Runs::Newest)?;
+        let trace = Trace::open(&packed::as_folder(path, &mut self.notes)?, Runs::Newest)?;
         if trace.other_runs > 0 {
             let (path, runs) = (path.display(), trace.other_runs + 1);
             self.notes
                 .push(format!("{path} holds {runs} runs; reading the newest"));
         }
-        self.problems
-            .extend(trace.unreadable.drain(..).map(Error::from));
-        self.notes
-            .extend(trace.processes.iter().flat_map(Process::problems));
-        let trace = Arc::new((trace, OnceLock::new()));
-        for (index, process) in trace.0.processes.iter().enumerate() {
+        self.add_run(&trace);
+        if trace.other_runs > 0 {
+            self.newest_runs.push(trace);
+        }
+        Ok(())
+    }
+
+    /// The images of the runs that were passed over as older.
+    pub fn of_older_runs(&self) -> Self {
+        let mut older = Self::default();
+        for trace in &self.newest_runs {
+            older.add_run(&trace.open_other_runs());
+        }
+        older
+    }
+
+    fn add_run(&mut self, trace: &Trace) {
+        // Only the calls can show that the catalog lacks a module.
+        let summaries = summarise(&trace.processes, |_| {});
+        // Modules outlive the calls that are dropped.
+        let hides_code = |shortfall: &Shortfall| shortfall.reason != Reason::DroppedCalls;
+        self.shortfalls
+            .extend(caveats::shortfalls(trace).into_iter().filter(hides_code));
+        let mut images = Images::default();
+        for (process, summary) in trace.processes.iter().zip(summaries) {
             let name = packed::with_sources(process.folder.display());
             if process.meta.options.no_modules {
                 self.problems
                     .push(Error::NoModules(name, why_no_code(process)));
                 continue;
             }
+            let mut launched = TraceModule::all(summary.kernels);
             for module in process.catalog.modules.values() {
-                let image = process.image_path(module);
-                let Some(image) = image.filter(|_| module.problem.is_none()) else {
+                if module.bytes == 0 && module.image.is_none() {
                     self.notes.push(format!("{name}: left out {module}"));
-                    continue;
-                };
-                let traced = TraceModule {
-                    number: module.number,
-                    process: index,
-                    trace: trace.clone(),
-                };
-                self.inputs
-                    .push(Input::file(name.clone(), image, module.bytes, Some(traced)));
+                } else if module.problem.is_some() {
+                    images.lacks(process, module);
+                } else if let Some(image) = images.intact(process, module) {
+                    let traced = TraceModule {
+                        number: module.number,
+                        ..launched.remove(&module.number).unwrap_or_default()
+                    };
+                    self.inputs
+                        .push(Input::file(name.clone(), image, module.bytes, Some(traced)));
+                }
             }
         }
-        Ok(())
+        self.shortfalls.append(&mut images.shortfalls);
     }
 
     /// Runs `job` on every PTX text, in parallel, and gives the results in order, a batch at a

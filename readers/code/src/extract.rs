@@ -2,6 +2,7 @@
 
 use crate::error::Error;
 use crate::input::{Image, Input};
+use crate::traced::Images;
 use cuda_image::ImageKind;
 use cuda_image::module_dump::{self, Written};
 use std::path::Path;
@@ -12,7 +13,7 @@ use trace_format::read::Process;
 pub struct Extracted {
     /// The files and problems of each module.
     pub modules: Vec<Written>,
-    /// A sentence on each part of the input that could not be had.
+    /// A sentence on each part of the program's code that is broken.
     pub missing: Vec<String>,
 }
 
@@ -44,28 +45,29 @@ pub fn binary(input: &Input, out: &Path, advance: impl Fn(u64, u64)) -> Result<E
 }
 
 /// Writes a process's modules, as the recorder does in text mode. `advance` is given each one's bytes.
-pub fn process(process: &Process, out: &Path, advance: impl Fn(u64)) -> Result<Extracted, Error> {
+/// `images` is left with those that the trace lacks.
+pub fn process(
+    process: &Process,
+    out: &Path,
+    images: &mut Images,
+    advance: impl Fn(u64),
+) -> Result<Extracted, Error> {
     make_folder(out)?;
     let mut all = Extracted::default();
     for module in process.catalog.modules.values() {
-        let write = |path: &Path| -> Result<_, Error> {
-            let input = Input::named(path)?;
-            Ok(module_dump::write(
-                out,
-                module.number,
-                input.load()?.bytes(),
-            ))
-        };
-        match process.image_path(module).as_deref().map(write) {
-            Some(Ok(written)) => {
+        match images.intact(process, module) {
+            Some(path) => {
+                let input = Input::named(&path)?;
+                let written = module_dump::write(out, module.number, input.load()?.bytes());
                 if module.problem.is_some() && written.problems.is_empty() {
                     all.missing.push(module.to_string());
                 }
                 all.modules.push(written);
             }
-            Some(Err(why)) => all.missing.push(format!("module {}: {why}", module.number)),
-            None if process.meta.options.no_modules => {}
-            None => all.missing.push(module.to_string()),
+            None if module.bytes == 0 && !process.meta.options.no_modules => {
+                all.missing.push(module.to_string())
+            }
+            None => {}
         }
         advance(module.bytes);
     }

@@ -13,4 +13,4 @@ pub use discovery::{Inputs, Text};
 pub use error::Error;
 pub use input::{Image, Input, Ptx, PtxTexts};
 pub use supported::Supported;
-pub use traced::TraceModule;
+pub use traced::{Images, TraceModule};

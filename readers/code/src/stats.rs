@@ -70,7 +70,7 @@ impl Module {
         let (module, diagnostics) = ptx_parser::parse(&source);
         let functions = ptx_parser::usage(&module);
         let launches = text.traced.map(|module| {
-            let launches = module.launches();
+            let launches = &module.launches;
             let of = |function: &Usage| launches.get(&*function.name).copied().unwrap_or(0);
             functions.iter().map(of).collect()
         });

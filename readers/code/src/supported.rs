@@ -44,7 +44,8 @@ impl Supported {
         Ok(supported)
     }
 
-    pub(crate) fn has(&self, form: &str) -> bool {
+    /// Whether a form is on the list, or matches a pattern there.
+    pub fn has(&self, form: &str) -> bool {
         self.exact.contains(form) || self.patterns.iter().any(|pattern| matches(pattern, form))
     }
 }

@@ -5,8 +5,21 @@
 
 use crate::limits;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
-use std::io::{BufRead, Read};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, BufRead, Read};
+use std::sync::OnceLock;
+
+/// The warning by which a redacted copy keeps the fact that its original was damaged.
+pub const DAMAGED_ORIGINAL: &str = "the original trace is damaged";
+/// The hexadecimal digits of its hash that name an image.
+const HASH_DIGITS: usize = 32;
+
+/// The name of the file for an image that is made of these parts.
+pub fn image_name(parts: &[&[u8]], kind: &str) -> String {
+    let mut hasher = blake3::Hasher::new();
+    parts.iter().for_each(|part| _ = hasher.update(part));
+    format!("{}.{kind}", &hasher.finalize().to_hex()[..HASH_DIGITS])
+}
 
 /// One line of the catalog.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,6 +42,11 @@ pub enum Entry {
     Inspected {
         /// What came of it.
         outcome: Outcome,
+    },
+    /// An image was left out of a bundle on purpose.
+    ImageLeftOut {
+        /// The name of its file.
+        image: String,
     },
     /// An entry from a later writer.
     #[serde(other)]
@@ -70,6 +88,21 @@ pub struct Module {
     pub image: Option<String>,
     /// Why the image is broken or missing.
     pub problem: Option<String>,
+}
+
+impl Module {
+    /// Whether some contents have the hash in the image's name. A name with no hash fits any.
+    pub fn has_contents(&self, contents: impl Read) -> io::Result<bool> {
+        let stem = self.image.as_ref().and_then(|name| name.split('.').next());
+        let is_hash = |stem: &&str| {
+            stem.len() == HASH_DIGITS && stem.bytes().all(|byte| byte.is_ascii_hexdigit())
+        };
+        let Some(expected) = stem.filter(is_hash) else {
+            return Ok(true);
+        };
+        let hash = blake3::Hasher::new().update_reader(contents)?.finalize();
+        Ok(hash.to_hex().starts_with(expected))
+    }
 }
 
 impl std::fmt::Display for Module {
@@ -157,9 +190,39 @@ pub struct Catalog {
     pub warnings: Vec<String>,
     /// How many chosen launches had each outcome.
     pub inspected: BTreeMap<Outcome, u64>,
+    /// The images that were left out of a bundle on purpose.
+    pub images_left_out: BTreeSet<String>,
+    /// The first entry that was expected and is not there: `kernel` or `module`, and its number.
+    /// A catalog that is cut between two lines shows it in no other way.
+    pub lacks: OnceLock<(&'static str, u32)>,
 }
 
 impl Catalog {
+    /// Notes that the trace refers to a kernel.
+    #[inline]
+    pub fn expect_kernel(&self, id: u32) {
+        if !self.kernels.contains_key(&id) {
+            self.lacks.get_or_init(|| ("kernel", id));
+        }
+    }
+
+    /// Notes that the trace refers to a module.
+    pub fn expect_module(&self, number: u32) {
+        if !self.modules.contains_key(&number) {
+            self.lacks.get_or_init(|| ("module", number));
+        }
+    }
+
+    /// Whether a module's image was left out of a bundle on purpose.
+    pub fn is_left_out(&self, module: &Module) -> bool {
+        (module.image.as_ref()).is_some_and(|image| self.images_left_out.contains(image))
+    }
+
+    /// Whether this is of a redacted copy whose original was damaged.
+    pub fn has_damaged_original(&self) -> bool {
+        self.warnings.iter().any(|text| text == DAMAGED_ORIGINAL)
+    }
+
     /// Reads every whole entry. Also gives the number of the first line that is none.
     pub fn read(mut input: impl BufRead) -> (Self, Option<usize>) {
         let mut catalog = Self::default();
@@ -184,11 +247,14 @@ impl Catalog {
                 Ok(Entry::Inspected { outcome }) => {
                     *catalog.inspected.entry(outcome).or_default() += 1
                 }
+                Ok(Entry::ImageLeftOut { image }) => drop(catalog.images_left_out.insert(image)),
                 Ok(Entry::Unknown) => {}
                 Err(_) if line.trim_ascii().is_empty() => {}
                 Err(_) => damaged = damaged.or(Some(number)),
             }
         }
+        let modules = catalog.kernels.values().filter_map(|kernel| kernel.module);
+        modules.for_each(|number| catalog.expect_module(number));
         (catalog, damaged)
     }
 }

@@ -1,8 +1,8 @@
 //! Works out what a trace leaves out, and where a cut trace's allocations start from.
 
 use crate::limits::CHECKPOINT_BYTES;
-use crate::{Checkpoint, Concerns, Model};
-use cuda_api::{FUNCTIONS, Function, Role};
+use crate::{Checkpoint, Concerns, Event, Model};
+use cuda_api::{Call, FUNCTIONS, Function, Role};
 use regex::Regex;
 use std::path::Path;
 use trace_format::read::Process;
@@ -70,9 +70,26 @@ impl Coverage {
 
     /// Takes in the damage met so far. Some shows only while calls are read.
     pub(crate) fn notice_damage(&mut self, process: &Process) {
-        if !process.problems().is_empty() {
+        if !process.problems().is_empty() || process.catalog.has_damaged_original() {
             self.doubt(Gap::Damaged);
         }
+    }
+}
+
+/// Has the catalog note any module or kernel that a call refers to and that it lacks.
+#[inline]
+pub(crate) fn look_up_names(event: &Event, call: Option<&Call>) {
+    let (Some(call), catalog) = (call, &event.process.catalog) else {
+        return;
+    };
+    if event.concerns.launches || event.concerns.graphs {
+        call.kernels()
+            .for_each(|launch| catalog.expect_kernel(launch.kernel));
+    }
+    if event.concerns.loads
+        && let Some(number) = call.module()
+    {
+        catalog.expect_module(number);
     }
 }
 

@@ -7,17 +7,19 @@ mod unwritten;
 
 pub use finding::{AllocationRow, Finding, HistoryRow, Kind};
 
+use crate::caveats::{self, Reason, Shortfall};
 use crate::describe::Describer;
 use crate::limits::FINDINGS;
 use addresses::Addresses;
+use cuda_api::text::counted;
 use cuda_api::{Call, FUNCTIONS, Role};
 use cuda_types::CUresult;
 use finding::{Boundary, Findings, Problem, Subject};
 use handles::Handles;
-use std::collections::BTreeMap;
-use trace_format::read::{Process, start_ns};
+use std::collections::{BTreeMap, BTreeSet};
+use trace_format::read::{Process, Trace, start_ns};
 use trace_model::{
-    Allocation, Concerns, Consumer, Coverage, Event, Gap, InFlight, MemoryKind, Site, State, Visit,
+    Allocation, Concerns, Consumer, Event, Gap, InFlight, MemoryKind, Site, State, Visit,
 };
 use unwritten::Unwritten;
 
@@ -40,6 +42,8 @@ pub struct Report {
     pub ambiguous_pointers: Vec<String>,
     /// Whether only the calls after a checkpoint were checked.
     pub from_checkpoint: bool,
+    /// The call of an unknown function at which checking stopped.
+    pub stopped: Option<Shortfall>,
 }
 
 impl Report {
@@ -49,11 +53,12 @@ impl Report {
             .chunk_by(|one, other| one.1 == other.1)
             .map(|same_gap| {
                 let kinds: Vec<_> = same_gap.iter().map(|(kind, _)| kind.name()).collect();
-                format!(
-                    "{}, so these were not checked: {}",
-                    same_gap[0].1,
-                    kinds.join(", ")
-                )
+                let gap = same_gap[0].1;
+                let extent = match gap {
+                    Gap::UnknownFunction => "from then on these were",
+                    _ => "these were",
+                };
+                format!("{gap}, so {extent} not checked: {}", kinds.join(", "))
             })
     }
 }
@@ -69,10 +74,52 @@ pub fn check(processes: &[Process], leaks: bool, progress: impl FnMut(f64)) -> V
     trace_model::results(checkers, processes, &states, Checker::finish)
 }
 
+/// What kept [`check`] from doing its whole job on a trace, given its reports.
+pub fn shortfalls(trace: &Trace, reports: &[Report]) -> Vec<Shortfall> {
+    let mut all = caveats::shortfalls(trace);
+    for (process, report) in trace.processes.iter().zip(reports) {
+        all.extend(report.stopped.clone());
+        // PTX that was loaded as text says which parameters are pointers.
+        let catalog = &process.catalog;
+        let used: BTreeSet<_> = catalog
+            .kernels
+            .values()
+            .filter_map(|kernel| kernel.module)
+            .collect();
+        let mut seen = BTreeSet::new();
+        let needed = (used.iter().filter_map(|number| catalog.modules.get(number)))
+            .filter(|module| module.kind == "ptx" && !catalog.is_left_out(module))
+            .filter(|module| seen.insert(&module.image));
+        all.extend(needed.filter_map(|module| Shortfall::of_image(process, module)));
+    }
+    all
+}
+
+/// Checks the runs that were passed over, and names each process there that is not clean.
+pub fn in_older_runs(trace: &Trace, leaks: bool, progress: impl FnMut(f64)) -> Vec<Shortfall> {
+    let older = trace.open_other_runs();
+    let reports = check(&older.processes, leaks, progress);
+    let with_findings =
+        (older.processes.iter().zip(&reports)).filter(|(_, report)| !report.findings.is_empty());
+    let mut all: Vec<_> = with_findings
+        .map(|(process, report)| {
+            let findings = counted(report.findings.len() as u64, "finding");
+            let what = format!("this older run has {findings}; --all-runs lists them");
+            Shortfall::about(process, Reason::OlderRun, what)
+        })
+        .collect();
+    all.extend(
+        shortfalls(&older, &reports)
+            .into_iter()
+            .map(Shortfall::in_older_run),
+    );
+    all
+}
+
 /// Makes the report on one process.
 pub(crate) struct Checker {
-    /// The coverage from the first call on of a function that this release does not know.
-    doubted: Option<Coverage>,
+    /// Set at the first call of a function that this release does not know. What was found until then stands.
+    stopped: Option<Shortfall>,
     describer: Describer,
     addresses: Addresses,
     handles: Handles,
@@ -109,7 +156,7 @@ impl Consumer for Checker {
     fn before(&mut self, visit @ Visit { event, state, .. }: Visit) {
         match visit.call {
             Some(call) if self.wants_arguments(event) => self.add_call(event, call, state),
-            None if event.function.is_none() => self.add_unknown(event, state),
+            None if event.function.is_none() => self.add_unknown(event),
             _ => {}
         }
     }
@@ -125,6 +172,7 @@ impl Consumer for Checker {
                 .call
                 .is_some_and(|call| call.function.roles.iter().any(ends_context))
             && self.wants_arguments(event)
+            && self.stopped.is_none()
             && let Some(model) = state.model()
         {
             self.add_leaks(event.process, model.lost_with_context().to_vec());
@@ -137,7 +185,7 @@ impl Checker {
         const SETTLING_NS: u64 = 200_000_000;
         let settled_ns = crate::ending::now_ns().saturating_sub(SETTLING_NS);
         Self {
-            doubted: None,
+            stopped: None,
             describer: Describer::default(),
             addresses: Addresses::new(process),
             handles: Handles::default(),
@@ -158,21 +206,15 @@ impl Checker {
 
     /// A function of a later release may allocate, free or write anything.
     #[cold]
-    fn add_unknown(&mut self, event: &Event, state: &State) {
-        let name = event.name();
-        let is_harmless = ["cudbg", "cuEGLApiInit", "cuMemGetAttribute"]
-            .iter()
-            .any(|start| name.starts_with(start));
-        if !is_harmless && !name.ends_with(']') {
-            self.doubted
-                .get_or_insert(state.coverage)
-                .doubt(Gap::UnknownFunction);
+    fn add_unknown(&mut self, event: &Event) {
+        if self.stopped.is_none() {
+            self.stopped = Shortfall::of_unknown_call(event.process, &event.name());
         }
     }
 
     fn add_call(&mut self, event: &Event, call: &Call, state: &State) {
         let mut problems = Vec::new();
-        if self.doubted.is_none() {
+        if self.stopped.is_none() {
             if event.raw.at_ns >= state.coverage.calls_from_ns {
                 problems.extend(self.handles.add(event, call, state));
             }
@@ -238,10 +280,11 @@ impl Checker {
     }
 
     pub fn finish(mut self, process: &Process, state: &State) -> Report {
-        if let Some(model) = state.model().filter(|_| self.until_ns == u64::MAX) {
+        let saw_the_end = self.until_ns == u64::MAX && self.stopped.is_none();
+        if let Some(model) = state.model().filter(|_| saw_the_end) {
             self.add_leaks(process, model.live().cloned().collect());
         }
-        let coverage = self.doubted.unwrap_or(state.coverage);
+        let coverage = state.coverage;
         let gap = |kind| match kind {
             Kind::StaleHandle => coverage.handles,
             Kind::UninitializedRead => coverage.allocations.or(coverage.work),
@@ -255,12 +298,14 @@ impl Checker {
         } else {
             (0, 0)
         };
+        let unknown = self.stopped.is_some().then_some(Gap::UnknownFunction);
         Report {
+            stopped: self.stopped,
             omitted: if findings.is_empty() { 0 } else { omitted },
             findings,
             withheld: Kind::ALL
                 .into_iter()
-                .filter_map(|kind| Some((kind, gap(kind)?)))
+                .filter_map(|kind| Some((kind, gap(kind).or(unknown)?)))
                 .collect(),
             held,
             held_bytes,

@@ -40,7 +40,7 @@ impl Text<'_> {
         let (raw, palette, bare) = (&event.raw, self.palette, self.bare);
         if !bare {
             coloured(out, &palette.faint, |out| {
-                seconds(out, raw.at_ns.saturating_sub(self.origin_ns));
+                crate::labels::write_seconds(out, raw.at_ns.saturating_sub(self.origin_ns));
                 out.extend_from_slice(self.label.as_bytes());
                 decimal(out, raw.tid);
                 out.extend_from_slice(b"] ");
@@ -73,13 +73,4 @@ impl Text<'_> {
             describer.details(event, call, state, palette, out);
         }
     }
-}
-
-/// Seconds with six decimals.
-#[inline]
-fn seconds(out: &mut Vec<u8>, ns: u64) {
-    decimal(out, ns / 1_000_000_000);
-    let point = out.len();
-    decimal(out, 1_000_000 + ns / 1_000 % 1_000_000);
-    out[point] = b'.';
 }

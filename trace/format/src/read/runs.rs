@@ -27,10 +27,24 @@ pub struct Trace {
     pub other_runs: usize,
     /// Why some process folders could not be read.
     pub unreadable: Vec<Error>,
+    /// The indices of the processes that were running when they were opened, in rising order.
+    pub running: Vec<usize>,
+    /// The process folders of the other runs.
+    passed_over: Vec<PathBuf>,
 }
 
 fn is_process(folder: &Path) -> bool {
     folder.join(CALLS_FILE).exists()
+}
+
+/// Whether a folder beside a process's is, or may be, another whose calls cannot be had.
+fn is_out_of_reach(folder: &Path) -> bool {
+    match folder.join(META_FILE).try_exists() {
+        Ok(exists) => exists,
+        Err(cause) => {
+            cause.kind() == std::io::ErrorKind::PermissionDenied && !folder.ends_with("lost+found")
+        }
+    }
 }
 
 fn process_folders(path: &Path) -> Result<Vec<PathBuf>, Error> {
@@ -44,12 +58,13 @@ fn process_folders(path: &Path) -> Result<Vec<PathBuf>, Error> {
     if is_process(path) {
         return Ok(vec![path.to_owned()]);
     }
-    let mut folders: Vec<_> = entries
+    let (mut folders, rest): (Vec<_>, Vec<_>) = entries
         .flatten()
         .map(|entry| entry.path())
-        .filter(|path| is_process(path))
-        .collect();
-    if folders.is_empty() && path.join(META_FILE).exists() {
+        .partition(|path| is_process(path));
+    if !folders.is_empty() {
+        folders.extend(rest.into_iter().filter(|path| is_out_of_reach(path)));
+    } else if path.join(META_FILE).exists() {
         // Opening it names the file that is missing.
         folders.push(path.to_owned());
     }
@@ -89,39 +104,66 @@ impl Trace {
         let run_of = group(&found);
         let newest = run_of.iter().max().copied();
         let mut others = HashSet::new();
-        let mut processes = Vec::new();
-        for (process, run) in found.iter().zip(run_of) {
+        let (mut chosen, mut passed_over) = (Vec::new(), Vec::new());
+        for (process, run) in found.into_iter().zip(run_of) {
             let wanted = match runs {
                 Runs::Newest => Some(run) == newest,
                 Runs::All => true,
                 Runs::Id(id) => process.meta.run_id == id,
             };
-            if !wanted {
+            if wanted {
+                chosen.push(process.folder);
+            } else {
                 others.insert(run);
-                continue;
+                passed_over.push(process.folder);
             }
-            match Process::open(&process.folder) {
-                Ok(process) => processes.push(process),
+        }
+        let mut trace = Self::of_folders(&chosen, unreadable);
+        if trace.processes.is_empty() {
+            let first = trace.unreadable.into_iter().next();
+            return Err(first.unwrap_or(Error::NoTrace(path.to_owned())));
+        }
+        (trace.other_runs, trace.passed_over) = (others.len(), passed_over);
+        Ok(trace)
+    }
+
+    /// The processes of all the other runs in the folder. There may be none.
+    pub fn open_other_runs(&self) -> Self {
+        Self::of_folders(&self.passed_over, Vec::new())
+    }
+
+    fn of_folders(folders: &[PathBuf], mut unreadable: Vec<Error>) -> Self {
+        let mut opened = Vec::new();
+        for folder in folders {
+            match open_settled(folder) {
+                Ok(process) => opened.push(process),
                 Err(error) => unreadable.push(error),
             }
         }
-        if processes.is_empty() {
-            return Err(unreadable
-                .into_iter()
-                .next()
-                .unwrap_or(Error::NoTrace(path.to_owned())));
-        }
-        processes.sort_by_key(|process| process.meta.rank);
-        Ok(Self {
-            processes,
-            other_runs: others.len(),
+        opened.sort_by_key(|(process, _)| process.meta.rank);
+        Self {
+            running: (0..opened.len()).filter(|&index| opened[index].1).collect(),
+            processes: opened.into_iter().map(|(process, _)| process).collect(),
+            other_runs: 0,
             unreadable,
-        })
+            passed_over: Vec::new(),
+        }
     }
 
     /// All calls, in time order.
     pub fn calls(&self) -> Calls<'_> {
         Calls::new(&self.processes)
+    }
+}
+
+/// Opens a process, and says whether it is running. If it is not, all that it wrote was seen.
+fn open_settled(folder: &Path) -> Result<(Process, bool), Error> {
+    let may_run = read_meta(folder).is_ok_and(|meta| ProcessId::running(meta.pid).is_some());
+    let process = Process::open(folder)?;
+    match process.is_running() {
+        // It may have ended while its files were read.
+        false if may_run => Ok((Process::open(folder)?, false)),
+        is_running => Ok((process, is_running)),
     }
 }
 

@@ -1,7 +1,13 @@
 //! Says what a trace lacks, which limits every answer that is read from it.
+//!
+//! What the user chose to leave out is only a note. Anything else is a [`Shortfall`].
+
+mod shortfall;
+
+pub use shortfall::{Reason, Shortfall, in_brief, shortfalls};
 
 use crate::labels;
-use cuda_api::text::counted;
+use trace_format::catalog::DAMAGED_ORIGINAL;
 use trace_format::read::{Process, Trace};
 
 /// What the filters and `--keep` left out of a process's trace.
@@ -24,29 +30,35 @@ pub fn left_out(process: &Process) -> Vec<String> {
                 filters.join(" ")
             )
         }),
-        process
-            .cut()
+        (process.cut() && options.keep.is_some())
             .then(|| "cut by --keep; older calls were dropped".to_owned()),
     ];
     sentences.into_iter().flatten().collect()
 }
 
-/// What keeps a process's trace from being all of its calls, other than damage.
-pub fn of(process: &Process) -> Vec<String> {
+/// All that a process's trace lacks by the user's choice.
+pub fn chosen(process: &Process) -> Vec<String> {
     let mut caveats = Vec::new();
     if process.meta.from_log {
-        caveats.push("read from a text log, which has no times, threads or module images".into());
+        let lacking = match process.meta.options.no_modules {
+            true => "times, threads or module images",
+            false => "times or threads",
+        };
+        caveats.push(format!("read from a text log, which has no {lacking}"));
     }
     if process.meta.redacted {
         let left_out = "code, data and kernel arguments are left out, and names replaced";
         caveats.push(format!("redacted; {left_out}"));
     }
     caveats.extend(left_out(process));
-    if let lost @ 1.. = process.header.lost {
-        let cause = process.catalog.warnings.first();
-        let cause = cause.map_or(String::new(), |warning| format!(": {warning}"));
-        caveats.push(counted(lost, "call") + " could not be recorded" + &cause);
-    }
+    caveats
+}
+
+/// What keeps a process's trace from being all of its calls, other than damage.
+pub fn of(process: &Process) -> Vec<String> {
+    let mut caveats = chosen(process);
+    caveats.extend(shortfall::dropped_calls(process));
+    caveats.extend(shortfall::lost_calls(process));
     caveats
 }
 
@@ -66,25 +78,27 @@ pub fn with_warnings(process: &Process) -> Vec<String> {
         .catalog
         .warnings
         .iter()
-        .skip(usize::from(process.header.lost > 0));
+        .skip(usize::from(process.header.lost > 0))
+        .filter(|warning| *warning != DAMAGED_ORIGINAL);
     of(process).into_iter().chain(warnings.cloned()).collect()
 }
 
 /// Where a trace is damaged. Some damage shows only once the calls have been read.
 pub fn damage(trace: &Trace) -> Vec<String> {
-    let unreadable = trace.unreadable.iter().map(ToString::to_string);
-    unreadable
-        .chain(trace.processes.iter().flat_map(Process::problems))
-        .collect()
+    let is_damage = |one: &Shortfall| {
+        use Reason::*;
+        matches!(one.reason, UnreadableProcess | Damage | ShortCatalog)
+    };
+    let all = shortfalls(trace).into_iter();
+    all.filter(is_damage).map(|one| one.message).collect()
 }
 
 /// The caveats, warnings and damage of all processes.
 pub fn all(trace: &Trace) -> Vec<String> {
-    let mut all: Vec<_> = trace.unreadable.iter().map(ToString::to_string).collect();
+    let mut all = damage(trace);
     for process in &trace.processes {
         let own = with_warnings(process).into_iter();
         all.extend(own.map(|caveat| format!("{}: {caveat}", labels::process(process))));
-        all.extend(process.problems());
     }
     all
 }
