@@ -43,7 +43,12 @@ pub fn report(recorded: &Recorded, status: ExitStatus, terminal: &mut Terminal) 
     };
     for process in &trace.processes {
         // The trace is whole without it, and the recorder has reported a full disk.
-        _ = ending.write(&process.folder);
+        _ = analysis::ending::Endings {
+            own: Some(ending),
+            program: Some(ending),
+            ended_ns: None,
+        }
+        .write(&process.folder);
     }
     let mut summaries = traces::summarise(&trace, terminal);
     summaries

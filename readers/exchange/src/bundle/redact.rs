@@ -3,7 +3,7 @@
 //! Everything is rebuilt from a list of what may stay, so that padding, and whatever a later
 //! release adds to the format, is left out unless it is named here.
 
-use analysis::ending::Ending;
+use analysis::ending::Endings;
 use cuda_api::schema::Shape;
 use cuda_api::{Call, FUNCTIONS, Function, Role, Value, id};
 use std::collections::HashMap;
@@ -51,9 +51,7 @@ pub fn redact(processes: &[Process], folder: &Path) -> io::Result<()> {
             ..meta(&process.meta)
         };
         writer.finish(&meta, catalog(process))?;
-        if let Some(ending) = Ending::read(&process.folder) {
-            ending.write(&folder.join(name))?;
-        }
+        Endings::read(&process.folder).write(&folder.join(name))?;
     }
     Ok(())
 }
