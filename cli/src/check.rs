@@ -124,7 +124,7 @@ fn remarks(report: &Report, leaks: bool) -> Vec<String> {
     }
     if report.excused_pointers > 0 {
         remarks.push(format!(
-            "{} lay in no live allocation, but may be memory that the trace does not show, and no GPU fault followed",
+            "{} lay in no live allocation, but may be unused or memory that the trace does not show, and no GPU fault points there",
             counted(report.excused_pointers, "kernel argument")
         ));
     }
@@ -132,7 +132,7 @@ fn remarks(report: &Report, leaks: bool) -> Vec<String> {
     remarks.extend(ambiguous.iter().take(AMBIGUOUS_POINTERS).cloned());
     if let more @ 1.. = ambiguous.len().saturating_sub(AMBIGUOUS_POINTERS) {
         remarks.push(format!(
-            "the same holds for {}",
+            "left in doubt too: {}",
             counted(more as u64, "more kernel argument")
         ));
     }

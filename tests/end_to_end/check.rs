@@ -19,7 +19,6 @@ fn is_found(scenario: &str, kind: &str, function: &str) {
 test_each!(is_found:
     copy_after_free("use-after-free", "cuMemcpyHtoD_v2"),
     launch_after_free("use-after-free", "cuLaunchKernel"),
-    launch_after_free_beside_live("use-after-free", "cuLaunchKernel"),
     launch_after_unmap("use-after-free", "cuLaunchKernel"),
     double_free("double-free", "cuMemFree_v2"),
     copy_too_long("out-of-bounds", "cuMemcpyDtoH_v2"),
@@ -76,15 +75,20 @@ fn memory_held_at_exit_is_a_leak_only_when_asked() {
         .exits(0);
 }
 
+/// Checks a scenario on the driver whose kernel `faulting` faults.
+fn check_with_faults(scenario: &str, flags: &[&str]) -> Outcome {
+    let case = Case::new("misuse", scenario).driver("running").flags(flags);
+    case.record().cutape(&["check", "trace"])
+}
+
 #[test]
 fn a_pointer_between_live_and_freed_memory_is_a_remark_unless_a_fault_decides() {
-    let check = |scenario| {
-        Case::new("misuse", scenario)
-            .driver("running")
-            .record()
-            .cutape(&["check", "trace"])
-    };
-    for scenario in ["one_past_the_end_beside_freed", "range_beside_freed"] {
+    let check = |scenario| check_with_faults(scenario, &[]);
+    for scenario in [
+        "one_past_the_end_beside_freed",
+        "range_beside_freed",
+        "end_pointer_outlives_neighbour",
+    ] {
         assert_has!(
             check(scenario).exits(0).stderr,
             "has been freed, or one past the end"
@@ -97,4 +101,39 @@ fn a_pointer_between_live_and_freed_memory_is_a_remark_unless_a_fault_decides() 
         check("one_past_the_end").exits(0).stderr,
         "one past the end"
     );
+}
+
+#[test]
+fn a_fault_that_another_kernel_may_have_caused_is_a_remark_with_both_readings() {
+    for scenario in [
+        "fault_of_another_kernel",
+        "fault_after_doubtful_pointer",
+        "fault_among_others",
+    ] {
+        assert_has!(
+            check_with_faults(scenario, &[]).exits(0).stderr,
+            "either it caused the GPU fault",
+            "another kernel did"
+        );
+    }
+}
+
+#[test]
+fn sync_decides_whose_fault_it_is() {
+    let guilty = check_with_faults("fault_among_others", &["--sync"]).exits(1);
+    assert_has!(guilty.stdout, "use-after-free", "kernel faulting");
+    let innocent = check_with_faults("fault_after_doubtful_pointer", &["--sync"]).exits(0);
+    assert_lacks!(innocent.all(), "touch");
+}
+
+#[test]
+fn an_argument_that_has_run_cleanly_is_not_blamed_for_a_later_fault() {
+    for scenario in ["fault_after_clean_run", "fault_after_clean_graph"] {
+        let outcome = check_with_faults(scenario, &[]).exits(0);
+        assert_has!(
+            outcome.stderr,
+            "1 kernel argument lay in no live allocation"
+        );
+        assert_lacks!(outcome.all(), "touch");
+    }
 }

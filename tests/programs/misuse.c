@@ -115,7 +115,8 @@ SCENARIO(one_past_the_end_beside_freed) {
     touch(next);
 }
 
-SCENARIO(launch_after_free_beside_live) {
+/* The end of one allocation, before and after the next is freed. */
+SCENARIO(end_pointer_outlives_neighbour) {
     CUdeviceptr live = filled(512), next = allocate(512);
     REQUIRE(next == live + 512);
     touch(next);
@@ -123,10 +124,59 @@ SCENARIO(launch_after_free_beside_live) {
     touch(next);
 }
 
-SCENARIO(fault_beside_live) {
-    play_one_past_the_end_beside_freed();
-    OK(launch(kernel("faulting"), (void *[]){&(CUdeviceptr){0}}));
+static void fault_on(CUdeviceptr pointer) {
+    OK(launch(kernel("faulting"), (void *[]){&pointer}));
     FAILS(cuCtxSynchronize());
+}
+
+static CUdeviceptr freed_beside_live(void) {
+    CUdeviceptr live = filled(512), next = allocate(512);
+    REQUIRE(next == live + 512);
+    OK(cuMemFree_v2(next));
+    return next;
+}
+
+SCENARIO(fault_beside_live) { fault_on(freed_beside_live()); }
+
+SCENARIO(fault_of_another_kernel) {
+    touch(freed_beside_live());
+    fault_on(0);
+}
+
+/* A pointer a little before its array may be right, for indices that do not start at 0. */
+static CUdeviceptr before_start(void) { return filled(256) - 16; }
+
+SCENARIO(fault_after_doubtful_pointer) {
+    touch(before_start());
+    fault_on(0);
+}
+
+SCENARIO(fault_after_clean_run) {
+    CUdeviceptr pointer = before_start();
+    touch(pointer);
+    OK(cuCtxSynchronize());
+    touch(pointer);
+    fault_on(0);
+}
+
+SCENARIO(fault_after_clean_graph) {
+    CUdeviceptr pointer = before_start();
+    Handle stream, graph, executable, touching = kernel("touch");
+    OK(cuStreamCreate(&stream, 0));
+    OK(cuStreamBeginCapture_v2(stream, 0));
+    OK(cuLaunchKernel(touching, 1, 1, 1, 32, 1, 1, 0, stream, (void *[]){&pointer}, NULL));
+    OK(cuStreamEndCapture(stream, &graph));
+    OK(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    OK(cuGraphLaunch(executable, stream));
+    OK(cuStreamSynchronize(stream));
+    OK(cuGraphLaunch(executable, stream));
+    fault_on(0);
+}
+
+SCENARIO(fault_among_others) {
+    CUdeviceptr pointer = freed_beside_live();
+    touch(0);
+    fault_on(pointer);
 }
 
 /* The end of a range is the start of its neighbour, before and after that is freed. */

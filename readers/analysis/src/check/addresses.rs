@@ -1,14 +1,15 @@
 //! Checks the addresses that copies, memsets, frees and kernels are given.
 
 use super::Kind;
-use super::finding::{Boundary, Problem};
+use super::doubts::Doubts;
+use super::finding::{Innocence, Problem};
 use crate::describe::Describer;
 use crate::labels::allocation as label;
 use crate::limits::HANDLES;
 use crate::signature::{Class, Signature};
 use cuda_api::{Call, Role};
 use cuda_types::{CUdevice_attribute, CUresult};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use std::ops::Range;
 use std::rc::{Rc, Weak};
 use trace_format::read::Process;
@@ -35,8 +36,8 @@ pub(super) struct Addresses {
     reads_device: bool,
     /// Graphs without a problem, by address, and how many allocations had ended then.
     clean_graphs: HashMap<*const Executable, (Weak<Executable>, u64)>,
-    /// The allocations that each argument of each kernel has pointed into.
-    held: HashSet<(u64, u64)>,
+    /// The kernel arguments that may be right.
+    pub doubts: Doubts,
     /// Those of the last call, until they are taken.
     pub problems: Vec<Problem>,
 }
@@ -260,17 +261,14 @@ impl Addresses {
             {
                 continue;
             }
-            let subject = u64::from(id) << 32 | position;
-            if let Some((live, _)) = model.find(address) {
-                if self.held.len() >= HANDLES {
-                    self.held.clear();
-                }
-                self.held.insert((subject, live.id));
+            if model.find(address).is_some() || model.graph_may_hold(address) {
                 continue;
             }
-            if model.graph_may_hold(address) {
-                continue;
-            }
+            let ended = model.find_ended(address);
+            let subject = (
+                ended.map_or(0, |(ended, _)| ended.id),
+                u64::from(id) << 32 | position,
+            );
             let argument = || {
                 let name = parameter.name.as_ref();
                 let name = name.map_or(String::new(), |name| format!(" ({name})"));
@@ -281,59 +279,57 @@ impl Addresses {
                 .find(address + BEFORE_START)
                 .is_some_and(|(_, offset)| offset < BEFORE_START);
             let host_is_reachable = self.pageable_access || model.uses_runtime();
-            if let Some((neighbour, _)) = model.find(address - 1) {
+            let unseen = |may_be: bool| may_be.then_some(Innocence::UnseenMemory);
+            let neighbour = model.find(address - 1).map(|(live, _)| live);
+            let innocence = match (neighbour, ended) {
                 // The driver packs allocations, so the end of one is often the start of another.
-                let Some((ended, 0)) = model.find_ended(address) else {
-                    continue;
-                };
-                let in_range = points_into(bytes, neighbour);
-                let doubtful = in_range
-                    || !self.held.contains(&(subject, ended.id))
-                    || (ended.is_host() && host_is_reachable);
-                let (argument, freed, live) = (argument(), label(ended), label(neighbour));
-                let message = match doubtful {
-                    true => format!(
-                        "{argument} is either the start of {freed}, which has been freed, or one past the end of {live}"
-                    ),
-                    false => format!(
-                        "{argument} points to offset 0 of {freed}, which has been freed; it pointed into it in an earlier launch too"
-                    ),
-                };
-                let boundary = if in_range {
-                    Boundary::InRange
-                } else {
-                    Boundary::Alone
-                };
-                self.problems.push(Problem {
-                    subject: (ended.id, subject),
-                    doubtful,
-                    boundary: doubtful.then_some(boundary),
-                    ..Problem::about(Kind::UseAfterFree, message, ended)
-                });
-            } else if let Some((ended, offset)) = model.find_ended(address) {
-                let message = format!(
-                    "{} points to offset {offset} of {}, which has been freed",
-                    argument(),
-                    label(ended)
-                );
-                self.problems.push(Problem {
-                    subject: (ended.id, subject),
-                    doubtful: (is_before_start && offset > 0)
-                        || (ended.is_host() && host_is_reachable),
-                    ..Problem::about(Kind::UseAfterFree, message, ended)
-                });
-            } else if parameter.class == Class::Pointer && self.is_unheld(address, model) {
-                let span = model.span();
-                let near = span.start.saturating_sub(DRIVER_NEIGHBOURHOOD)
-                    ..span.end.saturating_add(DRIVER_NEIGHBOURHOOD);
-                let message = format!("{} is {address:#x}, which no allocation holds", argument());
-                self.problems.push(Problem {
-                    doubtful: is_before_start
-                        || host_is_reachable
-                        || (self.reads_device && near.contains(&address)),
-                    ..Problem::new(Kind::InvalidPointer, message, (0, subject))
-                });
+                (Some(live), Some((_, 0))) if points_into(bytes, live) => {
+                    Some(Innocence::EndOfRange)
+                }
+                (Some(_), Some((_, 0))) => Some(Innocence::EndPointer),
+                (Some(_), _) => continue,
+                (None, Some((ended, offset))) => unseen(
+                    (is_before_start && offset > 0) || (ended.is_host() && host_is_reachable),
+                ),
+                _ if parameter.class == Class::Pointer && self.is_unheld(address, model) => {
+                    let span = model.span();
+                    let near = span.start.saturating_sub(DRIVER_NEIGHBOURHOOD)
+                        ..span.end.saturating_add(DRIVER_NEIGHBOURHOOD);
+                    unseen(
+                        is_before_start
+                            || host_is_reachable
+                            || (self.reads_device && near.contains(&address)),
+                    )
+                }
+                _ => continue,
+            };
+            if innocence.is_some() && self.doubts.has_run_cleanly(subject, address) {
+                continue;
             }
+            let argument = argument();
+            let problem = match ended {
+                Some((ended, offset)) => {
+                    let freed = label(ended);
+                    let message = match neighbour.map(label) {
+                        Some(live) => format!(
+                            "{argument} is either the start of {freed}, which has been freed, or one past the end of {live}"
+                        ),
+                        None => format!(
+                            "{argument} points to offset {offset} of {freed}, which has been freed"
+                        ),
+                    };
+                    Problem::about(Kind::UseAfterFree, message, ended)
+                }
+                None => {
+                    let message = format!("{argument} is {address:#x}, which no allocation holds");
+                    Problem::new(Kind::InvalidPointer, message, subject)
+                }
+            };
+            self.problems.push(Problem {
+                subject,
+                doubt: innocence.map(|innocence| (address, innocence)),
+                ..problem
+            });
         }
     }
 }

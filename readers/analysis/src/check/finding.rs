@@ -118,25 +118,26 @@ pub struct HistoryRow {
 pub(super) type Subject = (u64, u64);
 
 /// What a rule has to say about a call.
+#[derive(Clone)]
 pub(super) struct Problem {
     pub kind: Kind,
     pub message: String,
     pub subject: Subject,
     pub allocation: Option<Allocation>,
     pub history: Vec<(&'static str, Site)>,
-    /// Whether it is a finding only if a GPU fault follows.
-    pub doubtful: bool,
-    /// Set for a doubtful pointer that is also one past the end of a live allocation.
-    pub boundary: Option<Boundary>,
+    /// For a kernel argument that may be right: its value, and how it may be.
+    pub doubt: Option<(u64, Innocence)>,
 }
 
-/// What else a launch says of the live allocation that one of its pointers is one past.
+/// How a kernel argument that lies in no live allocation may be right.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Boundary {
-    /// No other argument points into it.
-    Alone,
-    /// Another one does, as in a range, so not even a fault makes this a finding.
-    InRange,
+pub(super) enum Innocence {
+    /// The kernel does not use it, or it is memory that the trace does not show.
+    UnseenMemory,
+    /// It is one past the end of a live allocation.
+    EndPointer,
+    /// The same, and another argument points into that allocation. No fault makes this a finding.
+    EndOfRange,
 }
 
 impl Problem {
@@ -147,8 +148,7 @@ impl Problem {
             subject,
             allocation: None,
             history: Vec::new(),
-            doubtful: false,
-            boundary: None,
+            doubt: None,
         }
     }
 

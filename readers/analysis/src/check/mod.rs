@@ -1,6 +1,7 @@
 //! Finds misuse of the Driver API. Where a correct program could look the same, it stays silent.
 
 mod addresses;
+mod doubts;
 mod finding;
 mod handles;
 mod unwritten;
@@ -9,18 +10,15 @@ pub use finding::{AllocationRow, Finding, HistoryRow, Kind};
 
 use crate::caveats::{self, Reason, Shortfall};
 use crate::describe::Describer;
-use crate::limits::FINDINGS;
 use addresses::Addresses;
 use cuda_api::text::counted;
 use cuda_api::{Call, FUNCTIONS, Role};
 use cuda_types::CUresult;
-use finding::{Boundary, Findings, Problem, Subject};
+use finding::{Findings, Problem};
 use handles::Handles;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use trace_format::read::{Process, Trace, start_ns};
-use trace_model::{
-    Allocation, Concerns, Consumer, Event, Gap, InFlight, MemoryKind, Site, State, Visit,
-};
+use trace_model::{Allocation, Concerns, Consumer, Event, Gap, MemoryKind, State, Visit};
 use unwritten::Unwritten;
 
 /// What was found in one process.
@@ -36,9 +34,9 @@ pub struct Report {
     pub held: u64,
     /// Their size together.
     pub held_bytes: u64,
-    /// Pointers that no allocation holds, but that may be right and were followed by no fault.
+    /// Pointers that no allocation holds, but that may be right and have no fault against them.
     pub excused_pointers: u64,
-    /// Both readings of each pointer that starts a freed allocation and ends a live one. Not escaped.
+    /// Both readings of each pointer that the trace leaves in doubt. Not escaped.
     pub ambiguous_pointers: Vec<String>,
     /// Whether only the calls after a checkpoint were checked.
     pub from_checkpoint: bool,
@@ -125,10 +123,6 @@ pub(crate) struct Checker {
     handles: Handles,
     unwritten: Unwritten,
     findings: Findings,
-    /// Problems that become findings if a fault shows before a clean wait, with their calls' ids.
-    doubts: InFlight<(Problem, Site, String)>,
-    excused: u64,
-    ambiguous: BTreeMap<Subject, String>,
     leaks: bool,
     held: (u64, u64),
     /// Of a running process, other threads' latest calls may be missing after this time.
@@ -145,7 +139,8 @@ impl Consumer for Checker {
 
     #[inline]
     fn wants_arguments(&self, event: &Event) -> bool {
-        let is_news = !event.raw.repeat || (event.concerns.waits && !self.doubts.is_empty());
+        let is_news = !event.raw.repeat
+            || (event.concerns.waits && !event.failed() && !self.addresses.doubts.is_empty());
         let is_exiting = event
             .status
             .is_some_and(|status| status.is(CUresult::CUDA_ERROR_DEINITIALIZED));
@@ -191,9 +186,6 @@ impl Checker {
             handles: Handles::default(),
             unwritten: Unwritten::default(),
             findings: Findings::new(origin_ns),
-            doubts: InFlight::default(),
-            excused: 0,
-            ambiguous: BTreeMap::new(),
             leaks,
             held: (0, 0),
             until_ns: if process.is_running() {
@@ -225,18 +217,8 @@ impl Checker {
             }
         }
         for problem in problems {
-            if problem.doubtful {
-                if problem.boundary.is_none() {
-                    self.excused += 1;
-                } else if self.ambiguous.len() < FINDINGS {
-                    self.ambiguous
-                        .entry(problem.subject)
-                        .or_insert_with(|| problem.message.clone());
-                }
-                if problem.boundary != Some(Boundary::InRange) {
-                    self.doubts
-                        .push(event, call, state, (problem, event.site(call), event.id()));
-                }
+            if let Some((address, innocence)) = problem.doubt {
+                self.addresses.doubts.raise(problem, address, innocence);
             } else {
                 let lines = || self.describer.describe(event, state);
                 self.findings.add(
@@ -248,19 +230,7 @@ impl Checker {
                 );
             }
         }
-        self.doubts.drop_finished(event, call, state);
-        if !self.doubts.is_empty() && (event.shows_fault() || event.pinned_error().is_some()) {
-            for (mut problem, site, id) in self.doubts.take().0 {
-                if problem.boundary.is_none() {
-                    self.excused -= 1;
-                } else {
-                    self.ambiguous.remove(&problem.subject);
-                }
-                problem.message.push_str("; a GPU fault followed");
-                self.findings
-                    .add(problem, site, Some(id), event.process, Vec::new);
-            }
-        }
+        (self.addresses.doubts).add(event, call, state, &mut self.findings);
     }
 
     fn add_leaks(&mut self, process: &Process, mut held: Vec<Allocation>) {
@@ -309,9 +279,9 @@ impl Checker {
                 .collect(),
             held,
             held_bytes,
-            excused_pointers: self.excused,
+            excused_pointers: self.addresses.doubts.excused,
             ambiguous_pointers: match coverage.allocations {
-                None => self.ambiguous.into_values().collect(),
+                None => self.addresses.doubts.remarks(),
                 Some(_) => Vec::new(),
             },
             from_checkpoint: coverage.model_from_ns > 0,
