@@ -129,7 +129,10 @@ fn unreadable_input_exits_2_and_the_rest_is_still_checked() {
     let scene = Scene::new().with("a.ptx", kernel("ret;"));
     let (stdout, stderr) = scene.run(2, "ptx check gone.ptx a.ptx");
     assert!(stderr.contains("cannot read gone.ptx"), "{stderr}");
-    assert_eq!(stdout, b"incomplete: an input cannot be read; read 1 module\n");
+    assert_eq!(
+        stdout,
+        b"incomplete: an input cannot be read; read 1 module\n"
+    );
 }
 
 #[test]
