@@ -103,7 +103,9 @@ fn occasion(saved: &SavedBuffer) -> String {
     let Some(launch) = saved.buffer.launch else {
         return saved.buffer.function.clone();
     };
-    let name = cuda_api::demangle(saved.kernel().unwrap_or("an unknown kernel"));
+    let name = saved
+        .kernel()
+        .map_or("an unknown kernel".to_owned(), cuda_api::names::shown);
     format!("launch {launch} of {}", clipped(&name, NAME_CHARACTERS))
 }
 

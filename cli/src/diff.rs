@@ -51,6 +51,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
         .open(terminal)
     };
     let mut runs = [open(&args.a)?, open(&args.b)?];
+    terminal.name_kernels(runs.iter_mut().flat_map(|run| &mut run.processes));
     let is_redacted = |trace: &Trace| trace.processes.iter().any(|process| process.meta.redacted);
     let any_redacted = runs.iter().any(is_redacted);
     for ((run, path), letter) in runs.iter_mut().zip(paths).zip(["A", "B"]) {

@@ -37,6 +37,8 @@ pub struct Args {
 
 pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     if args.input.is_dir() || packed::is_bundle(&args.input) {
+        // Readers of `log.txt` take a kernel's identity from its name.
+        terminal.full_names = true;
         let trace = TraceArgs {
             trace: args.input,
             all_runs: false,

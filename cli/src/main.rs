@@ -24,7 +24,7 @@ mod terminal;
 mod timeline;
 mod traces;
 
-use clap::{Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use exchange::packed;
 use std::io::Write;
 use std::process::ExitCode;
@@ -43,6 +43,10 @@ struct Cli {
         display_order = 900
     )]
     color: ColourChoice,
+
+    /// Show kernels by their full C++ names, as --json does
+    #[arg(long, global = true, display_order = 900)]
+    full_names: bool,
 
     #[command(subcommand)]
     command: Command,
@@ -113,9 +117,17 @@ impl Outcome {
     const FAILED: Self = Self::Code(2);
 }
 
+fn prints_json(matches: &ArgMatches) -> bool {
+    match matches.subcommand() {
+        Some((_, command)) => prints_json(command),
+        None => matches!(matches.try_get_one("json"), Ok(Some(true))),
+    }
+}
+
 fn main() -> ExitCode {
-    let cli = Cli::parse();
-    let mut terminal = Terminal::new(cli.color);
+    let matches = Cli::command().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let mut terminal = Terminal::new(cli.color, cli.full_names || prints_json(&matches));
     let result = cli.command.run(&mut terminal);
     let flushed = terminal.flush();
     let outcome = match result.and_then(|outcome| Ok(flushed.map(|()| outcome)?)) {

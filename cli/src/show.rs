@@ -60,7 +60,14 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     }
     // A bundle or a log was read once, and does not grow.
     if args.follow && is_trace(&args.trace.trace) {
-        let open = || anyhow::Ok(Trace::open(&args.trace.trace, args.trace.runs())?);
+        let full_names = terminal.full_names;
+        let open = || {
+            let mut trace = Trace::open(&args.trace.trace, args.trace.runs())?;
+            if !full_names {
+                cuda_api::names::shorten(&mut trace.processes);
+            }
+            anyhow::Ok(trace)
+        };
         trace = listing::follow(open, start_ns(&trace.processes), &options, terminal)?;
     } else {
         listing::write(&trace.processes, &options, terminal)?;

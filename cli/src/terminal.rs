@@ -5,6 +5,7 @@ use cuda_api::text::escape;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Stdout, Write};
+use trace_format::read::Process;
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -76,17 +77,35 @@ pub struct Terminal {
     pub styles: Styles,
     /// For messages, on stderr.
     pub message_styles: Styles,
+    /// Whether kernels keep their full names.
+    pub full_names: bool,
     stdout: BufWriter<Stdout>,
     reader_left: bool,
 }
 
 impl Terminal {
-    pub fn new(choice: ColourChoice) -> Self {
+    pub fn new(choice: ColourChoice, full_names: bool) -> Self {
         Self {
+            full_names,
             styles: Styles::new(choice.applies_to(&io::stdout())),
             message_styles: Styles::new(choice.applies_to(&io::stderr())),
             stdout: BufWriter::with_capacity(BUFFER_BYTES, io::stdout()),
             reader_left: false,
+        }
+    }
+
+    /// Gives the kernels of these processes short, distinct names, unless full ones are wanted.
+    pub fn name_kernels<'a>(&self, processes: impl IntoIterator<Item = &'a mut Process>) {
+        if !self.full_names {
+            cuda_api::names::shorten(processes);
+        }
+    }
+
+    /// What to call each of these different symbols.
+    pub fn names_of<'a>(&self, symbols: impl Iterator<Item = &'a str>) -> Vec<String> {
+        match self.full_names {
+            true => symbols.map(cuda_api::demangle).collect(),
+            false => cuda_api::names::distinct(symbols),
         }
     }
 

@@ -36,7 +36,9 @@ impl TraceArgs {
         let mut notes = Vec::new();
         let trace = packed::open(&self.trace, self.runs(), &mut notes);
         notes.iter().for_each(|note| terminal.note(note));
-        Ok(trace?)
+        let mut trace = trace?;
+        terminal.name_kernels(&mut trace.processes);
+        Ok(trace)
     }
 }
 

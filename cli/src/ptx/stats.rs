@@ -184,7 +184,8 @@ fn print_counts(title: &str, forms: BTreeMap<&str, u64>, terminal: &mut Terminal
 }
 
 fn print_functions(module: &Module, terminal: &mut Terminal) -> Result<()> {
-    module.functions.iter().try_for_each(|function| {
+    let names = terminal.names_of(module.functions.iter().map(|function| &*function.name));
+    (module.functions.iter().zip(names)).try_for_each(|(function, name)| {
         let kind = if function.is_kernel {
             "kernel"
         } else {
@@ -195,15 +196,7 @@ fn print_functions(module: &Module, terminal: &mut Terminal) -> Result<()> {
             .iter()
             .map(|(form, count)| (&**form, *count))
             .collect();
-        print_counts(
-            &format!(
-                "{}: {kind} {}",
-                module.name,
-                cuda_api::demangle(&function.name)
-            ),
-            forms,
-            terminal,
-        )
+        print_counts(&format!("{}: {kind} {name}", module.name), forms, terminal)
     })
 }
 

@@ -6,12 +6,11 @@ use std::io::{self, Write};
 use trace_format::capsule::Capsule;
 use trace_format::size;
 
-const NAME_CHARACTERS: usize = 200;
 const LABEL_CHARACTERS: usize = 48;
 
 pub fn print_title(capsule: &Capsule, terminal: &mut Terminal) -> io::Result<()> {
     let (launch, style) = (capsule.launch(), terminal.styles.name);
-    let name = clipped(&cuda_api::demangle(&launch.kernel), NAME_CHARACTERS);
+    let name = terminal.names_of([&*launch.kernel].into_iter()).concat();
     let (number, program) = (launch.number, escape(&launch.program));
     writeln!(
         terminal,

@@ -31,7 +31,7 @@ pub fn report(recorded: &Recorded, status: ExitStatus, terminal: &mut Terminal) 
         terminal.note(format_args!("the program {ending}"));
     }
     let out = recorded.out.display();
-    let trace = match Trace::open(&recorded.out, Runs::Id(&recorded.run_id)) {
+    let mut trace = match Trace::open(&recorded.out, Runs::Id(&recorded.run_id)) {
         Ok(trace) => trace,
         Err(Error::NoTrace(_) | Error::Io { .. }) => {
             return terminal.note(format_args!(
@@ -41,6 +41,7 @@ pub fn report(recorded: &Recorded, status: ExitStatus, terminal: &mut Terminal) 
         }
         Err(error) => return terminal.note(format_args!("the trace cannot be read: {error}")),
     };
+    terminal.name_kernels(&mut trace.processes);
     for process in &trace.processes {
         // The trace is whole without it, and the recorder has reported a full disk.
         _ = analysis::ending::Endings {

@@ -9,6 +9,7 @@ mod demangle;
 mod display;
 pub mod injection;
 mod launch;
+pub mod names;
 mod role;
 pub mod schema;
 mod stream;

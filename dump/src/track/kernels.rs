@@ -211,7 +211,7 @@ impl Kernels {
         }
         let mut entry = self.entry(handle, origin);
         let filter = self.settings.options.kernel_filter();
-        let passes = || filter.passes(&[&entry.name, &cuda_api::demangle(&entry.name)]);
+        let passes = || filter.passes(&cuda_api::names::all(&entry.name));
         let wanted = filter.is_empty() || os::on_large_stack(passes);
         let ends = entry.params.iter().flatten().map(|param| param.range().end);
         let size = ends.max().unwrap_or(0);
@@ -253,6 +253,7 @@ impl Kernels {
         let params = kernel_layout::parameters(kind, handle, !self.settings.errors_are_watched)
             .or_else(from_image);
         catalog::Kernel {
+            short_name: None,
             id: 0,
             name: name.unwrap_or_else(|| format!("(unnamed kernel {handle:#x})")),
             module,

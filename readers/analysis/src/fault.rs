@@ -133,7 +133,7 @@ impl FaultWatch {
             match process.catalog.kernels.get(&id) {
                 Some(kernel) => fault.suspects.push(Suspect {
                     name: kernel.name.clone(),
-                    demangled: cuda_api::demangle(&kernel.name),
+                    demangled: cuda_api::names::shown(kernel),
                     module: kernel.module,
                     launches,
                 }),

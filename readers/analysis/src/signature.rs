@@ -56,7 +56,7 @@ impl Parameter {
 /// A kernel as its author wrote it.
 #[derive(Debug)]
 pub struct Signature {
-    /// Its name, demangled. Not escaped.
+    /// Its name, as [`cuda_api::names::shown`] gives it.
     pub name: String,
     /// Its parameters. Empty if their layout is unknown.
     pub parameters: Vec<Parameter>,
@@ -106,6 +106,7 @@ impl Signatures {
                 take_declarations(declared, &mut parameters);
             }
         }
+        let name = kernel.short_name.clone().unwrap_or(name);
         Signature { name, parameters }
     }
 }

@@ -134,6 +134,9 @@ pub struct Kernel {
     pub registers: Option<u32>,
     /// Its parameters, if their layout could be found.
     pub params: Option<Vec<Param>>,
+    /// What a reader calls it in text for people. It is not stored.
+    #[serde(skip)]
+    pub short_name: Option<String>,
 }
 
 /// Where a parameter lies in a launch's parameter bytes.

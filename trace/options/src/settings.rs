@@ -77,8 +77,8 @@ impl Filter<'_> {
     }
 
     /// Whether something that goes by these names is recorded.
-    pub fn passes(self, names: &[&str]) -> bool {
-        let matches = |regex: &Regex| names.iter().any(|name| regex.is_match(name));
+    pub fn passes(self, names: &[impl AsRef<str>]) -> bool {
+        let matches = |regex: &Regex| names.iter().any(|name| regex.is_match(name.as_ref()));
         self.only.is_none_or(matches) && !self.skip.is_some_and(matches)
     }
 }

@@ -45,7 +45,7 @@ options! {
         /// Do not record the functions that match
         skip_functions: Option<Regex>, stored Option<String>;
 
-        /// Of the launches, record only those of kernels that match, mangled or demangled
+        /// Of the launches, record only those of kernels that match by symbol, full name or short name
         kernels: Option<Regex>, stored Option<String>;
 
         /// Do not record the launches of kernels that match

@@ -96,9 +96,8 @@ impl Chooser {
         };
         let mut matches = lock(&self.matches);
         matches.get(name).copied().unwrap_or_else(|| {
-            let is_match = |name: &str| choice.kernels.is_match(name);
-            let found =
-                os::on_large_stack(|| is_match(name) || is_match(&cuda_api::demangle(name)));
+            let is_match = |name: &String| choice.kernels.is_match(name);
+            let found = os::on_large_stack(|| cuda_api::names::all(name).iter().any(is_match));
             *matches.entry(name.to_owned()).or_insert(found)
         })
     }

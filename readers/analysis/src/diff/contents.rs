@@ -12,9 +12,7 @@ fn moment(process: &Process, buffer: &Buffer) -> String {
     let kernel = buffer
         .kernel
         .and_then(|id| process.catalog.kernels.get(&id));
-    let name = kernel.map_or(buffer.function.clone(), |kernel| {
-        cuda_api::demangle(&kernel.name).to_string()
-    });
+    let name = kernel.map_or(buffer.function.clone(), cuda_api::names::shown);
     let launch = buffer.launch.unwrap_or(0);
     match buffer.when {
         When::Before => format!("before launch {launch} of {name}"),

@@ -116,7 +116,8 @@ impl<'a> Listing<'a> {
             kernel
                 .zip(self.options.only.as_ref())
                 .is_some_and(|(kernel, only)| {
-                    only.is_match(&kernel.name) || only.is_match(&cuda_api::demangle(&kernel.name))
+                    let names = cuda_api::names::all(&kernel.name);
+                    names.iter().any(|name| only.is_match(name))
                 })
         };
         let graph = state.launched_graph(call);

@@ -196,7 +196,7 @@ impl Tally {
         let mut kernels: Vec<_> = (catalog.kernels.values())
             .map(|kernel| KernelRow {
                 name: kernel.name.clone(),
-                demangled: cuda_api::demangle(&kernel.name),
+                demangled: cuda_api::names::shown(kernel),
                 module: kernel.module,
                 registers: kernel.registers,
                 gpu: gpu.get(&kernel.id).copied(),

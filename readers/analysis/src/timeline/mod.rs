@@ -227,9 +227,7 @@ impl Group {
         let kernel = call.kernels().next().map_or(GRAPHS, |launch| launch.kernel);
         let name = self.kernel_names.entry(kernel).or_insert_with(|| {
             let known = event.process.catalog.kernels.get(&kernel);
-            let name = known.map_or("unknown kernel".to_owned(), |known| {
-                cuda_api::demangle(&known.name)
-            });
+            let name = known.map_or("unknown kernel".to_owned(), cuda_api::names::shown);
             cuda_api::text::escape(&cuda_api::text::clipped(&name, NAME_CHARACTERS)).into_owned()
         });
         canvas.writer.slice(&Slice {

@@ -121,6 +121,7 @@ fn catalog(process: &Process) -> Catalog {
     };
     let kernel = |(&id, kernel): (&u32, &Kernel)| {
         let copy = Kernel {
+            short_name: None,
             id,
             name: renamed(process, kernel.name.as_bytes()),
             module: kernel.module,

@@ -127,6 +127,7 @@ impl Code {
             .entry((named.clone(), values.len()))
             .or_insert(next);
         let kernel = self.catalog.kernels.entry(id).or_insert_with(|| Kernel {
+            short_name: None,
             id,
             params: (!values.is_empty()).then(|| layout(&named.0, &values)),
             name: named.0,

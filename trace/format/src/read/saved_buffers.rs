@@ -28,10 +28,10 @@ impl<'a> SavedBuffer<'a> {
         })
     }
 
-    /// The symbol of the kernel that it was saved for.
-    pub fn kernel(&self) -> Option<&str> {
+    /// The kernel that it was saved for.
+    pub fn kernel(&self) -> Option<&crate::catalog::Kernel> {
         let kernels = &self.process.catalog.kernels;
-        Some(&kernels.get(&self.buffer.kernel?)?.name)
+        kernels.get(&self.buffer.kernel?)
     }
 
     /// Its line of `cutape buffer --json`.
@@ -41,7 +41,7 @@ impl<'a> SavedBuffer<'a> {
             "number": self.number,
             "process": self.process.name,
             "function": buffer.function,
-            "kernel": self.kernel(),
+            "kernel": self.kernel().map(|kernel| &kernel.name),
             "launch": buffer.launch,
             "allocation": buffer.allocation,
             "address": format!("{:#x}", buffer.address),

@@ -24,7 +24,7 @@ impl Walk<'_> {
         let kernels = &self.event.process.catalog.kernels;
         self.push(name.map_or(Atom::Any, Atom::Exact), || {
             let kernel = kernels.get(&id);
-            kernel.map_or(String::new(), |kernel| cuda_api::demangle(&kernel.name))
+            kernel.map_or(String::new(), cuda_api::names::shown)
         });
     }
 
