@@ -152,6 +152,17 @@ fn an_unknown_function_gives_no_all_clear() {
 }
 
 #[test]
+fn a_librarys_call_in_a_text_log_is_no_shortfall() {
+    let case = Case::empty();
+    let log =
+        |name| format!("cuInit(Flags: 0) -> CUDA_SUCCESS\n{name}(handle: 0x10) -> CUDA_SUCCESS\n");
+    case.write("library.txt", log("cublasCreate_v2"));
+    case.cutape(&["check", "library.txt"]).exits(0);
+    case.write("driver.txt", log("cuFutureFunction"));
+    assert_incomplete(&case, &[&["check", "driver.txt"]], "unknown-calls");
+}
+
+#[test]
 fn a_running_program_gets_no_all_clear_until_it_ends() {
     let case = Case::new("processes", "stuck").arg("1").driver("faulty");
     let mut program = case.start(Mode::DropIn);

@@ -109,11 +109,14 @@ impl Shortfall {
 
     /// For a call of which only the name is known, unless it cannot allocate, free or run anything.
     pub fn of_unknown_call(process: &Process, name: &str) -> Option<Self> {
-        let is_harmless = ["cudbg", "cuEGLApiInit", "cuMemGetAttribute"]
+        // A later release's function has only a number. Other names are of debuggers, of private
+        // tables, or in text logs of libraries, whose own calls of the driver are there too.
+        let is_drivers = name.starts_with("function#")
+            || (name.strip_prefix("cu")).is_some_and(|rest| rest.starts_with(char::is_uppercase));
+        let is_harmless = ["cuEGLApiInit", "cuMemGetAttribute"]
             .iter()
             .any(|start| name.starts_with(start));
-        // The entries of private tables are recorded only on request, and are in every run.
-        (!is_harmless && !name.ends_with(']')).then(|| {
+        (is_drivers && !is_harmless && !name.ends_with(']')).then(|| {
             let what = format!(
                 "{} is a function that this cutape does not know",
                 labels::shown(name)
