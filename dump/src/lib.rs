@@ -9,6 +9,7 @@
 //! 3. Inputs and images reach the file before the real call, and outputs after it. Threads write to
 //!    their own parts of a shared mapping whose disk space is reserved. (`store::calls_file`)
 //! 4. A fault of ours costs a record, is reported once, and never reaches the program. (`record::thread`)
+//!    Nor does a lack of memory or stack. (`os::pages`, `os::stack`)
 //! 5. One module reads the program's memory. No signal handler is installed. (`os::memory`)
 //! 6. The real driver answers `cuGetProcAddress`. Its answer is mapped by address. (`entry::look_up`)
 //! 7. Private tables keep their addresses, and the self-check is left alone. (`entry::private_tables`)

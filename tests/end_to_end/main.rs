@@ -23,6 +23,7 @@ mod every_function;
 mod extract;
 mod fences;
 mod gpu_time;
+mod hardship;
 mod incomplete_traces;
 mod inject;
 mod kernel_arguments;

@@ -1,7 +1,6 @@
 /* Programs that make recording hard. Each marks 1 to 100 first, and prints "finished" last. */
 #include "scenario.h"
 #include <linux/capability.h>
-#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -134,13 +133,12 @@ SCENARIO(no_memory) {
     _exit(0);
 }
 
+/* All private pages in use, since the recorder has a heap of its own. */
 static long heap_bytes(void) {
-#if __GLIBC_PREREQ(2, 33)
-    struct mallinfo2 heap = mallinfo2();
-#else
-    struct mallinfo heap = mallinfo();
-#endif
-    return heap.uordblks + heap.hblkhd;
+    char text[PAGE] = "";
+    int file = open("/proc/self/smaps_rollup", O_RDONLY);
+    REQUIRE(read(file, text, sizeof text - 1) > 0 && close(file) == 0);
+    return 1024 * atol(strstr(text, "Anonymous:") + strlen("Anonymous:"));
 }
 
 static void reload(int count) {

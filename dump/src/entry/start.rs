@@ -20,8 +20,7 @@ pub fn process(own_hooks: fn() -> Vec<&'static dyn Hook>) -> &'static Process {
         // SAFETY: the handler takes no lock and allocates nothing.
         unsafe { os::process::at_fork_in_child(process::abandon) };
     });
-    // Loading takes the loader's lock, so it must not happen while other threads wait for us. Nor
-    // on a stack of ours: the driver's constructors may look at theirs.
+    // Loading takes the loader's lock, so it must not happen while other threads wait for us.
     let settings = os::on_large_stack(settings::get);
     let named = settings.options.driver.as_ref().map(|path| &*path.0);
     let driver = os::uninterrupted(|| driver::load(named));

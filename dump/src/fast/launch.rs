@@ -8,13 +8,15 @@
 use crate::fast::path::{Start, State, finish_bare, take_own};
 use crate::fast::recent_launches::{self, Arguments, Launches, Structs};
 use crate::os::{cpu::rare, memory};
-use crate::record::encode::{self, DIRECT_ARRAY_BYTES};
-use crate::record::thread::Thread;
+use crate::record::{encode, thread::Thread};
 use crate::store::delta_bases::Topic;
 use cuda_types::{CUlaunchAttribute, CUlaunchConfig};
 use std::mem::offset_of;
 use trace_format::record::{PieceKind, Spot};
 use trace_format::varint::little_endian;
+
+/// A launch with more attributes takes the usual path.
+const ATTRIBUTES_BYTES: usize = 512;
 
 /// `cuLaunchKernel`, and with a word less `cuLaunchCooperativeKernel`.
 #[inline(always)]
@@ -35,20 +37,20 @@ pub unsafe fn launch<const N: usize>(start: impl Start, id: u16, words: &[u64; N
 pub unsafe fn launch_ex(start: impl Start, id: u16, words: &[u64; 4]) -> u32 {
     let begin = |state: &mut State| {
         let [config, kernel, array, extra] = *words;
-        // The driver is about to read the struct.
+        let pages = &mut state.thread.pages;
+        (pages.were_readable(config, size_of::<CUlaunchConfig>())).then_some(())?;
         let fields = memory::view(config, size_of::<CUlaunchConfig>())?;
         let field = |offset: usize, size: usize| little_endian(&fields[offset..][..size]);
         let attributes = field(offset_of!(CUlaunchConfig, attrs), 8);
         let count = field(offset_of!(CUlaunchConfig, numAttrs), 4);
         let length = count as usize * size_of::<CUlaunchAttribute>();
-        if length > DIRECT_ARRAY_BYTES {
+        if length > ATTRIBUTES_BYTES || (length != 0 && !pages.were_readable(attributes, length)) {
             return None;
         }
         let width = field(offset_of!(CUlaunchConfig, gridDimX), 4);
         let key = [
             kernel, width, config, attributes, count, 0, 0, 0, 0, array, extra,
         ];
-        // The driver is about to read the short array.
         let attributes = memory::view(attributes, length);
         let structs = [fields, attributes.unwrap_or_default()];
         let arguments = Arguments {
@@ -114,7 +116,8 @@ unsafe fn encode_launch(
         spot = inner.after(offset_of!(CUlaunchConfig, attrs));
     }
     let spot = Spot::argument(usize::from(!structs.is_empty()));
-    let length = encode::arguments(body, spot, layout, arguments.array(), arguments.extra()).len();
+    let sources = [arguments.array(), arguments.extra()];
+    let length = encode::arguments(body, &mut thread.pages, spot, layout, sources).len();
     let topic = Topic::of_call(id, arguments.key(), body.bytes());
     thread.writer.begin_as_changes(topic, body.bytes())?;
     if layout.known_size() == Some(length)

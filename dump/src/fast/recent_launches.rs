@@ -108,7 +108,7 @@ impl Launch {
         if self.is_packed {
             let size = old.len() - usize::from(self.start);
             // SAFETY: the driver is about to read `extra`.
-            let (buffer, _) = unsafe { encode::packed_buffer(self.arguments().extra()) }
+            let (buffer, _) = unsafe { encode::packed_buffer(self.arguments().extra(), |_| true) }
                 .filter(|&(_, length)| length >= size)?;
             // SAFETY: the driver reads this much of the buffer.
             compare_bytes(changes, old, self.start.into(), unsafe {

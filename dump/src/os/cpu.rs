@@ -1,6 +1,7 @@
 //! Instructions of x86-64 that the other layers need.
 
 use std::arch::asm;
+use std::sync::atomic::AtomicUsize;
 
 /// The bytes of a cache line.
 pub const LINE: usize = 64;
@@ -52,6 +53,22 @@ pub unsafe fn short_number(address: u64, size: u64) -> u64 {
             options(nostack, readonly, preserves_flags, pure))
     };
     word << (8 * (8 - size - before)) >> (8 * (8 - size))
+}
+
+/// Replaces two words in one step, if they are as expected.
+///
+/// # Safety
+/// They must be aligned to 16 bytes.
+#[inline(always)]
+pub unsafe fn exchange_pair(pair: &[AtomicUsize; 2], old: [usize; 2], new: [usize; 2]) -> bool {
+    let is_done: usize;
+    // SAFETY: the pair is aligned. The compiler keeps `rbx` for itself, so that is put back.
+    unsafe {
+        asm!("xchg rsi, rbx", "lock cmpxchg16b [rdi]", "mov rbx, rsi", "sete al",
+            in("rdi") pair, inout("rsi") new[0] => _, in("rcx") new[1],
+            inout("rax") old[0] => is_done, inout("rdx") old[1] => _, options(nostack))
+    };
+    is_done as u8 != 0
 }
 
 /// Makes a system call, which is no cancellation point and leaves `errno` alone. A failure is

@@ -1,7 +1,7 @@
 //! Keeps our descriptors away from the program's numbers, and never writes to a number that it reused.
 
 use crate::os::cpu::system_call;
-use crate::os::signals::uninterrupted;
+use crate::os::stack::uninterrupted;
 use crate::os::sync::lock;
 use std::fs::File;
 use std::io::{self, Write};

@@ -1,6 +1,6 @@
 //! Walks the native stack, and asks the loader which executable or library holds an address.
 
-use crate::os::signals::uninterrupted;
+use crate::os::uninterrupted;
 use libc::dl_phdr_info;
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;

@@ -3,6 +3,8 @@
 //! Direct access trusts a pointer as far as the driver is about to, or just did. Checked access
 //! first asks the kernel whether each page can be read.
 
+use crate::os::{cpu::system_call, pages, threads};
+use std::sync::atomic::{AtomicBool, Ordering};
 use trace_format::block::PAGE;
 use trace_format::record;
 
@@ -85,27 +87,59 @@ pub unsafe fn replace<T>(address: u64, value: T) {
     }
 }
 
-/// Whether the page that holds an address can be read.
+/// Asks the kernel whether the page that holds an address can be read, unless it will not say.
 ///
-/// The kernel reads the new mask before it looks at `how`, so with an invalid `how` this changes
-/// nothing. Unlike other ways, it needs no descriptor and no right that a sandbox withholds.
-fn page_is_readable(address: u64) -> bool {
-    // SAFETY: the kernel checks the pointer, and refuses the request either way.
-    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, !0, address & !7, 0usize, 8usize) };
-    std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
+/// It reads the new mask before it looks at `how`, so with an invalid `how` this changes nothing.
+/// Unlike other ways, it needs no descriptor and no right that the usual sandboxes withhold.
+fn probe(address: u64) -> Option<bool> {
+    /// An emulator may look at `how` first. Then even the null page seems readable.
+    static TELLS_APART: AtomicBool = AtomicBool::new(false);
+    let error = |address: u64| {
+        let arguments = [!0, address as usize & !7, 0, 8];
+        // SAFETY: the kernel checks the pointer, and refuses the request either way.
+        -unsafe { system_call(libc::SYS_rt_sigprocmask, arguments) } as i32
+    };
+    if !TELLS_APART.load(Ordering::Relaxed) {
+        (error(8) == libc::EFAULT).then_some(())?;
+        TELLS_APART.store(true, Ordering::Relaxed);
+    }
+    match error(address) {
+        libc::EINVAL => Some(true),
+        libc::EFAULT => Some(false),
+        _ => None,
+    }
 }
 
-/// Whether all of a range can be read.
+/// Whether the kernel maps in these pages as a read would. Older kernels always refuse.
+fn can_populate(first: u64, length: usize) -> bool {
+    let arguments = [first as usize, length, libc::MADV_POPULATE_READ as usize, 0];
+    // SAFETY: this changes no contents.
+    unsafe { system_call(libc::SYS_madvise, arguments) == 0 }
+}
+
+/// Whether the kernel copies a byte for us.
+#[cold]
+fn can_copy(address: u64) -> bool {
+    let (mut byte, saved) = (0u8, threads::errno().get());
+    let [to, from] = [(&raw mut byte).cast(), address as _].map(|iov_base| libc::iovec {
+        iov_base,
+        iov_len: 1,
+    });
+    // SAFETY: the kernel checks the source, and the target is a local.
+    let copied = unsafe { libc::process_vm_readv(threads::id() as i32, &to, 1, &from, 1, 0) };
+    threads::errno().set(saved);
+    copied == 1
+}
+
+/// Whether the kernel confirms that all of a range can be read. It leaves `errno` alone.
 pub fn readable(address: u64, length: usize) -> bool {
     if !plausible(address, length) {
         return false;
     }
     let (first, end) = (address & !(PAGE as u64 - 1), address + length as u64);
-    // SAFETY: this only maps in pages that a read would. Older kernels refuse it.
-    let at_once = || unsafe {
-        libc::madvise(first as _, (end - first) as usize, libc::MADV_POPULATE_READ) == 0
-    };
-    (length > 16 * PAGE && at_once()) || (first..end).step_by(PAGE).all(page_is_readable)
+    let is_readable = |at| probe(at).unwrap_or_else(|| can_populate(at, PAGE) || can_copy(at));
+    (length > 16 * PAGE && can_populate(first, (end - first) as usize))
+        || (first..end).step_by(PAGE).all(is_readable)
 }
 
 /// A checked view of a range.
@@ -124,24 +158,31 @@ pub fn checked_number(address: u64, size: u8) -> Option<u64> {
     readable(address, size.into()).then(|| unsafe { number(address, size) })?
 }
 
+/// Whether so many of the program's bytes can be copied, recorded and shown in the log.
+pub fn has_room_for_record(bytes: usize) -> bool {
+    bytes < 16 * PAGE || pages::has_room(32 * bytes)
+}
+
 /// A checked copy of a string, up to its NUL, `limit` bytes or an unreadable page.
+/// If there is no room for a long one, it gives nothing.
 pub fn text(address: u64, limit: usize) -> Option<Vec<u8>> {
-    let mut text = Vec::new();
-    while text.len() < limit {
-        let at = address + text.len() as u64;
-        let room = (PAGE - at as usize % PAGE).min(limit - text.len());
+    let mut length = 0;
+    while length < limit {
+        let at = address + length as u64;
+        let room = (PAGE - at as usize % PAGE).min(limit - length);
         if !readable(at, room) {
-            return (!text.is_empty()).then_some(text);
+            (length > 0).then_some(())?;
+            break;
         }
         // SAFETY: the rest of this page is readable. Nothing after the NUL is touched.
-        let part =
-            unsafe { std::slice::from_raw_parts(at as *const u8, libc::strnlen(at as _, room)) };
-        text.extend_from_slice(part);
-        if part.len() < room {
+        let part = unsafe { libc::strnlen(at as _, room) };
+        length += part;
+        if part < room {
             break;
         }
     }
-    Some(text)
+    // SAFETY: that much was found readable.
+    has_room_for_record(length).then(|| unsafe { view(address, length) }.unwrap_or_default().into())
 }
 
 /// The program's memory, for finding where an image ends.

@@ -3,15 +3,20 @@
 pub mod clock;
 pub mod cpu;
 pub mod descriptors;
+mod heap;
 pub mod hot;
+pub mod known_pages;
 pub mod loader;
 pub mod mapping;
 pub mod memory;
+pub mod pages;
 pub mod process;
-mod signals;
+pub mod signals;
+mod stack;
 mod sync;
 pub mod threads;
 pub mod thunks;
 
-pub use signals::{BlockedSignals, on_large_stack, uninterrupted};
-pub use sync::{NoWaitOnce, lock};
+pub use signals::BlockedSignals;
+pub use stack::{on_own_stack, uninterrupted, uninterrupted as on_large_stack};
+pub use sync::{Locked, NoWaitOnce, lock};

@@ -1,95 +1,120 @@
-//! Keeps signals, cancellation and a small stack from harming our work, and our work from raising signals.
+//! Keeps signals and cancellation from harming our work, and our work from raising signals.
 
-/// Runs file operations. They cannot be cancelled half way, and a file-size limit or a closed pipe
-/// gives them an error instead of giving the program a signal.
-pub fn uninterrupted<R>(work: impl FnOnce() -> R) -> R {
-    let _guard = SavedState::begin();
-    work()
-}
+use crate::os::cpu::system_call;
+use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU};
 
-/// Runs parsers and the like on a stack of their own: the program's thread may have very little.
-pub fn on_large_stack<R>(work: impl FnOnce() -> R) -> R {
-    uninterrupted(|| stacker::grow(16 << 20, work))
-}
+/// A bit for each signal, as the kernel has it.
+pub type Signals = u64;
 
-const SIGNALS: [i32; 2] = [libc::SIGXFSZ, libc::SIGPIPE];
-const CANCEL_DISABLE: i32 = 1;
-
-unsafe extern "C" {
-    fn pthread_setcancelstate(state: i32, old: *mut i32) -> i32;
-}
-
-struct SavedState {
-    mask: libc::sigset_t,
-    pending: libc::sigset_t,
-    cancel: i32,
-}
-
-fn set_of(signals: &[i32]) -> libc::sigset_t {
-    // SAFETY: an empty set is all zeros, and the signals are valid.
-    unsafe {
-        let mut set = std::mem::zeroed();
-        for &signal in signals {
-            libc::sigaddset(&mut set, signal);
-        }
-        set
+const fn set_of(signals: &[i32]) -> Signals {
+    match signals {
+        [] => 0,
+        [first, rest @ ..] => 1 << (*first - 1) | set_of(rest),
     }
 }
 
-impl SavedState {
-    fn begin() -> Self {
-        let mut old = Self {
-            mask: set_of(&[]),
-            pending: set_of(&[]),
-            cancel: 0,
-        };
-        // SAFETY: all pointers are to locals.
-        unsafe {
-            pthread_setcancelstate(CANCEL_DISABLE, &mut old.cancel);
-            libc::pthread_sigmask(libc::SIG_BLOCK, &set_of(&SIGNALS), &mut old.mask);
-            libc::sigpending(&mut old.pending);
-        }
-        old
-    }
+/// All but faults, whose handler would be skipped, and the two that glibc sends between threads.
+const BLOCKABLE: Signals =
+    !(set_of(&[SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP]) | set_of(&[32, 33]));
+/// Those that can wait for our work. A request to end or stop cannot, as a write may block.
+const DEFERRABLE: Signals =
+    BLOCKABLE & !set_of(&[SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU]);
+/// Those that a write can raise.
+const RAISED: Signals = set_of(&[libc::SIGXFSZ, libc::SIGPIPE]);
+
+/// Gives the mask as it was.
+fn change_mask(how: i32, signals: Signals) -> Signals {
+    let mut old: Signals = 0;
+    let (new_at, old_at) = (&raw const signals as usize, &raw mut old as usize);
+    // SAFETY: both pointers are to locals of the size that is given.
+    unsafe { system_call(libc::SYS_rt_sigprocmask, [how as usize, new_at, old_at, 8]) };
+    old
 }
 
-impl Drop for SavedState {
-    fn drop(&mut self) {
-        let mut pending = set_of(&[]);
-        let at_once = libc::timespec::default();
-        // SAFETY: all pointers are to locals or null where that is allowed.
-        unsafe {
-            libc::sigpending(&mut pending);
-            for signal in SIGNALS {
-                if libc::sigismember(&pending, signal) > libc::sigismember(&self.pending, signal) {
-                    libc::sigtimedwait(&set_of(&[signal]), std::ptr::null_mut(), &at_once);
-                }
-            }
-            libc::pthread_sigmask(libc::SIG_SETMASK, &self.mask, std::ptr::null_mut());
-            pthread_setcancelstate(self.cancel, &mut 0);
-        }
-    }
+fn pending() -> Signals {
+    let mut pending: Signals = 0;
+    let arguments = [&raw mut pending as usize, 8, 0, 0];
+    // SAFETY: the pointer is to a local of the size that is given.
+    unsafe { system_call(libc::SYS_rt_sigpending, arguments) };
+    pending
 }
 
-/// Blocks all signals while it lasts. Threads that start meanwhile inherit that, so none of the
-/// program's handlers runs on one of ours.
-pub struct BlockedSignals(libc::sigset_t);
+/// In a handler, its own signal and any others that are blocked, as far as they can wait.
+pub fn being_handled() -> Signals {
+    change_mask(libc::SIG_BLOCK, 0) & DEFERRABLE
+}
+
+/// Whether a handler is running on the stack that `sigaltstack` set.
+pub fn is_on_signal_stack() -> bool {
+    let mut stack = libc::stack_t {
+        ss_sp: std::ptr::null_mut(),
+        ss_flags: 0,
+        ss_size: 0,
+    };
+    // SAFETY: the pointer is to a local of the type that the kernel fills.
+    unsafe { system_call(libc::SYS_sigaltstack, [0, &raw mut stack as usize, 0, 0]) };
+    stack.ss_flags & libc::SS_ONSTACK != 0
+}
+
+/// Blocks signals while it lasts. Threads that start meanwhile inherit that.
+pub struct BlockedSignals(Signals);
 
 impl BlockedSignals {
+    /// So that none of the program's handlers runs on a thread of ours.
     pub fn all() -> Self {
-        // SAFETY: all pointers are to locals, for which zeros are valid.
-        unsafe {
-            let (mut all, mut old) = std::mem::zeroed();
-            libc::sigfillset(&mut all);
-            libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut old);
-            Self(old)
-        }
+        Self::these(BLOCKABLE)
+    }
+
+    pub fn these(signals: Signals) -> Self {
+        Self(change_mask(libc::SIG_BLOCK, signals))
     }
 }
 
 impl Drop for BlockedSignals {
     fn drop(&mut self) {
-        // SAFETY: the mask is one that the system gave.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, std::ptr::null_mut()) };
+        change_mask(libc::SIG_SETMASK, self.0);
+    }
+}
+
+unsafe extern "C" {
+    fn pthread_setcancelstate(state: i32, old: *mut i32) -> i32;
+}
+
+/// While it lasts, work cannot be cancelled half way, and a file-size limit or a closed pipe gives it
+/// an error instead of giving the program a signal.
+pub struct Shield {
+    pending: Signals,
+    cancel: i32,
+    _blocked: BlockedSignals,
+}
+
+impl Shield {
+    /// With `defers`, most other signals wait too. A handler, such as a garbage collector's, may
+    /// expect to run on its thread's own stack.
+    pub fn raise(defers: bool) -> Self {
+        const CANCEL_DISABLE: i32 = 1;
+        let mut cancel = 0;
+        // SAFETY: the pointer is to a local.
+        unsafe { pthread_setcancelstate(CANCEL_DISABLE, &mut cancel) };
+        Self {
+            _blocked: BlockedSignals::these(if defers { DEFERRABLE } else { RAISED }),
+            pending: pending(),
+            cancel,
+        }
+    }
+}
+
+impl Drop for Shield {
+    fn drop(&mut self) {
+        let (ours, at_once) = (pending() & !self.pending & RAISED, [0u64; 2]);
+        let arguments = [&raw const ours as usize, 0, &raw const at_once as usize, 8];
+        // SAFETY: all pointers are to locals, or null where that is allowed.
+        unsafe {
+            for _ in 0..ours.count_ones() {
+                system_call(libc::SYS_rt_sigtimedwait, arguments);
+            }
+            pthread_setcancelstate(self.cancel, &mut 0);
+        }
     }
 }

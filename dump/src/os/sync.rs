@@ -1,6 +1,10 @@
 //! Shares values between threads in ways that survive a fork or a caught panic.
 
+use crate::os::threads::Exclusive;
+use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 /// A value that is made on first use, without waiting for another thread.
 ///
@@ -38,9 +42,37 @@ impl<T: Sync + 'static> NoWaitOnce<T> {
     }
 }
 
+/// A locked mutex, of which a signal handler on this thread knows.
+pub struct Locked<'a, T> {
+    guard: MutexGuard<'a, T>,
+    _exclusive: Exclusive,
+}
+
 /// Locks a mutex, even one that a caught panic has poisoned.
-pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
+pub fn lock<T>(mutex: &Mutex<T>) -> Locked<'_, T> {
+    Locked {
+        _exclusive: Exclusive::begin(),
+        guard: mutex.lock().unwrap_or_else(PoisonError::into_inner),
+    }
+}
+
+impl<T> Locked<'_, T> {
+    /// Gives up the lock, and waits for as long as a condition holds, or until the time is over.
+    pub fn wait_while(self, changed: &Condvar, most: Duration, holds: impl FnMut(&mut T) -> bool) {
+        drop(changed.wait_timeout_while(self.guard, most, holds));
+    }
+}
+
+impl<T> Deref for Locked<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.guard
+    }
+}
+
+impl<T> DerefMut for Locked<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.guard
+    }
 }

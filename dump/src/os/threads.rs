@@ -1,12 +1,11 @@
 //! A thread's own storage, identity and end, and the start of a thread of ours.
 
 use crate::os::hot::HOT;
-use crate::os::signals::BlockedSignals;
-use crate::os::sync::NoWaitOnce;
+use crate::os::signals::{BlockedSignals, Signals};
 use std::arch::{asm, global_asm};
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering, compiler_fence};
 
 /// A thread's own variables. They start as zeros.
 #[repr(C)]
@@ -15,6 +14,40 @@ pub struct Local {
     pub state: Cell<*mut ()>,
     /// The thread is in a driver call of our own.
     pub in_own_call: Cell<bool>,
+    /// It is running on a stack of ours.
+    pub on_own_stack: Cell<bool>,
+    /// How many [`Exclusive`] sections it is in.
+    exclusive: Cell<u32>,
+    /// The signals whose handlers have made a call in the middle of our work.
+    pub interrupting: Cell<Signals>,
+    /// A second state, for those calls.
+    pub spare_state: Cell<*mut ()>,
+}
+
+impl Local {
+    /// Whether a signal handler may start work of ours, on top of what it has interrupted.
+    pub fn is_reentrant(&self) -> bool {
+        self.exclusive.get() == 0
+    }
+}
+
+/// Marks work that the same thread must not start a second time, such as what holds a lock.
+pub struct Exclusive(&'static Local);
+
+impl Exclusive {
+    pub fn begin() -> Self {
+        let local = local();
+        local.exclusive.set(local.exclusive.get() + 1);
+        compiler_fence(Ordering::SeqCst);
+        Self(local)
+    }
+}
+
+impl Drop for Exclusive {
+    fn drop(&mut self) {
+        compiler_fence(Ordering::SeqCst);
+        self.0.exclusive.set(self.0.exclusive.get() - 1);
+    }
 }
 
 // Not `thread_local!`: that calls `__tls_get_addr`, which before glibc 2.39 takes a slow path for
@@ -90,13 +123,15 @@ pub fn handle() -> u64 {
 ///
 /// Unlike a Rust destructor, it runs again if the thread calls this while it is ending.
 pub fn at_end(end: extern "C" fn(*mut c_void)) {
-    static KEY: NoWaitOnce<Option<libc::pthread_key_t>> = NoWaitOnce::new();
-    let key = KEY.get_or_make(|| {
-        let mut key = 0;
-        // SAFETY: the pointer is to a local.
-        (unsafe { libc::pthread_key_create(&mut key, Some(end)) } == 0).then_some(key)
-    });
-    if let Some(key) = *key {
+    const NONE: u64 = u64::MAX;
+    static KEY: AtomicU64 = AtomicU64::new(NONE);
+    let mut new = 0;
+    // SAFETY: the pointer is to a local.
+    let mut create = || unsafe { libc::pthread_key_create(&mut new, Some(end)) } == 0;
+    if KEY.load(Ordering::Acquire) == NONE && create() {
+        KEY.store(new.into(), Ordering::Release);
+    }
+    if let Ok(key) = KEY.load(Ordering::Acquire).try_into() {
         // SAFETY: the key exists. The value only has to be other than null.
         unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
     }

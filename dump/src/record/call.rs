@@ -5,13 +5,13 @@
 
 #![expect(unsafe_op_in_unsafe_fn, reason = "all have the one obligation above")]
 
-use crate::os::{cpu, threads};
+use crate::os::{self, cpu, pages};
 use crate::record::encode::{self, Pass};
 use crate::record::hook::{Hook, Interest, Visit};
 use crate::record::open_call::OpenCall;
 use crate::record::process::{self, Plan, Process};
 use crate::record::thread::{self, Thread};
-use crate::record::{query, roles};
+use crate::record::{lost, query, roles};
 use crate::store::{delta_bases::Topic, writer::Writer};
 use crate::track::driver;
 use cuda_api::Call;
@@ -37,10 +37,12 @@ pub unsafe fn forward(open: &mut OpenCall, invoke: Invoke) -> u32 {
     };
     let plan = &process.plans[usize::from(id)];
     let started = if plan.is_modelled { cpu::ticks() } else { 0 };
-    let inputs = process.with(|thread| begin(thread, plan, open));
+    let guard = thread::current();
+    let _interruption = guard.is_interrupted().then(|| guard.switch_to_spare());
+    let inputs = pages::has_room(0).then(|| process.with(|thread| begin(thread, plan, open)));
+    let inputs = inputs.flatten();
     if inputs.is_none() && !open.recorded {
-        count_lost_call(process);
-        return call_real(id, invoke);
+        return lost::make(process.tracker, open.function, &|| call_real(id, invoke));
     }
     let inputs = inputs.unwrap_or_default();
     let mut hooks = &plan.hooks[..];
@@ -89,16 +91,12 @@ pub unsafe fn finish_begun(open: &mut OpenCall, status: u32) {
     finish(process, &plan.hooks, open, (&inputs, 0), status);
 }
 
-#[cold]
-fn count_lost_call(process: &Process) {
-    let calls = process.tracker.store.calls();
-    if let Some(calls) = calls.filter(|_| !threads::local().in_own_call.get()) {
-        calls.count_lost_call();
-    }
+fn visit(process: &Process, open: &mut OpenCall, call: &Call, step: impl FnOnce(&mut Visit)) {
+    process.with(|thread| take_step(&mut Visit { thread, open, call }, step));
 }
 
-fn visit(process: &Process, open: &mut OpenCall, call: &Call, step: impl FnOnce(&mut Visit)) {
-    process.with(|thread| step(&mut Visit { thread, open, call }));
+fn take_step(visit: &mut Visit, step: impl FnOnce(&mut Visit)) {
+    os::on_own_stack(|| step(visit));
 }
 
 /// Records that a call began. Gives the body of that record, if the log or a hook will need it.
@@ -147,6 +145,9 @@ fn write_beginning(thread: &mut Thread, plan: &Plan, open: &mut OpenCall) {
         let slot = writer.free_slot(&key);
         open.recorded = writer.begin(QUERY | slot as u8, body);
         open.query = open.recorded.then(|| writer.open_query(slot));
+    } else if open.unknown_kernel && !thread.tracker.settings.options.kernel_filter().is_empty() {
+        open.tentative = writer.begin_tentatively(body);
+        open.recorded = open.tentative.is_some() || writer.begin(CALL, body);
     } else {
         // Only calls that carry memory are long enough, and alike enough, to be worth the search.
         let topic = || Topic::of_call(function.id, open.kernel, body);
@@ -183,17 +184,21 @@ unsafe fn finish(
         });
         return;
     }
-    // The body of the return waits in the thread's buffer, while the hooks read a copy.
-    let outputs = process.with(|thread| {
-        encode_return(thread, open, status, true);
-        thread.body.bytes().to_vec()
-    });
-    let outputs = outputs.unwrap_or_default();
-    let call = Call::decode(inputs, Some(&outputs));
-    if let Some(call) = &call {
-        acting().for_each(|(hook, _)| visit(process, open, call, |visit| hook.after(visit)));
-    }
+    // The body of the return waits in the thread's buffer, while the hooks read a copy. So the state
+    // stays taken, or a signal handler's call could overwrite it.
     process.with(|thread| {
+        let outputs = thread.attempt(|thread| {
+            encode_return(thread, open, status, true);
+            thread.body.bytes().to_vec()
+        });
+        let outputs = outputs.unwrap_or_default();
+        let call = Call::decode(inputs, Some(&outputs));
+        if let Some(call) = &call {
+            for (hook, _) in acting() {
+                let after = |visit: &mut Visit| hook.after(visit);
+                thread.attempt(|thread| take_step(&mut Visit { thread, open, call }, after));
+            }
+        }
         let (allocations, tid) = (&process.tracker.allocations, thread.writer.tid);
         let mut write = |now| write_return(thread, open, now);
         match call.filter(|_| plan.is_modelled) {

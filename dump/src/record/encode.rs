@@ -1,10 +1,12 @@
 //! Follows a call's pointers as the tables say, and copies what they lead to into its record.
 //!
 //! The `unsafe` functions here read through the addresses that they are given. Each must come from a
-//! call that is under way, so that the driver is about to read it or, after the call, has written it.
+//! call that is under way. Inputs are checked first, as the driver may refuse a call without reading
+//! them. Outputs are not, once it has written them.
 
 #![expect(unsafe_op_in_unsafe_fn, reason = "all have the one obligation above")]
 
+use crate::os::known_pages::KnownPages;
 use crate::os::memory::{self, MAX_TEXT_BYTES};
 use crate::record::{open_call::OpenCall, thread::Thread};
 use crate::track::kernels::Layout;
@@ -17,8 +19,6 @@ use trace_format::record::{Body, PieceKind, Spot};
 
 /// A longer array is taken for a wrong length, and is shown by its address.
 const MAX_ARRAY_BYTES: u64 = 1 << 20;
-/// Arrays up to this size, such as a launch's attributes, are as trusted as a struct.
-pub const DIRECT_ARRAY_BYTES: usize = 512;
 /// How many pairs of `extra` are looked at.
 const MAX_EXTRA_PAIRS: u64 = 8;
 
@@ -74,12 +74,7 @@ impl Scope {
             false => memory::number(at, sibling.size),
             true => {
                 let array = memory::number(at, 8).filter(|&array| memory::plausible(array, 0))?;
-                let item = array + self.index * u64::from(sibling.size);
-                if self.index == 0 && !self.doubtful {
-                    memory::number(item, sibling.size)
-                } else {
-                    memory::checked_number(item, sibling.size)
-                }
+                memory::checked_number(array + self.index * u64::from(sibling.size), sibling.size)
             }
         }
     }
@@ -124,7 +119,9 @@ impl Encoder<'_, '_> {
 
     fn fits(&self, length: usize) -> bool {
         const PIECE_OVERHEAD: usize = 64;
-        self.thread.body.bytes().len() + length + PIECE_OVERHEAD <= self.thread.largest_body
+        let (whole, body) = (self.thread.body.bytes().len() + length, &self.thread.body);
+        whole + PIECE_OVERHEAD <= self.thread.largest_body
+            && (whole <= body.capacity() || memory::has_room_for_record(whole))
     }
 
     unsafe fn pointer(
@@ -165,13 +162,14 @@ impl Encoder<'_, '_> {
             .unwrap_or(1)
             .checked_mul(size as u64)
             .filter(|&length| length <= MAX_ARRAY_BYTES)? as usize;
-        let trusted = !scope.doubtful
-            && (count.is_none() || (pointer.before && length <= DIRECT_ARRAY_BYTES));
-        if !self.fits(length) || !(trusted || length == 0 || memory::readable(address, length)) {
+        let is_written = !scope.doubtful && count.is_none() && self.pass != Pass::Inputs;
+        if !self.fits(length)
+            || !(is_written || length == 0 || self.thread.pages.are_readable(address, length))
+        {
             return None;
         }
         let (inner, bytes) = self.thread.body.piece(PieceKind::Memory, spot, length);
-        // The range was found readable, or is one that the driver reads or has just written.
+        // The range was found readable, or the driver has just read or written it.
         memory::copy(address, bytes);
         if pointer.leads_on {
             let scope = Scope {
@@ -209,14 +207,19 @@ impl Encoder<'_, '_> {
             self.open.unknown_kernel = true;
             return None;
         };
-        if !kernel.wanted && self.pass == Pass::Inputs && self.open.function.does(Role::Launch) {
+        if !kernel.wanted
+            && self.open.function.does(Role::Launch)
+            && (self.pass == Pass::Inputs
+                || (self.open.tentative.take()).is_some_and(|call| thread.writer.withdraw(call)))
+        {
+            self.open.recorded = false;
             self.open.wanted = false;
         }
         self.open.kernel = handle;
         let layout = &kernel.layout;
         let bytes = if usage.params.is_some() {
             let [array, extra] = [usage.params, usage.extra].map(|at| sibling(at).unwrap_or(0));
-            arguments(body, spot, layout, array, extra)
+            arguments(body, &mut thread.pages, spot, layout, [array, extra])
         } else {
             let mut staged = tracker.kernels.staged(handle);
             staged.resize(layout.known_size().unwrap_or(staged.len()), 0);
@@ -235,23 +238,31 @@ impl Encoder<'_, '_> {
 #[inline(always)]
 pub unsafe fn arguments<'b>(
     body: &'b mut Body,
+    pages: &mut KnownPages,
     spot: Spot,
     layout: &Layout,
-    array: u64,
-    extra: u64,
+    [array, extra]: [u64; 2],
 ) -> &'b [u8] {
     let mut packed = 0;
     let mut params = [].as_slice();
     let source = |index| memory::number(array.wrapping_add(8 * index as u64), 8).unwrap_or(0);
     let length = match (array, extra, layout.params.as_deref()) {
-        (1.., _, Some(all)) if (0..all.len()).all(|index| memory::plausible(source(index), 0)) => {
+        (1.., _, Some(all))
+            if pages.were_readable(array, 8 * all.len())
+                && (all.iter().enumerate())
+                    .all(|(index, one)| pages.were_readable(source(index), one.size as usize)) =>
+        {
             params = all;
             layout.size
         }
         (0, 1.., _) => {
-            let length;
-            (packed, length) = packed_buffer(extra).unwrap_or_default();
-            length.min(layout.known_size().unwrap_or(PARAMETER_BYTES))
+            let (buffer, length) =
+                packed_buffer(extra, |at| pages.were_readable(at, 8)).unwrap_or_default();
+            let length = length.min(layout.known_size().unwrap_or(PARAMETER_BYTES));
+            if pages.were_readable(buffer, length) {
+                packed = buffer;
+            }
+            if packed == 0 { 0 } else { length }
         }
         _ => 0,
     };
@@ -267,17 +278,22 @@ pub unsafe fn arguments<'b>(
     bytes
 }
 
-/// The address and length of the arguments that `extra` names.
+/// The address and length of the arguments that `extra` names. `may_read` is asked about each word.
 #[inline(never)]
 #[unsafe(link_section = "cutape_hot")]
-pub unsafe fn packed_buffer(extra: u64) -> Option<(u64, usize)> {
+pub unsafe fn packed_buffer(
+    extra: u64,
+    mut may_read: impl FnMut(u64) -> bool,
+) -> Option<(u64, usize)> {
+    let mut word = |at| may_read(at).then(|| memory::number(at, 8))?;
     let (mut buffer, mut length) = (None, None);
     // Unrolled, the loop would fill twenty cache lines.
     for pair in (0..black_box(MAX_EXTRA_PAIRS)).map(|index| extra.wrapping_add(16 * index)) {
-        match u32::try_from(memory::number(pair, 8)?) {
-            Ok(CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT) => buffer = memory::number(pair + 8, 8),
+        match u32::try_from(word(pair)?) {
+            Ok(CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT) => buffer = word(pair + 8),
             Ok(CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT) => {
-                length = memory::number(memory::number(pair + 8, 8)?, 8)
+                let at = word(pair + 8)?;
+                length = word(at);
             }
             _ => break,
         }

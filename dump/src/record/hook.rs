@@ -17,7 +17,7 @@ pub enum Interest {
 
 /// One option's work. It is made at start-up, once for each process.
 ///
-/// Each step runs under its own guard: `errno` is kept, its driver calls are not recorded, and a
+/// Each step runs on a stack of ours: `errno` is kept, its driver calls are not recorded, and a
 /// panic in it costs only that step. A function that interests any hook leaves its fast path.
 #[allow(unused_variables)]
 pub trait Hook: Send + Sync {
@@ -37,7 +37,7 @@ pub trait Hook: Send + Sync {
     /// Runs when a thread has begun a new block of `calls.bin`.
     fn block_started(&self) {}
 
-    /// Runs at exit, if a hook has asked for that.
+    /// Runs at exit, if any hook has called `hooks::shared::exit::request_at_exit`.
     fn at_exit(&self, thread: &mut Thread) {}
 }
 
@@ -55,14 +55,13 @@ impl Visit<'_, '_> {
         self.open.remark(self.thread, text);
     }
 
-    /// Keeps a value for a later step of this call. Its type is its key.
+    /// See [`OpenCall::keep`].
     pub fn keep<T: 'static>(&mut self, value: T) {
-        self.open.kept.push(Box::new(value));
+        self.open.keep(value);
     }
 
     /// Takes back what was [kept](Self::keep).
     pub fn take<T: 'static>(&mut self) -> Option<T> {
-        let index = self.open.kept.iter().position(|one| one.is::<T>())?;
-        Some(*self.open.kept.swap_remove(index).downcast().ok()?)
+        self.open.take()
     }
 }

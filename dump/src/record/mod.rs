@@ -4,6 +4,7 @@ pub mod call;
 pub mod encode;
 pub mod hook;
 mod lines;
+mod lost;
 pub mod open_call;
 pub mod process;
 pub mod query;

@@ -2,7 +2,7 @@
 
 use crate::os::memory;
 use crate::record::{lines::Notes, thread::Thread};
-use crate::store::writer::queries::OpenQuery;
+use crate::store::writer::{queries::OpenQuery, withdraw::Tentative};
 use cuda_api::{Argument, FUNCTIONS, Function};
 use std::any::Any;
 use trace_format::record::REMARK;
@@ -21,14 +21,16 @@ pub struct OpenCall<'a> {
     pub kernel: u64,
     /// It names a kernel that can be asked about only once the driver has accepted the handle.
     pub unknown_kernel: bool,
+    /// Its beginning, if that kernel may yet turn out to be filtered out.
+    pub tentative: Option<Tentative>,
     /// It passes the filters.
     pub wanted: bool,
     /// Its beginning is in the file.
     pub recorded: bool,
     /// A hook has chosen this status, so the driver is not called.
     pub injected: Option<u32>,
-    /// What hooks keep from one step to the next.
-    pub kept: Vec<Box<dyn Any>>,
+    /// What hooks and roles keep from one step to the next.
+    kept: Vec<Box<dyn Any>>,
     /// What follows its line in the log.
     pub notes: Notes,
 }
@@ -44,6 +46,7 @@ impl<'a> OpenCall<'a> {
             module: None,
             kernel: 0,
             unknown_kernel: false,
+            tentative: None,
             wanted: false,
             recorded: false,
             injected: None,
@@ -63,6 +66,17 @@ impl<'a> OpenCall<'a> {
     pub unsafe fn output(&self, argument: Argument) -> u64 {
         // SAFETY: the driver has just written there, unless the pointer is null.
         unsafe { memory::number(self.word(argument), 8) }.unwrap_or(0)
+    }
+
+    /// Keeps a value for a later step of this call. Its type is its key.
+    pub fn keep<T: 'static>(&mut self, value: T) {
+        self.kept.push(Box::new(value));
+    }
+
+    /// Takes back what was [kept](Self::keep).
+    pub fn take<T: 'static>(&mut self) -> Option<T> {
+        let index = self.kept.iter().position(|one| one.is::<T>())?;
+        Some(*self.kept.swap_remove(index).downcast().ok()?)
     }
 
     /// Says something about the call in the trace and the log. Only once it has begun.

@@ -1,8 +1,8 @@
 //! Tells the tracker what a call does, by the role that it has.
 
-use crate::os::memory::{self, MAX_TEXT_BYTES};
+use crate::os::{self, memory, memory::MAX_TEXT_BYTES};
 use crate::record::{open_call::OpenCall, thread::Thread};
-use crate::track::{Tracker, driver, modules::Source};
+use crate::track::{Tracker, driver, kernels::Withdrawn, links::Link, modules::Source};
 use cuda_api::{Argument, Role};
 use trace_format::limits::PARAMETER_BYTES;
 use trace_format::record::{PieceKind, Spot};
@@ -16,9 +16,9 @@ pub fn before(thread: &mut Thread, open: &mut OpenCall, role: &Role) {
         Role::LoadFile(path, _) | Role::LinkFile(_, path) => (path, Source::File),
         Role::LinkImage(_, image, size) => (image, Source::Sized(open.word(size))),
         // Before the call: after it, another thread's load may already have the same handle.
-        Role::Unload(handle) => return kernels.unload(open.word(handle)),
-        Role::LinkDestroy(state) => return links.destroy(open.word(state)),
-        Role::EndContext => return kernels.unload(0),
+        Role::Unload(handle) => return open.keep(kernels.withdraw(open.word(handle))),
+        Role::LinkDestroy(state) => return open.keep(links.withdraw(open.word(state))),
+        Role::EndContext => return open.keep(kernels.withdraw(0)),
         _ => return,
     };
     add_module(thread, open, argument, open.word(argument), source);
@@ -53,12 +53,17 @@ pub fn needs_arguments(role: &Role) -> bool {
 /// Whether [`after_success`] or [`after_failure`] has anything to do.
 pub fn needs_result(role: &Role) -> bool {
     use Role::*;
+    needs_arguments(role)
+        || changes_handles(role)
+        || matches!(role, Init | LinkCreate(..) | LinkComplete(..))
+}
+
+/// Whether it can change which kernel or arguments a handle stands for.
+pub fn changes_handles(role: &Role) -> bool {
+    use Role::*;
     matches!(
         role,
-        Init | LoadImage(..) | LoadFile(..) | ModuleOfLibrary(..)
-    ) || matches!(
-        role,
-        LinkCreate(..) | LinkImage(..) | LinkFile(..) | LinkComplete(..)
+        LoadImage(..) | LoadFile(..) | ModuleOfLibrary(..) | Unload(_) | EndContext
     ) || matches!(
         role,
         FindKernel(..) | ListKernels(..) | FunctionOfKernel(..) | StageWord(..) | StageBytes(..)
@@ -83,7 +88,8 @@ pub unsafe fn after_success(thread: &mut Thread, open: &mut OpenCall, role: &Rol
         unsafe { memory::checked(word(argument), length as usize) }.unwrap_or_default()
     };
     match *role {
-        Role::Init => thread.store.complete_meta(driver::add_devices),
+        Role::Init => os::on_own_stack(|| thread.store.complete_meta(driver::add_devices)),
+        Role::Unload(_) => modules.forget(open.take().and_then(|one: Withdrawn| one.module())),
         Role::LoadImage(_, handle) | Role::LoadFile(_, handle) => {
             kernels.loaded(output(handle), open.module)
         }
@@ -130,6 +136,12 @@ pub unsafe fn after_success(thread: &mut Thread, open: &mut OpenCall, role: &Rol
 #[cold]
 pub fn after_failure(thread: &mut Thread, open: &mut OpenCall, role: &Role) {
     thread.tracker.modules.forget(open.module);
+    if let Some(withdrawn) = open.take() {
+        thread.tracker.kernels.restore(withdrawn);
+    }
+    if let Some(link) = open.take::<Option<Link>>().flatten() {
+        thread.tracker.links.restore(link);
+    }
     if let Role::LinkImage(state, ..) | Role::LinkFile(state, _) | Role::LinkComplete(state, ..) =
         *role
         && let Some(log) = thread.tracker.links.error_log(open.word(state))

@@ -2,6 +2,7 @@
 
 use crate::os::cpu::rare;
 use crate::os::threads::{self, Local};
+use crate::os::{self, BlockedSignals, known_pages::KnownPages, pages, signals};
 use crate::record::lines::Lines;
 use crate::store::{Store, writer::Writer};
 use crate::track::Tracker;
@@ -26,6 +27,7 @@ pub struct Thread {
     pub kernels: KnownKernels,
     pub functions: KnownFunctions,
     pub lines: Lines,
+    pub pages: KnownPages,
 }
 
 /// A thread's state, followed by what the fast paths keep for it.
@@ -34,6 +36,9 @@ pub struct State<Extra> {
     pub thread: Thread,
     pub extra: Extra,
 }
+
+/// More than a new state takes, with its first record.
+const STATE_BYTES: usize = 256 << 10;
 
 /// Room for any launch.
 const BODY_BYTES: usize = trace_format::limits::PARAMETER_BYTES + 4096;
@@ -57,10 +62,17 @@ impl Thread {
         self.errno.set(saved);
         result
     }
+
+    /// Does some work, and reports a panic in it.
+    #[inline(always)]
+    pub fn attempt<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> Option<R> {
+        let result = catch_unwind(AssertUnwindSafe(|| work(self)));
+        result.map_err(|panic| report(self.store, panic)).ok()
+    }
 }
 
 /// Stands for the state while it is in use. A call that arrives meanwhile comes from inside one of
-/// our own driver calls, or from a signal handler. It is forwarded without a record.
+/// our own driver calls, or from a signal handler.
 const BUSY: *mut () = std::ptr::without_provenance_mut(1);
 
 /// Gives out the calling thread's state, to one user at a time.
@@ -72,34 +84,81 @@ pub fn current() -> Guard {
     Guard(threads::local())
 }
 
+/// While it lasts, the thread's spare state stands in for the one that a signal interrupted.
+pub struct Interruption(&'static Local);
+
+impl Drop for Interruption {
+    fn drop(&mut self) {
+        let spare = self.0.state.replace(BUSY);
+        compiler_fence(Ordering::SeqCst);
+        self.0.spare_state.set(spare);
+    }
+}
+
 impl Guard {
-    /// Gives the thread its state, unless it has it. Calls that arrive meanwhile are not recorded.
+    /// Gives the thread its state, and in an interruption its spare one, unless it has it or memory
+    /// is short. Calls that arrive meanwhile are not recorded.
     #[inline(always)]
     pub fn attach<Extra: Default>(self, start: impl FnOnce() -> &'static Tracker) {
-        if self.0.state.get().is_null() {
-            self.0.state.set(BUSY);
-            compiler_fence(Ordering::SeqCst);
-            let state = new_state::<Extra>(start);
-            compiler_fence(Ordering::SeqCst);
-            self.0.state.set(state);
+        if self.0.state.get() <= BUSY {
+            self.attach_slowly::<Extra>(start);
         }
     }
 
-    /// In a forked child, abandons the state: its block is the parent's.
+    #[cold]
+    #[inline(never)]
+    fn attach_slowly<Extra: Default>(self, start: impl FnOnce() -> &'static Tracker) {
+        let cell = match self.is_interrupted() && self.0.is_reentrant() {
+            true => &self.0.spare_state,
+            false => &self.0.state,
+        };
+        if cell.get().is_null()
+            && let Some(_promise) = pages::Promise::of(STATE_BYTES)
+        {
+            cell.set(BUSY);
+            compiler_fence(Ordering::SeqCst);
+            let state = os::on_own_stack(|| new_state::<Extra>(start));
+            compiler_fence(Ordering::SeqCst);
+            cell.set(state);
+        }
+    }
+
+    /// Whether this call comes from a signal handler that has interrupted our work.
+    #[inline(always)]
+    pub fn is_interrupted(self) -> bool {
+        self.0.state.get() == BUSY && !self.0.in_own_call.get()
+    }
+
+    /// Lets such a call be recorded, unless the interrupted work holds a lock. So that the next one
+    /// cannot meet that, its signal waits from now on for all work that may take one.
+    #[cold]
+    pub fn switch_to_spare(self) -> Option<Interruption> {
+        let local = self.0;
+        (local.interrupting).set(local.interrupting.get() | signals::being_handled());
+        (local.is_reentrant() && local.spare_state.get() > BUSY).then(|| {
+            let spare = local.spare_state.replace(BUSY);
+            compiler_fence(Ordering::SeqCst);
+            local.state.set(spare);
+            Interruption(local)
+        })
+    }
+
+    /// In a forked child, abandons the states: their blocks are the parent's.
     pub fn abandon(self) {
         self.0.state.set(std::ptr::null_mut());
+        self.0.spare_state.set(std::ptr::null_mut());
     }
 
     /// Does some of our work, unless the state is missing or in use. It leaves `errno` as it was,
     /// and a panic in it stops here.
     #[inline(always)]
     pub fn with<R>(self, work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
+        let interrupting = self.0.interrupting.get();
+        let _blocked = (interrupting != 0).then(|| BlockedSignals::these(interrupting));
         let state = self.acquire()?;
         // SAFETY: the state is a box that only this thread knows, and `BUSY` keeps a second use away.
-        let result = unsafe { &mut *state.cast::<Thread>() }.keeping_errno(|thread| {
-            let result = catch_unwind(AssertUnwindSafe(|| work(thread)));
-            result.map_err(|panic| report(thread.store, panic)).ok()
-        });
+        let thread = unsafe { &mut *state.cast::<Thread>() };
+        let result = thread.keeping_errno(|thread| thread.attempt(work));
         compiler_fence(Ordering::SeqCst);
         self.0.state.set(state);
         result
@@ -187,6 +246,7 @@ fn new_state<Extra: Default>(start: impl FnOnce() -> &'static Tracker) -> *mut (
                 kernels: KnownKernels::default(),
                 functions: KnownFunctions::default(),
                 lines: Lines::default(),
+                pages: KnownPages::default(),
             },
             extra: Extra::default(),
         })
@@ -196,10 +256,13 @@ fn new_state<Extra: Default>(start: impl FnOnce() -> &'static Tracker) -> *mut (
 }
 
 extern "C" fn end<Extra>(_: *mut c_void) {
-    if let Some(state) = current().acquire() {
+    let (local, _exclusive) = (threads::local(), threads::Exclusive::begin());
+    for state in [&local.state, &local.spare_state].map(|cell| cell.replace(BUSY)) {
         // SAFETY: the box came from `new_state`, and the cell no longer holds it.
         let free = || drop(unsafe { Box::from_raw(state.cast::<State<Extra>>()) });
-        let _ = catch_unwind(AssertUnwindSafe(free));
+        if state > BUSY {
+            let _ = catch_unwind(AssertUnwindSafe(|| os::on_own_stack(free)));
+        }
     }
     current().abandon();
 }

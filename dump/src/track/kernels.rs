@@ -1,11 +1,11 @@
 //! Knows which kernel of which module each handle stands for.
 
-use crate::os::{self, hot::HOT, lock};
+use crate::os::{self, Locked, hot::HOT, lock};
 use crate::store::{Store, settings::Settings};
 use crate::track::{kernel_layout, modules::Modules};
 use cuda_api::HandleKind;
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use trace_format::catalog::{self, Entry, Param};
 use trace_format::limits::PARAMETER_BYTES;
@@ -71,6 +71,62 @@ impl Tables {
         self.offspring.entry(origin.root).or_default().push(handle);
         self.origins.insert(handle, origin);
     }
+
+    fn withdraw(&mut self, root: u64) -> Withdrawn {
+        let owner = self.owners.get(&root).filter(|owner| owner.1 == root);
+        let (module, mut gone) = (owner.and_then(|owner| owner.0), Box::<Self>::default());
+        for root in [root, 0] {
+            let offspring = self.offspring.remove(&root).unwrap_or_default();
+            for handle in offspring.into_iter().chain([root]) {
+                if (self.owners.get(&handle)).is_some_and(|owner| owner.1 == root) {
+                    gone.owners.extend(self.owners.remove_entry(&handle));
+                }
+                let origin = self.origins.get(&handle);
+                let Some(origin) = origin.filter(|origin| origin.root == root) else {
+                    continue;
+                };
+                if let Some(Kernel { entry, .. }) = origin.kernel.as_deref().filter(|_| root != 0) {
+                    let key = (entry.module, entry.name.clone());
+                    gone.by_name.extend(self.by_name.remove_entry(&key));
+                }
+                gone.staged.extend(self.staged.remove_entry(&handle));
+                gone.origins.extend(self.origins.remove_entry(&handle));
+                HOT.generation.fetch_add(1, Ordering::Release);
+            }
+        }
+        let tables = gone;
+        Withdrawn { module, tables }
+    }
+
+    /// A handle that another thread has got from a known module meanwhile keeps its new meaning.
+    fn restore(&mut self, gone: Self) {
+        for (handle, owner) in gone.owners {
+            self.owners.entry(handle).or_insert(owner);
+            self.offspring.entry(owner.1).or_default().push(handle);
+        }
+        for (handle, origin) in gone.origins {
+            if self.origins.get(&handle).is_none_or(|new| new.root == 0) {
+                self.insert(handle, origin);
+            }
+        }
+        self.by_name.extend(gone.by_name);
+        for (handle, bytes) in gone.staged {
+            self.staged.entry(handle).or_insert(bytes);
+        }
+    }
+}
+
+/// What was known of a module or library that the program is about to unload.
+pub struct Withdrawn {
+    module: Option<u32>,
+    tables: Box<Tables>,
+}
+
+impl Withdrawn {
+    /// The number of the module that ends with it.
+    pub fn module(&self) -> Option<u32> {
+        self.module
+    }
 }
 
 pub struct Kernels {
@@ -78,6 +134,8 @@ pub struct Kernels {
     store: &'static Store,
     modules: &'static Modules,
     tables: Mutex<Tables>,
+    /// A call that may have changed the tables was lost.
+    is_stale: AtomicBool,
 }
 
 /// Grows when a handle that a thread remembers may have come to mean something else.
@@ -97,17 +155,36 @@ impl Kernels {
             store,
             modules,
             tables: Mutex::default(),
+            is_stale: AtomicBool::new(false),
         }
+    }
+
+    fn tables(&self) -> Locked<'_, Tables> {
+        let mut tables = lock(&self.tables);
+        if self.is_stale.swap(false, Ordering::AcqRel) {
+            tables.owners.clear();
+            tables.offspring.clear();
+            tables.origins.clear();
+            tables.staged.clear();
+        }
+        tables
+    }
+
+    /// Has the driver asked again about every handle: an old layout could make us read past a
+    /// launch's arguments. It takes no lock and allocates nothing.
+    pub fn doubt_all(&self) {
+        self.is_stale.store(true, Ordering::Release);
+        HOT.generation.fetch_add(1, Ordering::Release);
     }
 
     /// A module that had the handle before has ended with its context.
     pub fn loaded(&self, handle: u64, module: Option<u32>) {
-        self.unload(handle);
-        lock(&self.tables).owners.insert(handle, (module, handle));
+        self.modules.forget(self.withdraw(handle).module);
+        self.tables().owners.insert(handle, (module, handle));
     }
 
     pub fn module_of_library(&self, module: u64, library: u64) {
-        let mut tables = lock(&self.tables);
+        let mut tables = self.tables();
         if let Some(&owner) = tables.owners.get(&library)
             && tables.owners.insert(module, owner) != Some(owner)
         {
@@ -115,36 +192,18 @@ impl Kernels {
         }
     }
 
-    /// Forgets a module or library, its image and its handles, and all whose origin is unknown.
-    pub fn unload(&self, root: u64) {
-        self.modules.forget(self.forget_handles(root));
+    /// Forgets a module or library and its handles, and all whose origin is unknown.
+    pub fn withdraw(&self, root: u64) -> Withdrawn {
+        os::on_own_stack(|| self.tables().withdraw(root))
     }
 
-    /// Gives the number of the module that ends with them.
-    fn forget_handles(&self, root: u64) -> Option<u32> {
-        let tables = &mut *lock(&self.tables);
-        let ended = tables.owners.get(&root).copied();
-        for root in [root, 0] {
-            let offspring = tables.offspring.remove(&root).unwrap_or_default();
-            for handle in offspring.into_iter().chain([root]) {
-                if (tables.owners.get(&handle)).is_some_and(|owner| owner.1 == root) {
-                    tables.owners.remove(&handle);
-                }
-                if (tables.origins.get(&handle)).is_some_and(|origin| origin.root == root) {
-                    tables.staged.remove(&handle);
-                    let kernel = tables.origins.remove(&handle).and_then(|old| old.kernel);
-                    if let Some(Kernel { entry, .. }) = kernel.as_deref().filter(|_| root != 0) {
-                        tables.by_name.remove(&(entry.module, entry.name.clone()));
-                    }
-                    HOT.generation.fetch_add(1, Ordering::Release);
-                }
-            }
-        }
-        ended.filter(|owner| owner.1 == root)?.0
+    /// The driver refused to unload it, so its handles are what they were.
+    pub fn restore(&self, withdrawn: Withdrawn) {
+        os::on_own_stack(|| self.tables().restore(*withdrawn.tables));
     }
 
     pub fn found(&self, kind: HandleKind, handle: u64, owner: u64, name: Option<Vec<u8>>) {
-        let mut tables = lock(&self.tables);
+        let mut tables = self.tables();
         let (module, root) = tables.owners.get(&owner).copied().unwrap_or_default();
         let name = name.map(|name| String::from_utf8_lossy(&name).into_owned());
         let origin = Origin {
@@ -159,7 +218,7 @@ impl Kernels {
 
     /// Gives nothing if the kernel is unknown.
     pub fn function_of_kernel(&self, function: u64, kernel: u64) -> Option<()> {
-        let mut tables = lock(&self.tables);
+        let mut tables = self.tables();
         let origin = Origin {
             kind: HandleKind::CuFunction,
             ..tables.origins.get(&kernel)?.clone()
@@ -169,18 +228,18 @@ impl Kernels {
     }
 
     pub fn kind(&self, handle: u64) -> Option<HandleKind> {
-        Some(lock(&self.tables).origins.get(&handle)?.kind)
+        Some(self.tables().origins.get(&handle)?.kind)
     }
 
     /// The number of the module behind a `CUmodule` or `CUlibrary`.
     pub fn module_number(&self, owner: u64) -> Option<u32> {
-        lock(&self.tables).owners.get(&owner)?.0
+        self.tables().owners.get(&owner)?.0
     }
 
     pub fn stage(&self, function: u64, offset: u64, bytes: &[u8]) {
         let range = offset as usize..offset as usize + bytes.len();
         if range.end <= PARAMETER_BYTES {
-            let mut tables = lock(&self.tables);
+            let mut tables = self.tables();
             let staged = tables.staged.entry(function).or_default();
             staged.resize(staged.len().max(range.end), 0);
             staged[range].copy_from_slice(bytes);
@@ -188,7 +247,7 @@ impl Kernels {
     }
 
     pub fn staged(&self, function: u64) -> Vec<u8> {
-        let staged = lock(&self.tables).staged.get(&function).cloned();
+        let staged = self.tables().staged.get(&function).cloned();
         staged.unwrap_or_default()
     }
 
@@ -198,17 +257,24 @@ impl Kernels {
     /// program's own call would only fail. So it must first have been `accepted` by the driver.
     #[cold]
     pub fn describe(&self, handle: u64, accepted: bool) -> Option<Arc<Kernel>> {
-        if accepted && !lock(&self.tables).origins.contains_key(&handle) {
+        let known = self
+            .tables()
+            .origins
+            .get(&handle)
+            .map(|one| one.kernel.clone());
+        let ask = || os::on_own_stack(|| self.ask_about(handle, accepted));
+        known.flatten().or_else(ask)
+    }
+
+    fn ask_about(&self, handle: u64, accepted: bool) -> Option<Arc<Kernel>> {
+        if accepted && !self.tables().origins.contains_key(&handle) {
             let owned = |kind| Some((kind, kernel_layout::owner(kind, handle)?));
             let (kind, owner) = owned(HandleKind::CuFunction)
                 .or_else(|| owned(HandleKind::CuKernel))
                 .unwrap_or((HandleKind::CuFunction, 0));
             self.found(kind, handle, owner, None);
         }
-        let origin = lock(&self.tables).origins.get(&handle)?.clone();
-        if origin.kernel.is_some() {
-            return origin.kernel;
-        }
+        let origin = self.tables().origins.get(&handle)?.clone();
         let mut entry = self.entry(handle, origin);
         let filter = self.settings.options.kernel_filter();
         let passes = || filter.passes(&cuda_api::names::all(&entry.name));
@@ -216,7 +282,7 @@ impl Kernels {
         let ends = entry.params.iter().flatten().map(|param| param.range().end);
         let size = ends.max().unwrap_or(0);
 
-        let mut tables = lock(&self.tables);
+        let mut tables = self.tables();
         let key = (entry.module, entry.name.clone());
         let kernel = match tables.by_name.get(&key) {
             Some(known) if known.entry.params == entry.params => known.clone(),

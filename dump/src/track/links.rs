@@ -16,6 +16,9 @@ struct Options {
     size_at: u64,
 }
 
+/// A link that the program is about to destroy.
+pub struct Link(u64, Options);
+
 impl Links {
     pub fn create(&self, state: u64, count: u64, names: u64, values: u64) {
         let value_at = |wanted: CUjit_option| {
@@ -34,8 +37,13 @@ impl Links {
         }
     }
 
-    pub fn destroy(&self, state: u64) {
-        lock(&self.0).remove(&state);
+    pub fn withdraw(&self, state: u64) -> Option<Link> {
+        Some(Link(state, lock(&self.0).remove(&state)?))
+    }
+
+    /// The driver refused to destroy it.
+    pub fn restore(&self, Link(state, options): Link) {
+        lock(&self.0).entry(state).or_insert(options);
     }
 
     pub fn error_log(&self, state: u64) -> Option<String> {

@@ -5,7 +5,7 @@ pub mod driver;
 pub mod kernel_layout;
 pub mod kernels;
 pub mod known_kernels;
-mod links;
+pub mod links;
 pub mod modules;
 
 use crate::store::{Store, settings::Settings};

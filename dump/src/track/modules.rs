@@ -1,19 +1,23 @@
 //! Saves each image that the program loads, before the driver sees it.
 
-use crate::os::{self, lock, memory};
+use crate::os::{self, descriptors::to_high_number, lock, memory, pages};
 use crate::store::{Store, settings::Settings};
 use cuda_image::Located;
-use cuda_image::module_dump::{Problem, Written};
+use cuda_image::module_dump::{self, Host, Problem, Written};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use trace_format::catalog::{Entry, Module, Param};
+
+/// Unpacking and parsing a member takes up to about so many times its stored size.
+pub const PARSING_FACTOR: usize = 32;
 
 /// What an argument's address leads to.
 #[derive(Clone, Copy)]
@@ -89,6 +93,20 @@ fn read<'a>(address: u64, source: Source) -> Image<'a> {
     }
 }
 
+/// Unlike most allocations, this one fails with an error.
+fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    to_high_number(File::open(path)?).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn joined(parts: &[&[u8]]) -> io::Result<Vec<u8>> {
+    let mut whole = Vec::new();
+    whole.try_reserve_exact(parts.iter().map(|part| part.len()).sum())?;
+    parts.iter().for_each(|part| whole.extend_from_slice(part));
+    Ok(whole)
+}
+
 fn read_file(name_at: u64) -> Result<Vec<u8>, ImageError> {
     let name = memory::text(name_at, memory::MAX_PATH_BYTES).ok_or(ImageError::NoName)?;
     let path = Path::new(OsStr::from_bytes(&name));
@@ -96,7 +114,7 @@ fn read_file(name_at: u64) -> Result<Vec<u8>, ImageError> {
         // Reading a pipe would take the image away from the driver.
         about if !about.is_file() => Err(io::Error::other("it is not a plain file")),
         about if about.len() > memory::MAX_BYTES => Err(io::ErrorKind::FileTooLarge.into()),
-        _ => std::fs::read(path),
+        _ => read_whole(path),
     };
     read().map_err(|cause| ImageError::File(path.into(), cause))
 }
@@ -150,7 +168,7 @@ impl Modules {
                 module.problem.get_or_insert(problem);
             }
             None if self.keeps_unsaved.load(Ordering::Relaxed) => {
-                lock(&self.unsaved).insert(number, Arc::new(parts.concat()));
+                lock(&self.unsaved).extend(joined(&parts).map(|image| (number, Arc::new(image))));
             }
             None => {}
         }
@@ -158,11 +176,18 @@ impl Modules {
         self.store.catalog(&Entry::Module(module));
 
         if let (Some(folder), true) = (folder, self.store.has_log) {
-            let whole = match parts[..] {
-                [only] => Cow::Borrowed(only),
-                _ => Cow::Owned(parts.concat()),
+            let dump = |path: &Path| {
+                let whole = match parts[..] {
+                    [only] => Cow::Borrowed(only),
+                    _ => Cow::Owned(joined(&parts)?),
+                };
+                let host = Host {
+                    place: to_high_number,
+                    has_room: pages::has_room,
+                };
+                Ok(module_dump::write_in(host, path, number, &whole))
             };
-            match folder.write(|path| Ok(cuda_image::module_dump::write(path, number, &whole))) {
+            match folder.write(dump) {
                 Ok(written) => notes.extend(self.describe(written)),
                 Err(cause) => self.store.cannot_write(&cause),
             }
@@ -200,7 +225,7 @@ impl Modules {
         }
         let path = lock(&self.saved).get(&number).map(|one| one.path.clone());
         let path = path.ok_or(ImageError::NotSaved(number))?;
-        let image = std::fs::read(&path).map_err(|cause| ImageError::File(path, cause))?;
+        let image = read_whole(&path).map_err(|cause| ImageError::File(path, cause))?;
         Ok(Arc::new(image))
     }
 
@@ -217,8 +242,9 @@ impl Modules {
         let mut saved = lock(&self.saved);
         let Saved { path, kernels } = saved.get_mut(&number)?;
         if !kernels.contains_key(name) {
-            let image = std::fs::read(path).ok()?;
+            let image = read_whole(path).ok()?;
             for member in &cuda_image::members(&image).members {
+                pages::has_room(PARSING_FACTOR * member.raw().len()).then_some(())?;
                 kernels.extend(member.kernel_params());
                 if kernels.contains_key(name) {
                     break;

@@ -19,6 +19,7 @@ TOPICS = [
     "modules",
     "arguments",
     "faults",
+    "hardship",
     "recording",
 ]
 

@@ -4,6 +4,7 @@ mod save;
 
 use crate::{Member, MemberKind};
 use ptx_parser::{Diagnostic, Severity};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -81,7 +82,26 @@ pub fn file_name(module_number: u32, member_number: usize, extension: &str) -> S
 /// cannot be fully listed is kept whole as one more `.bin` after its members. No file is
 /// overwritten. One member, or one `--concat` group, is in memory at a time.
 pub fn write(folder: &Path, module_number: u32, image: &[u8]) -> Written {
+    let host = Host {
+        place: |file| file,
+        has_room: |_| true,
+    };
+    write_in(host, folder, module_number, image)
+}
+
+/// How to spare a process that is not ours.
+#[derive(Clone, Copy)]
+pub struct Host {
+    /// Moves a file that was just opened to another descriptor.
+    pub place: fn(File) -> File,
+    /// Says whether so many bytes can be allocated.
+    pub has_room: fn(usize) -> bool,
+}
+
+/// Like [`write()`], inside another's process.
+pub fn write_in(host: Host, folder: &Path, module_number: u32, image: &[u8]) -> Written {
     let mut dump = Dump {
+        host,
         folder,
         module_number,
         written: Written::default(),
@@ -100,6 +120,7 @@ pub fn write(folder: &Path, module_number: u32, image: &[u8]) -> Written {
 }
 
 struct Dump<'a> {
+    host: Host,
     folder: &'a Path,
     module_number: u32,
     written: Written,
@@ -139,6 +160,13 @@ impl<'a> Dump<'a> {
     }
 
     fn check_ptx(&mut self, number: usize, name: &str, text: &[u8]) -> Option<PtxErrors> {
+        const MEMORY_FACTOR: usize = 16;
+        if !(self.host.has_room)(text.len().saturating_mul(MEMORY_FACTOR)) {
+            let path = self.folder.join(name).with_extension("log");
+            let error = io::ErrorKind::OutOfMemory.into();
+            (self.written.problems).push(Problem::Unwritable { path, error });
+            return None;
+        }
         let diagnostics = ptx_parser::check(text);
         let mut errors = diagnostics
             .iter()
@@ -181,7 +209,7 @@ impl<'a> Dump<'a> {
     /// Returns the file's name if it now holds `bytes`.
     fn save(&mut self, number: usize, extension: &str, bytes: &[u8]) -> Option<String> {
         let name = file_name(self.module_number, number, extension);
-        let saved = save::save(self.folder.join(&name), bytes);
+        let saved = save::save(self.folder.join(&name), bytes, self.host.place);
         saved
             .map_err(|problem| self.written.problems.push(problem))
             .ok()?;

@@ -6,8 +6,8 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 /// Succeeds if `path` holds `bytes` afterwards, whether or not it did before.
-pub(crate) fn save(path: PathBuf, bytes: &[u8]) -> Result<(), Problem> {
-    let holds_bytes = match File::create_new(&path) {
+pub(crate) fn save(path: PathBuf, bytes: &[u8], place: fn(File) -> File) -> Result<(), Problem> {
+    let holds_bytes = match File::create_new(&path).map(place) {
         Ok(mut file) => file.write_all(bytes).map(|()| true).inspect_err(|_| {
             // Half a member would pass for a whole one, and would block the next attempt.
             let _ = fs::remove_file(&path);

@@ -1,9 +1,10 @@
 //! Finds a kernel's image and its module's variables.
 
 use crate::hooks::capture::{history::History, refusal::Refusal};
-use crate::hooks::shared::{launches::Launch, span::Span};
-use crate::os::lock;
-use crate::track::{driver::Real, kernel_layout, kernels::Kernels, modules::Modules};
+use crate::hooks::shared::{launches::Launch, saving::WORKING_BYTES, span::Span};
+use crate::os::{lock, pages};
+use crate::track::modules::{Modules, PARSING_FACTOR};
+use crate::track::{driver::Real, kernel_layout, kernels::Kernels};
 use cuda_api::HandleKind;
 use cuda_driver::DriverApi;
 use cuda_image::MemberKind;
@@ -52,6 +53,12 @@ impl Codes {
     ) -> Result<Code, Refusal> {
         let module = launch.kernel.entry.module.ok_or(Refusal::UnknownModule)?;
         let image = modules.image(module)?;
+        let members = cuda_image::members(&image).members;
+        let largest = members.iter().map(|member| member.raw().len()).max();
+        if !pages::has_room(WORKING_BYTES + PARSING_FACTOR * largest.unwrap_or(0)) {
+            return Err(Refusal::NoMemory);
+        }
+        drop(members);
         let study = || {
             Arc::new(Facts {
                 variables: replay::variable_names(&image, capability),

@@ -1,10 +1,10 @@
 //! Remembers what earlier calls set up for a launch, where the driver cannot be asked later.
 
-use crate::os::lock;
+use crate::os::{Locked, lock};
 use crate::record::hook::Visit;
 use cuda_api::{Argument, Call, Function, Role, id};
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 use trace_format::capsule::limits;
 
 /// The `CUjit_option`s that change the code, and whose values are numbers.
@@ -46,7 +46,7 @@ impl History {
     }
 
     /// Not to be held across a driver call.
-    pub fn known(&self) -> MutexGuard<'_, Known> {
+    pub fn known(&self) -> Locked<'_, Known> {
         lock(&self.0)
     }
 

@@ -12,7 +12,7 @@ mod source;
 use crate::hooks::shared::launches::{Chooser, EVERY_LAUNCH, Launch};
 use crate::hooks::shared::stream::{Halt, Stream};
 use crate::hooks::shared::{Shared, graph_captures::GraphCaptures};
-use crate::os::{self, cpu};
+use crate::os::{self, cpu, descriptors::to_high_number};
 use crate::record::hook::{Hook, Interest, Visit};
 use crate::store::folder::make_private;
 use cuda_api::{Function, Role};
@@ -195,7 +195,7 @@ impl Capture {
         let mut plan = Plan::new(tracker, &self.objects, launch, globals)?;
 
         let path = self.choose_path(visit, launch, purpose)?;
-        let mut writer = Writer::create(&path, &code.image)?;
+        let mut writer = Writer::create_with(&path, &code.image, to_high_number)?;
         let file = File { path, purpose };
         let sources = plan.write(&stream, &mut writer)?;
         (description.objects, description.remarks) = plan.finish();

@@ -109,16 +109,20 @@ impl Objects {
     }
 
     /// After a handle is destroyed, another thread's new object may already have it.
-    pub fn before(&self, visit: &Visit) {
+    pub fn before(&self, visit: &mut Visit) {
         let function = visit.call.function.id;
         if matches!(function, id::cuTexObjectDestroy | id::cuSurfObjectDestroy) {
             let is_surface = function == id::cuSurfObjectDestroy;
             let key = (current_context(), is_surface, visit.call.word(Argument(0)));
-            lock(&self.live).remove(&key);
+            visit.keep(lock(&self.live).remove_entry(&key));
         }
     }
 
-    pub fn after(&self, visit: &Visit) -> Option<()> {
+    pub fn after(&self, visit: &mut Visit) -> Option<()> {
+        let destroyed = visit.take::<Option<(Key, Made)>>().flatten();
+        if let Some((key, made)) = destroyed.filter(|_| !visit.call.succeeded()) {
+            lock(&self.live).entry(key).or_insert(made);
+        }
         let (call, live) = (visit.call, &visit.thread.tracker.allocations);
         call.succeeded().then_some(())?;
         let handle = call.value(Argument(0))?.number()?;

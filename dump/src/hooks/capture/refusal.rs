@@ -18,6 +18,8 @@ pub enum Refusal {
     Unloadable,
     #[error("no context is current")]
     NoContext,
+    #[error("the process is short of memory")]
+    NoMemory,
     #[error(
         "its buffers hold {}, which is over the budget of {}. --capture-budget raises that. \
          A framework that takes one large pool needs it turned off: for JAX, set XLA_PYTHON_CLIENT_PREALLOCATE=false",

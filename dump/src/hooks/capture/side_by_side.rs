@@ -1,6 +1,6 @@
 //! Has a capsule repeated on the second driver, and notes the answer on the launch.
 
-use crate::os::lock;
+use crate::os::{descriptors::to_high_number, lock};
 use crate::record::hook::Visit;
 use replay::side_by_side::SecondDriver;
 use std::path::{Path, PathBuf};
@@ -32,7 +32,7 @@ impl SideBySide {
 
     pub fn compare(&self, visit: &mut Visit, capsule: &Path) -> Outcome {
         let answer = lock(&self.driver)
-            .get_or_insert_with(|| SecondDriver::new(&self.helper, self.library))
+            .get_or_insert_with(|| SecondDriver::new(&self.helper, self.library, to_high_number))
             .ask(capsule);
         for remark in &answer.remarks {
             visit.remark(remark);

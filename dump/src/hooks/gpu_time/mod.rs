@@ -7,11 +7,11 @@ mod clock;
 mod events;
 mod hold;
 
-use crate::fast;
+use crate::hooks::shared::exit::request_at_exit;
 use crate::hooks::shared::{Shared, graph_captures::GraphCaptures, stream_handle::StreamHandle};
-use crate::os::{self, clock::now_ns, lock};
+use crate::os::{clock::now_ns, lock};
 use crate::record::hook::{Hook, Interest, Visit};
-use crate::record::{process, thread::Thread};
+use crate::record::thread::Thread;
 use crate::track::driver::{Real, current_context};
 use clock::Seen;
 use cuda_api::{Argument, Call, Function, Place, Role, StreamOperand, id};
@@ -19,7 +19,6 @@ use cuda_driver::DriverApi;
 use events::{Events, Timed};
 use hold::{Hold, Holds};
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 use trace_format::gpu_time::GpuTime;
 
@@ -150,7 +149,7 @@ impl Timer {
         let context = stream.context().unwrap_or_else(current_context);
         self.known(context).or_else(|| {
             let events = Arc::new(Events::new(Some(context).filter(|&context| context != 0)?)?);
-            read_at_exit();
+            request_at_exit();
             let mut contexts = lock(&self.contexts);
             Some(contexts.entry(context).or_insert(events).clone())
         })
@@ -258,23 +257,4 @@ fn runs_before_return(call: &Call) -> bool {
 fn issue(event: u64, stream: StreamHandle) -> bool {
     // SAFETY: the event is ours, and the program's call uses the stream.
     unsafe { Real.cuEventRecord(event as _, stream.raw()) }.is_ok()
-}
-
-/// Handlers run last first, so one that is added at a launch runs before the driver shuts down.
-fn read_at_exit() {
-    static OWNER: AtomicU32 = AtomicU32::new(0);
-    extern "C" fn read() {
-        // A forked child inherits the handler, and may have made no call of its own.
-        if OWNER.load(Ordering::Relaxed) == std::process::id()
-            && let Some(process) = process::started()
-        {
-            fast::attach(|| process);
-            for hook in &process.hooks {
-                process.with(|thread| hook.at_exit(thread));
-            }
-        }
-    }
-    if OWNER.swap(std::process::id(), Ordering::Relaxed) != std::process::id() {
-        os::process::at_exit(read);
-    }
 }

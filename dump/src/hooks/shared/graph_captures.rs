@@ -49,10 +49,7 @@ impl GraphCaptures {
     fn begin(&self, stream: StreamId) {
         let mut state = lock(&self.state);
         state.captures.push(stream);
-        drop(
-            self.returned
-                .wait_timeout_while(state, PATIENCE, |state| state.permits > 0),
-        );
+        state.wait_while(&self.returned, PATIENCE, |state| state.permits > 0);
     }
 
     /// When a capture has ended, or has failed to begin.
@@ -74,6 +71,9 @@ impl Drop for Permit<'_> {
     }
 }
 
+/// Kept by the call that destroys a stream.
+struct WasCapturing;
+
 /// Destroying a stream ends its capture too.
 fn destroys_stream(function: &Function) -> bool {
     matches!(function.id, id::cuStreamDestroy | id::cuStreamDestroy_v2)
@@ -91,9 +91,9 @@ impl Hook for GraphCaptures {
         let (function, stream) = (visit.call.function, StreamHandle::of(visit.call).id());
         if function.does(Role::BeginCapture) {
             self.begin(stream);
-        } else if destroys_stream(function) {
-            // Afterwards, another thread's new stream may already have the same handle.
-            self.end(stream);
+        } else if destroys_stream(function) && lock(&self.state).captures.contains(&stream) {
+            // Afterwards, a capture with this handle may be that of another thread's new stream.
+            visit.keep(WasCapturing);
         }
     }
 
@@ -104,6 +104,7 @@ impl Hook for GraphCaptures {
         let has_ended = || succeeded || stream.is_capturing() == Some(false);
         if (function.does(Role::BeginCapture) && !succeeded)
             || (function.does(Role::EndCapture) && has_ended())
+            || (visit.take::<WasCapturing>().is_some() && succeeded)
         {
             self.end(stream.id());
         }

@@ -1,5 +1,6 @@
 //! What several options need, such as waiting for a stream, choosing launches and saving buffers.
 
+pub mod exit;
 pub mod graph_captures;
 pub mod launches;
 pub mod saving;
@@ -7,6 +8,7 @@ pub mod span;
 pub mod stream;
 pub mod stream_handle;
 
+use crate::os::descriptors::to_high_number;
 use crate::record::hook::Hook;
 use crate::store::settings::Options;
 use crate::track::Tracker;
@@ -31,7 +33,10 @@ impl Shared {
             options,
             tracker,
             launch_counts: Default::default(),
-            buffers: trace_format::buffers::Store::new(options.snapshot_budget.0),
+            buffers: trace_format::buffers::Store::placing(
+                options.snapshot_budget.0,
+                to_high_number,
+            ),
             graph_captures: Default::default(),
         }
     }

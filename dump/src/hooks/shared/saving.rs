@@ -1,11 +1,14 @@
 //! Puts a buffer in the process's folder, for `--snapshot` and `--copy-data`, or says why not.
 
 use crate::hooks::shared::span::ReadError;
-use crate::os::BlockedSignals;
+use crate::os::{BlockedSignals, pages};
 use crate::record::hook::Visit;
 use crate::store::folder::Folder;
 use trace_format::buffers::{Buffer, Contents, SaveError, Store};
 use trace_format::size;
+
+/// What saving GPU memory may allocate: chunks in flight, and the table of those that were seen.
+pub const WORKING_BYTES: usize = 64 << 20;
 
 pub struct Saving {
     folder: &'static Folder,
@@ -31,6 +34,12 @@ impl Saving {
         };
         if store.is_spent() {
             over_budget(visit, &format!("no {what}"));
+            return None;
+        }
+        if !pages::has_room(WORKING_BYTES) {
+            let text = format!("no {what}: the process is short of memory");
+            visit.remark(&text);
+            visit.thread.store.warn(text);
             return None;
         }
         Some(Self { folder, store })

@@ -1,6 +1,7 @@
 //! Writes one thread's records into its block.
 
 pub mod queries;
+pub mod withdraw;
 
 use crate::os::{clock, cpu, threads};
 use crate::store::calls_file::{CallsFile, Member, SMALLEST_REGION};

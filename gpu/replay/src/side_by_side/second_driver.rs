@@ -3,8 +3,9 @@
 use super::answer::answer;
 use super::spawn;
 use std::ffi::CString;
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -36,16 +37,18 @@ pub struct SecondDriver {
     library: PathBuf,
     socket: Option<(Identity, UnixStream)>,
     losses: u32,
+    place: fn(File) -> File,
 }
 
 impl SecondDriver {
-    /// Takes the helper's executable and the driver's library.
-    pub fn new(helper: &Path, library: &Path) -> Self {
+    /// Takes the helper's executable and the driver's library. `place` moves the socket to another descriptor.
+    pub fn new(helper: &Path, library: &Path, place: fn(File) -> File) -> Self {
         Self {
             helper: helper.to_owned(),
             library: library.to_owned(),
             socket: None,
             losses: 0,
+            place,
         }
     }
 
@@ -92,6 +95,8 @@ impl SecondDriver {
                 // It is not ours to close.
                 std::mem::forget(foreign);
                 let (ours, theirs) = UnixStream::pair()?;
+                let ours = (self.place)(OwnedFd::from(ours).into());
+                let ours = UnixStream::from(OwnedFd::from(ours));
                 let text = |path: &Path| CString::new(path.as_os_str().as_bytes());
                 spawn::detached(
                     &text(&self.helper)?,

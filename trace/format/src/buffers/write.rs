@@ -53,6 +53,7 @@ impl Contents {
 pub struct Store(Mutex<State>);
 
 struct State {
+    place: fn(File) -> File,
     /// What is left of the budget, until something does not fit.
     room: Option<u64>,
     /// The length of the file of chunks.
@@ -74,7 +75,13 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Store {
     /// A store whose files may take `budget` bytes together.
     pub fn new(budget: u64) -> Self {
+        Self::placing(budget, |file| file)
+    }
+
+    /// Like [`Self::new`]. `place` moves each file that it opens to another descriptor.
+    pub fn placing(budget: u64, place: fn(File) -> File) -> Self {
         Self(Mutex::new(State {
+            place,
             room: Some(budget),
             end: 0,
             known: HashMap::new(),
@@ -96,7 +103,8 @@ impl Store {
     ) -> Result<Contents, SaveError> {
         let mut options = File::options();
         let options = options.write(true).create(true).truncate(false);
-        let file = options.open(folder.join(CHUNKS_FILE))?;
+        let place = lock(&self.0).place;
+        let file = place(options.open(folder.join(CHUNKS_FILE))?);
         let count = bytes.div_ceil(CHUNK_BYTES as u64);
         let mut read = |index: u64, chunk: &mut Vec<u8>| {
             let offset = index * CHUNK_BYTES as u64;
@@ -203,7 +211,7 @@ impl Store {
         state.spend(line.len())?;
         let mut options = File::options();
         let options = options.append(true).create(true);
-        let mut file = options.open(folder.join(INDEX_FILE))?;
+        let mut file = (state.place)(options.open(folder.join(INDEX_FILE))?);
         let length = file.metadata()?.len();
         Ok(file
             .write_all(&line)

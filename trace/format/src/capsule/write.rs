@@ -43,6 +43,11 @@ fn refused(why: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Erro
 impl Writer {
     /// Makes a new file that only its owner can read, and writes the module's image into it.
     pub fn create(path: &Path, code: &[u8]) -> io::Result<Self> {
+        Self::create_with(path, code, |file| file)
+    }
+
+    /// Like [`Self::create`]. `place` moves the file to another descriptor.
+    pub fn create_with(path: &Path, code: &[u8], place: fn(File) -> File) -> io::Result<Self> {
         if code.len() as u64 > limits::CODE_BYTES {
             let limit = limits::CODE_BYTES;
             return Err(refused(format!("the module has more than {limit} bytes")));
@@ -52,7 +57,8 @@ impl Writer {
             .write(true)
             .create_new(true)
             .mode(0o600)
-            .open(path)?;
+            .open(path)
+            .map(place)?;
         let draft = Draft(Some(path.to_owned()));
         file.write_all_at(&framing::header(0), 0)?;
         let mut records = Records {

@@ -1,0 +1,131 @@
+//! Little stack, no memory, signal handlers and wild pointers may cost records, never the program.
+
+use crate::harness::*;
+
+/// Between them, these take the fast paths, write the live log, and run hooks and the model.
+const WAYS: [&[&str]; 3] = [
+    &[],
+    &["--text"],
+    &[
+        "--sync",
+        "--backtrace=Launch",
+        "--keep=4M",
+        "--kernels=.",
+        "--snapshot=.",
+    ],
+];
+
+fn lean(scenario: &str) -> Case {
+    Case::new("hardship", scenario).driver("lean")
+}
+
+fn needs_little_stack(scenario: &str) {
+    // Frames are three times as large without optimisation.
+    let is_optimised = !build::CUTAPE.parent().unwrap().ends_with("debug");
+    for flags in WAYS {
+        let case = lean(scenario).arg(if is_optimised { "16" } else { "28" });
+        let case = case.flags(flags).record();
+        let summary = case.summary();
+        assert_eq!(count_in(&summary, MARK), 5000, "{flags:?}");
+        assert_eq!(summary["lost"], 0);
+        assert_has!(summary["kernels"], "touch");
+    }
+}
+
+test_each!(needs_little_stack: small_thread, small_fiber, signal_stack);
+
+/// Recording goes on once there is memory again, and each call is either recorded or counted.
+fn survives_without_memory(scenario: &str) {
+    let calls = 3 + 2 + 300 + 2 + 1 + 51 * 7;
+    for flags in WAYS {
+        let case = lean(scenario).flags(flags).record();
+        assert_eq!(case.outcome.stdout, "finished\n");
+        let (recorded, lost) = (case.calls(), case.summary()["lost"].as_u64().unwrap());
+        assert_eq!(recorded.len() as u64 + lost, calls, "{flags:?}");
+        assert!(lost > 0, "{flags:?}: memory never ran out");
+        let marks = marks(&recorded);
+        assert_eq!([marks[0], marks[marks.len() - 1]], [1, 2]);
+    }
+}
+
+test_each!(survives_without_memory: no_addresses, few_addresses, no_data);
+
+#[test]
+fn calls_from_a_signal_handler_are_recorded() {
+    for flags in [&[][..], &["--text"], &["--keep=256M"]] {
+        let case = lean("handler").flags(flags).record();
+        let [launches, handled]: [u64; 2] = serde_json::from_str(&case.outcome.stdout).unwrap();
+        let summary = case.summary();
+        let [asked, allocated, freed] =
+            ["cuDeviceGet", "cuMemAlloc_v2", "cuMemFree_v2"].map(|name| count_in(&summary, name));
+        assert_eq!(count_in(&summary, "cuLaunchKernel"), launches);
+        assert_eq!(summary["unfinished"], json!([]));
+        // Only the first interruption can meet a lock. Its query is then not counted as lost.
+        let missed = handled - asked;
+        assert!(missed <= 1, "{flags:?}: {missed} of {handled}");
+        assert_eq!([allocated - 1, freed], [asked; 2], "{flags:?}");
+        assert_eq!(summary["lost"], 2 * missed);
+    }
+}
+
+#[test]
+fn a_query_that_interrupts_a_lock_leaves_check_its_answer() {
+    let case = lean("handler_under_lock").env("LD_PRELOAD", build::driver("interrupting"));
+    let case = case.record_in(Mode::DropInBinary);
+    assert_eq!(case.outcome.stdout, "interrupted\n");
+    assert_eq!(case.summary()["lost"], 0);
+    case.cutape(&["check", "trace"]).exits(0);
+}
+
+#[test]
+fn a_wild_pointer_that_the_driver_refuses_is_not_followed() {
+    for flags in WAYS {
+        let case = lean("wild_pointers").flags(flags).record();
+        assert_eq!(case.json(&["show", "trace", "--failed"]).len(), 10);
+    }
+}
+
+#[test]
+fn memory_is_checked_in_a_sandbox_that_refuses_the_usual_probe() {
+    for error in [libc::EPERM, libc::ENOSYS, libc::EINVAL] {
+        let case = lean("sandboxed").arg(error.to_string()).record();
+        assert_eq!(only(case.kernels())["name"], "touch");
+        assert_eq!(only(case.extract("trace")).1, images::KERNELS.as_bytes());
+    }
+}
+
+#[test]
+fn a_module_that_fails_to_unload_keeps_its_kernels() {
+    let kernels = lean("refused_unload").record().kernels();
+    assert_eq!(column(&kernels, "name"), ["touch"; 3]);
+    assert_eq!(column(&kernels, "module"), [1; 3]);
+}
+
+#[test]
+fn a_kernel_filter_drops_the_first_launch_of_an_inherited_handle() {
+    let case = Case::new("hardship", "inherited_kernels");
+    let case = case.flags(&["--skip-kernels=nothing", "--text"]).record();
+    let calls = case.json(&["show", "trace/hardship_1"]);
+    assert_eq!(column(&calls, "function"), ["cuLaunchKernel", MARK]);
+    assert_eq!(calls[0]["kernel"]["name"], "number");
+    assert_lacks!(case.read("trace/hardship_1/log.txt"), "nothing");
+}
+
+#[test]
+fn snapshots_capsules_and_dumped_modules_use_high_descriptors() {
+    let case = Case::new("hardship", "next_descriptor")
+        .env("LD_PRELOAD", build::driver("watching_writes"))
+        .env("CUTAPE_SNAPSHOT", ".")
+        .env("CUTAPE_CAPTURE", ".")
+        .record_in(Mode::DropIn);
+    let said = &case.outcome.stdout;
+    assert_has!(said, "high buffers.", ".capsule", "high module_0001_01.ptx");
+    assert_lacks!(said, "low ");
+}
+
+#[test]
+fn the_connection_to_a_second_driver_takes_no_number_from_the_program() {
+    Case::new("hardship", "next_descriptor")
+        .env("CUTAPE_SIDE_BY_SIDE", build::driver("simulated"))
+        .record_unchanged(Mode::Run);
+}
