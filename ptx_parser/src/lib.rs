@@ -22,6 +22,7 @@ mod diagnostic;
 pub mod isa;
 mod lexer;
 pub mod limits;
+mod machine;
 mod parser;
 mod print;
 mod render;
@@ -33,6 +34,7 @@ pub mod visit;
 
 pub use constant::Constant;
 pub use diagnostic::{Diagnostic, Severity};
+pub use machine::Machine;
 pub use render::render;
 pub use signature::{KernelSignature, Parameter, kernel_signatures};
 pub use text::{Span, decode, with_original_bytes};
@@ -59,11 +61,16 @@ pub fn parse(source: &str) -> (ast::Module<'_>, Vec<Diagnostic>) {
 ///
 /// It holds the tree of one function at a time.
 pub fn check(text: &[u8]) -> Vec<Diagnostic> {
+    check_on(text, Machine::default())
+}
+
+/// Like [`check`], and also finds a `.target` or `.version` that this machine cannot load.
+pub fn check_on(text: &[u8], machine: Machine) -> Vec<Diagnostic> {
     let source = decode(text);
     let mut reader = parser::Reader::new(&source).skimming_tables();
-    let mut checker = check::Checker::new(&source);
+    let mut checker = check::Checker::new(&source, machine);
     for statement in reader.by_ref() {
         checker.module_statement(&statement);
     }
-    checker.finish(reader.errors)
+    checker.finish(text, reader.errors)
 }

@@ -26,3 +26,6 @@ pub const MAX_CACHED_FORMS: usize = 16_384;
 
 /// How many choices a message lists.
 pub const MAX_LISTED_CHOICES: usize = 16;
+
+/// How many uses of functions and variables are followed to add up the kernels' shared memory.
+pub const MAX_REACHED: usize = 1 << 24;

@@ -19,6 +19,15 @@ fn messages(text: impl AsRef<[u8]>) -> Vec<String> {
         .collect()
 }
 
+/// A warning of what `ptxas -c` or a recent `ptxas` takes. `loading.rs` tests those.
+fn depends_on_the_loader(found: &Diagnostic) -> bool {
+    let is_about = |words| found.message.contains(words);
+    found.severity == Severity::Warning
+        && ["only when linked", "static shared", "in a comment"]
+            .into_iter()
+            .any(is_about)
+}
+
 fn mistakes() -> impl Iterator<Item = (String, &'static str)> {
     include_str!("data/mistakes.txt")
         .lines()
@@ -101,7 +110,8 @@ fn the_whole_grammar_passes_however_the_file_is_saved() {
     for text in variants {
         assert_eq!(check(text.as_bytes()), []);
     }
-    assert_eq!(check(&[b"// caf\xe9\n", GRAMMAR.as_bytes()].concat()), []);
+    let latin_1 = check(&[b"// caf\xe9\n", GRAMMAR.as_bytes()].concat());
+    assert!(matches!(&latin_1[..], [one] if depends_on_the_loader(one)));
 }
 
 #[test]
@@ -258,7 +268,8 @@ fn the_table_accepts_its_own_examples() {
 fn whole_files_get_the_verdict_of_ptxas() {
     for row in test_support::index("ptx") {
         let [file, verdict, line] = ["file", "verdict", "first_error_line"].map(|key| &row[key]);
-        let found = check(&std::fs::read(&row.path).unwrap());
+        let mut found = check(&std::fs::read(&row.path).unwrap());
+        found.retain(|found| !depends_on_the_loader(found));
         match line.parse() {
             Ok(line) => assert!(
                 found.iter().any(|found| found.line == line),

@@ -68,7 +68,9 @@ impl<'a> Checker<'a> {
             let name = &variable.name;
             let fault = type_fault(declaration, variable)
                 .or_else(|| self.placement_fault(declaration, variable));
-            let symbol = Symbol::Variable(describe(declaration, variable, Role::Plain));
+            let described = describe(declaration, variable, Role::Plain);
+            self.shared.declare(name, &described);
+            let symbol = Symbol::Variable(described);
             let is_extern = |linkage| linkage == Some(Linkage::Extern);
             if let Some(fault) = fault {
                 self.error(name, format!("{} {fault}", quoted(name)));
@@ -99,6 +101,7 @@ impl<'a> Checker<'a> {
     pub(super) fn type_is_available(&mut self, declaration: &Declaration<'a>) {
         match declaration.ty {
             Type::B128 => self.require(".b128", "8.3 70"),
+            Type::F16x2 => self.require(".f16x2", "53"),
             Type::SamplerRef if !self.independent_textures => {
                 self.error_here("`.samplerref` needs `texmode_independent` in `.target`")
             }

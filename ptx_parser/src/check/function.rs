@@ -4,7 +4,7 @@ use super::Checker;
 use super::declaration::{describe, type_fault};
 use super::scope::{Role, Symbol, Variable};
 use crate::ast::{Declaration, Function, FunctionKind, Linkage, Space, Text};
-use crate::diagnostic::quoted;
+use crate::diagnostic::{Severity, quoted};
 
 pub(super) struct Callee<'a> {
     pub name: Text<'a>,
@@ -13,6 +13,15 @@ pub(super) struct Callee<'a> {
     pub parameters: Vec<Variable>,
     linkage: Option<Linkage>,
     defined: bool,
+    pub is_called: bool,
+}
+
+impl Callee<'_> {
+    /// Whether it is called, and only another module can define it.
+    pub fn needs_linking(&self) -> bool {
+        let is_missing = !self.defined && self.linkage == Some(Linkage::Extern);
+        is_missing && self.is_called && !is_built_in(&self.name)
+    }
 }
 
 /// Each directive of a header: whether it is for kernels, and what it needs.
@@ -37,6 +46,28 @@ const CONFLICTS: &[[&str; 2]] = &[
     [".maxclusterrank", ".reqnctapercluster"],
 ];
 
+/// Whether the driver supplies this function.
+fn is_built_in(name: &str) -> bool {
+    const NAMES: [&str; 6] = [
+        "vprintf",
+        "vfprintf",
+        "malloc",
+        "free",
+        "__assertfail",
+        "__profile",
+    ];
+    const FAMILIES: [&str; 7] = [
+        "__cuda_syscall",
+        "cnp",
+        "cudaGraph",
+        "cudaFabric",
+        "cudaSubgrid",
+        "cudaDeviceMemcpy",
+        "cudaResizeSharedMemory",
+    ];
+    NAMES.contains(&name) || FAMILIES.iter().any(|start| name.starts_with(start))
+}
+
 fn described(declarations: &[Declaration<'_>], role: Role) -> Vec<Variable> {
     declarations
         .iter()
@@ -60,6 +91,12 @@ impl<'a> Checker<'a> {
             Some(header) => self.excuse_names_in(header),
             None => self.declare_function(function, parameters),
         }
+        if in_module && let Some(&Symbol::Function(index)) = self.scopes.find(&function.name) {
+            self.shared.current = Some(index);
+        }
+        if function.kind == FunctionKind::Kernel && function.body.is_some() {
+            self.parameters_fit(&function.name, &described(parameters, Role::Input));
+        }
         self.scopes.open();
         for (declarations, role) in [
             (&function.returns[..], Role::Result),
@@ -73,6 +110,7 @@ impl<'a> Checker<'a> {
         self.statements(function.body.as_deref().unwrap_or_default());
         self.scopes.close();
         if in_module {
+            self.shared.current = None;
             self.debug.end_function(span.end);
         }
     }
@@ -86,6 +124,7 @@ impl<'a> Checker<'a> {
             parameters: described(parameters, Role::Input),
             linkage: function.linkage,
             defined: function.body.is_some(),
+            is_called: false,
         };
         let mut fault = (callee.defined && callee.linkage == Some(Linkage::Extern))
             .then_some("is `.extern`, so it cannot have a body");
@@ -107,6 +146,7 @@ impl<'a> Checker<'a> {
                     fault = Some("was declared with another linkage");
                 }
                 callee.defined |= earlier.defined;
+                callee.is_called = earlier.is_called;
                 *earlier = callee;
             }
             _ => {
@@ -250,6 +290,12 @@ impl<'a> Checker<'a> {
                         quoted(&callee.name)
                     ),
                 );
+            } else if callee.needs_linking() {
+                let message = format!(
+                    "{} is `.extern` and is not defined here, so this module loads only when linked with one that defines it",
+                    quoted(&callee.name)
+                );
+                self.report(Severity::Warning, self.span_of(&callee.name), message);
             }
         }
     }

@@ -108,6 +108,9 @@ impl<'a> Checker<'a> {
         let Some(version) = Version::parse(text) else {
             return;
         };
+        if let Some(fault) = self.machine.version_fault(version) {
+            self.error(text, fault);
+        }
         let newest = Version::NEWEST;
         if version > newest {
             let message = format!(
@@ -135,6 +138,9 @@ impl<'a> Checker<'a> {
     pub(super) fn target(&mut self, names: &[Text<'a>]) {
         for (index, name) in names.iter().enumerate() {
             let parsed = Target::parse(name);
+            if let Some(fault) = parsed.and_then(|target| self.machine.target_fault(target)) {
+                self.error(name, fault);
+            }
             if let Some((target, since)) = Target::known().find(|(known, _)| Some(*known) == parsed)
             {
                 self.set_target(name, target, since);

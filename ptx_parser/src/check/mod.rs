@@ -10,6 +10,7 @@ mod header;
 mod instruction;
 mod name;
 mod operand;
+mod resources;
 mod scope;
 mod value;
 
@@ -18,6 +19,7 @@ use std::rc::Rc;
 use foldhash::{HashMap, HashSet};
 
 use self::scope::{Scopes, Symbol};
+use crate::Machine;
 use crate::ast::{Operand, Span, Statement, StatementKind, Text};
 use crate::diagnostic::{Diagnostic, Severity, quoted};
 use crate::isa::Platform;
@@ -30,6 +32,7 @@ pub(crate) struct Checker<'a> {
     source: &'a str,
     diagnostics: Vec<Diagnostic>,
     platform: Platform,
+    machine: Machine,
     stage: header::Stage,
     /// Which diagnostic says that the target is too new, while nothing has followed the header.
     early_target: Option<usize>,
@@ -43,13 +46,15 @@ pub(crate) struct Checker<'a> {
     reported: HashSet<String>,
     /// The statement being checked.
     span: Span,
+    shared: resources::SharedMemory<'a>,
     debug: debug::DebugInfo<'a>,
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(source: &'a str) -> Self {
+    pub fn new(source: &'a str, machine: Machine) -> Self {
         Checker {
             source,
+            machine,
             ..Checker::default()
         }
     }
@@ -61,9 +66,11 @@ impl<'a> Checker<'a> {
     }
 
     /// Adds the parser's errors to ours, and gives each its source line.
-    pub fn finish(mut self, syntax_errors: Vec<Diagnostic>) -> Vec<Diagnostic> {
+    pub fn finish(mut self, text: &[u8], syntax_errors: Vec<Diagnostic>) -> Vec<Diagnostic> {
         if syntax_errors.is_empty() {
             self.header_is_complete();
+            self.comments_are_ascii(text);
+            self.shared_memory_fits();
             self.declared_functions_are_defined();
         }
         self.drop_fragments(&syntax_errors);
@@ -71,6 +78,32 @@ impl<'a> Checker<'a> {
         self.debug.add_origins(&mut self.diagnostics);
         crate::diagnostic::locate(self.source, &mut self.diagnostics);
         self.diagnostics
+    }
+
+    /// Anywhere else such a character is a syntax error, so the first one is in a comment.
+    fn comments_are_ascii(&mut self, text: &[u8]) {
+        let mut read = text.iter().take_while(|byte| **byte != 0);
+        if !text.is_ascii()
+            && let Some(start) = read.position(|byte| !byte.is_ascii())
+            && let Some(character) = self
+                .source
+                .get(start..)
+                .and_then(|rest| rest.chars().next())
+        {
+            let span = Span {
+                start: start as u32,
+                end: (start + character.len_utf8()) as u32,
+            };
+            let message =
+                "non-ASCII text in a comment, which ptxas and drivers up to CUDA 13.0 refuse";
+            let is_refused = self.machine.driver.is_some_and(|driver| driver < 13010);
+            let severity = if is_refused {
+                Severity::Error
+            } else {
+                Severity::Warning
+            };
+            self.report(severity, span, message.into());
+        }
     }
 
     /// A stray or missing `;` leaves part of a statement, whose faults only repeat the syntax error.
@@ -91,7 +124,10 @@ impl<'a> Checker<'a> {
     fn statement(&mut self, statement: &Statement<'a>) {
         self.span = statement.span;
         match &statement.kind {
-            StatementKind::Instruction(instruction) => self.instruction(instruction),
+            StatementKind::Instruction(instruction) => {
+                self.note_uses(instruction);
+                self.instruction(instruction)
+            }
             StatementKind::Block(statements) => {
                 self.scopes.open();
                 self.statements(statements);

@@ -74,9 +74,13 @@ impl Target {
         })
     }
 
+    /// sm_101 was renamed sm_110.
+    pub(crate) fn renumbered(number: u16) -> u16 {
+        if number == 101 { 110 } else { number }
+    }
+
     fn has_features_of(self, other: Target) -> bool {
-        // sm_101 was renamed sm_110.
-        let number = if self.number == 101 { 110 } else { self.number };
+        let number = Target::renumbered(self.number);
         match other.suffix {
             Some('a') => self.suffix == Some('a') && number == other.number,
             _ => {

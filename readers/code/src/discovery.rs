@@ -2,7 +2,7 @@
 
 use crate::error::Error;
 use crate::input::Input;
-use crate::traced::{Images, TraceModule};
+use crate::traced::{Host, Images, TraceModule};
 use analysis::caveats::{self, Reason, Shortfall, why_no_code};
 use analysis::summary::summarise;
 use exchange::packed;
@@ -20,6 +20,7 @@ pub struct Text<'a> {
     /// What to call it. Not escaped.
     pub name: &'a str,
     pub(crate) bytes: &'a [u8],
+    pub(crate) machine: ptx_parser::Machine,
     pub(crate) traced: Option<&'a TraceModule>,
 }
 
@@ -122,6 +123,7 @@ impl Inputs {
                     .push(Error::NoModules(name, why_no_code(process)));
                 continue;
             }
+            let host = Host::of(&summary);
             let mut launched = TraceModule::all(summary.kernels);
             for module in process.catalog.modules.values() {
                 if module.bytes == 0 && module.image.is_none() {
@@ -131,6 +133,7 @@ impl Inputs {
                 } else if let Some(image) = images.intact(process, module) {
                     let traced = TraceModule {
                         number: module.number,
+                        host,
                         ..launched.remove(&module.number).unwrap_or_default()
                     };
                     self.inputs
@@ -161,6 +164,7 @@ impl Inputs {
                     job(Text {
                         name,
                         bytes,
+                        machine: text.machine,
                         traced,
                     })
                 });

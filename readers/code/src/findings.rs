@@ -21,8 +21,16 @@ pub struct Checked {
 
 impl Checked {
     /// Checks a text. There are excerpts only if `colour` says how to lay them out.
-    pub fn new(Text { name, bytes, .. }: Text<'_>, colour: Option<bool>) -> Self {
-        let diagnostics = ptx_parser::check(bytes);
+    pub fn new(
+        Text {
+            name,
+            bytes,
+            machine,
+            ..
+        }: Text<'_>,
+        colour: Option<bool>,
+    ) -> Self {
+        let diagnostics = ptx_parser::check_on(bytes, machine);
         let excerpt = |one| Some(ptx_parser::render(name, bytes, one, colour?));
         Self {
             name: name.into(),

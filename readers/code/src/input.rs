@@ -1,7 +1,7 @@
 //! One image, which is loaded only when it is needed, and the PTX in it.
 
 use crate::error::{Error, cannot_read};
-use crate::traced::TraceModule;
+use crate::traced::{Host, TraceModule};
 use cuda_image::{ImageKind, Member, MemberKind};
 use memmap2::Mmap;
 use std::borrow::Cow;
@@ -111,6 +111,11 @@ impl Input {
         Ok(Image {
             name: &self.name,
             module: self.module.as_ref().map(|module| module.number),
+            host: self
+                .module
+                .as_ref()
+                .map(|module| module.host)
+                .unwrap_or_default(),
             bytes,
             named_ptx,
         })
@@ -158,6 +163,7 @@ fn load(path: &Path) -> io::Result<Bytes<'static>> {
 pub struct Image<'a> {
     name: &'a str,
     module: Option<u32>,
+    host: Host,
     bytes: Bytes<'a>,
     /// Its file name ends in `.ptx`.
     pub(crate) named_ptx: bool,
@@ -190,13 +196,15 @@ impl Image<'_> {
                 name: self
                     .module
                     .map_or(self.name.into(), |module| self.member_name(module, 1)),
+                machine: self.host.for_text(),
                 source,
             });
             return all;
         }
         let found = cuda_image::members(self.bytes());
         let (mut fatbin, mut number) = (0, 0);
-        for member in found.members {
+        let machines = self.host.for_members(&found.members);
+        for (member, machine) in found.members.into_iter().zip(machines) {
             number = if member.fatbin == fatbin || self.module.is_some() {
                 number + 1
             } else {
@@ -207,6 +215,7 @@ impl Image<'_> {
                 let name = self.member_name(self.module.unwrap_or(fatbin as u32 + 1), number);
                 all.texts.push(Ptx {
                     name,
+                    machine,
                     source: PtxSource::Member(member),
                 });
             }
@@ -231,6 +240,7 @@ pub struct Ptx<'a> {
     /// The path, or for a member `libx.so(module_0003_02.ptx)` with the name that `extract` gives
     /// it. Not escaped.
     pub name: String,
+    pub(crate) machine: ptx_parser::Machine,
     source: PtxSource<'a>,
 }
 

@@ -1,7 +1,10 @@
 //! What a trace says of its modules: which images can be trusted, and which kernels ran.
 
 use analysis::caveats::{Reason, Shortfall};
-use analysis::summary::KernelRow;
+use analysis::summary::{ErrorRow, KernelRow, Summary};
+use cuda_image::{Member, MemberKind};
+use ptx_parser::Machine;
+use ptx_parser::isa::Target;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use trace_format::catalog::Module;
@@ -14,6 +17,69 @@ pub struct TraceModule {
     pub number: u32,
     /// How often each of its kernels was launched, by symbol.
     pub launches: HashMap<String, u64>,
+    /// What its process ran on.
+    pub host: Host,
+}
+
+/// The device and driver that a process had, and whether they took all its code.
+#[derive(Clone, Copy, Default)]
+pub struct Host {
+    machine: Machine,
+    refused_code: bool,
+}
+
+impl Host {
+    pub(crate) fn of(summary: &Summary) -> Self {
+        const REFUSALS: [&str; 3] = [
+            "CUDA_ERROR_NO_BINARY_FOR_GPU",
+            "CUDA_ERROR_INVALID_PTX",
+            "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
+        ];
+        let mut capabilities = summary.devices.iter().map(|device| {
+            let (major, minor) = device.compute_capability.split_once('.')?;
+            major.parse().ok().zip(minor.parse().ok())
+        });
+        // With devices of several kinds, the trace does not say which a module was meant for.
+        let first = capabilities.next().flatten();
+        let machine = Machine {
+            capability: first.filter(|_| capabilities.all(|other| other == first)),
+            driver: (summary.driver.version).and_then(|version| version.try_into().ok()),
+        };
+        let is_refusal = |row: &ErrorRow| !row.injected && REFUSALS.contains(&&*row.status);
+        Self {
+            machine,
+            refused_code: summary.errors.iter().any(is_refusal),
+        }
+    }
+
+    /// The machine that each of an image's members has to suit. A fatbin rightly holds PTX for
+    /// other devices, and libraries load fatbins that they never use.
+    pub(crate) fn for_members(self, members: &[Member]) -> Vec<Machine> {
+        let target = |member: &Member| Target::parse(member.architecture.as_ref()?);
+        let targets = |kind| {
+            members
+                .iter()
+                .filter(move |one| one.kind == kind)
+                .filter_map(target)
+        };
+        let has_cubin = targets(MemberKind::Elf).any(|target| self.machine.runs(target));
+        let compiled = targets(MemberKind::Ptx)
+            .filter(|&target| self.machine.compiles_for(target))
+            .max_by_key(|target| target.number);
+        let machine = |member: &Member| {
+            let is_needed = !has_cubin && (compiled.is_none() || compiled == target(member));
+            match self.refused_code && is_needed {
+                true => self.machine,
+                false => Machine::default(),
+            }
+        };
+        members.iter().map(machine).collect()
+    }
+
+    /// The machine that a module of plain PTX has to suit.
+    pub(crate) fn for_text(self) -> Machine {
+        self.machine
+    }
 }
 
 impl TraceModule {
