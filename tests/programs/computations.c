@@ -46,7 +46,7 @@ SCENARIO(descriptors) {
     struct stat about;
     int own = open("own", O_CREAT | O_RDWR, 0600), taken = 0;
     double_often(1);
-    for (int number = 3; number < 64; number++) {
+    for (int number = 3; number < 1024; number++) {
         if (fstat(number, &about) == 0 && S_ISSOCK(about.st_mode)) taken = dup2(own, number);
     }
     double_often(1);
