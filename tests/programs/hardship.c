@@ -150,10 +150,12 @@ static void ask_and_allocate(int signal) {
 /* The handler lands in `malloc`, in the driver and in the recorder. Prints the launches, and how
  * often it ran. */
 SCENARIO(handler) {
-    long launches = 0;
+    long launches = 1;
     start();
     Handle function = kernel("touch");
     CUdeviceptr buffer = allocate(256);
+    /* A kernel's first launch is long work under locks, which the timer could meet many times. */
+    OK(launch(function, (void *[]){&buffer}));
     every_microseconds(700, ask_and_allocate, SA_RESTART);
     for (; handled < 150; launches++) {
         OK(launch(function, (void *[]){&buffer}));
