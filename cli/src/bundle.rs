@@ -4,6 +4,7 @@ use crate::sharing::SharingArgs;
 use crate::terminal::Terminal;
 use crate::traces::{self, TraceArgs};
 use crate::{Outcome, output_file, packed};
+use analysis::verdict::Verdict;
 use anyhow::Result;
 use exchange::bundle::Contents;
 use std::io::Write;
@@ -42,8 +43,10 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     let trace = copy.as_ref().unwrap_or(&original);
     let contents = Contents::of(&trace.processes);
     let is_redacted = trace.processes.iter().all(|process| process.meta.redacted);
-    let summary =
-        exchange::bundle::markdown(&traces::summarise(trace, terminal), &contents, is_redacted);
+    let summaries = traces::summarise(trace, terminal);
+    let verdict = Verdict::of(trace, &summaries);
+    let name = args.out.file_name().unwrap_or_default().to_string_lossy();
+    let summary = exchange::bundle::markdown(&summaries, (&verdict, &name), &contents, is_redacted);
 
     let bar = terminal.progress(
         "Packing",

@@ -23,6 +23,7 @@ mod table;
 mod terminal;
 mod timeline;
 mod traces;
+mod why;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use exchange::packed;
@@ -57,6 +58,7 @@ enum Command {
     Run(Box<run::Args>),
     Demo(demo::Args),
     LibDir(embedded::Args),
+    Why(why::Args),
     Show(show::Args),
     Summary(summary::Args),
     Check(check::Args),
@@ -81,6 +83,7 @@ impl Command {
             Self::Run(args) => run::run(*args, terminal),
             Self::Demo(args) => demo::run(args, terminal),
             Self::LibDir(args) => embedded::run(args, terminal),
+            Self::Why(args) => why::run(args, terminal),
             Self::Show(args) => show::run(args, terminal),
             Self::Summary(args) => summary::run(args, terminal),
             Self::Check(args) => check::run(args, terminal),

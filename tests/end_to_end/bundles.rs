@@ -20,7 +20,8 @@ fn every_reader_says_of_a_bundle_what_it_says_of_the_trace() {
         .stdout;
     assert_has!(
         page,
-        "**First failed call**",
+        "**Verdict**",
+        "cuMemsetD8_v2 failed with CUDA_ERROR_INVALID_VALUE",
         "CUDA_ERROR_INVALID_VALUE from cuMemsetD8_v2",
         "GPU code",
         "contents of buffers"
@@ -37,7 +38,7 @@ fn every_reader_says_of_a_bundle_what_it_says_of_the_trace() {
             ["trace", "new/bug"].map(|path| case.cutape(&[command, &[path]].concat()));
         assert!(trace.code < 2 && !trace.all().is_empty(), "{command:?}");
         assert_eq!(
-            (bundle.code, bundle.stdout),
+            (bundle.code, bundle.stdout.replace("new/bug", "trace")),
             (trace.code, trace.stdout),
             "{command:?}"
         );
@@ -136,7 +137,7 @@ fn a_redacted_bundle_says_which_launch_differed_side_by_side_but_not_how() {
     let case = (case.flags(&["--side-by-side", second.to_str().unwrap()])).record();
     let page = case.cutape(&["bundle", "trace", "--out", "bug", "--redact"]);
     let page = page.exits(0).stdout;
-    assert_has!(page, "compared  1 of", "First launch that differs");
+    assert_has!(page, "compared  1 of", "the first launch that differs");
     assert_lacks!(page + &unpacked(&case, "bug"), "offset 43");
     let [whole, redacted] = ["trace", "bug"].map(|path| {
         let compared = &only(case.json(&["summary", path]))["side_by_side"];

@@ -20,7 +20,7 @@ fn the_third_call_fails_without_reaching_the_driver() {
     assert_eq!(calls[2]["status"], "CUDA_ERROR_OUT_OF_MEMORY");
     assert_has!(calls[2]["remarks"], "injected");
     assert_eq!(case.show().matches("injected").count(), 1);
-    assert_has!(case.outcome.stderr, "first failed call", "injected");
+    assert_has!(case.outcome.stderr, "got over a failed call", "injected");
 }
 
 #[test]
@@ -76,8 +76,8 @@ fn an_injected_error_is_neither_routine_nor_a_fault() {
         let case = Case::new("around", "allocations")
             .flags(&["--inject", rule])
             .record();
-        assert_has!(case.outcome.stderr, "first failed call: ");
-        assert_lacks!(case.outcome.stderr, "GPU fault", "never fired");
+        assert_has!(case.outcome.stderr, "a failed call: cuMemAlloc_v2");
+        assert_lacks!(case.outcome.stderr, "crashed", "never fired");
         case.cutape(&["bundle", "trace", "--out", "bug", "--redact"])
             .exits(0);
         for path in ["trace", "bug"] {

@@ -50,3 +50,4 @@ mod timeline;
 mod tutorial;
 mod untrusted_names;
 mod waits;
+mod why;

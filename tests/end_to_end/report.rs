@@ -86,10 +86,7 @@ fn routine_errors_do_not_bury_the_real_failure() {
 
     let polling = Case::new("around", "times_at_reset_and_exit").driver("timing");
     let data = report(&polling.record());
-    assert_eq!(
-        titles(&data),
-        ["No CUDA call failed, apart from routine errors"]
-    );
+    assert_eq!(titles(&data), ["Nothing went wrong"]);
     assert_has!(data["verdict"][0]["note"], "polling");
 }
 
@@ -122,7 +119,7 @@ fn an_unfinished_call_and_misuse_are_in_the_verdict() {
     let case = Case::new("around", "killed_in_a_call");
     case.play(Mode::Run).exits(137);
     assert_has!(
-        titles(&report(&case))[0],
+        report(&case)["verdict"][0]["note"],
         "never returned from cuLaunchHostFunc"
     );
     let data = report(&Case::new("misuse", "launch_after_free").record());
@@ -223,7 +220,7 @@ fn a_probe_for_fabric_handles_is_routine() {
         .driver("without_fabric")
         .record();
     assert_has!(case.show(), "CUDA_ERROR_NOT_PERMITTED");
-    assert_has!(titles(&report(&case))[0], "No CUDA call failed");
+    assert_has!(titles(&report(&case))[0], "Nothing went wrong");
 }
 
 #[test]
@@ -232,10 +229,7 @@ fn a_death_outside_the_driver_is_shown_by_every_overview() {
     case.play(Mode::Run).exits(137);
     assert_eq!(
         titles(&report(&case)),
-        [
-            "The program was ended by signal 9 (SIGKILL)",
-            "No CUDA call failed"
-        ]
+        ["The program was ended by signal 9 (SIGKILL)"]
     );
     for words in [
         &["bundle", "trace", "--out", "bug", "--redact"][..],

@@ -27,7 +27,7 @@ pub fn report(summaries: &[Summary], terminal: &mut Terminal) {
         let fired = |one: &Summary| {
             calls(one) >= *rule.calls.start()
                 && (one.errors.iter())
-                    .any(|row| row.injected && row.status == status && covers(row.function))
+                    .any(|row| row.injected && row.status == status && covers(&row.function))
         };
         if !summaries.iter().any(fired) {
             let most = summaries.iter().map(calls).max().unwrap_or(0);

@@ -55,7 +55,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     )?;
     Ok(match &recorded.status {
         Ok(status) => {
-            closing::report(&recorded, *status, terminal);
+            closing::report(&recorded, &args.program, *status, terminal);
             Outcome::Code(exit_code(*status))
         }
         Err(error) => failed_to_start(&args.program[0], error, terminal),

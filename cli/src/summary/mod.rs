@@ -2,23 +2,20 @@
 
 mod tables;
 
-use crate::Outcome;
 use crate::table::grouped;
 use crate::terminal::Terminal;
 use crate::traces::{self, TraceArgs};
-use analysis::fault::Fault;
+use crate::{Outcome, why};
 use analysis::summary::Summary;
 use analysis::traffic::Memory;
-use analysis::verdict::{Blame, Fate, Kind, Verdict};
+use analysis::verdict::{Audience, Verdict};
 use analysis::{caveats, ending, labels};
 use anyhow::Result;
 use cuda_api::text::{clipped, counted, escape};
 use std::io::{self, Write};
 use tables::NAME_CHARACTERS;
-use trace_format::read::Process;
+use trace_format::read::{Process, Trace};
 use trace_format::{duration, size};
-
-const SUSPECTS: usize = 12;
 
 /// Print counts, times, errors, modules, kernels and memory
 ///
@@ -41,24 +38,51 @@ pub struct Args {
 pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     let trace = args.trace.open(terminal)?;
     let summaries = traces::summarise(&trace, terminal);
-    if summaries.len() > 1 && !args.json {
-        writeln!(terminal, "{} processes", summaries.len())?;
-        tables::side_by_side(&summaries).print(usize::MAX, terminal)?;
-    }
-    for (summary, process) in summaries.iter().zip(&trace.processes) {
-        if args.json {
+    if args.json {
+        for summary in &summaries {
             writeln!(terminal, "{}", serde_json::to_string(summary)?)?;
-            continue;
         }
-        if summaries.len() > 1 {
-            writeln!(terminal)?;
-        }
-        heading(summary, process, terminal)?;
-        verdict(summary, terminal)?;
-        tables::print(summary, args.all, terminal)?;
+    } else {
+        print(&args, &trace, &summaries, terminal)?;
     }
     traces::report_damage(&trace, terminal);
     Ok(Outcome::Clean)
+}
+
+fn print(
+    args: &Args,
+    trace: &Trace,
+    summaries: &[Summary],
+    terminal: &mut Terminal,
+) -> io::Result<()> {
+    let verdict = Verdict::of(trace, summaries);
+    let audience = Audience {
+        trace: &why::trace_words(&args.trace.trace, args.trace.all_runs),
+        program: Audience::program_of(&trace.processes),
+        all: args.all,
+    };
+    let print_verdict = |terminal: &mut Terminal| {
+        writeln!(terminal)?;
+        why::print(&verdict, &audience, terminal)
+    };
+    let is_alone = summaries.len() == 1;
+    if !is_alone {
+        writeln!(terminal, "{} processes", summaries.len())?;
+        tables::side_by_side(summaries).print(usize::MAX, terminal)?;
+        print_verdict(terminal)?;
+    }
+    for (summary, process) in summaries.iter().zip(&trace.processes) {
+        if !is_alone {
+            writeln!(terminal)?;
+        }
+        heading(summary, process, terminal)?;
+        notable_calls(summary, &verdict, terminal)?;
+        if is_alone {
+            print_verdict(terminal)?;
+        }
+        tables::print(summary, args.all, terminal)?;
+    }
+    Ok(())
 }
 
 fn heading(summary: &Summary, process: &Process, terminal: &mut Terminal) -> io::Result<()> {
@@ -105,42 +129,34 @@ fn heading(summary: &Summary, process: &Process, terminal: &mut Terminal) -> io:
     Ok(())
 }
 
-fn verdict(summary: &Summary, terminal: &mut Terminal) -> io::Result<()> {
-    let bad = terminal.styles.bad;
-    let troubles = Verdict::of(std::slice::from_ref(summary)).troubles;
-    if let Some(Kind::BadEnding(ending)) = troubles.last().map(|last| &last.kind) {
-        writeln!(terminal, "{bad}the program {ending}{bad:#}")?;
-    }
+/// A process's first failure and its unfinished calls. Details that the verdict shows are left to it.
+fn notable_calls(summary: &Summary, verdict: &Verdict, terminal: &mut Terminal) -> io::Result<()> {
     if let Some(compared) = &summary.side_by_side {
         writeln!(terminal, "side by side: {compared}")?;
     }
-    for trouble in troubles {
-        let Some((_, call)) = trouble.call else {
-            continue;
+    let failure = summary.first_failure.iter().filter(|call| !call.routine);
+    let failure = failure.map(|call| ("first failed call".to_owned(), call));
+    let is_cut =
+        (verdict.shortfalls.iter()).any(|one| one.process.as_ref() == Some(&summary.process));
+    let unfinished = summary.unfinished.iter().map(|call| {
+        let waited = duration::format(ending::now_ns().saturating_sub(call.wall_ns));
+        let state = match () {
+            _ if summary.running => format!("has for {waited} been in"),
+            _ if summary.end_unknown || is_cut => "was last seen in".to_owned(),
+            _ => "ended in".to_owned(),
         };
-        let label = match trouble.kind {
-            Kind::FailedCall(Blame::Routine) | Kind::BadEnding(_) => continue,
-            Kind::FailedCall(_) => "first failed call".to_owned(),
-            Kind::Fault(fault) if fault.pinned => format!("{} comes from", escape(&fault.status)),
-            Kind::Fault(fault) => {
-                suspects(fault)
-                    .iter()
-                    .try_for_each(|line| writeln!(terminal, "{}", escape(line)))?;
-                continue;
-            }
-            Kind::OtherResults(_) => "first launch that differs".to_owned(),
-            Kind::Unfinished(Fate::Running) => {
-                let waited_ns = ending::now_ns().saturating_sub(call.wall_ns);
-                format!(
-                    "thread {} has for {} been in",
-                    call.tid,
-                    duration::format(waited_ns)
-                )
-            }
-            Kind::Unfinished(Fate::Unknown) => format!("thread {} was last seen in", call.tid),
-            Kind::Unfinished(Fate::Ended) => format!("thread {} ended in", call.tid),
+        (format!("thread {} {state}", call.tid), call)
+    });
+    let first = verdict.troubles.first().and_then(|trouble| trouble.call);
+    let shown = [first, verdict.survived].map(|call| call.map(|call| call.key));
+    for (label, call) in failure.chain(unfinished) {
+        let most = if shown.contains(&Some(call.key)) {
+            1
+        } else {
+            usize::MAX
         };
-        writeln!(terminal, "{bad}{label}:{bad:#} {}", call.lines.join("\n"))?;
+        let lines = &call.lines[..call.lines.len().min(most)];
+        writeln!(terminal, "{label}: {}", lines.join("\n"))?;
     }
     Ok(())
 }
@@ -173,37 +189,6 @@ fn memory(memory: &Memory) -> String {
         "" => format!("{peak}; bytes copied unknown"),
         copied => format!("{peak}; copied {copied}"),
     }
-}
-
-/// The lines on the launches that may have caused a fault that is not pinned. Not escaped.
-pub fn suspects(fault: &Fault) -> Vec<String> {
-    let status = &fault.status;
-    let mut lines = vec![match (fault.suspects.len(), fault.unnamed_suspects) {
-        (0, 0) => format!(
-            "{status} is a GPU fault, and the trace shows no launch since the last clean wait"
-        ),
-        _ => format!(
-            "{status} is a GPU fault. Launched since the last clean wait, latest last (`cutape run --sync` finds the one):"
-        ),
-    }];
-    let earlier = fault.suspects.len().saturating_sub(SUSPECTS);
-    if earlier > 0 {
-        let count = counted(earlier as u64, "earlier kernel");
-        lines.push(format!("    {count} (`cutape summary --json` lists them)"));
-    }
-    for suspect in &fault.suspects[earlier..] {
-        let module = suspect.module.map(|number| format!(" in module {number}"));
-        let name = clipped(&suspect.demangled, NAME_CHARACTERS) + &module.unwrap_or_default();
-        lines.push(format!("    {} x {name}", grouped(suspect.launches)));
-    }
-    if fault.unnamed_suspects > 0 {
-        let count = grouped(fault.unnamed_suspects);
-        lines.push(format!("    {count} x kernels whose names are not known"));
-    }
-    if fault.incomplete {
-        lines.push("    and any launches that are missing from the trace".to_owned());
-    }
-    lines
 }
 
 /// Such as `1,204 calls, 1 launch, 2 modules`.

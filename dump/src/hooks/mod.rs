@@ -4,6 +4,7 @@ mod backtrace;
 mod capture;
 mod compute_capability;
 mod copy_data;
+mod driver_log;
 mod gpu_time;
 mod inject;
 mod keep;
@@ -29,6 +30,7 @@ pub fn chosen(tracker: &'static Tracker) -> Vec<&'static dyn Hook> {
         leak(capture::hook(shared)),
         leak(copy_data::hook(shared)),
         leak(backtrace::hook(shared)),
+        leak(driver_log::hook()),
         // A call that this fails never reaches the hooks below.
         leak(inject::hook(shared)),
         leak(gpu_time::hook(shared)),

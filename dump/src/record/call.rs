@@ -46,7 +46,7 @@ pub unsafe fn forward(open: &mut OpenCall, invoke: Invoke) -> u32 {
     }
     let inputs = inputs.unwrap_or_default();
     let mut hooks = &plan.hooks[..];
-    if !hooks.is_empty()
+    if plan.is_decoded
         && let Some(call) = Call::decode(&inputs, None)
     {
         // A hook that injects a status hides the call from those after it.
@@ -79,16 +79,25 @@ pub unsafe fn finish_begun(open: &mut OpenCall, status: u32) {
     let (function, store) = (open.function, process.tracker.store);
     let plan = &process.plans[usize::from(function.id)];
     (open.wanted, open.recorded) = (true, true);
-    // Only queries get here with a log or hooks, and their inputs are all in their words.
-    let inputs = |thread: &mut Thread| {
+    // Only queries get here with a log or with hooks for successes. Their inputs are all in their words.
+    let inputs = match store.has_log || plan.is_decoded {
+        true => only_words(process, open),
+        false => Vec::new(),
+    };
+    finish(process, &plan.hooks, open, (&inputs, 0), status);
+}
+
+/// The body of a call's beginning, without the memory that its arguments point to.
+#[cold]
+fn only_words(process: &Process, open: &OpenCall) -> Vec<u8> {
+    let body = process.with(|thread| {
+        let function = open.function;
         thread
             .body
             .start_call(function.id, open.words, function.outputs);
         thread.body.bytes().to_vec()
-    };
-    let inputs = (store.has_log || plan.is_decoded).then(|| process.with(inputs));
-    let inputs = inputs.flatten().unwrap_or_default();
-    finish(process, &plan.hooks, open, (&inputs, 0), status);
+    });
+    body.unwrap_or_default()
 }
 
 fn visit(process: &Process, open: &mut OpenCall, call: &Call, step: impl FnOnce(&mut Visit)) {
@@ -166,8 +175,11 @@ unsafe fn finish(
     status: u32,
 ) {
     let (now, plan) = (cpu::ticks(), &process.plans[usize::from(open.function.id)]);
+    // A call whose hooks want only failures has not kept its inputs.
+    let words =
+        (status != 0 && inputs.is_empty() && !hooks.is_empty()).then(|| only_words(process, open));
     if !hooks.is_empty()
-        && let Some(call) = Call::decode(inputs, None)
+        && let Some(call) = Call::decode(words.as_deref().unwrap_or(inputs), None)
     {
         for &(hook, interest) in hooks.iter().rev() {
             if status != 0 || interest > Interest::Failures {

@@ -6,8 +6,8 @@ use cuda_api::{Call, Function};
 /// Which steps of a function's calls a hook takes part in. Each includes those before it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Interest {
-    /// [`Hook::returned`] after a failure. A query keeps its fast path, on which one that fails
-    /// just as before is not seen.
+    /// [`Hook::returned`] after a failure, perhaps with only the call's argument words. The function
+    /// keeps its fast path, on which a query that fails just as before is not seen.
     Failures,
     /// [`Hook::returned`] after every call.
     Returns,
@@ -18,7 +18,8 @@ pub enum Interest {
 /// One option's work. It is made at start-up, once for each process.
 ///
 /// Each step runs on a stack of ours: `errno` is kept, its driver calls are not recorded, and a
-/// panic in it costs only that step. A function that interests any hook leaves its fast path.
+/// panic in it costs only that step. A function leaves its fast path if a hook wants more than
+/// its failures.
 #[allow(unused_variables)]
 pub trait Hook: Send + Sync {
     /// Asked once for each function, at start-up. Calls that the filters leave out are seen too.

@@ -16,7 +16,7 @@ pub struct Plan {
     pub wanted: bool,
     /// Its calls are applied to the model of allocations.
     pub is_modelled: bool,
-    /// A hook or the model reads its decoded calls.
+    /// A hook or the model reads its decoded calls, also if they succeed.
     pub is_decoded: bool,
     /// Its calls need nothing but their records.
     pub is_only_recorded: bool,
@@ -38,15 +38,15 @@ impl Plan {
             .function_filter()
             .passes(&[function.name]);
         let is_modelled = tracker.allocations.follows(function);
-        let is_decoded = is_modelled || !hooks.is_empty();
+        let sees_only_failures = hooks.iter().all(|one| one.1 == Interest::Failures);
+        let is_decoded = is_modelled || !sees_only_failures;
         let is_only_recorded = wanted && !is_decoded && !tracker.store.has_log;
         let has_role = |needs: fn(&Role) -> bool| function.roles.iter().any(needs);
         let has_bare_return =
             is_only_recorded && function.outputs == 0 && !has_role(roles::needs_result);
         Self {
             is_plain: has_bare_return && function.inputs == 0 && !has_role(roles::needs_arguments),
-            may_repeat: function.does(Role::Query)
-                && hooks.iter().all(|one| one.1 == Interest::Failures),
+            may_repeat: function.does(Role::Query) && sees_only_failures,
             hooks,
             wanted,
             is_modelled,

@@ -1,13 +1,12 @@
-//! Finds the first GPU fault of a process, and the launches that may have caused it.
+//! Finds the first GPU fault of a process, and the launches that no wait has cleared.
 
 use crate::describe::Describer;
 use crate::notable::Notable;
-use cuda_api::{Call, Role};
+use crate::suspects::{Launch, LaunchNumbers, Suspects};
+use cuda_api::Call;
 use serde::Serialize;
-use std::collections::HashMap;
-use std::rc::Rc;
 use trace_format::read::Process;
-use trace_model::{Concerns, Event, Executable, InFlight, State};
+use trace_model::{Concerns, Event, InFlight, State};
 
 /// A GPU fault.
 #[derive(Debug, Serialize)]
@@ -18,38 +17,21 @@ pub struct Fault {
     pub pinned: bool,
     /// The guilty launch, or the call at which the fault showed.
     pub call: Notable,
-    /// Unless it is pinned: the kernels launched since the last clean wait, the latest last.
-    pub suspects: Vec<Suspect>,
-    /// Further such launches, whose kernels are not known.
-    pub unnamed_suspects: u64,
-    /// Whether launches may be missing from the trace.
-    pub incomplete: bool,
-}
-
-/// A kernel that may have caused a fault.
-#[derive(Debug, Serialize)]
-pub struct Suspect {
-    /// Its symbol.
-    pub name: String,
-    /// Its name in the source.
-    pub demangled: String,
-    /// Its module's number.
-    pub module: Option<u32>,
-    /// How often it was launched since the last clean wait.
-    pub launches: u64,
-}
-
-enum Launched {
-    Kernel(u32),
-    Graph(Rc<Executable>),
-    Unknown,
+    /// Unless it is pinned: the kernels launched since the last clean wait.
+    #[serde(flatten)]
+    pub suspects: Suspects,
+    /// If it is pinned: the launch's kernel, or those of its graph.
+    #[serde(skip)]
+    pub culprits: Suspects,
 }
 
 /// Watches the calls of one process.
 #[derive(Default)]
 pub(crate) struct FaultWatch {
-    in_flight: InFlight<Launched>,
+    numbers: LaunchNumbers,
+    in_flight: InFlight<Launch>,
     fault: Option<Fault>,
+    pinned: Option<Launch>,
     /// When the call that showed the fault returned. Other threads can launch until then.
     shown_ns: u64,
 }
@@ -58,6 +40,11 @@ impl FaultWatch {
     #[inline]
     pub fn follows(&self, concerns: Concerns) -> bool {
         concerns.waits && !self.in_flight.is_empty()
+    }
+
+    #[inline]
+    pub fn has_seen_a_fault(&self) -> bool {
+        self.fault.is_some()
     }
 
     /// Takes a call that failed or has remarks.
@@ -77,9 +64,8 @@ impl FaultWatch {
             status,
             pinned,
             call: Notable::of(event, state, describer),
-            suspects: Vec::new(),
-            unnamed_suspects: 0,
-            incomplete: false,
+            suspects: Suspects::default(),
+            culprits: Suspects::default(),
         });
     }
 
@@ -92,56 +78,31 @@ impl FaultWatch {
             }
             return;
         }
-        let is_too_late = self.fault.is_some() && event.raw.at_ns > self.shown_ns;
-        if event.failed() || is_too_late || state.is_captured(event, call) {
+        if state.is_captured(event, call) {
             return;
         }
-        let launched = match call.function.does(Role::LaunchGraph) {
-            true => state.launched_graph(call).cloned().map(Launched::Graph),
-            false => call
-                .kernels()
-                .next()
-                .map(|launch| Launched::Kernel(launch.kernel)),
-        };
-        self.in_flight
-            .push(event, call, state, launched.unwrap_or(Launched::Unknown));
+        let launch = self.numbers.count(event, call, state);
+        match &self.fault {
+            Some(fault) if fault.pinned && fault.call.key == event.key() => {
+                self.pinned = Some(launch);
+            }
+            Some(_) if event.raw.at_ns > self.shown_ns => {}
+            _ if event.failed() => {}
+            _ => self.in_flight.push(event, call, state, launch),
+        }
     }
 
-    pub fn finish(mut self, process: &Process, state: &State) -> Option<Fault> {
-        let mut fault = self.fault?;
-        if fault.pinned {
-            return Some(fault);
-        }
-        let (launches, mut unnamed) = self.in_flight.take();
-        // For each kernel: the position of its last launch, and how many there were.
-        let (mut tally, mut position) = (HashMap::<u32, (u64, u64)>::new(), 0);
-        let mut count = |kernel| {
-            position += 1;
-            let entry = tally.entry(kernel).or_default();
-            *entry = (position, entry.1 + 1);
+    /// The fault, or else the launches that were still to be waited for at the end.
+    pub fn finish(mut self, process: &Process, state: &State) -> (Option<Fault>, Suspects) {
+        let (launches, forgotten) = self.in_flight.take();
+        let in_flight = || Suspects::of(launches, forgotten, process, state);
+        let Some(mut fault) = self.fault else {
+            return (None, in_flight());
         };
-        for launched in launches {
-            match launched {
-                Launched::Kernel(kernel) => count(kernel),
-                Launched::Graph(graph) => graph.kernels().for_each(|(kernel, _)| count(kernel)),
-                Launched::Unknown => unnamed += 1,
-            }
+        match fault.pinned {
+            true => fault.culprits = Suspects::of(Vec::from_iter(self.pinned), 0, process, state),
+            false => fault.suspects = in_flight(),
         }
-        let mut tally: Vec<_> = tally.into_iter().collect();
-        tally.sort_by_key(|(_, (last, _))| *last);
-        for (id, (_, launches)) in tally {
-            match process.catalog.kernels.get(&id) {
-                Some(kernel) => fault.suspects.push(Suspect {
-                    name: kernel.name.clone(),
-                    demangled: cuda_api::names::shown(kernel),
-                    module: kernel.module,
-                    launches,
-                }),
-                None => unnamed += launches,
-            }
-        }
-        fault.unnamed_suspects = unnamed;
-        fault.incomplete = state.coverage.work.is_some();
-        Some(fault)
+        (Some(fault), Suspects::default())
     }
 }

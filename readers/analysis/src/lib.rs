@@ -19,6 +19,7 @@ pub mod report;
 pub mod signature;
 pub mod stacks;
 pub mod summary;
+pub mod suspects;
 pub mod timeline;
 pub mod traffic;
 pub mod verdict;

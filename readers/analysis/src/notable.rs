@@ -2,12 +2,15 @@
 
 use crate::describe::Describer;
 use cuda_api::Status;
+use cuda_types::CUresult;
 use serde::Serialize;
 use trace_model::{CallKey, Event, State};
 
 /// A single call that is worth showing.
 #[derive(Debug, Serialize)]
 pub struct Notable {
+    /// Its name in `show --json`.
+    pub id: String,
     /// Its thread.
     pub tid: u32,
     /// Its function.
@@ -23,26 +26,40 @@ pub struct Notable {
     /// Which call it is.
     #[serde(skip)]
     pub key: CallKey,
-    /// What it returned.
+    /// What the driver returned.
     #[serde(skip)]
     pub status: Option<Status>,
+    /// The name of what it returned, which in a text log may be a library's status.
+    #[serde(skip)]
+    pub status_name: Option<String>,
     /// Whether that comes from `--inject`.
     #[serde(skip)]
     pub injected: bool,
+    /// Whether it is of a kind that may wait for the GPU.
+    #[serde(skip)]
+    pub may_wait: bool,
 }
 
 impl Notable {
     pub(crate) fn of(event: &Event, state: &State, describer: &mut Describer) -> Self {
+        let concerns = event.concerns;
         Self {
+            id: event.id(),
             tid: event.raw.tid,
             function: event.name().into_owned(),
             wall_ns: event.raw.at_ns,
-            routine: false,
+            routine: event.failed_routinely(),
             key: event.key(),
             status: event.status,
+            status_name: event.status.map(|status| status.to_string()),
             injected: event.is_injected(),
+            may_wait: concerns.waits || concerns.transfers || concerns.launches,
             module: event.call().and_then(|call| call.module()),
             lines: describer.describe(event, state),
         }
+    }
+
+    pub(crate) fn returned(&self, result: CUresult) -> bool {
+        self.status.is_some_and(|status| status.is(result))
     }
 }

@@ -40,3 +40,5 @@ pub const LOG_FILE: &str = "log.txt";
 /// In a trace made from a text log, starts the remark on an argument that could not be read.
 /// The argument's name, `: ` and its text follow.
 pub const UNREAD_ARGUMENT: &str = "not read from the log: ";
+/// Starts the remark that holds a message which the driver logged for a failed call.
+pub const DRIVER_LOG: &str = "the driver's log: ";

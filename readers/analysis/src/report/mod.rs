@@ -48,11 +48,11 @@ pub fn make(trace: &Trace, progress: impl FnMut(f64)) -> Page {
     let summaries = results(tallies, processes, &states, Tally::finish);
     let reports = results(checkers, processes, &states, Checker::finish);
     let modules = ptx::check(processes, &summaries);
-    let verdict = Verdict::of(&summaries);
+    let verdict = Verdict::of(trace, &summaries);
     let (calls, listable) = calls.finish(verdict.focus().map(|call| call.key));
     let sum = |count: fn(&Summary) -> u64| summaries.iter().map(count).fold(0, u64::saturating_add);
     let (total, listed) = (sum(|one| one.calls), calls.len() as u64);
-    let cards = cards::all(&verdict, sum(|one| one.failed), &modules, &reports);
+    let cards = cards::all(&verdict, &modules, &reports);
     let headline = cards[0]["title"].as_str().unwrap_or_default().to_owned();
 
     let ends = (summaries.iter().zip(processes))

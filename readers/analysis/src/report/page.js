@@ -61,7 +61,9 @@ function verdictItem(item) {
     `div.card.item.${item.level}`, link, element("h3", item.title), element("p.faint", where, item.note),
     item.call && element("pre", item.call),
     item.excerpt && excerpt(item.excerpt, item.module),
-    item.suspects?.length > 0 && element("pre", element("span.faint", "Launched since the last clean wait, latest first:\n"), item.suspects.join("\n")),
+    item.suspects?.length > 0 && element("pre", element("span.faint", `${item.suspects_heading}\n`), item.suspects.join("\n")),
+    item.notes?.length > 0 && element("pre.faint", item.notes.join("\n")),
+    item.next && element("p", item.next),
   );
 }
 

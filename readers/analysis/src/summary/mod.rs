@@ -1,16 +1,21 @@
 //! Counts what each process did, and keeps the calls that a user looks for first.
 
+pub(crate) mod code_handles;
+pub(crate) mod failure;
+mod failures;
+pub(crate) mod holders;
 mod rows;
 
 pub use rows::{ErrorRow, FunctionRow, KernelRow, ModuleRow, SideBySide, Summary};
 
 use crate::describe::Describer;
-use crate::ending::{self, Ending};
+use crate::ending::{self, Endings};
 use crate::fault::FaultWatch;
 use crate::notable::Notable;
 use crate::traffic::Traffic;
 use crate::{gpu_times, stacks};
 use cuda_api::{Call, FUNCTION_COUNT, FUNCTIONS, Function, Role, Status};
+use failures::FailureWatch;
 use foldhash::HashMap;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
@@ -38,6 +43,8 @@ pub(crate) struct Tally {
     is_plain_query: Vec<bool>,
     /// By function id, status, and whether it was injected.
     errors: BTreeMap<(u16, Status, bool), u64>,
+    /// Those of a text log's other libraries, by function and status.
+    library_errors: BTreeMap<(String, String), u64>,
     launches: HashMap<Option<u32>, u64>,
     launches_by_stack: HashMap<u32, u64>,
     loads: BTreeMap<u32, Status>,
@@ -50,6 +57,7 @@ pub(crate) struct Tally {
     describer: Describer,
     traffic: Traffic,
     faults: FaultWatch,
+    failures: FailureWatch,
 }
 
 impl Consumer for Tally {
@@ -70,6 +78,7 @@ impl Consumer for Tally {
         concerns.launches
             || concerns.transfers
             || concerns.loads
+            || self.failures.wants_arguments(event)
             || (self.faults.follows(concerns) && !event.failed())
     }
 
@@ -93,8 +102,18 @@ impl Consumer for Tally {
         if event.status != Some(Status::SUCCESS) || !event.raw.remarks.is_empty() {
             self.add_unusual(event, state);
         }
+        if !event.failed() && !event.is_unfinished() {
+            self.failures.add_success(event, visit.call);
+        }
         if let Some(call) = visit.call {
             self.add_call(event, call, state);
+        }
+    }
+
+    #[inline]
+    fn after(&mut self, visit: Visit) {
+        if let Some((made, stack)) = visit.made.zip(visit.event.raw.stack) {
+            self.failures.holders.note_stack(made, stack);
         }
     }
 }
@@ -106,6 +125,7 @@ impl Tally {
         Self {
             known: vec![FunctionRow::default(); FUNCTION_COUNT],
             is_plain_query: FUNCTIONS.iter().map(is_plain).collect(),
+            failures: FailureWatch::new(),
             ..Self::default()
         }
     }
@@ -116,23 +136,34 @@ impl Tally {
         if event.is_unfinished() && self.unfinished.len() < MAX_UNFINISHED {
             self.unfinished.push(notable());
         }
-        if let Some((function, status)) =
-            event.function.zip(event.status).filter(|_| event.failed())
-        {
-            let error = (function.id, status, event.is_injected());
-            *self.errors.entry(error).or_default() += 1;
-            let (first, routine) = (&mut self.first_failure, event.failed_routinely());
-            if first.as_ref().is_none_or(|first| first.routine && !routine) {
-                *first = Some(Notable {
-                    routine,
-                    ..notable()
-                });
+        if event.failed() {
+            match event.function.zip(event.status) {
+                Some((function, status)) => {
+                    let error = (function.id, status, event.is_injected());
+                    *self.errors.entry(error).or_default() += 1;
+                }
+                None => {
+                    let status = event
+                        .status
+                        .map(|status| status.to_string())
+                        .unwrap_or_default();
+                    let error = (event.name().into_owned(), status);
+                    *self.library_errors.entry(error).or_default() += 1;
+                }
+            }
+            let first = &mut self.first_failure;
+            if (first.as_ref()).is_none_or(|first| first.routine && !event.failed_routinely()) {
+                *first = Some(notable());
             }
         }
         if self.first_difference.is_none() && event.differs_side_by_side() {
             self.first_difference = Some(notable());
         }
         self.faults.notice(event, state, &mut self.describer);
+        // After a fault, innocent calls fail.
+        if event.failed() && !self.faults.has_seen_a_fault() {
+            (self.failures).add_failure(event, state, &mut self.describer);
+        }
     }
 
     #[inline]
@@ -181,7 +212,7 @@ impl Tally {
         let error = |((id, status, injected), calls): ((u16, Status, bool), u64)| {
             let function = &FUNCTIONS[usize::from(id)];
             ErrorRow {
-                function: function.name,
+                function: function.name.to_owned(),
                 status: status.to_string(),
                 calls,
                 routine: !injected && is_routine(function, status),
@@ -189,6 +220,14 @@ impl Tally {
             }
         };
         let mut errors: Vec<_> = self.errors.into_iter().map(error).collect();
+        let of_library = |((function, status), calls)| ErrorRow {
+            function,
+            status,
+            calls,
+            routine: false,
+            injected: false,
+        };
+        errors.extend(self.library_errors.into_iter().map(of_library));
         errors.sort_by_key(|row| (row.routine, Reverse(row.calls)));
 
         let (meta, catalog) = (process.meta.clone(), &process.catalog);
@@ -216,9 +255,12 @@ impl Tally {
         let count = |outcome| catalog.inspected.get(&outcome).copied().unwrap_or(0);
         let differed = count(Outcome::Differed);
         let compared = differed + count(Outcome::Agreed);
+        let endings = Endings::read(&process.folder);
+        let (fault, in_flight) = self.faults.finish(process, state);
 
         Summary {
-            ending: Ending::read(&process.folder),
+            ending: endings.own,
+            endings,
             side_by_side: (compared > 0).then_some(SideBySide {
                 compared,
                 differed,
@@ -245,7 +287,9 @@ impl Tally {
             graph_launches: self.traffic.graph_launches,
             graph_kernel_launches: self.traffic.graph_kernels.values().sum(),
             memory,
-            fault: self.faults.finish(process, state),
+            fault,
+            in_flight,
+            course: self.failures.finish(process, state, &mut self.describer),
             span_ns: self.last_ns.saturating_sub(process.header.start.wall_ns),
             functions,
             errors,

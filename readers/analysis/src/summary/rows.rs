@@ -1,10 +1,12 @@
 //! What a summary holds.
 
-use crate::ending::Ending;
+use super::failures::Course;
+use crate::ending::{Ending, Endings};
 use crate::fault::Fault;
 use crate::gpu_times::GpuTotal;
 use crate::notable::Notable;
 use crate::stacks::CallerRow;
+use crate::suspects::Suspects;
 use crate::traffic::Memory;
 use serde::Serialize;
 use trace_format::meta::{Device, Driver, Options};
@@ -78,6 +80,13 @@ pub struct Summary {
     pub ending: Option<Ending>,
     /// What `--side-by-side` found, if it compared any launch.
     pub side_by_side: Option<SideBySide>,
+    /// The launches that were still to be waited for at the end, unless there is a fault.
+    #[serde(skip)]
+    pub(crate) in_flight: Suspects,
+    #[serde(skip)]
+    pub(crate) course: Course,
+    #[serde(skip)]
+    pub(crate) endings: Endings,
 }
 
 impl Summary {
@@ -129,7 +138,7 @@ pub struct FunctionRow {
 #[derive(Debug, Serialize)]
 pub struct ErrorRow {
     /// The function.
-    pub function: &'static str,
+    pub function: String,
     /// The error.
     pub status: String,
     /// How many there were.

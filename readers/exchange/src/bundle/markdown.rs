@@ -3,7 +3,7 @@
 use crate::bundle::{Contents, Kind};
 use analysis::labels;
 use analysis::summary::Summary;
-use analysis::verdict::{self, Blame, Verdict};
+use analysis::verdict::Verdict;
 use cuda_api::text::{clipped, escape};
 use trace_format::size;
 
@@ -53,39 +53,8 @@ fn facts(summary: &Summary) -> Vec<String> {
     lines
 }
 
-fn process(out: &mut String, summary: &Summary, verdict: &Verdict) {
+fn process(out: &mut String, summary: &Summary) {
     block(out, "**Run**", facts(summary));
-    let mut unfinished = Vec::new();
-    for trouble in &verdict.troubles {
-        let call = trouble.call.iter().flat_map(|(_, call)| call.lines.clone());
-        match trouble.kind {
-            verdict::Kind::FailedCall(Blame::Routine) | verdict::Kind::BadEnding(_) => {}
-            verdict::Kind::FailedCall(_) => block(out, "**First failed call**", call),
-            verdict::Kind::Fault(fault) if fault.pinned => {
-                block(out, "**The launch that faulted**", call)
-            }
-            verdict::Kind::Fault(fault) => {
-                let latest = fault.suspects.iter().rev().take(ROWS);
-                let names = latest.map(|suspect| suspect.demangled.clone());
-                block(
-                    out,
-                    "**Launched before the GPU fault, latest first**",
-                    names,
-                );
-            }
-            verdict::Kind::OtherResults(_) => block(
-                out,
-                "**First launch that differs on the second driver**",
-                call,
-            ),
-            verdict::Kind::Unfinished(_) => unfinished.push(call),
-        }
-    }
-    block(
-        out,
-        "**Calls that did not return**",
-        unfinished.into_iter().take(ROWS).flatten(),
-    );
     let errors = summary.errors.iter().filter(|row| !row.routine).take(ROWS);
     let errors = errors.map(|row| format!("{} x {} from {}", row.calls, row.status, row.function));
     block(out, "**Errors**", errors);
@@ -120,13 +89,23 @@ fn inventory(contents: &Contents, redacted: bool) -> impl Iterator<Item = String
 }
 
 /// Describes the processes of a bundle, those with trouble first, and what it holds.
-pub fn markdown(summaries: &[Summary], contents: &Contents, redacted: bool) -> String {
+pub fn markdown(
+    summaries: &[Summary],
+    (verdict, bundle): (&Verdict, &str),
+    contents: &Contents,
+    redacted: bool,
+) -> String {
     let mut out = format!("### CUDA trace (cutape {})\n", env!("CARGO_PKG_VERSION"));
-    let verdicts = summaries.chunks(1).map(Verdict::of);
-    let mut order: Vec<_> = summaries.iter().zip(verdicts).collect();
-    order.sort_by_key(|(_, verdict)| verdict.focus().is_none());
-    for (summary, verdict) in order.iter().take(PROCESSES) {
-        process(&mut out, summary, verdict);
+    out += &super::verdict::markdown(verdict, bundle);
+    let mut order: Vec<_> = (0..summaries.len()).collect();
+    order.sort_by_cached_key(|index| {
+        let mut troubles = verdict.troubles.iter();
+        troubles
+            .position(|one| one.process == Some(*index))
+            .unwrap_or(usize::MAX)
+    });
+    for &index in order.iter().take(PROCESSES) {
+        process(&mut out, &summaries[index]);
     }
     if order.len() > PROCESSES {
         out += &format!("\nThe bundle holds {} processes in all.\n", order.len());

@@ -8,6 +8,7 @@ mod markdown;
 mod pack;
 mod redact;
 mod unpack;
+mod verdict;
 
 pub use markdown::markdown;
 pub use pack::{Contents, Kind, Member, pack};

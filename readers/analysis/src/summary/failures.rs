@@ -1,0 +1,279 @@
+//! Tells the failures that a process got over from those that it did not. `docs/why.md` has the rules.
+
+use super::code_handles::{CodeHandles, shared_limit_set};
+use super::failure::{Failure, Purpose, allocates_on_host};
+use super::holders::Holders;
+use crate::describe::Describer;
+use crate::notable::Notable;
+use cuda_api::{Argument, Call, FUNCTIONS, Function, Geometry, Role, id};
+use cuda_types::CUresult;
+use trace_format::DRIVER_LOG;
+use trace_format::read::{OwnedCall, Process, RawCall};
+use trace_model::{Event, State};
+
+/// How the calls of a process went.
+#[derive(Debug, Default)]
+pub struct Course {
+    /// A real failure that no retry and no launch followed.
+    pub open: Option<Failure>,
+    /// The first launch, copy or memset that was refused, and that the program went on without.
+    pub dropped: Option<Failure>,
+    /// A routine failure that nothing of weight followed.
+    pub last_routine: Option<Failure>,
+    /// The last real failure that the program got over.
+    pub survived: Option<Notable>,
+    /// The poll that last found work unfinished, if it was repeated and nothing has moved since.
+    pub polling: Option<Notable>,
+    /// When a load, allocation, copy, launch or wait last succeeded.
+    pub moved_ns: u64,
+    /// When the last call began that is no query, wait or cleaning up.
+    pub acted_ns: u64,
+    /// Whether `cuInit` was called.
+    pub has_started: bool,
+    /// What `cuDriverGetVersion` gave.
+    pub driver_version: Option<u64>,
+    /// The newest CUDA version that a function was looked up for.
+    pub wanted_version: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct FailureWatch {
+    /// By function id: its purpose, and whether its successful calls are decoded.
+    functions: Vec<(Purpose, bool)>,
+    course: Course,
+    /// These are frequent, so they wait as bytes.
+    routine: Option<(OwnedCall, Purpose)>,
+    poll: Option<OwnedCall>,
+    handles: CodeHandles,
+    pub holders: Holders,
+}
+
+fn looks_up(function: &Function) -> bool {
+    (function.roles.iter()).any(|role| matches!(role, Role::LookUp(..)))
+}
+
+impl FailureWatch {
+    pub fn new() -> Self {
+        let row = |function: &Function| {
+            let tells = [id::cuDriverGetVersion, id::cuMemGetInfo_v2].contains(&function.id);
+            let is_decoded = tells || looks_up(function) || CodeHandles::follows(function);
+            (Purpose::of(function), is_decoded)
+        };
+        Self {
+            functions: FUNCTIONS.iter().map(row).collect(),
+            ..Self::default()
+        }
+    }
+
+    #[inline]
+    fn row(&self, event: &Event) -> (Purpose, bool) {
+        (event.function).map_or((Purpose::Other, false), |function| {
+            self.functions[usize::from(function.id)]
+        })
+    }
+
+    #[inline]
+    pub fn wants_arguments(&self, event: &Event) -> bool {
+        self.row(event).1
+    }
+
+    /// Takes a call that did not fail.
+    #[inline]
+    pub fn add_success(&mut self, event: &Event, call: Option<&Call>) {
+        let (purpose, is_decoded) = self.row(event);
+        if let Some(call) = call.filter(|_| is_decoded) {
+            self.learn(event.process, call);
+        }
+        let course = &mut self.course;
+        match purpose {
+            Purpose::Passive => return,
+            // Watchdog threads poll for ever, whatever becomes of the others.
+            Purpose::Wait if event.function.is_some_and(|own| own.does(Role::Query)) => {
+                return self.poll = None;
+            }
+            Purpose::Wait => {}
+            _ => course.acted_ns = event.raw.at_ns,
+        }
+        course.has_started |= purpose == Purpose::Start;
+        if purpose != Purpose::Other {
+            course.moved_ns = course.moved_ns.max(event.end_ns());
+        }
+        if course.open.is_some() || self.routine.is_some() || self.poll.is_some() {
+            self.settle(event, purpose);
+        }
+    }
+
+    #[inline(never)]
+    fn learn(&mut self, process: &Process, call: &Call) {
+        let number = |name| call.named(name)?.number();
+        let course = &mut self.course;
+        match call.function.id {
+            id::cuDriverGetVersion => course.driver_version = number("driverVersion"),
+            id::cuMemGetInfo_v2 => {
+                if let Some(open) = course.open.as_mut().filter(|open| !open.work_followed) {
+                    open.free_and_total =
+                        open.free_and_total.or(number("free").zip(number("total")));
+                }
+            }
+            _ if looks_up(call.function) => {
+                course.wanted_version = course.wanted_version.max(number("cudaVersion"));
+            }
+            _ => self.handles.add(process, call),
+        }
+    }
+
+    /// Works out what a success says about the failures before it.
+    #[inline(never)]
+    fn settle(&mut self, event: &Event, purpose: Purpose) {
+        use Purpose::*;
+        let is_work = matches!(purpose, Load | Allocate | Transfer | Launch);
+        (self.routine).take_if(|(_, failed)| *failed != Find || is_work || purpose == Find);
+        self.poll.take_if(|_| purpose != Other);
+        let Some(open) = &mut self.course.open else {
+            return;
+        };
+        let is_retry = purpose == open.purpose
+            && match (purpose, event.call()) {
+                (Start | Load, _) => true,
+                (Allocate, Some(call)) => asked_bytes(&call) >= open.asked_bytes,
+                (Transfer, Some(call)) => call.word(Argument(0)) == open.target,
+                (Launch, Some(call)) => {
+                    self.handles.concerned(event.process, &call).symbol == open.code.symbol
+                }
+                _ => false,
+            };
+        open.work_followed |= is_work;
+        if is_retry || purpose == Launch {
+            self.close(is_retry);
+        }
+    }
+
+    fn close(&mut self, was_retried: bool) {
+        let course = &mut self.course;
+        let Some(failure) = course.open.take() else {
+            return;
+        };
+        match failure.purpose {
+            Purpose::Launch | Purpose::Transfer if !was_retried => {
+                course.dropped.get_or_insert(failure);
+            }
+            _ => course.survived = Some(failure.call),
+        }
+    }
+
+    /// Takes a call that failed, before any GPU fault.
+    #[inline(never)]
+    pub fn add_failure(&mut self, event: &Event, state: &State, describer: &mut Describer) {
+        let purpose = self.row(event).0;
+        self.course.has_started |= purpose == Purpose::Start;
+        if event.failed_routinely() {
+            return self.add_routine(event, purpose);
+        }
+        if let Some(open) = self.course.open.as_mut().filter(|open| !open.work_followed) {
+            // An allocator that tries again has first given back what it could.
+            if open.call.status != event.status || open.call.function != event.name() {
+                return open.sequel = Some(Notable::of(event, state, describer));
+            } else if purpose != Purpose::Allocate {
+                return;
+            }
+            self.course.open = None;
+        }
+        self.close(false);
+        let is_bad_handle =
+            (event.status).is_some_and(|status| status.is(CUresult::CUDA_ERROR_INVALID_HANDLE));
+        let sought = self.routine.take();
+        // A program that does not check a search goes on to use the handle that it did not get.
+        self.course.open = Some(match sought {
+            Some((sought, Purpose::Find)) if is_bad_handle => Failure {
+                sequel: Some(Notable::of(event, state, describer)),
+                ..revived(&sought, event.process, |event| {
+                    self.failure(event, state, describer)
+                })
+            },
+            _ => self.failure(event, state, describer),
+        });
+    }
+
+    fn add_routine(&mut self, event: &Event, purpose: Purpose) {
+        let is = |result| event.status.is_some_and(|status| status.is(result));
+        if is(CUresult::CUDA_ERROR_NOT_READY) {
+            if event.raw.repeat && self.poll.is_none() {
+                self.poll = Some(OwnedCall::new(&event.raw, None));
+            }
+            return;
+        }
+        // The runtime probes before and after its work, and tells the program nothing of that.
+        let is_the_runtimes = self.course.wanted_version.is_some() && purpose == Purpose::Passive;
+        let is_blank = event.function.is_some_and(looks_up)
+            && (event.call()).is_none_or(|call| {
+                (call.named("symbol")).is_none_or(|symbol| symbol.bytes().is_empty())
+            });
+        let is_outweighed =
+            purpose != Purpose::Find && matches!(self.routine, Some((_, Purpose::Find)));
+        if !(is(CUresult::CUDA_ERROR_DEINITIALIZED) || is_the_runtimes || is_blank || is_outweighed)
+        {
+            let old = self.routine.take().map(|(call, _)| call);
+            self.routine = Some((OwnedCall::new(&event.raw, old), purpose));
+        }
+    }
+
+    fn failure(&mut self, event: &Event, state: &State, describer: &mut Describer) -> Failure {
+        let (notable, call) = (Notable::of(event, state, describer), event.call());
+        let call = call.as_ref();
+        let code = call.map(|call| self.handles.concerned(event.process, call));
+        let code = code.unwrap_or_default();
+        let ran_out = notable.returned(CUresult::CUDA_ERROR_OUT_OF_MEMORY);
+        let is_host = event.function.is_some_and(allocates_on_host);
+        let remarks = event.raw.remarks.iter();
+        let logged = remarks.filter_map(|remark| remark.strip_prefix(DRIVER_LOG));
+        Failure {
+            call: notable,
+            purpose: self.row(event).0,
+            target: call.map_or(0, |call| call.word(Argument(0))),
+            launch: call.and_then(launch),
+            raised: self.handles.raised(&code),
+            code,
+            shared_limit: call.and_then(shared_limit_set),
+            asked_bytes: call.and_then(asked_bytes),
+            held: (state.model().filter(|_| ran_out))
+                .map(|model| self.holders.held(model, is_host)),
+            free_and_total: None,
+            driver_log: logged.map(str::to_owned).collect(),
+            work_followed: false,
+            sequel: None,
+        }
+    }
+
+    pub fn finish(mut self, process: &Process, state: &State, describer: &mut Describer) -> Course {
+        let last_routine = self.routine.take().map(|(call, _)| {
+            revived(&call, process, |event| {
+                self.failure(event, state, describer)
+            })
+        });
+        let polling = (self.poll)
+            .map(|call| revived(&call, process, |event| Notable::of(event, state, describer)));
+        Course {
+            last_routine,
+            polling,
+            ..self.course
+        }
+    }
+}
+
+/// Looks again at a call that was kept as bytes.
+fn revived<R>(call: &OwnedCall, process: &Process, look: impl FnOnce(&Event) -> R) -> R {
+    let raw = call.raw();
+    let alone = Event::new(std::slice::from_ref(process), RawCall { process: 0, ..raw });
+    look(&Event { raw, ..alone })
+}
+
+fn launch(call: &Call) -> Option<(Option<u32>, Geometry)> {
+    let kernel = call.kernels().next().map(|launch| launch.kernel);
+    (kernel.is_some() || call.function.does(Role::Launch)).then(|| (kernel, Geometry::of(call, 0)))
+}
+
+fn asked_bytes(call: &Call) -> Option<u64> {
+    let number = |name| call.named(name)?.number();
+    let rows = || number("WidthInBytes")?.checked_mul(number("Height")?);
+    number("bytesize").or_else(|| number("size")).or_else(rows)
+}

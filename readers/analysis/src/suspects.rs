@@ -1,0 +1,209 @@
+//! Turns the launches that no wait has cleared into a list of kernels, the likeliest culprit first.
+
+use cuda_api::{Call, Role};
+use foldhash::HashMap;
+use regex::Regex;
+use serde::Serialize;
+use std::rc::Rc;
+use std::sync::LazyLock;
+use trace_format::read::Process;
+use trace_model::{CallKey, Event, Executable, State};
+
+/// The kernels that may have caused a fault or a hang.
+#[derive(Debug, Default, Serialize)]
+pub struct Suspects {
+    /// The program's own kernels first, and then those of libraries, each by its earliest launch.
+    pub suspects: Vec<Suspect>,
+    /// Further launches, whose kernels are not known.
+    pub unnamed_suspects: u64,
+    /// Whether launches may be missing from the trace.
+    pub incomplete: bool,
+}
+
+/// One kernel, and its earliest launch that no wait has cleared.
+#[derive(Debug, Serialize)]
+pub struct Suspect {
+    /// Its symbol.
+    pub name: String,
+    /// Its name for people.
+    pub demangled: String,
+    /// Its module's number.
+    pub module: Option<u32>,
+    /// How often it was launched since the last clean wait.
+    pub launches: u64,
+    /// Whether its name is not that of a well-known library's kernel.
+    pub own: bool,
+    /// The id of the call that launched it, or its graph.
+    pub call: String,
+    /// The `N` of `--capture KERNEL@N`. A graph's kernel has none, nor has a trace that lacks launches.
+    pub launch: Option<u64>,
+    /// Its place among the graph's kernels, from 1.
+    pub node: Option<u64>,
+    /// The key of that call.
+    #[serde(skip)]
+    pub key: CallKey,
+    /// Its id in the catalog.
+    #[serde(skip)]
+    pub kernel: u32,
+}
+
+/// A call that put kernels on the GPU.
+pub(crate) struct Launch {
+    key: CallKey,
+    work: Work,
+}
+
+enum Work {
+    /// A kernel's id, and which launch of its name this is.
+    Kernel(u32, u64),
+    Graph(Rc<Executable>),
+    Unknown,
+}
+
+/// Numbers launches as the recorder does for `--capture`: by name, refused ones included.
+#[derive(Default)]
+pub(crate) struct LaunchNumbers {
+    places_by_id: HashMap<u32, usize>,
+    places_by_name: HashMap<String, usize>,
+    counts: Vec<u64>,
+}
+
+impl LaunchNumbers {
+    /// Takes a launch of a kernel or a graph that is not captured.
+    #[inline]
+    pub fn count(&mut self, event: &Event, call: &Call, state: &State) -> Launch {
+        let work = match call.function.does(Role::LaunchGraph) {
+            true => state.launched_graph(call).cloned().map(Work::Graph),
+            false => (call.kernels().next())
+                .map(|launch| Work::Kernel(launch.kernel, self.next(event.process, launch.kernel))),
+        };
+        Launch {
+            key: event.key(),
+            work: work.unwrap_or(Work::Unknown),
+        }
+    }
+
+    #[inline]
+    fn next(&mut self, process: &Process, id: u32) -> u64 {
+        let place = match self.places_by_id.get(&id) {
+            Some(place) => *place,
+            None => {
+                let Some(kernel) = process.catalog.kernels.get(&id) else {
+                    return 0;
+                };
+                let fresh = self.places_by_name.len();
+                let place = *(self.places_by_name.entry(kernel.name.clone())).or_insert(fresh);
+                self.counts.resize(self.places_by_name.len(), 0);
+                *self.places_by_id.entry(id).or_insert(place)
+            }
+        };
+        self.counts[place] += 1;
+        self.counts[place]
+    }
+}
+
+impl Suspects {
+    /// `launches` are in their order, and `forgotten` counts those that there was no room for.
+    pub(crate) fn of(
+        launches: Vec<Launch>,
+        forgotten: u64,
+        process: &Process,
+        state: &State,
+    ) -> Self {
+        let mut all = Self {
+            suspects: Vec::new(),
+            unnamed_suspects: forgotten,
+            incomplete: state.coverage.work.is_some(),
+        };
+        let is_numbered = !all.incomplete && !process.cut();
+        let mut places = HashMap::default();
+        let mut add = |id: Option<u32>, key: CallKey, launch: Option<u64>, node, times: u64| {
+            let Some(kernel) = id.and_then(|id| process.catalog.kernels.get(&id)) else {
+                return all.unnamed_suspects += times;
+            };
+            let place = *places.entry(kernel.id).or_insert_with(|| {
+                all.suspects.push(Suspect {
+                    name: kernel.name.clone(),
+                    own: !is_of_a_library(&cuda_api::demangle(&kernel.name)),
+                    demangled: cuda_api::names::shown(kernel),
+                    module: kernel.module,
+                    launches: 0,
+                    call: format!("{}.{}.{}", process.name, key.1, key.2),
+                    launch: launch.filter(|_| is_numbered),
+                    node,
+                    key,
+                    kernel: kernel.id,
+                });
+                all.suspects.len() - 1
+            });
+            all.suspects[place].launches += times;
+        };
+        // A graph is walked once, however often it was launched.
+        let mut graph_launches = HashMap::<_, u64>::default();
+        for launch in &launches {
+            if let Work::Graph(graph) = &launch.work {
+                *graph_launches.entry(Rc::as_ptr(graph)).or_default() += 1;
+            }
+        }
+        for Launch { key, work } in &launches {
+            match work {
+                Work::Kernel(id, number) => add(Some(*id), *key, Some(*number), None, 1),
+                Work::Graph(graph) => {
+                    if let Some(times) = graph_launches.remove(&Rc::as_ptr(graph)) {
+                        for (node, (id, _)) in (1..).zip(graph.kernels()) {
+                            add(Some(id), *key, None, Some(node), times);
+                        }
+                    }
+                }
+                Work::Unknown => add(None, *key, None, None, 1),
+            }
+        }
+        all.suspects.sort_by_key(|suspect| !suspect.own);
+        all
+    }
+
+    /// Whether the trace shows no launch at all.
+    pub fn is_empty(&self) -> bool {
+        self.suspects.is_empty() && self.unnamed_suspects == 0
+    }
+}
+
+/// Goes by the kernel's outermost namespace, or by how the library starts its kernels' names.
+fn is_of_a_library(demangled: &str) -> bool {
+    static LIBRARIES: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"(?x) ^(void\x20)? (\(anonymous\x20namespace\)::)? (
+            (at|at_cuda_detail|c10|c10d|caffe2|pytorch_flash|flash|Eigen|tensorflow|stream_executor|xla
+                |cub|thrust|cutlass|magma\w*)::
+            | (cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|cupy_|cutlass\w*_|_5x_cudnn|nccl|nvjet_
+                |fmha_cutlass|xmma_|sm\d+_xmma|(maxwell|volta|turing|ampere|hopper)_
+                |gemv2?[NT]|gemvx|gemmk1_|gemmSN_|splitKreduce_|implicit_convolve))";
+        Regex::new(pattern).expect("a valid pattern")
+    });
+    LIBRARIES.is_match(demangled)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_of_a_library;
+
+    #[test]
+    fn a_kernel_that_only_takes_a_librarys_types_is_the_programs_own() {
+        for library in [
+            "void at::native::(anonymous namespace)::CatArrayBatchedCopy<float>(float*)",
+            "nvjet_sm90_tst_64x8_64x16_4x1_v_bz_bias_TNT",
+            "void cublasLt::splitKreduce_kernel<32, 16>(int)",
+            "sm80_xmma_gemm_f32f32",
+            "ncclDevKernel_AllReduce_Sum_f32_RING_LL(ncclDevKernelArgs)",
+        ] {
+            assert!(is_of_a_library(library), "{library}");
+        }
+        for own in [
+            "scatter_stats",
+            "void my_op<c10::Half>(at::PackedTensorAccessor32<c10::Half, 2>)",
+            "attention",
+            "cube::render(float*)",
+        ] {
+            assert!(!is_of_a_library(own), "{own}");
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The recorded device and a module's recorded code, and which of that code the device can run.
+
+use super::explanation::listed;
+use cuda_image::{Member, MemberKind};
+use ptx_parser::isa::Target;
+use std::collections::BTreeSet;
+use trace_format::meta::{Device, Meta};
+use trace_format::read::Process;
+
+/// A compute capability as targets give it, such as 90.
+fn number(device: &Device) -> Option<u16> {
+    let (major, minor) = device.compute_capability.split_once('.')?;
+    let [major, minor] = [major, minor].map(|part| part.parse::<u8>().ok().map(u16::from));
+    Some(10 * major? + minor?).filter(|number| *number > 0)
+}
+
+/// That of the devices, if they all have the same.
+pub fn capability(meta: &Meta) -> Option<u16> {
+    let first = number(meta.devices.first()?)?;
+    (meta
+        .devices
+        .iter()
+        .all(|device| number(device) == Some(first)))
+    .then_some(first)
+}
+
+/// Such as `The device is NVIDIA H200 (compute capability 9.0, sm_90).`
+pub fn devices(meta: &Meta) -> String {
+    let describe = |device: &Device| {
+        let (name, capability) = (&device.name, &device.compute_capability);
+        Some(format!(
+            "{name} (compute capability {capability}, sm_{})",
+            number(device)?
+        ))
+    };
+    let kinds: BTreeSet<_> = meta.devices.iter().filter_map(describe).collect();
+    match &Vec::from_iter(kinds)[..] {
+        [] => "The trace does not give the device's compute capability.".to_owned(),
+        [one] => format!("The device is {one}."),
+        several => format!("The devices are {}.", listed(several)),
+    }
+}
+
+/// The bytes of a module, if the trace has them.
+pub fn image(process: &Process, number: u32) -> Option<Vec<u8>> {
+    let path = process.image_path(process.catalog.modules.get(&number)?)?;
+    std::fs::read(Some(path).filter(|path| path.is_file())?).ok()
+}
+
+pub fn target(member: &Member) -> Option<Target> {
+    Target::parse(member.architecture.as_deref()?)
+}
+
+/// By the compatibility rules of NVIDIA's programming guide.
+pub fn runs_on(member: &Member, device: u16) -> bool {
+    let Some(Target { number, suffix }) = target(member) else {
+        return false;
+    };
+    match (member.kind, suffix) {
+        (MemberKind::Elf | MemberKind::Ptx, Some('a')) => number == device,
+        (MemberKind::Ptx, None) => number <= device,
+        (MemberKind::Elf | MemberKind::Ptx, _) => number <= device && number / 10 == device / 10,
+        _ => false,
+    }
+}
+
+/// The members, those that the driver prefers first: that run, that need no compiling, the newest.
+pub fn preferred(image: &[u8], device: Option<u16>) -> Vec<Member<'_>> {
+    let mut members = cuda_image::members(image).members;
+    members.sort_by_key(|member| {
+        let runs = device.is_none_or(|device| runs_on(member, device));
+        let number = target(member).map_or(0, |target| target.number);
+        let distance = number.abs_diff(device.unwrap_or(u16::MAX));
+        (!runs, member.kind != MemberKind::Elf, distance)
+    });
+    members
+}

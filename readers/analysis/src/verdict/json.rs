@@ -1,0 +1,61 @@
+//! A verdict as the one object of `why --json`.
+
+use super::next::Audience;
+use super::trouble::Trouble;
+use super::whole::Verdict;
+use crate::suspects::Suspect;
+use serde_json::{Value, json};
+
+/// Leaves out the keys that do not apply.
+fn pruned(mut object: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| !(value.is_null() || value.as_array().is_some_and(Vec::is_empty)));
+    }
+    object
+}
+
+fn suspect(one: &Suspect) -> Value {
+    pruned(json!({
+        "call": one.call, "kernel": one.name, "demangled": one.demangled, "launch": one.launch,
+        "node": one.node, "launches": one.launches, "module": one.module, "own": one.own,
+    }))
+}
+
+impl Verdict<'_> {
+    /// It always has every suspect.
+    pub fn json(&self, audience: &Audience) -> Value {
+        let mut troubles = self
+            .troubles
+            .iter()
+            .map(|one| self.trouble_json(one, audience));
+        let all_clear = || json!({"kind": self.kind, "title": self.title, "cause": self.cause});
+        let mut object = troubles.next().unwrap_or_else(all_clear);
+        object["others"] = troubles.collect();
+        object["survived"] = json!(self.survived.map(|call| {
+            json!({"call": call.id, "function": call.function, "status": call.status_name})
+        }));
+        object["notes"] = json!(self.notes);
+        object["incomplete"] = json!(self.shortfalls);
+        pruned(object)
+    }
+
+    fn trouble_json(&self, trouble: &Trouble, audience: &Audience) -> Value {
+        let process = trouble.process.map(|index| &self.processes[index]);
+        let suspects = trouble.suspects.into_iter().flat_map(|all| &all.suspects);
+        pruned(json!({
+            "kind": trouble.kind,
+            "process": process.map(|one| &one.name),
+            "rank": process.and_then(|one| one.meta.rank),
+            "call": trouble.call.map(|call| &call.id),
+            "function": trouble.call.map(|call| &call.function),
+            "status": trouble.status,
+            "module": trouble.module,
+            "title": trouble.title,
+            "cause": trouble.cause,
+            "evidence": trouble.evidence_lines(true),
+            "suspects": suspects.map(suspect).collect::<Value>(),
+            "unnamed_suspects": trouble.suspects.map(|all| all.unnamed_suspects).filter(|count| *count > 0),
+            "next": trouble.next.as_ref().and_then(|next| next.command(audience)),
+        }))
+    }
+}

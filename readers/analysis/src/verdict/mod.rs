@@ -1,0 +1,20 @@
+//! Decides what went wrong in a run, and puts it into words.
+//!
+//! `why`, the closing lines of `run`, `summary`, `report` and `bundle` only lay those words out.
+
+mod cause;
+mod failed_calls;
+mod faults;
+mod focus;
+mod json;
+mod next;
+mod stalls;
+mod text;
+mod trouble;
+mod whole;
+
+pub(crate) use focus::FocusSoFar;
+pub use next::{Audience, Next};
+pub use text::{Line, Tone, suspect_lines, suspects_heading};
+pub use trouble::{Kind, Trouble};
+pub use whole::Verdict;

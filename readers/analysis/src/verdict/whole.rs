@@ -1,0 +1,249 @@
+//! Weighs the troubles of all processes against each other.
+
+use super::trouble::{Kind, Trouble, Weight, Witness};
+use super::{failed_calls, faults, stalls};
+use crate::caveats::{self, Reason, Shortfall};
+use crate::ending::{self, Ending, Endings};
+use crate::labels;
+use crate::notable::Notable;
+use crate::summary::Summary;
+use cuda_api::text::counted;
+use std::collections::BTreeSet;
+use trace_format::read::{Process, Trace};
+
+/// The most calls that are mentioned although nothing speaks against them.
+const UNFINISHED_CALLS: usize = 8;
+
+/// What went wrong in a run. Its strings are not escaped.
+#[derive(Debug)]
+pub struct Verdict<'a> {
+    /// That of the first trouble, if there is one.
+    pub kind: Kind,
+    /// The title of the first trouble, or else the all-clear.
+    pub title: String,
+    /// The cause of the first trouble, or else the grounds for the all-clear.
+    pub cause: String,
+    /// The likeliest cause of the others first.
+    pub troubles: Vec<Trouble<'a>>,
+    /// The last real failure that the program got over.
+    pub survived: Option<&'a Notable>,
+    /// Unfinished calls and the program's ending, unless a trouble has them, and what limits the verdict.
+    pub notes: Vec<String>,
+    /// What the trace lacks by accident.
+    pub shortfalls: Vec<Shortfall>,
+    pub(super) processes: &'a [Process],
+}
+
+impl<'a> Verdict<'a> {
+    /// `summaries` are those of the trace's processes.
+    pub fn of(trace: &'a Trace, summaries: &'a [Summary]) -> Self {
+        let mut shortfalls = caveats::shortfalls(trace);
+        // A live job is judged as far as it has come.
+        shortfalls.retain(|one| one.reason != Reason::StillRunning);
+        let torn: BTreeSet<_> = (shortfalls.iter())
+            .filter(|one| one.reason != Reason::ShortCatalog)
+            .filter_map(|one| one.process.as_deref())
+            .collect();
+        let witnesses: Vec<_> = (trace.processes.iter().zip(summaries).enumerate())
+            .map(|(index, (process, summary))| Witness {
+                index,
+                process,
+                summary,
+                is_torn: torn.contains(&*process.name),
+                own_ending: summary.endings.own.filter(|_| {
+                    // An older trace gives every process the program's ending.
+                    let Endings {
+                        own,
+                        program,
+                        ended_ns,
+                        ..
+                    } = summary.endings;
+                    summaries.len() == 1 || ended_ns.is_some() || own != program
+                }),
+            })
+            .collect();
+
+        let mut notes = Vec::new();
+        let troubles = troubles(&witnesses, &mut notes);
+        let survived = witnesses
+            .iter()
+            .filter_map(|&one| failed_calls::survived(one));
+        let survived = survived.max_by_key(|call| call.wall_ns);
+        let (kind, title, cause) = match troubles.first() {
+            Some(first) => (first.kind, first.title.clone(), first.cause.clone()),
+            None => all_clear(summaries, &shortfalls),
+        };
+        if !(shortfalls.is_empty() || troubles.is_empty()) {
+            let lacks = caveats::in_brief(&shortfalls);
+            notes.push(format!("More may have gone wrong: {lacks}."));
+        }
+        Self {
+            kind,
+            title,
+            cause,
+            troubles,
+            survived,
+            notes,
+            shortfalls,
+            processes: &trace.processes,
+        }
+    }
+
+    /// The call to look at first.
+    pub fn focus(&self) -> Option<&'a Notable> {
+        self.troubles.iter().find_map(|trouble| trouble.call)
+    }
+
+    /// The file names of the images of the modules that failed, or that hold a suspect.
+    pub fn images(&self) -> BTreeSet<&'a str> {
+        let of_trouble = |trouble: &Trouble<'a>| {
+            let modules = &self.processes[trouble.process?].catalog.modules;
+            let suspects = trouble.suspects.into_iter().flat_map(|all| &all.suspects);
+            let numbers = suspects.filter_map(|one| one.module).chain(trouble.module);
+            Some(numbers.filter_map(|number| modules.get(&number)?.image.as_deref()))
+        };
+        self.troubles
+            .iter()
+            .filter_map(of_trouble)
+            .flatten()
+            .collect()
+    }
+
+    /// Names a trouble's process, unless the trace has only one and that has no rank. Safe to print.
+    pub fn place(&self, trouble: &Trouble) -> Option<String> {
+        let process = &self.processes[trouble.process?];
+        (self.processes.len() > 1 || process.meta.rank.is_some()).then(|| labels::process(process))
+    }
+}
+
+fn troubles<'a>(witnesses: &[Witness<'a>], notes: &mut Vec<String>) -> Vec<Trouble<'a>> {
+    let now_ns = ending::now_ns();
+    let moved_ns = witnesses
+        .iter()
+        .map(|one| one.summary.course.moved_ns)
+        .max()
+        .unwrap_or(0);
+    let program = witnesses
+        .iter()
+        .filter_map(|one| one.summary.endings.program);
+    let program = program.max_by_key(Ending::is_failure);
+    let ended_well = program == Some(Ending::ExitCode(0));
+    let mut troubles = Vec::from_iter(faults::other_results(witnesses));
+    let mut is_program_named = false;
+    for &witness in witnesses {
+        let mut own = Vec::from_iter(faults::of(witness));
+        own.extend(failed_calls::of(witness));
+        own.extend(stalls::hang(witness, moved_ns, now_ns).or_else(|| stalls::vanished(witness)));
+        let endings = witness.summary.endings;
+        // A program that ends well often kills its workers.
+        let matters = |ending: &Ending| match ending {
+            Ending::ExitCode(code) => *code != 0,
+            Ending::Signal(_) => !ended_well || stalls::is_a_crash(*ending) || witnesses.len() == 1,
+        };
+        if let Some(ending) = witness.own_ending.filter(matters) {
+            let is_program =
+                witnesses.len() == 1 && endings.program.is_none_or(|program| program == ending);
+            let subject = if is_program { "program" } else { "process" };
+            is_program_named |= is_program;
+            match own.iter_mut().find(|trouble| explains(trouble, ending)) {
+                Some(trouble) => trouble
+                    .evidence
+                    .push(format!("The {subject} then {ending}.")),
+                None => own.push(stalls::bad_ending(witness, subject, ending)),
+            }
+        }
+        if own
+            .iter()
+            .all(|trouble| trouble.call.is_none_or(|call| call.status.is_some()))
+        {
+            let room = UNFINISHED_CALLS.saturating_sub(notes.len());
+            notes.extend(stalls::unfinished_calls(witness).take(room));
+        }
+        troubles.append(&mut own);
+    }
+    if !ended_well
+        && troubles
+            .iter()
+            .all(|trouble| trouble.weight >= Weight::Stopped)
+    {
+        troubles.extend(
+            stalls::deserter(witnesses).filter(|_| program.is_some() || !troubles.is_empty()),
+        );
+    }
+    if let Some(ending) = program.filter(|_| !is_program_named) {
+        let tells =
+            |trouble: &Trouble| explains(trouble, ending) || trouble.weight == Weight::Stopped;
+        if ending.is_failure() && !troubles.iter().any(tells) {
+            troubles.extend(of_program(witnesses, ending));
+        } else if !troubles.is_empty() {
+            notes.push(format!("The program {ending}."));
+        }
+    }
+    troubles.sort_by_key(|trouble| (trouble.weight, trouble.at_ns));
+    troubles
+}
+
+/// Only what stopped a process can account for a signal.
+fn explains(trouble: &Trouble, ending: Ending) -> bool {
+    trouble.weight == Weight::Fatal || matches!(ending, Ending::ExitCode(_))
+}
+
+/// A bad ending that is not known to be any one process's.
+fn of_program<'a>(witnesses: &[Witness<'a>], ending: Ending) -> Option<Trouble<'a>> {
+    let witness = witnesses
+        .iter()
+        .max_by_key(|one| stalls::stuck_call(**one).map(|call| call.wall_ns))?;
+    let trouble = stalls::bad_ending(*witness, "program", ending);
+    let is_shown = witnesses.len() == 1 || trouble.call.is_some();
+    Some(Trouble {
+        process: trouble.process.filter(|_| is_shown),
+        ..trouble
+    })
+}
+
+fn all_clear(summaries: &[Summary], shortfalls: &[Shortfall]) -> (Kind, String, String) {
+    if !shortfalls.is_empty() {
+        let lacks = caveats::in_brief(shortfalls);
+        let cause = format!("The calls that can be read show nothing wrong, but {lacks}.");
+        return (
+            Kind::Unknown,
+            "The trace cannot tell whether anything went wrong".to_owned(),
+            cause,
+        );
+    }
+    let errors = || summaries.iter().flat_map(|one| &one.errors);
+    let count = |routine| {
+        errors()
+            .filter(|row| row.routine == routine)
+            .map(|row| row.calls)
+            .sum()
+    };
+    let mut cause = match (count(false), count(true)) {
+        (0, 0) => "No CUDA call failed.".to_owned(),
+        (0, routine) => format!(
+            "No CUDA call failed, apart from {} that working programs get too, from polling, probing or exiting.",
+            counted(routine, "routine error")
+        ),
+        (real, _) => format!(
+            "{} failed, and the program got over that.",
+            counted(real, "call")
+        ),
+    };
+    let is_running = summaries.iter().any(|one| one.running);
+    let title = if summaries.iter().any(Summary::lacks_calls) {
+        "Nothing went wrong in the CUDA calls that were kept"
+    } else if is_running {
+        "Nothing went wrong so far"
+    } else {
+        "Nothing went wrong"
+    };
+    cause += match summaries
+        .iter()
+        .all(|one| one.endings.program.or(one.ending).is_some())
+    {
+        _ if is_running => " The program is still running.",
+        true => " The program exited with code 0.",
+        false => " The trace does not say how the program ended.",
+    };
+    (Kind::Ok, title.to_owned(), cause)
+}
