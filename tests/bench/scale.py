@@ -110,6 +110,9 @@ def readers(bench: Bench) -> None:
     speeds = [LONG_TRACE_CALLS / 1e6 / taken for taken in seconds]
     figures.add("summary", speeds, "million calls a second", at_least=10)
     figures.add("summary's memory", peaks, "MiB", at_most=256)
+    why: Command = [bench.cutape, "why", trace]
+    slowdowns = [time_command(bench, why)[0] / time_command(bench, summary)[0] for _ in range(3)]
+    figures.add("why, against summary", slowdowns, "times as long", at_most=1.5)
     figures.add("summary, on launches alone", launch_speeds(bench), "million calls a second")
     waits, rates = zip(*(time_show(bench, trace, bench.cutape) for _ in range(3)), strict=True)
     figures.add("show's first line", waits, "ms", at_most=100)

@@ -21,7 +21,7 @@ fn every_reader_says_of_a_bundle_what_it_says_of_the_trace() {
     assert_has!(
         page,
         "**Verdict**",
-        "cuMemsetD8_v2 failed with CUDA_ERROR_INVALID_VALUE",
+        "got over a failed call",
         "CUDA_ERROR_INVALID_VALUE from cuMemsetD8_v2",
         "GPU code",
         "contents of buffers"

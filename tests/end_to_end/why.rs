@@ -80,6 +80,12 @@ fn a_refused_launch_that_the_program_ignored_broke_the_run() {
 }
 
 #[test]
+fn the_next_turn_of_a_loop_is_no_retry() {
+    let case = trouble("checks_late").flags(&["--inject", "cuLaunchKernel:701@2"]);
+    assert_has!(cause(case), "injected", "A later call like it succeeded");
+}
+
+#[test]
 fn a_routine_error_is_the_verdict_only_right_before_a_bad_exit() {
     let missed = cause(trouble("probes").arg("exit"));
     assert_has!(missed, "no kernel or variable `tuoch`", "names are `touch`");

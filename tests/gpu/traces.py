@@ -61,6 +61,14 @@ class Trace:
         same(f"check's status ({process.stderr[:200]})", process.child.returncode, int(bool(found)))
         return found
 
+    def verdict(self, kind):
+        """What `why` says, which must be of this kind."""
+        process = self.read("why", "--json", status=None)
+        verdict = json.loads(process.stdout)
+        same(f"the verdict ({verdict['title']}: {verdict['cause']})", verdict["kind"], kind)
+        same("why's status", process.child.returncode, int(kind != "ok"))
+        return verdict
+
     def ptx_errors(self):
         """Each PTX file's errors, by its name."""
         process = self.read("ptx check", "--json", status=None)
@@ -104,6 +112,8 @@ class Trace:
             same("errors", {file: e[0] for file, e in self.ptx_errors().items() if e}, {})
         with self.case.step("check"):
             self.expect_no_findings()
+        with self.case.step("why"):
+            self.verdict("ok")
 
 
 def kernel_name(call):
@@ -145,6 +155,7 @@ def compare_modes(case, command, expected=None):
         same("output", drop_in.wait().stdout, reference)
         same("warnings", re.findall(r"^cutape: .*", drop_in.stderr, re.MULTILINE), [])
         dump.expect_whole()
+        dump.verdict("ok")
         log = "".join(path.read_text(errors="replace") for path in dump.folder.rglob("log.txt"))
         logged = re.findall(rf"^{LAUNCH.pattern}\(.*\) -> CUDA_", log, re.MULTILINE)
         same("launches in log.txt", len(logged), len(dump.launches))

@@ -89,6 +89,15 @@ SCENARIO(narrows_the_block) {
     OK(launch_wide(nothing, 1024));
 }
 
+/* Checks its launches only after the loop, as with cudaGetLastError. */
+SCENARIO(checks_late) {
+    CUresult worst = SUCCESS;
+    start();
+    Handle nothing = kernel("nothing");
+    for (int i = 0; i < 3; i++) worst |= launch_wide(nothing, 32);
+    OR_GIVE_UP(worst);
+}
+
 /* Misses a kernel, and then ends by `exit`, by `abort`, or after more `work`. */
 SCENARIO(probes) {
     Handle function;

@@ -19,6 +19,7 @@ TOPICS = [
     "modules",
     "arguments",
     "faults",
+    "why",
     "hardship",
     "recording",
 ]

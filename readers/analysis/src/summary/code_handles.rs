@@ -16,7 +16,7 @@ pub struct Code {
 }
 
 /// The limits of a kernel that a program can raise.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Raised {
     pub dynamic_shared_bytes: Option<u64>,
     pub large_clusters: bool,

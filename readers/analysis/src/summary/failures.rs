@@ -18,6 +18,8 @@ pub struct Course {
     pub open: Option<Failure>,
     /// The first launch, copy or memset that was refused, and that the program went on without.
     pub dropped: Option<Failure>,
+    /// The last one that was refused and then made again alike, in a retry or in a loop's next turn.
+    pub repeated: Option<Failure>,
     /// A routine failure that nothing of weight followed.
     pub last_routine: Option<Failure>,
     /// The last real failure that the program got over.
@@ -34,6 +36,16 @@ pub struct Course {
     pub driver_version: Option<u64>,
     /// The newest CUDA version that a function was looked up for.
     pub wanted_version: Option<u64>,
+}
+
+/// How a program went on after a failure.
+#[derive(Clone, Copy)]
+enum Sequel {
+    /// It got what it wanted.
+    Retry,
+    /// It made the same launch or copy, which then succeeded.
+    Repeat,
+    OtherWork,
 }
 
 #[derive(Default)]
@@ -132,29 +144,38 @@ impl FailureWatch {
         let Some(open) = &mut self.course.open else {
             return;
         };
-        let is_retry = purpose == open.purpose
-            && match (purpose, event.call()) {
-                (Start | Load, _) => true,
-                (Allocate, Some(call)) => asked_bytes(&call) >= open.asked_bytes,
-                (Transfer, Some(call)) => call.word(Argument(0)) == open.target,
-                (Launch, Some(call)) => {
-                    self.handles.concerned(event.process, &call).symbol == open.code.symbol
-                }
-                _ => false,
-            };
+        let call = event.call().filter(|_| purpose == open.purpose);
+        let sequel = match (purpose, call) {
+            (Start | Load, Some(_)) => Some(Sequel::Retry),
+            (Allocate, Some(call)) if asked_bytes(&call) >= open.asked_bytes => Some(Sequel::Retry),
+            (Transfer, Some(call)) if call.word(Argument(0)) == open.target => Some(Sequel::Repeat),
+            (Launch, Some(call)) => {
+                let code = self.handles.concerned(event.process, &call);
+                let is_alike =
+                    launch(&call) == open.launch && self.handles.raised(&code) == open.raised;
+                Some(match code.symbol == open.code.symbol {
+                    true if is_alike => Sequel::Repeat,
+                    true => Sequel::Retry,
+                    false => Sequel::OtherWork,
+                })
+            }
+            (Launch, None) => Some(Sequel::OtherWork),
+            _ => None,
+        };
         open.work_followed |= is_work;
-        if is_retry || purpose == Launch {
-            self.close(is_retry);
+        if let Some(sequel) = sequel {
+            self.close(sequel);
         }
     }
 
-    fn close(&mut self, was_retried: bool) {
+    fn close(&mut self, sequel: Sequel) {
         let course = &mut self.course;
         let Some(failure) = course.open.take() else {
             return;
         };
-        match failure.purpose {
-            Purpose::Launch | Purpose::Transfer if !was_retried => {
+        match (failure.purpose, sequel) {
+            (_, Sequel::Repeat) => course.repeated = Some(failure),
+            (Purpose::Launch | Purpose::Transfer, Sequel::OtherWork) => {
                 course.dropped.get_or_insert(failure);
             }
             _ => course.survived = Some(failure.call),
@@ -178,7 +199,7 @@ impl FailureWatch {
             }
             self.course.open = None;
         }
-        self.close(false);
+        self.close(Sequel::OtherWork);
         let is_bad_handle =
             (event.status).is_some_and(|status| status.is(CUresult::CUDA_ERROR_INVALID_HANDLE));
         let sought = self.routine.take();

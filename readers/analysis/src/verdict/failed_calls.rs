@@ -24,7 +24,18 @@ fn was_survived(witness: Witness, failure: &Failure) -> bool {
 pub fn survived(witness: Witness<'_>) -> Option<&Notable> {
     let course = &witness.summary.course;
     let open = (course.open.as_ref()).filter(|open| was_survived(witness, open));
-    open.map(|open| &open.call).or(course.survived.as_ref())
+    let repeated = course.repeated.as_ref().filter(|_| !exited_badly(witness));
+    let calls = [open, repeated]
+        .into_iter()
+        .flatten()
+        .map(|failure| &failure.call);
+    calls
+        .chain(&course.survived)
+        .max_by_key(|call| call.wall_ns)
+}
+
+fn exited_badly(witness: Witness) -> bool {
+    matches!(witness.ending(), Some(Ending::ExitCode(code)) if code != 0)
 }
 
 pub fn of(witness: Witness<'_>) -> Vec<Trouble<'_>> {
@@ -54,6 +65,11 @@ pub fn of(witness: Witness<'_>) -> Vec<Trouble<'_>> {
     if let Some(dropped) = &course.dropped {
         let mut trouble = trouble(witness, dropped, Weight::Harmful);
         trouble.cause += " The program went on without this work.";
+        troubles.push(trouble);
+    }
+    if let Some(repeated) = course.repeated.as_ref().filter(|_| exited_badly(witness)) {
+        let mut trouble = trouble(witness, repeated, Weight::Suggestive);
+        trouble.cause += " A later call like it succeeded, but the runtime may have reported this one afterwards.";
         troubles.push(trouble);
     }
     if may_be_routine && !open.is_some_and(is_last) {

@@ -35,7 +35,7 @@ pub(super) enum Weight {
     Fatal,
     /// The program went on, without some of its work.
     Harmful,
-    /// A routine error was the last thing that happened.
+    /// It is often harmless, but nothing else explains a bad end.
     Suggestive,
     /// Something outside stopped a process. The first to be stopped comes first.
     Stopped,
