@@ -148,6 +148,18 @@ fn refused_ptx_has_its_reason() {
         "line 4",
         "`rett`"
     );
+    assert_has!(of("8.0", "sm_90", kernel, "218"), "`sm_90`", "8.6");
+    assert_has!(of("8.7", "sm_80", kernel, "222"), "PTX 8.7", "CUDA 12.4");
+    let undefined = ".extern .func absent();\n.entry k() { call absent; ret; }";
+    assert_has!(
+        of("8.0", "sm_80", undefined, "218"),
+        "likely cause",
+        "`absent`"
+    );
+    assert_has!(
+        of("8.0", "sm_80", &format!("// naïve\n{kernel}"), "218"),
+        "ASCII"
+    );
     let unterminated = [
         ptx("8.0", "sm_80", kernel).as_bytes(),
         b"\x90\x02stack}\xff",

@@ -63,12 +63,11 @@ pub fn explain(witness: Witness, failure: &Failure) -> Option<Explanation> {
         || call.returned(CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
     let is_bad_image = call.returned(CUresult::CUDA_ERROR_INVALID_IMAGE)
         || call.returned(CUresult::CUDA_ERROR_INVALID_SOURCE);
-    (has_no_image
-        || is_not_found
-        || is_bad_ptx
-        || is_bad_image
-        || failure.purpose == Purpose::Load)
-        .then_some(())?;
+    let is_unready = call.returned(CUresult::CUDA_ERROR_INVALID_CONTEXT)
+        || call.returned(CUresult::CUDA_ERROR_NOT_INITIALIZED);
+    // Other drivers than NVIDIA's refuse code with other errors.
+    let is_refused = failure.purpose == Purpose::Load && !is_unready;
+    (has_no_image || is_not_found || is_bad_ptx || is_bad_image || is_refused).then_some(())?;
 
     let (number, device) = (failure.code.module, machine::capability(&process.meta));
     let module = number.map_or("The module".to_owned(), |number| format!("Module {number}"));
@@ -87,7 +86,7 @@ pub fn explain(witness: Witness, failure: &Failure) -> Option<Explanation> {
         return Some(no_image(&module, &members, &process.meta));
     }
     let may_be_its_ptx = is_bad_ptx || is_only_ptx;
-    let in_ptx = || ptx::explain(process, number?, image.as_deref()?, &members, is_not_found);
+    let in_ptx = || ptx::explain(process, number?, image.as_deref()?, &members, !is_bad_ptx);
     if let Some(found) = may_be_its_ptx.then(in_ptx).flatten() {
         return Some(found);
     }
@@ -108,7 +107,7 @@ pub fn explain(witness: Witness, failure: &Failure) -> Option<Explanation> {
         None => "The trace does not hold its code.",
     };
     Some(Explanation::new(match problem {
-        Some(problem) => format!("{module} is not a whole image: {problem}."),
+        Some(problem) => format!("{module} could not be read whole: {problem}."),
         None if has_no_image => {
             format!("{module} has no code that the device can run. {lacks} {devices}")
         }

@@ -2,6 +2,7 @@
 
 use super::explanation::listed;
 use cuda_image::{Member, MemberKind};
+use ptx_parser::Machine;
 use ptx_parser::isa::Target;
 use std::collections::BTreeSet;
 use trace_format::meta::{Device, Meta};
@@ -51,17 +52,20 @@ pub fn target(member: &Member) -> Option<Target> {
     Target::parse(member.architecture.as_deref()?)
 }
 
-/// By the compatibility rules of NVIDIA's programming guide.
-pub fn runs_on(member: &Member, device: u16) -> bool {
-    let Some(Target { number, suffix }) = target(member) else {
-        return false;
-    };
-    match (member.kind, suffix) {
-        (MemberKind::Elf | MemberKind::Ptx, Some('a')) => number == device,
-        (MemberKind::Ptx, None) => number <= device,
-        (MemberKind::Elf | MemberKind::Ptx, _) => number <= device && number / 10 == device / 10,
-        _ => false,
+pub fn with_device(capability: Option<u16>) -> Machine {
+    Machine {
+        capability: capability.map(|number| (number / 10, number % 10)),
+        driver: None,
     }
+}
+
+pub fn runs_on(member: &Member, device: u16) -> bool {
+    let machine = with_device(Some(device));
+    target(member).is_some_and(|target| match member.kind {
+        MemberKind::Elf => machine.runs(target),
+        MemberKind::Ptx => machine.compiles_for(target),
+        _ => false,
+    })
 }
 
 /// The members, those that the driver prefers first: that run, that need no compiling, the newest.

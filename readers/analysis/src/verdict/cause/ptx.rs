@@ -5,7 +5,7 @@ use super::machine;
 use crate::verdict::next::Next;
 use cuda_api::text::{clipped, counted};
 use cuda_image::{Member, MemberKind, module_dump};
-use ptx_parser::{Diagnostic, Severity};
+use ptx_parser::{Diagnostic, Machine, Severity};
 use trace_format::read::Process;
 
 /// The findings that are shown with their lines.
@@ -52,14 +52,17 @@ pub fn explain(
 ) -> Option<Explanation> {
     let is_ptx = |member: &&Member| member.kind == MemberKind::Ptx;
     let chosen = &members.iter().find(is_ptx)?.architecture;
-    let _ = machine::capability(&process.meta);
+    let machine = Machine {
+        driver: (process.meta.driver.version).and_then(|version| version.try_into().ok()),
+        ..machine::with_device(machine::capability(&process.meta))
+    };
     let in_file_order = cuda_image::members(image).members;
     let candidates = (1..)
         .zip(&in_file_order)
         .filter(|(_, member)| is_ptx(member) && member.architecture == *chosen);
     let checked = candidates.filter_map(|(place, member)| {
         let text = member.contents().ok()?;
-        let mut findings = ptx_parser::check(&text);
+        let mut findings = ptx_parser::check_on(&text, machine);
         let has_errors = findings
             .iter()
             .any(|found| found.severity == Severity::Error);
