@@ -28,6 +28,7 @@ fn word_of(wanted: Argument, naming: &Naming, routine: Routine) -> usize {
 
 fn main() {
     let (mut entries, mut stubs, mut count) = (String::new(), String::new(), 0);
+    let mut names = Vec::new();
     for (index, naming) in NAMINGS.iter().enumerate() {
         for routine in Routine::all() {
             let factors = factors(routine);
@@ -44,10 +45,16 @@ fn main() {
                  rank: {rank}, has_side: {has_side}, words: {words}, routes: List::new() }},\n"
             );
             stubs += &format!("stub!({}, {count});\n", naming.symbol(routine));
+            names.push((naming.symbol(routine), routine, is_cblas));
             count += 1;
         }
     }
-    let entries = format!("pub static ENTRIES: [Entry; {count}] = [\n{entries}];\n");
+    names.sort_by(|one, other| one.0.cmp(&other.0));
+    let entries = format!(
+        "pub static ENTRIES: [Entry; {count}] = [\n{entries}];\n\
+         /// Sorted, each with its routine and whether it is of CBLAS.\n\
+         pub static NAMES: [(&str, Routine, bool); {count}] = {names:?};\n"
+    );
     let folder = std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
     for (file, code) in [("entries.rs", entries), ("stubs.rs", stubs)] {
         std::fs::write(Path::new(&folder).join(file), code).expect("OUT_DIR is writable");

@@ -7,6 +7,7 @@
 // Preloaded, it is the clock too, so that what the cost model measures does not depend on the machine.
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,6 +31,8 @@ static Stream streams[8], *blas_stream;
 static int stream_count;
 static long chances, used;
 static pid_t owner;
+static int device_file, is_capturing, is_ruined;
+static __thread int capture_mode;
 static __thread int depth;
 static _Atomic int inside;
 static pthread_mutex_t memory_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -44,6 +47,17 @@ static void demand(int condition, const char *complaint) {
 static void in_context(void) {
     demand(owner == getpid(), "called in a forked child");
     demand(depth > 0, "called without a context");
+    demand(fcntl(device_file, F_GETFD) >= 0, "called after its descriptor was closed");
+}
+
+// In cuda.h's global mode, an allocation in any context ruins a capture, unless its thread is in relaxed mode.
+static int ruins_capture(void) { return is_capturing && capture_mode != 2 && (is_ruined = 1); }
+int cuStreamBeginCapture_v2(void *stream, int mode) { is_capturing = 1, is_ruined = 0; return 0; }
+int cuStreamEndCapture(void *stream, void **graph) { is_capturing = 0; return is_ruined ? 901 : 0; }
+int cuThreadExchangeStreamCaptureMode(int *mode) {
+    int before = capture_mode;
+    capture_mode = *mode, *mode = before;
+    return 0;
 }
 
 // The real libraries' exit handlers take locks, which a child may have inherited taken.
@@ -112,6 +126,7 @@ static void drain_all(void) {
 
 static int allocate(void **made, size_t size) {
     in_context();
+    if (ruins_capture()) return 900;
     pthread_mutex_lock(&memory_lock);
     demand((used += size) <= setting("STANDIN_FREE", 1L << 32), "more memory was asked for than is free");
     char *start = *made = mmap(0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -132,7 +147,7 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
     return 0;
 }
 
-int cuInit(int flags) { owner = getpid(); return setting("STANDIN_INIT", 0); }
+int cuInit(int flags) { owner = getpid(), device_file = open("/dev/zero", O_RDONLY | O_CLOEXEC); return setting("STANDIN_INIT", 0); }
 int cuDriverGetVersion(int *version) { *version = 13000; return 0; }
 int cuDeviceGet(int *device, int ordinal) { return *device = 0; }
 int cuDeviceGetName(char *name, int size, int device) { strcpy(name, "Stand-in GPU"); return 0; }
@@ -157,7 +172,7 @@ int cuMemFree_v2(char *start) {
     pthread_mutex_unlock(&memory_lock);
     return 0;
 }
-int cuMemHostAlloc(void **made, size_t size, int flags) { *made = malloc(size); return 0; }
+int cuMemHostAlloc(void **made, size_t size, int flags) { return ruins_capture() ? 900 : !(*made = malloc(size)); }
 int cuMemFreeHost(void *start) { free(start); return 0; }
 int cuMemPrefetchAsync(long start, size_t size, int device, Stream *stream) { on_device(start), on_device(start + size - 1); return 0; }
 int cuMemcpyDtoDAsync_v2(long to, long from, long size, Stream *stream) { return fails() ? 999 : add(stream, (Work){0, COPY, {to, from, size}}); }

@@ -8,8 +8,8 @@
 //! 2. A small call takes no lock, makes no system call and writes only its own thread's counters.
 //! 3. A tile is written only once all of it is back on the host, and tiles are written in order. So
 //!    after any error the program's BLAS can do the rest.
-//! 4. `errno` and the floating-point flags go back unchanged. Only the driver keeps file
-//!    descriptors, and our threads take no signals.
+//! 4. `errno` goes back unchanged, and the floating-point flags gain only what the result shows. Only
+//!    the driver keeps file descriptors, our threads take no signals, and our writes raise none.
 //! 5. A forked child never touches the GPU, nor a lock that guards it, and no fork comes while
 //!    another thread is inside CUDA.
 //!

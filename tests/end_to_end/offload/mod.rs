@@ -4,6 +4,7 @@ mod answers;
 mod choosing;
 mod linking;
 mod objects;
+mod surroundings;
 
 use crate::harness::*;
 use std::ffi::OsStr;

@@ -33,8 +33,8 @@ class Offloaded:
         return sum(row[key] for row in self.rows)
 
 
-def scenario(case, name, n, package="scipy", names="scipy_%s_"):
-    """A scenario of blas.c, which checks its results against the OpenBLAS in a wheel."""
+def with_openblas(case, program, package="scipy"):
+    """A program of the end-to-end tests, and the OpenBLAS in a wheel."""
     case.need_packages(package)
     folder = Path(importlib.util.find_spec(package).origin).parent.with_suffix(".libs")
     library = next(folder.glob("libscipy_openblas*"), None)
@@ -42,11 +42,35 @@ def scenario(case, name, n, package="scipy", names="scipy_%s_"):
         raise SkipError(f"{package} does not come with OpenBLAS")
 
     def build():
-        path, source = case.machine.scratch / "blas", PROGRAMS.parent.parent / "programs/blas.c"
+        path = case.machine.scratch / program
+        source = PROGRAMS.parent.parent / f"programs/{program}.c"
         case.execute(case.tool("cc"), "-O2", "-pthread", "-o", path, source, "-ldl")
         return path
 
-    return [case.machine.once("blas", build), library, names, name, n]
+    return [case.machine.once(program, build), library]
+
+
+def scenario(case, name, n, package="scipy", names="scipy_%s_"):
+    """A scenario of blas.c, which checks its results against the library's."""
+    return [*with_openblas(case, "blas", package), names, name, n]
+
+
+@case_named("offload-capture", "capture", (0, 2), 0)
+@case_named("offload-closefrom", "closefrom", (0, 2), 0)
+@case_named("offload-close-range", "close_range", (0, 2), 0)
+@case_named("offload-close-each", "close", (1, 1), 1)
+def surroundings(case, name, calls, warnings):
+    program = [*with_openblas(case, "blas_surroundings"), "scipy_dgemm_", name]
+    same("calls", Offloaded(case, ["--force", "gpu"], program, warnings).calls, calls)
+
+
+@case_named("offload-floats")
+def floats(case):
+    program = [*with_openblas(case, "blas_surroundings"), "scipy_dgemm_", "floats"]
+    alone = {"OPENBLAS_NUM_THREADS": "1"}
+    expected = case.execute(*program, environment=alone).stdout
+    ran = Offloaded(case, ["--force", "gpu"], program, environment=alone)
+    same("results, flags and calls", (ran.process.stdout, ran.calls), (expected, (6, 3)))
 
 
 @case_named("netlib")

@@ -1,6 +1,6 @@
 //! What runs when the library is loaded, around a fork, and at exit.
 
-use super::allocator;
+use super::{absent, allocator};
 use crate::counters::{self, tally};
 use crate::objects::{fork, managed, tracking};
 use crate::os::process::{self, SavedFlags, print, say};
@@ -41,6 +41,10 @@ thread_local! {
 
 extern "C" fn on_load() {
     let _flags = SavedFlags::save();
+    process::note_stderr();
+    std::panic::set_hook(Box::new(|panic| say(panic)));
+    // SAFETY: the program has not begun. This is for the objects that lack the usual start-up code.
+    unsafe { absent::clear_weak_references(|_| true) };
     MAIN_THREAD.with(|_| {});
     // SAFETY: the handlers last as long as the process, because this library is never unloaded.
     unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
@@ -84,7 +88,7 @@ extern "C" fn in_child() {
 extern "C" fn on_unload() {
     gpu::stop();
     if !process::is_forked() {
-        cost::save();
+        process::writing(cost::save);
         managed::finish();
         if SETTINGS.is_blas2cuda {
             write_statistics();
@@ -104,7 +108,7 @@ fn write_statistics() {
     if is_fresh && tally.rows().is_empty() {
         return;
     }
-    if let Err(error) = std::fs::write(STATISTICS, tally.statistics()) {
+    if let Err(error) = process::writing(|| std::fs::write(STATISTICS, tally.statistics())) {
         say(format_args!("cannot write {}: {error}", STATISTICS));
     }
 }

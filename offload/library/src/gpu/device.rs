@@ -3,14 +3,19 @@
 //! The primary context would not do: a program that resets the device would take our memory with it.
 
 use super::error::{Error, Result};
-use crate::os::{fork_guard::ForkGuard, process::without_signals};
+use crate::os::{descriptors, fork_guard::ForkGuard, process::without_signals};
 use cuda_driver::{Driver, DriverApi, output};
-use cuda_types::{CUdevice, CUdevice_attribute as Attribute};
+use cuda_types::{CUdevice, CUdevice_attribute as Attribute, CUstreamCaptureMode};
 use std::sync::LazyLock;
 
 pub struct Device {
     pub driver: Driver,
     pub id: CUdevice,
+}
+
+/// Runs a call in which the driver starts threads and opens files.
+fn start<T>(call: impl FnOnce() -> T) -> T {
+    without_signals(|| descriptors::noting(call))
 }
 
 static DEVICE: LazyLock<Result<Device>> = LazyLock::new(|| {
@@ -21,7 +26,7 @@ static DEVICE: LazyLock<Result<Device>> = LazyLock::new(|| {
     driver.resolve_all();
     // SAFETY: the only pointer is the output.
     let id = unsafe {
-        without_signals(|| driver.cuInit(0))?;
+        start(|| driver.cuInit(0))?;
         output(|id| driver.cuDeviceGet(id, 0))?
     };
     Ok(Device { driver, id })
@@ -31,7 +36,7 @@ static CONTEXT: LazyLock<Result<usize>> = LazyLock::new(|| {
     let Device { driver, id } = get()?;
     // SAFETY: the only pointers are the outputs.
     unsafe {
-        let context = without_signals(|| output(|made| driver.cuCtxCreate_v2(made, 0, *id)))?;
+        let context = start(|| output(|made| driver.cuCtxCreate_v2(made, 0, *id)))?;
         output(|popped| driver.cuCtxPopCurrent_v2(popped))?;
         Ok(context as usize)
     }
@@ -45,14 +50,45 @@ pub fn get() -> Result<&'static Device> {
 /// Keeps our context current on this thread, and then puts back the program's.
 pub struct Current {
     pub device: &'static Device,
+    _relaxed: Relaxed,
     _guard: ForkGuard,
+}
+
+/// While it lasts, this thread may allocate and wait without ruining a graph that the program is
+/// capturing. Our work is no part of any graph. It holds the thread's own mode, if the driver has modes.
+struct Relaxed(&'static Driver, Option<CUstreamCaptureMode>);
+
+impl Relaxed {
+    fn enter(driver: &'static Driver) -> Self {
+        let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the pointer is to a local.
+        let exchanged = unsafe { driver.cuThreadExchangeStreamCaptureMode(&mut mode) };
+        Self(driver, exchanged.ok().map(|()| mode))
+    }
+}
+
+impl Drop for Relaxed {
+    fn drop(&mut self) {
+        if let Some(mode) = &mut self.1 {
+            // SAFETY: the pointer is to a field.
+            let _ = unsafe { self.0.cuThreadExchangeStreamCaptureMode(mode) };
+        }
+    }
 }
 
 pub fn enter() -> Result<Current> {
     let (_guard, device) = (ForkGuard::hold(), get()?);
+    if descriptors::are_lost() {
+        return Err(Error::DescriptorsClosed);
+    }
+    let _relaxed = Relaxed::enter(&device.driver);
     // SAFETY: the context is never destroyed.
     unsafe { device.driver.cuCtxPushCurrent_v2(CONTEXT.clone()? as _) }?;
-    Ok(Current { device, _guard })
+    Ok(Current {
+        device,
+        _relaxed,
+        _guard,
+    })
 }
 
 impl Drop for Current {

@@ -2,12 +2,12 @@
 
 use super::cublas::Cublas;
 use super::device::Device;
-use super::error::Result;
+use super::error::{Error, Result};
 use super::packing;
 use super::stream::{Event, Stream};
-use crate::call::{Call, LARGEST_BLOCK, Region};
+use crate::call::{Call, LARGEST_BLOCK, Operand, Region};
 use crate::counters::tally;
-use crate::os::{loader::Scope, process, thread_pool::ThreadPool};
+use crate::os::{floats, loader::Scope, process, thread_pool::ThreadPool};
 use crate::settings::SETTINGS;
 use cuda_driver::{Driver, DriverApi, output};
 use std::sync::atomic::Ordering::Relaxed;
@@ -30,6 +30,8 @@ pub struct Memory {
 pub struct Traffic {
     pub up: usize,
     pub down: usize,
+    /// The floating-point flags that the results show.
+    pub flags: u32,
 }
 
 pub struct Engine {
@@ -202,6 +204,25 @@ impl Engine {
         self.traffic.down += bytes;
         self.trace(region, "(CPU) <--- (GPU)");
         Ok(())
+    }
+
+    /// Takes on the flags of a result, unless it is not finite.
+    pub fn accept(&mut self, flags: u32) -> Result {
+        if flags & floats::NOT_FINITE != 0 {
+            return Err(Error::NotFinite);
+        }
+        self.traffic.flags |= flags;
+        Ok(())
+    }
+
+    /// Does `accept` for an operand that has come back.
+    ///
+    /// # Safety
+    /// The buffer must hold a dense copy of it.
+    pub unsafe fn inspect(&mut self, operand: &Operand, is_double: bool, buffer: usize) -> Result {
+        // SAFETY: it does.
+        let flags = unsafe { packing::flags(&mut self.pool, operand, is_double, buffer) };
+        self.accept(flags)
     }
 
     /// Moves managed memory to the card in one go, which is much faster than by page faults.

@@ -23,6 +23,11 @@ pub enum Error {
     /// The function and its status.
     #[error("{0} returned {name}", name = cublas_status(*.1))]
     Cublas(String, i32),
+    #[error("the program has closed the driver's file descriptors")]
+    DescriptorsClosed,
+    /// It ends only this call's stay on the GPU: the program's BLAS raises the right flags for it.
+    #[error("a result is not finite")]
+    NotFinite,
     #[error("the host is out of memory")]
     HostMemory,
     #[error("the memory budget is too small")]

@@ -1,9 +1,11 @@
 //! Moves elements between the program's arrays, with their gaps, and dense buffers.
 
-use crate::call::{Region, Triangle};
+use crate::call::{Operand, Region, Triangle};
+use crate::os::floats;
 use crate::os::streaming::{self, copy};
 use crate::os::thread_pool::ThreadPool;
 use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// What one thread copies at a time.
 const PIECE: usize = 128 << 10;
@@ -71,6 +73,38 @@ pub unsafe fn unpack(
         // SAFETY: the run lies in both.
         unsafe { copy(buffer + offset, address, bytes, streams) }
     });
+}
+
+/// The floating-point flags that the written part of an operand shows.
+///
+/// # Safety
+/// The buffer must hold a dense copy of the whole.
+pub unsafe fn flags(
+    pool: &mut ThreadPool,
+    operand: &Operand,
+    is_double: bool,
+    buffer: usize,
+) -> u32 {
+    let (all, stride) = (AtomicU32::new(0), operand.region.rows);
+    let dense = Region {
+        stride,
+        ..operand.region
+    };
+    for_runs(
+        pool,
+        &dense,
+        0..dense.elements(),
+        operand.triangle,
+        |_, offset, bytes| {
+            // SAFETY: the run lies in the buffer.
+            let run = unsafe { std::slice::from_raw_parts((buffer + offset) as *const u8, bytes) };
+            let flags = floats::flags_of(run, is_double);
+            if flags & !all.load(Relaxed) != 0 {
+                all.fetch_or(flags, Relaxed);
+            }
+        },
+    );
+    all.into_inner()
 }
 
 /// Flips the sign of each imaginary part in a dense buffer.

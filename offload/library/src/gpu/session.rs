@@ -146,6 +146,7 @@ pub unsafe fn run(call: &Call, is_resident: &mut [bool; 3]) -> Progress {
                 let _ = engine.free_arena_above(MOST_KEPT);
                 Ok(result)
             }
+            Err(Error::NotFinite) => engine.synchronize().map(|()| None),
             Err(why) => match engine.synchronize().is_err() && is_resident.contains(&true) {
                 true => Err(Error::ManagedMemoryLost(why.into())),
                 false => Err(why),
@@ -154,7 +155,7 @@ pub unsafe fn run(call: &Call, is_resident: &mut [bool; 3]) -> Progress {
     });
     match (outcome.inspect_err(disable), plan) {
         (Ok(Some(result)), _) => Progress::Done(result, engine.traffic),
-        (Err(_), Some(plan)) if written > 0 => Progress::Partly(plan, written, engine.traffic),
+        (_, Some(plan)) if written > 0 => Progress::Partly(plan, written, engine.traffic),
         _ => Progress::Untouched,
     }
 }

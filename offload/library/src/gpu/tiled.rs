@@ -33,6 +33,7 @@ struct Pipeline<'a> {
     /// Which of the call's arrays the GPU reads where they are.
     is_resident: &'a dyn Fn(&Region) -> bool,
     is_in_place: bool,
+    is_double: bool,
     up_stream: Stream,
     down_stream: Stream,
     slots: Vec<Slot>,
@@ -69,6 +70,7 @@ pub unsafe fn run(
         engine,
         plan,
         is_resident,
+        is_double: call.routine.is_double(),
         is_in_place: call.is_triangular(),
         slots: vec![Slot::default(); plan.blocks],
         slot_of: HashMap::default(),
@@ -209,6 +211,8 @@ impl Pipeline<'_> {
         };
         self.engine.download_events[download.index].synchronize(self.engine.driver)?;
         let (buffer, tile) = (self.download_buffer(download.index), download.operand);
+        // SAFETY: the buffer holds all of the tile.
+        unsafe { self.engine.inspect(&tile, self.is_double, buffer) }?;
         // SAFETY: the region is a tile of the caller's result, and the buffer holds all of it.
         unsafe { packing::unpack(&mut self.engine.pool, &tile.region, tile.triangle, buffer) };
         *self.written = download.tile + 1;

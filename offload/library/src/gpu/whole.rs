@@ -4,6 +4,7 @@ use super::engine::Engine;
 use super::error::{Error, Result};
 use super::packing;
 use crate::call::{Call, Operand, Region};
+use crate::os::floats;
 use blas_shared::routines::Operation;
 use cuda_driver::DriverApi;
 
@@ -85,6 +86,17 @@ pub unsafe fn run(engine: &mut Engine, call: &Call, is_resident: [bool; 3]) -> R
     }
     // Only a context that is beyond use has not finished the call.
     (stream.synchronize()).or_else(|why| engine.synchronize().map_err(|_| why))?;
+    let is_double = call.routine.is_double();
+    if matches!(call.operation(), Operation::Dot | Operation::Nrm2) {
+        let bytes = result.map(u64::to_le_bytes);
+        engine.accept(floats::flags_of(bytes.as_flattened(), is_double))?;
+    }
+    if call.operation() != Operation::Copy && !call.routine.name().ends_with("swap") {
+        for (operand, _, buffer) in &outputs {
+            // SAFETY: the buffer holds all of the operand.
+            unsafe { engine.inspect(operand, is_double, buffer.as_ptr() as usize) }?;
+        }
+    }
     for (operand, _, buffer) in &mut outputs {
         if conjugates(operand) {
             packing::conjugate(buffer, operand.region.element);

@@ -69,7 +69,8 @@ pub fn note(kind: EventKind, function: &str, address: usize, object: &Object) {
         .append(true)
         .create(true)
         .open(path);
-    if let Err(error) = file.and_then(|mut file| file.write_all(format!("{event}\n").as_bytes()))
+    let write = |mut file: std::fs::File| file.write_all(format!("{event}\n").as_bytes());
+    if let Err(error) = process::writing(|| file.and_then(write))
         && !HAS_FAILED.swap(true, Relaxed)
     {
         process::say(format_args!("cannot write {}: {error}", path.display()));

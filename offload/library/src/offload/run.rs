@@ -35,7 +35,7 @@ pub unsafe fn try_on_gpu(binding: &Binding, given: &Words) -> Outcome {
     if !is_wanted || !process::may_use_gpu() || routine.operation() == Operation::HostOnly {
         return UNTIMED;
     }
-    let (_flags, _untracked) = (SavedFlags::save(), Untracked::enter());
+    let (mut flags, _untracked) = (SavedFlags::save(), Untracked::enter());
     // SAFETY: the arguments that are passed by reference are readable.
     let decoded = unsafe { Call::decode(given, routine, naming, binding.is_wide()) };
     let Some(call) = decoded.filter(|call| !call.is_idle()) else {
@@ -44,7 +44,7 @@ pub unsafe fn try_on_gpu(binding: &Binding, given: &Words) -> Outcome {
     let call = call.without_unused_inputs();
     let mut is_resident = tracking::residents(&call);
     let is_possible = || stack::has_room() && call.fits_cublas() && !call.overlaps_itself();
-    if !(is_allowed && may_gain && is_possible()) {
+    if !(is_allowed && may_gain && flags.are_default() && is_possible()) {
         return UNTIMED;
     }
     let queued = match (!is_forced).then(|| choice::choose(binding, &call, is_resident)) {
@@ -66,11 +66,12 @@ pub unsafe fn try_on_gpu(binding: &Binding, given: &Words) -> Outcome {
                 let is_own = step.routine == routine;
                 let function = if is_own { binding.function } else { gemm };
                 // SAFETY: a step is the call's own routine or `gemm`, on parts of the caller's arrays.
-                unsafe { step.run_on_host(function, binding.naming) };
+                flags.raise_from(|| _ = unsafe { step.run_on_host(function, binding.naming) });
             }
             ([0; 2], traffic)
         }
     };
+    flags.raise(traffic.flags);
     let elapsed = process::now() - start;
     if let Some(queued) = queued {
         queued.ran(elapsed as f64 * 1e-9);

@@ -4,7 +4,7 @@ use super::untracked::Untracked;
 use std::arch::asm;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 const LONGEST_WAIT_SECONDS: f64 = 10.0;
@@ -29,10 +29,47 @@ pub fn may_use_gpu() -> bool {
     !is_forked() && !IS_EXITING.load(SeqCst)
 }
 
+/// The device and inode of a descriptor's file, if it is open.
+pub fn identity(descriptor: i32) -> Option<(u64, u64)> {
+    // SAFETY: the pointer is to a local, for which zeros are valid.
+    unsafe {
+        let mut about: libc::stat = std::mem::zeroed();
+        (libc::fstat(descriptor, &mut about) == 0).then_some((about.st_dev, about.st_ino))
+    }
+}
+
+/// The file that stderr was as the program began.
+pub fn note_stderr() -> Option<(u64, u64)> {
+    static FIRST: OnceLock<Option<(u64, u64)>> = OnceLock::new();
+    *FIRST.get_or_init(|| identity(libc::STDERR_FILENO))
+}
+
+/// Runs `work`, and discards the signals that a broken pipe or a limit on file size sends for its writes.
+pub fn writing<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: the pointers are to locals, for which zeros are valid.
+    without_signals(|| unsafe {
+        let (mut pending, mut ours, at_once): (libc::sigset_t, libc::sigset_t, libc::timespec) =
+            std::mem::zeroed();
+        libc::sigpending(&mut pending);
+        for signal in [libc::SIGPIPE, libc::SIGXFSZ] {
+            if libc::sigismember(&pending, signal) == 0 {
+                libc::sigaddset(&mut ours, signal);
+            }
+        }
+        let result = work();
+        while libc::sigtimedwait(&ours, std::ptr::null_mut(), &at_once) > 0 {}
+        result
+    })
+}
+
 /// Writes to stderr without Rust's lock, which a fork may have left taken.
 pub fn print(text: &str) {
-    // SAFETY: the pointer and length are those of the text.
-    unsafe { libc::write(2, text.as_ptr().cast(), text.len()) };
+    let descriptor = libc::STDERR_FILENO;
+    // A program that closed it may have given its number to a file of its own.
+    if note_stderr().is_some_and(|first| identity(descriptor) == Some(first)) {
+        // SAFETY: the pointer and length are those of the text.
+        writing(|| unsafe { libc::write(descriptor, text.as_ptr().cast(), text.len()) });
+    }
 }
 
 pub fn say(message: impl Display) {
@@ -98,9 +135,29 @@ pub struct SavedFlags {
     floats: u32,
 }
 
+/// The control bits of the default state: no traps, rounding to nearest, and subnormal numbers kept.
+const NO_TRAPS: u32 = 0x1f80;
+const RAISED: u32 = 0x3f;
+
 impl SavedFlags {
+    /// Whether the program computes as a GPU does.
+    pub fn are_default(&self) -> bool {
+        self.floats & !RAISED == NO_TRAPS
+    }
+
+    /// Adds to the flags that the program gets back.
+    pub fn raise(&mut self, flags: u32) {
+        self.floats |= flags & RAISED;
+    }
+
+    /// Runs work of the program's own, and keeps the flags that it raises.
+    pub fn raise_from(&mut self, work: impl FnOnce()) {
+        let _ours = Self::save();
+        work();
+        self.raise(Self::save().floats);
+    }
+
     pub fn save() -> Self {
-        const NO_TRAPS: u32 = 0x1f80;
         let mut floats = 0u32;
         // SAFETY: the addresses are of 32-bit values, and the state loaded is the default one.
         unsafe {
