@@ -87,7 +87,7 @@ CUresult cuLaunchKernelEx(const LaunchConfig *config, Handle function, void **pa
     KERNEL(racing) {
         struct timespec now;
         clock_gettime(CLOCK_MONOTONIC, &now);
-        poke(first, &(uint64_t){now.tv_sec * 1000000000ull + now.tv_nsec}, 8);
+        poke(first, (uint32_t[]){now.tv_nsec * 2654435761u, getenv("BESIDE_RACE") != NULL}, 8);
     }
     KERNEL(shaped) {
         unsigned seen[12] = {0};

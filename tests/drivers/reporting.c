@@ -3,7 +3,7 @@
 #include "wrapping.h"
 #include <unistd.h>
 
-enum { PRIVATE, CONTESTED, HANGS, FAULTS_INSTRUMENTED, NEEDS_ITS_FENCE, NEVER_SETTLES };
+enum { PRIVATE, CONTESTED, HANGS, FAULTS_INSTRUMENTED, NEEDS_ITS_FENCE, NEVER_SETTLES, RACES, RACES_AND_NEEDS_ITS_FENCE };
 enum { REGIONS = 32, COUNTS = 1536, COUNTER_BYTES = 4096 };
 CUresult cuFuncGetModule(Handle *, Handle);
 
@@ -62,7 +62,10 @@ CUresult cuLaunchKernel(Handle function, unsigned gx, unsigned gy, unsigned gz, 
     hung = act == HANGS;
     if (is_instrumented) report(table, buffer, act);
     if (is_instrumented && act == FAULTS_INSTRUMENTED) fault = ILLEGAL_ADDRESS;
-    poke(buffer + 8, peek(buffer + 8) + (act == NEEDS_ITS_FENCE && module == narrowed ? 2 : 1), 4);
+    static int launches;
+    int needs_fence = act == NEEDS_ITS_FENCE || act == RACES_AND_NEEDS_ITS_FENCE;
+    if (act >= RACES) poke(buffer + 12, ++launches, 4);
+    poke(buffer + 8, peek(buffer + 8) + (needs_fence && module == narrowed ? 2 : 1), 4);
     return SUCCESS;
 }
 

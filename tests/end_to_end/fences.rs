@@ -34,6 +34,8 @@ const HANGS: &str = "2";
 const FAULTS_INSTRUMENTED: &str = "3";
 const NEEDS_ITS_FENCE: &str = "4";
 const NEVER_SETTLES: &str = "5";
+const RACES: &str = "6";
+const RACES_AND_NEEDS_ITS_FENCE: &str = "7";
 
 impl Case {
     fn fences(&self, words: &[&str]) -> Outcome {
@@ -145,7 +147,12 @@ fn a_buffer_that_never_settles_withholds_advice() {
 
 #[test]
 fn verification_runs_the_advised_code_and_can_fail() {
-    for (act, outputs) in [(PRIVATE, "identical"), (NEEDS_ITS_FENCE, "differs")] {
+    for (act, outputs) in [
+        (PRIVATE, "identical"),
+        (NEEDS_ITS_FENCE, "differs"),
+        (RACES, "non-deterministic"),
+        (RACES_AND_NEEDS_ITS_FENCE, "differs"),
+    ] {
         let case = with_module();
         let flags = ["--json", "--verify", "--runs", "3", "--save-ptx", "advised"];
         let found = report(case.fences_of_program(&flags, &["fenced", act]).exits(1));
@@ -169,6 +176,71 @@ fn a_hung_kernel_is_ended_in_the_program_and_in_the_replay() {
         "was ended",
         "the kernel itself was still running after 300.0 ms"
     );
+}
+
+#[test]
+fn a_capsule_that_stays_half_written_for_a_while_is_still_watched() {
+    let case = with_module();
+    case.fences_of_program(&["--timeout", "0.3", "--out", "first"], &["fenced", HANGS])
+        .exits(2);
+    let script = "mkdir -p second; echo > second/1.capsule; sleep 1; \
+                  cat first/*/capsules/*.capsule > second/1.capsule; exec sleep 20";
+    let outcome = case.fences(&[
+        "--timeout",
+        "0.3",
+        "--out",
+        "second",
+        "--",
+        "sh",
+        "-c",
+        script,
+    ]);
+    assert_has!(outcome.exits(2).stderr, "was ended");
+}
+
+#[test]
+fn an_interrupt_leaves_no_temporary_folder() {
+    let case = with_module();
+    case.fences_of_program(&["--timeout", "0.3", "--out", "kept"], &["fenced", HANGS])
+        .exits(2);
+    let scratch = case.path("scratch");
+    std::fs::create_dir(&scratch).unwrap();
+    let mut command = case.tool(&*build::CUTAPE);
+    command
+        .args(["fences", "kept", "--driver"])
+        .arg(build::driver("reporting"));
+    let running = Running::start(command.env("TMPDIR", &scratch));
+    let has_job = (0..3000).any(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        !files_under(&scratch).is_empty()
+    });
+    running.signal(libc::SIGINT);
+    running.finish();
+    assert_eq!((has_job, names_in(&scratch).len()), (true, 0));
+}
+
+#[test]
+fn a_signal_while_the_program_runs_is_the_programs_to_handle() {
+    let case = Case::empty();
+    let script = "trap 'echo handled; exit' TERM; echo ready; while :; do sleep 0.1; done";
+    let mut command = case.tool(&*build::CUTAPE);
+    command
+        .args(["fences", "--driver"])
+        .arg(build::driver("reporting"));
+    let mut running = Running::start(command.args(["--", "sh", "-c", script]));
+    running.wait_for("ready");
+    running.signal(libc::SIGTERM);
+    assert_has!(running.finish().exits(2).stdout, "handled");
+}
+
+#[test]
+fn text_has_the_short_name_of_a_kernel_and_json_the_full_one() {
+    let symbol = "_ZN2at6native29vectorized_elementwise_kernelILi4ENS0_15CUDAFunctor_addIfEESt5arrayIPcLm3EEEEviT0_T1_";
+    let case = Case::empty().file("module", images::terminated(&PTX.replace("fenced", symbol)));
+    let text = case.fences_of_program(&[], &[symbol, PRIVATE]).stdout;
+    assert_has!(text, "\nvectorized_elementwise_kernel<add>: 3 fences");
+    let found = report(case.fences_of_program(&["--json"], &[symbol, PRIVATE]));
+    assert_has!(found["name"], "at::native::CUDAFunctor_add<float>");
 }
 
 #[test]

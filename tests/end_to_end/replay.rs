@@ -293,6 +293,22 @@ fn results_that_vary_are_no_finding_unless_they_pass_a_stated_tolerance() {
 }
 
 #[test]
+fn a_word_that_varies_hides_no_difference_beside_it() {
+    let case = captured(&["one", "racing"], "racing");
+    let beside = |words| case.replay_with(&[("BESIDE_RACE", "1")], "computing", words);
+    let report = report_of(beside(&["1.capsule", "--json"]).exits(1));
+    let buffer = only(buffers_where(&report, "result", "differs"));
+    assert_eq!(
+        (&buffer["steady_offset"], &report["tries"]),
+        (&json!(4), &json!(10))
+    );
+    assert_has!(
+        beside(&["1.capsule"]).stdout,
+        "varies between replays, but not at offset 4"
+    );
+}
+
+#[test]
 fn timed_launches_get_restored_inputs() {
     let case = captured(&["scale"], "scale");
     let timing = &case.report(&["--repeat", "5"], 0)["timing"];

@@ -92,7 +92,10 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
         !args.apply_variant_1 || args.verify || args.save_ptx.is_some(),
         "--apply-variant-1 does nothing without --verify or --save-ptx"
     );
-    let scratch = crate::packed::scratch("the temporary folder".as_ref())?;
+    // The first temporary folder starts the thread that removes them after a signal.
+    let scratch = fences::watchdog::without_signals(|| {
+        crate::packed::scratch("the temporary folder".as_ref())
+    })?;
     let paths = match args.program.is_empty() {
         true => capsules::named(&args.capsules)?,
         false => {
@@ -107,7 +110,10 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
             capture::capsules(capture, terminal)?
         }
     };
-    let groups = capsules::group(paths)?;
+    let groups = capsules::group(paths, |symbols| match args.json {
+        true => symbols.iter().copied().map(cuda_api::demangle).collect(),
+        false => terminal.names_of(symbols.iter().copied()),
+    })?;
     let worker = Worker {
         arguments: &["fences", "--job"],
         scratch: &scratch,

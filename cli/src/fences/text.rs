@@ -17,7 +17,7 @@ pub fn print(analysis: &Analysis, saved: Option<&Path>, terminal: &mut Terminal)
     write!(
         terminal,
         "{name}{}{name:#}: ",
-        escape(&analysis.group.title())
+        escape(analysis.group.title())
     )?;
     if analysis.fences.is_empty() {
         return writeln!(terminal, "no fence at device or system scope");

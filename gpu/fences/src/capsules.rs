@@ -1,13 +1,12 @@
 //! Finds capsules, and groups them by kernel.
 
 use crate::error::Error;
-use cuda_api::text::clipped;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use trace_format::capsule::{Capsule, Digest, EXTENSION, Launch, digest};
 use walkdir::WalkDir;
 
-/// How much of a kernel's name goes into a message, and into a file's name.
-const TITLE_CHARACTERS: usize = 200;
+/// How much of a kernel's name goes into a file's name.
 const FILE_NAME_CHARACTERS: usize = 100;
 
 /// The capsules of one build of one kernel.
@@ -15,14 +14,15 @@ pub struct Group {
     /// Its symbol.
     pub kernel: String,
     code: Digest,
+    title: String,
     /// Each capsule's file and launch. There is at least one.
     pub(crate) launches: Vec<(PathBuf, Launch)>,
 }
 
 impl Group {
-    /// The kernel's demangled name, shortened for messages.
-    pub fn title(&self) -> String {
-        clipped(&cuda_api::demangle(&self.kernel), TITLE_CHARACTERS)
+    /// The kernel's name for people.
+    pub fn title(&self) -> &str {
+        &self.title
     }
 
     /// A file in `folder` for the kernel's PTX that is not one of `taken`.
@@ -61,8 +61,12 @@ pub fn named(names: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
     Ok(paths)
 }
 
-/// One group for each build of each kernel, in the order in which they first appear.
-pub fn group(paths: Vec<PathBuf>) -> Result<Vec<Group>, Error> {
+/// One group for each build of each kernel, in the order in which they first appear. `names_of` gives
+/// the titles of different symbols.
+pub fn group(
+    paths: Vec<PathBuf>,
+    names_of: impl Fn(&[&str]) -> Vec<String>,
+) -> Result<Vec<Group>, Error> {
     let mut groups: Vec<Group> = Vec::new();
     for path in paths {
         let capsule = Capsule::open(&path)?;
@@ -72,9 +76,18 @@ pub fn group(paths: Vec<PathBuf>) -> Result<Vec<Group>, Error> {
             None => groups.push(Group {
                 kernel: launch.kernel.clone(),
                 code,
+                title: String::new(),
                 launches: vec![(path, launch)],
             }),
         }
+    }
+    let mut symbols: Vec<_> = groups.iter().map(|group| group.kernel.as_str()).collect();
+    symbols.sort_unstable();
+    symbols.dedup();
+    let owned = symbols.iter().map(ToString::to_string);
+    let titles: HashMap<_, _> = owned.zip(names_of(&symbols)).collect();
+    for group in &mut groups {
+        group.title.clone_from(&titles[&group.kernel]);
     }
     Ok(groups)
 }

@@ -102,9 +102,9 @@ impl Evidence {
 pub enum Outputs {
     /// Bit for bit the same, in every run.
     Identical,
-    /// These buffers also differ between runs of the original. The others are the same.
+    /// These buffers differ only as runs of the original do. The others are the same.
     Vary(Vec<String>),
-    /// These buffers differ, and are the same in every run of the original.
+    /// These buffers differ where every run of the original agrees.
     Differ(Vec<String>),
 }
 

@@ -3,13 +3,14 @@
 //! Only at the end of a run is it known which words are contested, so a run that finds new ones
 //! is followed by another. Evidence comes from a run that found none: it is whole for that run.
 
+use crate::comparison::{Comparison, Side};
 use crate::evidence::{Doubt, Evidence, Observation, Seen};
 use crate::layout::*;
 use crate::runtime::{Shape, TABLE};
 use crate::shadow::{self, Shadow, words};
-use crate::verify::compare;
 use crate::{Error, Outputs, Survey, instrument, limits};
-use replay::{Run, Stage, Version};
+use replay::{Stage, Version};
+use std::time::Duration;
 
 const ORIGINAL_RUNS: usize = 3;
 /// The runs of the original in which to look for variation, if the instrumented kernel differs.
@@ -30,10 +31,12 @@ pub fn observe(stage: &Stage, survey: &Survey) -> Result<Observation, Error> {
         return Err(Error::TooManyBlocks(shape.blocks()));
     }
     let mut original = stage.recorded("the kernel itself")?;
-    let repeat = |version: &mut Version, count| -> Result<Vec<_>, _> {
-        (0..count).map(|_| version.run()).collect()
+    let mut comparison = Comparison::new(stage.capsule());
+    let repeat = |version: &mut Version, comparison: &mut Comparison, count| {
+        let times = (0..count).map(|_| Ok(comparison.add(Side::Original, version.run()?)));
+        times.collect::<Result<Vec<_>, Error>>()
     };
-    let mut original_runs = repeat(&mut original, ORIGINAL_RUNS)?;
+    let mut original_times = repeat(&mut original, &mut comparison, ORIGINAL_RUNS)?;
     shape.resident_blocks = original.resident_blocks().unwrap_or(1);
     if survey.has_unbounded_calls {
         // Where there is no room for that, the present stack may well do.
@@ -44,17 +47,16 @@ pub fn observe(stage: &Stage, survey: &Survey) -> Result<Observation, Error> {
     let mut tracker = Tracker::new(stage, survey, shape, version)?;
     let mut evidence = Evidence::default();
     for first in (0..survey.fences.len()).step_by(FENCES_PER_RUN as usize) {
-        let results = tracker.settle(first)?;
+        let results = tracker.settle(first, &mut comparison)?;
         for index in 0..(survey.fences.len() - first).min(FENCES_PER_RUN as usize) {
             evidence.fences.push(tracker.seen(&results, index)?);
         }
     }
 
-    let mut outputs = compare(stage.capsule(), &original_runs, &tracker.runs);
-    if matches!(outputs, Outputs::Differ(_)) {
-        original_runs.extend(repeat(&mut original, FURTHER_RUNS)?);
-        outputs = compare(stage.capsule(), &original_runs, &tracker.runs);
+    if matches!(comparison.outputs(), Outputs::Differ(_)) {
+        original_times.extend(repeat(&mut original, &mut comparison, FURTHER_RUNS)?);
     }
+    let outputs = comparison.outputs();
     let is_unexplained = matches!(outputs, Outputs::Differ(_)) && !survey.uses.timing;
     evidence.doubt = (tracker.unknown_target.map(Doubt::UnknownTarget))
         .or(survey
@@ -68,12 +70,8 @@ pub fn observe(stage: &Stage, survey: &Survey) -> Result<Observation, Error> {
         evidence,
         device: stage.device().name.clone(),
         outputs,
-        original_time: original_runs
-            .iter()
-            .map(|run| run.time)
-            .min()
-            .unwrap_or_default(),
-        instrumented_times: tracker.runs.iter().map(|run| run.time).collect(),
+        original_time: original_times.into_iter().min().unwrap_or_default(),
+        instrumented_times: tracker.times,
         tracked_bytes,
         shadow_bytes,
         bookkeeping_bytes: tracker.bytes,
@@ -93,7 +91,7 @@ struct Tracker<'s> {
     /// By region, for the last run.
     surprised: Vec<bool>,
     unknown_target: Option<u32>,
-    runs: Vec<Run>,
+    times: Vec<Duration>,
 }
 
 impl<'s> Tracker<'s> {
@@ -117,13 +115,13 @@ impl<'s> Tracker<'s> {
             bytes,
             surprised: Vec::new(),
             unknown_target: None,
-            runs: Vec::new(),
+            times: Vec::new(),
         })
     }
 
     /// The results of a run without surprises, for the fences from `first` on. One comes, since
     /// a region that surprises too often is presumed contested throughout.
-    fn settle(&mut self, first: usize) -> Result<Vec<u8>, Error> {
+    fn settle(&mut self, first: usize, comparison: &mut Comparison) -> Result<Vec<u8>, Error> {
         loop {
             self.shadow.renew(&self.version, &self.surprised)?;
             let header = [
@@ -139,7 +137,8 @@ impl<'s> Tracker<'s> {
             );
             self.stage.write(self.table, &table)?;
             self.stage.clear(self.results, self.bytes)?;
-            self.runs.push(self.version.run()?);
+            self.times
+                .push(comparison.add(Side::Changed, self.version.run()?));
 
             let results = self.stage.read(self.results, self.result_bytes as usize)?;
             let unknown_target = words::<4>(&results[UNKNOWN_TARGET as usize..])

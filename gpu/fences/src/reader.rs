@@ -107,6 +107,8 @@ impl<'t> Reader<'t> {
                 .chain(function.parameters.iter().flatten());
             self.scope(body, &Names::new(Some(&outermost), formal));
             self.find_barriers(body);
+            let polls = crate::polls::find(&flatten(body), &self.hooks);
+            self.uses.polls.extend(polls);
         }
     }
 

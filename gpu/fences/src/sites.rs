@@ -41,6 +41,14 @@ pub struct Access {
     pub may_be_reduction: bool,
 }
 
+/// A decision on a flag's value, by which a thread may pass over a read.
+pub struct Poll {
+    /// The number of that read.
+    pub read: u32,
+    /// The fences that depend on the same decision. If one ran, the flag was seen.
+    pub fences: Vec<usize>,
+}
+
 /// What the reachable code does anywhere.
 #[derive(Default)]
 pub struct Uses {
@@ -52,6 +60,7 @@ pub struct Uses {
     pub timing: bool,
     /// The number of an instruction that reaches other blocks' shared memory.
     pub cluster_memory: Option<u32>,
+    pub polls: Vec<Poll>,
 }
 
 /// What to do about one instruction.

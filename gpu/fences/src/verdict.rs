@@ -103,26 +103,36 @@ pub fn judge(survey: &Survey, evidence: &Evidence) -> Vec<Finding> {
         }
     });
     let mut findings: Vec<_> = each.collect();
+    allow_for_missed_flags(survey, &mut findings);
     tell_copies_apart(survey, &mut findings);
-    warn_of_idle_receivers(survey, &mut findings);
     findings
 }
 
 /// A block that polls a flag without waiting may miss it in every replay. Then it never reads the
-/// data, and the sender's fence looks needless. The receiver's idle fence is the only sign of that.
-fn warn_of_idle_receivers(survey: &Survey, findings: &mut [Finding]) {
-    let is_idle = |finding: &Finding| finding.verdict == Verdict::NotExercised;
-    let idle = findings.iter().position(is_idle);
-    let Some(idle) = idle.filter(|_| survey.uses.timing) else {
-        return;
-    };
+/// data, and the sender's fence looks needless. Which fence is the sender's cannot be told.
+fn allow_for_missed_flags(survey: &Survey, findings: &mut [Finding]) {
+    let is_idle = |fence: &usize| findings[*fence].executions == 0;
+    let idle = (0..findings.len()).find(is_idle);
+    let idle = idle.filter(|_| survey.uses.timing).map(|fence| {
+        let place = &survey.fences[fence].place;
+        format!("the fence at {place} never ran, perhaps because its thread missed a flag")
+    });
+    let mut polls = survey.uses.polls.iter();
+    let poll = polls.find(|poll| poll.fences.iter().all(is_idle));
+    let unseen = poll.and_then(|poll| survey.access(poll.read)).map(|read| {
+        let (instruction, place) = (&read.instruction, &read.place);
+        format!("{instruction} at {place} depends on a flag that every run may have missed")
+    });
     for finding in findings {
-        if matches!(finding.verdict, Verdict::Remove | Verdict::Narrow) {
-            finding.reason += &format!(
-                ". But the fence at {} never ran, and timing may decide that: keep this one if \
-                 the two pass data between blocks",
-                survey.fences[idle].place
-            );
+        let sign = match finding.verdict {
+            Verdict::Remove | Verdict::Narrow => idle.as_ref().or(unseen.as_ref()),
+            Verdict::OnlyStrongAccesses => idle.as_ref(),
+            _ => None,
+        };
+        if let Some(sign) = sign {
+            finding.verdict = Verdict::Withheld;
+            finding.reason = format!("{sign}, so this fence may pass data that no run read");
+            finding.accesses.clear();
         }
     }
 }

@@ -1,11 +1,10 @@
 //! Runs a kernel with and without the advice, and compares results and times.
 
+use crate::comparison::{Comparison, Side};
 use crate::evidence::{Outputs, ratio};
-use replay::{Error, Run, Stage};
+use replay::{Error, Stage};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
 use std::time::Duration;
-use trace_format::capsule::Capsule;
 
 /// The result of running both versions on one capsule.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -66,57 +65,22 @@ pub fn verify(
             Vec::new(),
         ),
     ];
-    // The first turn warms up, and is not timed.
+    let mut comparison = Comparison::new(stage.capsule());
     for turn in 0..=runs as usize {
         for index in [turn % 2, 1 - turn % 2] {
-            let (version, done) = &mut versions[index];
-            done.push(version.run()?);
+            let (version, times) = &mut versions[index];
+            let time = comparison.add([Side::Original, Side::Changed][index], version.run()?);
+            // The first turn warms up.
+            times.extend((turn > 0).then_some(time));
         }
     }
-    let times = |runs: &[Run]| {
-        let mut times: Vec<_> = runs[1..].iter().map(|run| run.time).collect();
+    let [original_times, advised_times] = versions.map(|(_, mut times)| {
         times.sort();
         times
-    };
-    let [(_, original), (_, advised)] = &versions;
+    });
     Ok(Verification {
-        outputs: compare(stage.capsule(), original, advised),
-        original_times: times(original),
-        advised_times: times(advised),
+        outputs: comparison.outputs(),
+        original_times,
+        advised_times,
     })
-}
-
-/// Compares each buffer after the runs of a changed kernel with what the original left in it.
-pub fn compare(capsule: &Capsule, original: &[Run], changed: &[Run]) -> Outputs {
-    let has_results = capsule.ending() == Some(trace_format::capsule::Ending::Completed);
-    let departures = original
-        .iter()
-        .chain(changed)
-        .flat_map(|run| &run.departures);
-    let buffers: BTreeSet<_> = departures.map(|departure| departure.0).collect();
-    let (mut vary, mut differ) = (Vec::new(), Vec::new());
-    for index in buffers {
-        // `None` stands for the recorded contents.
-        let contents = |runs: &[Run]| -> BTreeSet<_> {
-            let of_run = |run: &Run| run.departures.iter().find(|d| d.0 == index).map(|d| d.1);
-            runs.iter().map(of_run).collect()
-        };
-        let (mut expected, found) = (contents(original), contents(changed));
-        if expected.len() == 1 && found == expected {
-            continue;
-        }
-        // The recorded launch is one more run of the original.
-        expected.extend(has_results.then_some(None));
-        let list = if expected.len() > 1 {
-            &mut vary
-        } else {
-            &mut differ
-        };
-        list.push(replay::label(&capsule.buffers()[index]));
-    }
-    match (differ.is_empty(), vary.is_empty()) {
-        (false, _) => Outputs::Differ(differ),
-        (true, false) => Outputs::Vary(vary),
-        (true, true) => Outputs::Identical,
-    }
 }

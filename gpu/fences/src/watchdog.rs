@@ -29,7 +29,7 @@ pub fn run<T>(out: &Path, limit: Option<Duration>, record: impl FnOnce() -> T) -
     let (result, was_ended) = std::thread::scope(|scope| {
         // SAFETY: the scope keeps this thread alive until the watcher has ended.
         let watch = |limit| unsafe { watch(out, &earlier, limit, ended, waiter) };
-        let watcher = scope.spawn(move || limit.is_some_and(watch));
+        let watcher = without_signals(|| scope.spawn(move || limit.is_some_and(watch)));
         let result = record();
         drop(running);
         (result, watcher.join().unwrap_or(false))
@@ -40,6 +40,20 @@ pub fn run<T>(out: &Path, limit: Option<Duration>, record: impl FnOnce() -> T) -
         result,
         was_ended,
         capsules,
+    }
+}
+
+/// Runs `start` so that the threads that it starts take no signals. Those are for the thread that
+/// waits for the program.
+pub fn without_signals<T>(start: impl FnOnce() -> T) -> T {
+    // SAFETY: the sets are locals, for which zeros are valid.
+    unsafe {
+        let (mut all, mut before): (libc::sigset_t, libc::sigset_t) = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut before);
+        let started = start();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        started
     }
 }
 
@@ -55,24 +69,23 @@ unsafe fn watch(
     ended: Receiver<()>,
     waiter: libc::pthread_t,
 ) -> bool {
-    // SAFETY: the set is a local. Signals are for the thread that waits for the program.
-    unsafe {
-        let mut all: libc::sigset_t = std::mem::zeroed();
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
-    }
-    let (mut checked, mut was_ended) = (earlier.clone(), false);
+    let (mut finished, mut was_ended) = (earlier.clone(), false);
     while ended.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
         let is_old = |path: &PathBuf| {
             let changed = path.metadata().and_then(|about| about.modified());
             changed.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > limit))
         };
-        let is_waiting = |path: &PathBuf| Capsule::open(path).is_ok_and(|c| c.ending().is_none());
+        let is_waiting = |path: PathBuf| {
+            // One that does not open is still being written, and gets another look.
+            let ending =
+                (!finished.contains(&path)).then(|| Capsule::open(&path).map(|c| c.ending()));
+            if matches!(ending, Some(Ok(Some(_)))) {
+                finished.insert(path);
+            }
+            matches!(ending, Some(Ok(None)))
+        };
         let mut old = capsules::under(out).into_iter().filter(is_old);
-        if !was_ended
-            && old.any(|path| checked.insert(path.clone()) && is_waiting(&path))
-            && ended.try_recv() == Err(mpsc::TryRecvError::Empty)
-        {
+        if !was_ended && old.any(is_waiting) && ended.try_recv() == Err(mpsc::TryRecvError::Empty) {
             // SAFETY: that thread outlives this one. It passes the signal on to the program.
             unsafe { libc::pthread_kill(waiter, libc::SIGTERM) };
             was_ended = true;

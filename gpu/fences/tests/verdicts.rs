@@ -208,24 +208,25 @@ fn a_fence_that_may_pass_data_to_the_host_gets_no_advice() {
 }
 
 #[test]
-fn advice_warns_of_a_fence_that_timing_may_have_kept_from_running() {
+fn advice_is_withheld_beside_a_fence_that_timing_may_have_kept_from_running() {
     let body = "membar.gl;\n.loc 1 11 1\nmembar.gl;";
-    let warns = |text: &str, fences: [Seen; 2]| {
+    let withholds = |text: &str, fences: [Seen; 2]| {
         let evidence = Evidence {
             fences: fences.into(),
             doubt: None,
         };
         let found = judge(&Survey::new(text, "k").unwrap(), &evidence);
-        found[0].reason.contains("the fence at k.cu:11 never ran")
+        found[0].verdict == Verdict::Withheld
+            && found[0].reason.contains("the fence at k.cu:11 never ran")
     };
     let text = module(body);
-    assert!(warns(&text, [ran(), Seen::default()]));
-    assert!(!warns(&text, [ran(), ran()]));
-    assert!(!warns(&text, [after_store(), Seen::default()]));
+    assert!(withholds(&text, [ran(), Seen::default()]));
+    assert!(!withholds(&text, [ran(), ran()]));
+    assert!(!withholds(&text, [after_store(), Seen::default()]));
     let without_atomics = text
         .replace("atom.global.exch.b32 %r1, [%a], 1;", "")
         .replace("atom.global.add.u32 %r2, [%a], 1;", "");
-    assert!(!warns(&without_atomics, [ran(), Seen::default()]));
+    assert!(!withholds(&without_atomics, [ran(), Seen::default()]));
 }
 
 #[test]
@@ -272,7 +273,10 @@ fn advice_stays_off_a_line_that_another_inlined_copy_needs() {
     };
     assert_eq!(lines(&[ran(), ran()]), [5, 5]);
     assert_eq!(lines(&[after_store(), ran()]), [5, 30]);
-    assert_eq!(lines(&[ran(), Seen::default()]), [20, 5]);
+    assert_eq!(
+        lines(&[ran(), between(untracked(ADD), certain(EXCHANGE))]),
+        [20, 5]
+    );
 }
 
 #[test]
@@ -294,7 +298,14 @@ fn only_sure_advice_is_applied_unless_variant_1_is_asked_for() {
     ]));
     let survey = Survey::new(&text, "k").unwrap();
     let strong = between(certain(ADD), certain(EXCHANGE));
-    let fences = vec![after_store(), ran(), strong, ran(), Seen::default(), ran()];
+    let fences = vec![
+        after_store(),
+        ran(),
+        strong,
+        ran(),
+        between(untracked(ADD), certain(EXCHANGE)),
+        ran(),
+    ];
     let found = judge(
         &survey,
         &Evidence {

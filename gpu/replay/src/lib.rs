@@ -26,6 +26,7 @@ pub mod side_by_side;
 mod stage;
 mod supervise;
 mod variables;
+mod variation;
 
 pub use code::architectures;
 pub use compare::{Difference, Errors, Tolerance};
@@ -36,3 +37,4 @@ pub use report::{BufferReport, Ending, Report, Verdict};
 pub use stage::{Run, Stage, Version, on_stage};
 pub use supervise::replay;
 pub use variables::variable_names;
+pub use variation::{Departure, Variation};

@@ -5,6 +5,7 @@ use crate::compare::{self, Difference, Tolerance};
 use crate::gpu::Gpu;
 use crate::moves::Moves;
 use crate::objects::{Arrays, Direction};
+use crate::variation::Departure;
 use trace_format::capsule::{Capsule, Digest, Place, When, digest};
 
 /// A buffer that a replay restores and compares.
@@ -26,6 +27,8 @@ pub struct Reading {
     pub digest: Digest,
     pub changed: bool,
     pub difference: Option<Difference>,
+    /// From the recorded results or, if there are none, from what the kernel was given.
+    pub departure: Departure,
 }
 
 pub struct Memory<'a> {
@@ -110,11 +113,16 @@ impl<'a> Memory<'a> {
             self.arrays
                 .copy(gpu, index, address, Direction::OutOfArray)?;
             let (buffer, mut difference) = (&capsule.buffers()[index], None);
+            let mut departure = Departure::default();
             for block in 0..buffer.blocks() {
                 let (offset, length) = buffer.block(block);
                 let mut found = gpu.read(address + offset, length)?;
                 let left = digest(&found);
                 self.residents[at].left[block] = left;
+                if !has_results && left != self.residents[at].given[block] {
+                    departure.add(offset, found, capsule.block(index, When::Before, block)?);
+                    continue;
+                }
                 if !has_results || left == capsule.digest(index, When::After, block) {
                     continue;
                 }
@@ -124,6 +132,7 @@ impl<'a> Memory<'a> {
                     self.moves.excuse(&mut found, &before, &recorded);
                 }
                 compare::add_block(&mut difference, offset, (&found, &recorded), tolerance);
+                departure.add(offset, found, recorded);
             }
             let resident = &self.residents[at];
             readings.push(Reading {
@@ -131,6 +140,7 @@ impl<'a> Memory<'a> {
                 digest: digest(resident.left.as_flattened()),
                 changed: resident.left != resident.given,
                 difference,
+                departure,
             });
         }
         Ok(readings)

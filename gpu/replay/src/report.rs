@@ -53,6 +53,8 @@ pub struct BufferReport {
     pub difference: Option<Difference>,
     /// Whether replays differ from one another.
     pub varies: bool,
+    /// If they do, the first difference from the recording that this does not explain.
+    pub steady_offset: Option<u64>,
     /// What to make of that.
     pub verdict: Verdict,
 }
@@ -64,7 +66,7 @@ pub enum Verdict {
     Identical,
     /// Bytes differ, but every number is within the tolerance.
     WithinTolerance,
-    /// It differs from the recording, and from one replay to the next.
+    /// It differs from the recording only as replays differ from one another.
     NonDeterministic,
     /// The capsule holds no results.
     NotCompared,
@@ -211,6 +213,9 @@ impl fmt::Display for BufferReport {
         }
         if self.varies {
             f.write_str("; varies between replays")?;
+        }
+        if let Some(offset) = self.steady_offset {
+            write!(f, ", but not at offset {offset}")?;
         }
         Ok(())
     }

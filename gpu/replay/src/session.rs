@@ -6,7 +6,7 @@ use crate::gpu::Gpu;
 use crate::kernel::{self, Kernel, Stopwatch};
 use crate::memory::{Memory, Reading};
 use crate::placing::Placed;
-use crate::{BufferReport, Ending, Error, Options, Report, Verdict};
+use crate::{BufferReport, Departure, Ending, Error, Options, Report, Variation, Verdict};
 use cuda_driver::CallError;
 use trace_format::capsule::{Capsule, MemoryKind, Place};
 
@@ -84,7 +84,7 @@ impl Session<'_> {
         result.map_err(Stop::Launch)
     }
 
-    /// Launches until each buffer has agreed or been seen to vary, or the tries are spent.
+    /// Launches until each buffer has agreed or its variation explains its differences, or the tries are spent.
     fn compare(
         &self,
         gpu: &Gpu,
@@ -104,6 +104,7 @@ impl Session<'_> {
             changed: reading.changed,
             difference: reading.difference,
             varies: false,
+            steady_offset: None,
             verdict: match reading.difference {
                 _ if self.capsule.ending() != Some(trace_format::capsule::Ending::Completed) => {
                     Verdict::NotCompared
@@ -114,17 +115,30 @@ impl Session<'_> {
             },
         };
         let mut buffers: Vec<_> = first.iter().map(judge).collect();
+        let start = |reading: Reading| {
+            let mut variation = Variation::default();
+            variation.add(&reading.departure);
+            (reading.digest, variation)
+        };
+        let mut histories: Vec<_> = first.into_iter().map(start).collect();
         report.tries = 1;
         while report.tries < self.options.tries && buffers.iter().any(|b| b.verdict.is_finding()) {
             memory.restore()?;
             self.watched(gpu, report, || kernel.start(gpu))?;
             report.tries += 1;
-            for ((buffer, first), again) in
-                buffers.iter_mut().zip(&first).zip(memory.read(tolerance)?)
-            {
-                buffer.varies |= again.digest != first.digest;
-                if buffer.verdict == Verdict::Differs
-                    && buffer.varies
+            let each = buffers.iter_mut().zip(&mut histories);
+            for ((buffer, (digest, variation)), again) in each.zip(memory.read(tolerance)?) {
+                buffer.varies |= again.digest != *digest;
+                if buffer.verdict != Verdict::Differs {
+                    continue;
+                }
+                variation.add(&again.departure);
+                if buffer.varies && !is_bounded {
+                    let (recorded, of) = (Departure::default(), tolerance.map(|it| it.of));
+                    buffer.steady_offset = variation.first_unexplained(&recorded, of);
+                }
+                if buffer.varies
+                    && buffer.steady_offset.is_none()
                     && (!is_bounded || passes(&again))
                 {
                     buffer.verdict = Verdict::NonDeterministic;

@@ -6,9 +6,10 @@ use crate::kernel::{self, Kernel, Stopwatch};
 use crate::memory::Memory;
 use crate::placing::Placed;
 use crate::supervise::{Watch, supervise, this_command};
-use crate::{Error, Options};
+use crate::{Departure, Error, Options};
 use cuda_driver::{CallError, DriverApi, output};
 use cuda_types::CUlimit;
+use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::Arc;
@@ -37,9 +38,9 @@ pub struct Version<'a> {
 pub struct Run {
     /// On the GPU.
     pub time: Duration,
-    /// For each buffer whose contents are not the recorded results: its index and their digest.
+    /// For each buffer whose contents are not the recorded results, by index: their digest and blocks.
     /// If the capsule has no results, it is each buffer that changed.
-    pub departures: Vec<(usize, Digest)>,
+    pub departures: BTreeMap<usize, (Digest, Departure)>,
 }
 
 /// Runs `work` with the first GPU. Like [`replay`](crate::replay), it may start the process afresh.
@@ -185,7 +186,7 @@ impl Version<'_> {
         let has_results = capsule.ending() == Some(trace_format::capsule::Ending::Completed);
         let departures = (self.memory.read(None)?.into_iter())
             .filter(|reading| reading.difference.is_some() || !has_results && reading.changed)
-            .map(|reading| (reading.index, reading.digest))
+            .map(|reading| (reading.index, (reading.digest, reading.departure)))
             .collect();
         self.memory.restore()?;
         Ok(Run { time, departures })

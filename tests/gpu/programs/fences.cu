@@ -557,6 +557,30 @@ KERNEL(never_runs) {
     out[I] += 1;
 }
 
+// The receiver looks once, long before the flag is raised.
+KERNEL(missed_flag) {
+    if (B == 0) {
+        for (long long start = clock64(); clock64() - start < 10000000;) {}
+        data[0] = 1;
+        __threadfence(); // withheld
+        atomicExch(flags, 1);
+    } else if (atomicAdd(flags, 0)) {
+        __threadfence(); // not-exercised
+        out[0] = data[0];
+    }
+}
+
+KERNEL(missed_flag_without_fence) {
+    if (B == 0) {
+        for (long long start = clock64(); clock64() - start < 10000000;) {}
+        data[0] = 1;
+        __threadfence(); // withheld
+        atomicExch(flags, 1);
+    } else if (*VOLATILE(flags)) {
+        out[0] = *VOLATILE(data);
+    }
+}
+
 KERNEL(system_scope) {
     out[I] = 1;
     __threadfence_system(); // system-scope
@@ -699,6 +723,8 @@ int main(int count, char **names) {
     LAUNCH(mixed, 2, 64);
     LAUNCH(early_private_phase, 64, 1);
     LAUNCH(never_runs, 2, 32);
+    LAUNCH(missed_flag, 2, 1);
+    LAUNCH(missed_flag_without_fence, 2, 1);
     LAUNCH(system_scope, 2, 32);
     LAUNCH(for_the_host, 4, 1);
     LAUNCH(heap, 2, 1);
