@@ -66,7 +66,7 @@ pub unsafe fn try_on_gpu(binding: &Binding, given: &Words) -> Outcome {
                 let is_own = step.routine == routine;
                 let function = if is_own { binding.function } else { gemm };
                 // SAFETY: a step is the call's own routine or `gemm`, on parts of the caller's arrays.
-                flags.raise_from(|| _ = unsafe { step.run_on_host(function, binding.naming) });
+                flags.raise_from(|| unsafe { step.run_on_host(function, binding.naming) });
             }
             ([0; 2], traffic)
         }
