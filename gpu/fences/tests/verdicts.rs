@@ -201,7 +201,8 @@ fn a_doubt_withholds_all_advice_and_no_other_verdict() {
 
 #[test]
 fn a_fence_that_may_pass_data_to_the_host_gets_no_advice() {
-    let verdict = |seen| finding("membar.gl;\n.loc 1 11 1\nmembar.sys;", seen).verdict;
+    let verdict =
+        |seen| findings("membar.gl;\n.loc 1 11 1\nmembar.sys;", &[seen, ran()], None)[0].verdict;
     assert_eq!(verdict(between(None, certain(ADD))), Verdict::Withheld);
     assert_eq!(verdict(between(certain(ADD), None)), Verdict::Withheld);
     assert_eq!(verdict(ran()), Verdict::Narrow);

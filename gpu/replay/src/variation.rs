@@ -123,7 +123,7 @@ impl Variation {
         let unexplained = |first: u64, found: u64, history: Option<&History>| {
             let varied = history.map_or(0, |history| history.varied);
             let is_clock = self.runs >= CLOCK_RUNS && history.is_some_and(|it| it.is_ticking);
-            let is_wide = is_clock || (varied & 0xf != 0 && first.abs_diff(found) < CARRY);
+            let is_wide = varied & 0xf != 0 && (is_clock || first.abs_diff(found) < CARRY);
             let size = of.map_or(if is_wide { 8 } else { WORD }, Type::size);
             let left = differing(first, found) & !whole_numbers(varied, size);
             (noises.iter()).fold(left, |left, noise| left & !noise.covers(first, found))

@@ -45,10 +45,10 @@ fn rounding_flags_and_traps_are_those_of_the_cpu() {
     let program = program("floats");
     let expected = build::succeed(offload.tool(&program[0]).args(&program[1..]));
     assert_has!(expected, "inf 0x1fa8", "trapped");
-    // With tiles, the last one overflows after the others have been written.
+    // With tiles, both results that are not finite are met after the first tile has been written.
     for (flags, calls) in [
         ("--force gpu", (6, 3)),
-        ("--force gpu --memory 64K", (5, 4)),
+        ("--force gpu --memory 64K", (4, 5)),
     ] {
         let ran = offload.run(flags, &program);
         assert_eq!((&ran.outcome.stdout, ran.calls()), (&expected, calls));
