@@ -39,6 +39,7 @@ mod ranks;
 mod repeats;
 mod replay;
 mod report;
+mod report_page;
 mod run;
 mod side_by_side;
 mod simulated_driver;

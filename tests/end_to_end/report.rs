@@ -1,12 +1,9 @@
-//! `cutape report` opens with the right verdict, says what it left out, and works in Chromium.
+//! `cutape report` opens with the right verdict, and says what it left out.
 
 use crate::harness::*;
 
-/// Ends the script, opens a comment, runs code, and clears a terminal.
-const HOSTILE: &str = "</script><!--<script><img src=x onerror=\"document.title='run'\">\x1b[2J";
-
 /// Writes the page, and gives the data in it.
-fn report(case: &Case) -> Value {
+pub fn report(case: &Case) -> Value {
     case.cutape(&["report", "trace", "--out", "new/report.html"])
         .exits(0);
     let page = case.read("new/report.html");
@@ -16,63 +13,6 @@ fn report(case: &Case) -> Value {
 
 fn titles(data: &Value) -> Vec<Value> {
     column(list(&data["verdict"]), "title")
-}
-
-/// What an expression gives once Chromium has built the page and run `steps` in it.
-fn in_chromium(case: &Case, steps: &str, expression: &str) -> Option<Value> {
-    let installed = |name: &&str| {
-        case.tool(name)
-            .arg("--version")
-            .output()
-            .is_ok_and(|output| output.status.success())
-    };
-    let Some(chromium) = ["chromium", "chromium-browser", "google-chrome"]
-        .into_iter()
-        .find(installed)
-    else {
-        skip("Chromium is not installed");
-        return None;
-    };
-    report(case);
-    let script = format!(
-        "<script>const all = (selector) => [...document.querySelectorAll(selector)];
-         const texts = (selector) => all(selector).map((node) => node.textContent);
-         addEventListener('load', () => {{ {steps};
-           document.body.textContent = 'RESULT ' + encodeURIComponent(JSON.stringify({expression})) + ' '; }});</script>"
-    );
-    case.write("probed.html", case.read("new/report.html") + &script);
-    let flags = [
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--user-data-dir=profile",
-        "--dump-dom",
-    ];
-    let page = format!("file://{}", case.path("probed.html").display());
-    let mut browser = case.tool(chromium);
-    // SAFETY: it has no arguments, and cannot fail.
-    if unsafe { libc::geteuid() } == 0 {
-        // Chromium's sandbox does not start as root.
-        browser.arg("--no-sandbox");
-    }
-    let document = Running::start(browser.args(flags).arg(page))
-        .finish()
-        .exits(0)
-        .stdout;
-    let (_, result) = document
-        .split_once("<body>RESULT ")
-        .expect("the page's script failed");
-    let mut parts = result.split(' ').next().unwrap().split('%');
-    let mut bytes = parts.next().unwrap().as_bytes().to_vec();
-    for part in parts {
-        bytes.push(u8::from_str_radix(&part[..2], 16).unwrap());
-        bytes.extend(part[2..].bytes());
-    }
-    Some(serde_json::from_slice(&bytes).unwrap())
 }
 
 #[test]
@@ -166,52 +106,6 @@ fn a_file_that_cannot_be_written_is_named() {
         let outcome = case.cutape(&[command, "trace", "--out", "/dev/full"]);
         assert_has!(outcome.exits(2).stderr, "cannot write /dev/full");
     }
-}
-
-#[test]
-fn chromium_shows_the_ptx_error_and_searches_the_calls() {
-    let case = Case::new("around", "wrong_ptx").record();
-    let steps = "const before = all('.call').length, search = all('[type=search]')[0];
-                 search.value = 'launchkernel SUCCESS'; search.dispatchEvent(new Event('input'))";
-    let expression = "{before, found: texts('.call b'), titles: texts('#verdict h3'),
-                       marks: texts('#verdict mark'), kernels: texts('#kernels .name'), curves: all('.curve').length}";
-    let Some(seen) = in_chromium(&case, steps, expression) else {
-        return;
-    };
-    let titles = [
-        "cuModuleLoadData failed with CUDA_ERROR_INVALID_PTX",
-        "Module 2 has 1 PTX error",
-    ];
-    assert_eq!(seen["titles"], json!(titles));
-    assert_has!(seen["marks"][0], "mull");
-    assert_eq!(seen["before"], case.summary()["calls"]);
-    assert_eq!(
-        (&seen["found"], &seen["kernels"]),
-        (&json!(["cuLaunchKernel"]), &json!(["touch"]))
-    );
-    assert_eq!(seen["curves"], 1);
-}
-
-#[test]
-fn markup_and_escapes_in_a_name_stay_text() {
-    let case = Case::new("launches", "named")
-        .arg(HOSTILE)
-        .driver("renaming")
-        .record();
-    assert_has!(
-        report(&case)["kernels"][0]["name"],
-        "</script><!--<script><img"
-    );
-    assert_lacks!(case.read("new/report.html"), "\x1b", "<!--");
-    let expression =
-        "{images: all('img').length, title: document.title, names: texts('#kernels .name')}";
-    let Some(seen) = in_chromium(&case, "", expression) else {
-        return;
-    };
-    assert_eq!(seen["images"], 0);
-    assert_lacks!(seen["names"][0].as_str().unwrap(), "\x1b");
-    assert_has!(seen["title"], "cutape");
-    assert_has!(seen["names"][0], "</script><!--<script><img src=x");
 }
 
 #[test]

@@ -233,6 +233,19 @@ SCENARIO(fault) {
     printf("%d\n", cuCtxSynchronize());
 }
 
+/* Thousands of launches lie both before the first suspect and after it. */
+SCENARIO(fault_long_ago) {
+    start();
+    CUdeviceptr buffer = allocate(64);
+    Handle number = kernel("number");
+    for (uint64_t value = 0; value < 18000; value++) {
+        if (value == 9000) OK(cuCtxSynchronize());
+        if (value == 17990) launch(kernel("faulting"), (void *[]){&buffer});
+        launch(number, (void *[]){&value});
+    }
+    FAILS(cuCtxSynchronize());
+}
+
 /* Launch N copies four floats, the first of which is N. */
 SCENARIO(three_copies) {
     float values[4] = {0, -1.5f, 2, 8};

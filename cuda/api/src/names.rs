@@ -21,17 +21,18 @@ const TYPES: &[&[(&str, &str)]] = &[
         ("__nv_bfloat16", "bf16"),
     ],
     &[("long", "long"), ("short", "short"), ("bool", "bool")],
-    &[("int", "int"), ("char", "char")],
 ];
 
 /// Template arguments that say nothing of what a kernel computes.
 const FILLER: &[&str] = &[
     "array",
+    "char",
     "complex",
     "const",
     "false",
     "func_wrapper_t",
     "gpu_index_kernel",
+    "int",
     "OpaqueType",
     "operator",
     "ReduceOp",

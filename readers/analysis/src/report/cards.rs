@@ -1,6 +1,6 @@
 //! Lays out the verdict, PTX errors and misuse as the cards that the page opens with.
 
-use super::limits::VERDICT_ITEMS;
+use super::limits::{LINKED_SUSPECTS, VERDICT_ITEMS};
 use super::ptx;
 use super::rows::clipped_lines;
 use crate::check::Report;
@@ -8,13 +8,11 @@ use crate::labels::shown;
 use crate::verdict::{Audience, Kind, Trouble, Verdict, suspect_lines, suspects_heading};
 use cuda_api::text::{counted, escape};
 use serde_json::{Value, json};
+use trace_model::CallKey;
 
 /// Never empty.
 pub fn all(verdict: &Verdict, modules: &ptx::Results, reports: &[Report]) -> Vec<Value> {
-    let troubles = verdict
-        .troubles
-        .iter()
-        .map(|trouble| card(verdict, trouble));
+    let troubles = verdict.troubles.iter().map(card);
     let mut cards = first_few(troubles.collect(), "more trouble", "calls");
     let mut found = first_few(ptx_errors(modules), "more wrong module", "modules");
     found.extend(misuse(reports));
@@ -37,27 +35,50 @@ pub fn all(verdict: &Verdict, modules: &ptx::Results, reports: &[Report]) -> Vec
     cards
 }
 
-fn card(verdict: &Verdict, trouble: &Trouble) -> Value {
+/// The key and the id of each call that the cards link to.
+pub fn linked<'a>(verdict: &'a Verdict) -> impl Iterator<Item = (CallKey, &'a str)> {
+    verdict
+        .troubles
+        .iter()
+        .take(VERDICT_ITEMS)
+        .flat_map(|trouble| {
+            let suspects = trouble
+                .suspects
+                .into_iter()
+                .flat_map(|all| all.suspects.iter().take(LINKED_SUSPECTS));
+            let own = trouble.call.map(|call| (call.key, &*call.id));
+            own.into_iter()
+                .chain(suspects.map(|one| (one.key, &*one.call)))
+        })
+}
+
+fn card(trouble: &Trouble) -> Value {
     // The page goes to people who have neither the trace's path nor the program.
     let audience = Audience::default();
-    let focus = verdict.focus().map(|call| call.key);
-    let is_focus = trouble.call.is_some_and(|call| Some(call.key) == focus);
     let evidence: Vec<_> = (trouble.evidence_lines(false).iter())
         .map(|line| shown(line))
         .collect();
     let heading = suspects_heading(trouble);
-    let suspects = heading
-        .and(trouble.suspects)
-        .map(|all| suspect_lines(all, &audience));
+    let suspects = heading.and(trouble.suspects);
+    // The lines after those of the kernels stand for no call.
+    let calls = suspects
+        .into_iter()
+        .flat_map(|all| all.suspects.iter().take(LINKED_SUSPECTS));
+    let calls = calls
+        .map(|one| Some(&one.call))
+        .chain(std::iter::repeat(None));
+    let lines = suspects.map(|all| suspect_lines(all, LINKED_SUSPECTS, &audience));
+    let suspects =
+        (lines.iter().flatten().zip(calls)).map(|(line, call)| json!([shown(line), call]));
     json!({
         "level": "bad",
         "title": shown(&trouble.title),
         "note": escape(&trouble.cause),
         "process": trouble.process,
         "call": (!evidence.is_empty()).then(|| clipped_lines(&evidence)),
-        "link": is_focus.then_some("calls"),
+        "call_id": trouble.call.map(|call| &call.id),
         "suspects_heading": heading,
-        "suspects": suspects.iter().flatten().map(|line| shown(line)).collect::<Value>(),
+        "suspects": suspects.collect::<Value>(),
         "next": trouble.next.as_ref().map(|next| next.sentence(&audience)),
     })
 }

@@ -1,7 +1,9 @@
 //! What keeps a page small and quick. The sizes add up to under 20 MB, whatever the trace.
 
-/// Each of the five groups of calls.
-pub const CALL_GROUP_BYTES: usize = 2_400_000;
+/// Each of five groups of calls: the first, the last, those before and after the verdict's, and failures.
+pub const CALL_GROUP_BYTES: usize = 1_700_000;
+/// Each of three more: those that the verdict links to, each kernel's first launch, and other launches.
+pub const LAUNCH_GROUP_BYTES: usize = 1_400_000;
 /// Each of six other tables. The verdict and the notes share a seventh.
 pub const TABLE_BYTES: usize = 1_000_000;
 /// A trace with no more calls than this is listed with its repeated queries.
@@ -20,3 +22,5 @@ pub const PLOT_LEVELS: usize = 1 << 14;
 pub const PTX_BYTES: usize = 32 << 20;
 /// The unfinished calls, and the modules with errors, that the verdict shows.
 pub const VERDICT_ITEMS: usize = 4;
+/// The suspects of one trouble.
+pub const LINKED_SUSPECTS: usize = 200;

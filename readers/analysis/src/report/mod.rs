@@ -3,14 +3,16 @@
 //! The page is a fixed script and the data as JSON. The script puts text into the document only as
 //! text, so nothing from a trace can become markup.
 
+mod call_row;
 mod calls;
 mod cards;
 mod limits;
+mod neighbours;
 mod plot;
 mod ptx;
 mod rows;
 
-use crate::check::{Checker, Report};
+use crate::check::{self, Checker, Report};
 use crate::labels::{self, shown};
 use crate::summary::{Summary, Tally};
 use crate::verdict::Verdict;
@@ -21,8 +23,17 @@ use plot::Plot;
 use rows::{Rows, clipped_lines};
 use serde_json::{Value, json};
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use trace_format::read::{Process, Trace, start_ns};
 use trace_model::results;
+
+const SCRIPT: &str = concat!(
+    include_str!("page/elements.js"),
+    include_str!("page/address.js"),
+    include_str!("page/sections.js"),
+    include_str!("page/calls.js"),
+    include_str!("page/main.js"),
+);
 
 /// A finished page.
 pub struct Page {
@@ -41,7 +52,7 @@ pub fn make(trace: &Trace, progress: impl FnMut(f64)) -> Page {
         .map(|process| Checker::new(process, origin_ns, false))
         .collect();
     let plots: Vec<_> = processes.iter().map(|_| Plot::new(origin_ns)).collect();
-    let mut consumers = ((tallies, checkers), (plots, CallList::new(processes)));
+    let mut consumers = ((tallies, checkers), (plots, CallList::new(processes, [])));
     let states = trace_model::read(processes, &mut consumers, progress);
     let ((tallies, checkers), (plots, calls)) = consumers;
 
@@ -49,7 +60,15 @@ pub fn make(trace: &Trace, progress: impl FnMut(f64)) -> Page {
     let reports = results(checkers, processes, &states, Checker::finish);
     let modules = ptx::check(processes, &summaries);
     let verdict = Verdict::of(trace, &summaries);
-    let (calls, listable) = calls.finish(verdict.focus().map(|call| call.key));
+    let focus = verdict.focus().map(|call| &*call.id);
+    let mut calls = calls.finish(focus);
+    // Suspects are known only at the end, by when a long trace may have passed their launches over.
+    if !calls.has_all(cards::linked(&verdict).map(|(_, id)| id)) {
+        let mut again = CallList::new(processes, cards::linked(&verdict).map(|(key, _)| key));
+        trace_model::read(processes, &mut again, |_| {});
+        calls = again.finish(focus);
+    }
+    let (listable, calls) = (calls.listable, calls.rows);
     let sum = |count: fn(&Summary) -> u64| summaries.iter().map(count).fold(0, u64::saturating_add);
     let (total, listed) = (sum(|one| one.calls), calls.len() as u64);
     let cards = cards::all(&verdict, &modules, &reports);
@@ -64,7 +83,7 @@ pub fn make(trace: &Trace, progress: impl FnMut(f64)) -> Page {
     let plots = (0..).zip(plots).filter(|(_, steps)| !steps.is_empty());
     let plots = plots.map(|(process, steps)| json!({"process": process, "steps": steps}));
     let tables = [
-        ("processes", process_rows(processes, &summaries)),
+        ("processes", process_rows(trace, &summaries, &reports)),
         ("plots", Rows::of(TABLE_BYTES, plots)),
         ("kernels", kernel_rows(&summaries)),
         ("modules", module_rows(&summaries, &modules)),
@@ -85,14 +104,16 @@ pub fn make(trace: &Trace, progress: impl FnMut(f64)) -> Page {
         "started_ms": origin_ns / 1_000_000,
         "span_ns": span_ns,
         "focus_ns": verdict.focus().map(|call| call.wall_ns.saturating_sub(origin_ns)),
+        "focus": focus,
         "plot_steps": PLOT_STEPS,
         "listable": listable,
         "totals": {
             "processes": summaries.len(),
             "calls": total,
-            "launches": sum(|one| one.launches + one.graph_launches),
+            "launches": sum(|one| one.launches),
+            "graph_launches": sum(|one| one.graph_launches),
             "modules": sum(|one| one.modules.len() as u64),
-            "failed": sum(|one| one.errors.iter().filter(|row| !row.routine).map(|row| row.calls).sum()),
+            "failed": sum(real_failures),
             "peak_bytes": peaks.max().flatten(),
         },
     });
@@ -104,15 +125,33 @@ pub fn make(trace: &Trace, progress: impl FnMut(f64)) -> Page {
     {
         data[name] = table.kept.into();
     }
-    let html = include_str!("page.html")
-        .replacen("/*style*/", include_str!("page.css"), 1)
-        .replacen("/*script*/", include_str!("page.js"), 1)
+    let html = include_str!("page/page.html")
+        .replacen("/*style*/", include_str!("page/page.css"), 1)
+        .replacen("/*script*/", SCRIPT, 1)
         .replacen("/*data*/", &rows::script_safe(&data), 1);
     Page { html, headline }
 }
 
-fn process_rows(processes: &[Process], summaries: &[Summary]) -> Rows {
-    let row = |(process, summary): (&Process, &Summary)| {
+fn real_failures(summary: &Summary) -> u64 {
+    let real = summary.errors.iter().filter(|row| !row.routine);
+    real.map(|row| row.calls).sum()
+}
+
+fn process_rows(trace: &Trace, summaries: &[Summary], reports: &[Report]) -> Rows {
+    let mut unchecked = HashMap::<_, Vec<_>>::new();
+    for shortfall in check::shortfalls(trace, reports) {
+        let same = unchecked.entry(shortfall.process.clone()).or_default();
+        same.push(shortfall.to_string());
+    }
+    let row = |((process, summary), report): ((&Process, &Summary), &Report)| {
+        let owners = [Some(process.name.clone()), None];
+        let unchecked = owners
+            .iter()
+            .filter_map(|owner| unchecked.get(owner))
+            .flatten();
+        let unchecked = unchecked.cloned().chain(report.withheld_sentences());
+        let first_failure = summary.first_failure.as_ref().filter(|call| !call.routine);
+        let ending = summary.ending.map(|ending| ending.to_string());
         let devices = summary.devices.iter().map(labels::device);
         let version = labels::driver_version(&summary.driver);
         let driver: Vec<_> = devices
@@ -125,13 +164,26 @@ fn process_rows(processes: &[Process], summaries: &[Summary]) -> Rows {
             "command": shown(&summary.command_line.join(" ")),
             "driver": shown(&driver.join(" · ")),
             "calls": summary.calls,
-            "launches": summary.launches + summary.graph_launches,
+            "name": process.name,
+            "launches": summary.launches,
+            "graph_launches": summary.graph_launches,
+            "modules": summary.modules.len(),
+            "span_ns": summary.span_ns,
+            "failed": real_failures(summary),
+            "first_failure": first_failure.map(|call| json!([call.status_name.as_deref().map(shown), call.id])),
+            "ending": ending.or_else(|| summary.running.then(|| "is running".to_owned())),
+            "ended_badly": summary.ending.is_some_and(|ending| ending.is_failure()),
+            "unchecked": unchecked.map(|sentence| shown(&sentence)).collect::<Value>(),
+            "doubts": report.ambiguous_pointers.iter().map(|remark| shown(remark)).collect::<Value>(),
             "memory": summary.memory,
             "graphs_gpu": summary.graphs_gpu,
             "callers": summary.callers.iter().map(|row| json!([shown(&row.library), row.launches])).collect::<Value>(),
         })
     };
-    Rows::of(TABLE_BYTES, processes.iter().zip(summaries).map(row))
+    Rows::of(
+        TABLE_BYTES,
+        trace.processes.iter().zip(summaries).zip(reports).map(row),
+    )
 }
 
 /// The rows of all processes, each with its process's index.
@@ -146,7 +198,7 @@ fn kernel_rows(summaries: &[Summary]) -> Rows {
     kernels.sort_by_key(|(_, row)| row.order());
     let rows = kernels.iter().map(|(process, row)| {
         json!({
-            "process": process, "name": shown(&row.demangled), "module": row.module, "registers": row.registers,
+            "process": process, "id": row.id, "name": shown(&row.demangled), "module": row.module, "registers": row.registers,
             "launches": row.launches, "graph_launches": row.graph_launches, "gpu": row.gpu,
         })
     });
@@ -215,7 +267,8 @@ fn omissions(
     if let unlisted @ 1.. = listable.saturating_sub(listed) {
         notes.push(format!(
             "There was no room for {}. The list has the first and last calls, those around the verdict's, \
-             and as many failures, loads and remarks as fit. `cutape show` prints all.",
+             each kernel's first launch, and as many failures, loads, remarks and other launches as fit. \
+             `cutape show` prints all.",
             counted(unlisted, "call")
         ));
     }

@@ -219,7 +219,7 @@ impl FailureWatch {
         let is = |result| event.status.is_some_and(|status| status.is(result));
         if is(CUresult::CUDA_ERROR_NOT_READY) {
             if event.raw.repeat && self.poll.is_none() {
-                self.poll = Some(OwnedCall::new(&event.raw, None));
+                self.poll = Some(OwnedCall::new(&event.raw));
             }
             return;
         }
@@ -233,8 +233,13 @@ impl FailureWatch {
             purpose != Purpose::Find && matches!(self.routine, Some((_, Purpose::Find)));
         if !(is(CUresult::CUDA_ERROR_DEINITIALIZED) || is_the_runtimes || is_blank || is_outweighed)
         {
-            let old = self.routine.take().map(|(call, _)| call);
-            self.routine = Some((OwnedCall::new(&event.raw, old), purpose));
+            match &mut self.routine {
+                Some((call, kept)) => {
+                    call.set(&event.raw);
+                    *kept = purpose;
+                }
+                None => self.routine = Some((OwnedCall::new(&event.raw), purpose)),
+            }
         }
     }
 

@@ -234,6 +234,7 @@ impl Tally {
         let gpu = gpu_times::totals(process);
         let mut kernels: Vec<_> = (catalog.kernels.values())
             .map(|kernel| KernelRow {
+                id: kernel.id,
                 name: kernel.name.clone(),
                 demangled: cuda_api::names::shown(kernel),
                 module: kernel.module,

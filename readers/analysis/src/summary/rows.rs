@@ -152,6 +152,9 @@ pub struct ErrorRow {
 /// The launches of one kernel.
 #[derive(Debug, Serialize)]
 pub struct KernelRow {
+    /// Its id in the catalog.
+    #[serde(skip)]
+    pub id: u32,
     /// Its symbol.
     pub name: String,
     /// Its name in the source.

@@ -103,20 +103,21 @@ pub fn suspects_heading(trouble: &Trouble) -> Option<&'static str> {
     }
 }
 
-/// A line for each of the first suspects, in their order, and then for what those leave out. Not escaped.
-pub fn suspect_lines(suspects: &Suspects, audience: &Audience) -> Vec<String> {
-    let named = &suspects.suspects;
-    let own = named.iter().filter(|one| one.own).count();
-    let most = match audience.all {
-        true => usize::MAX,
-        false => own.clamp(SUSPECTS, OWN_SUSPECTS),
-    };
+/// How many suspects a text lists.
+fn suspects_in_text(Suspects { suspects, .. }: &Suspects, audience: &Audience) -> usize {
+    let own = suspects.iter().filter(|one| one.own).count();
+    let most = own.clamp(SUSPECTS, OWN_SUSPECTS);
     // A line that counts one more kernel could as well name it.
-    let listed = if named.len() - most.min(named.len()) > 1 {
-        most
-    } else {
-        named.len()
-    };
+    match audience.all || suspects.len() <= most + 1 {
+        true => suspects.len(),
+        false => most,
+    }
+}
+
+/// A line for each of the first `most` suspects, in their order, and then for what those leave out. Not escaped.
+pub fn suspect_lines(suspects: &Suspects, most: usize, audience: &Audience) -> Vec<String> {
+    let named = &suspects.suspects;
+    let listed = most.min(named.len());
     let mut lines: Vec<_> = (named[..listed].iter())
         .map(|one| suspect_line(one, audience.all))
         .collect();
@@ -197,7 +198,11 @@ impl Verdict<'_> {
             out.indent(trouble.evidence_lines(audience.all));
             if let Some((heading, suspects)) = suspects_heading(trouble).zip(trouble.suspects) {
                 out.add(Tone::Plain, heading);
-                out.indent(suspect_lines(suspects, audience));
+                out.indent(suspect_lines(
+                    suspects,
+                    suspects_in_text(suspects, audience),
+                    audience,
+                ));
             }
         }
         if !others.is_empty() {

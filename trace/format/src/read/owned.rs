@@ -11,32 +11,48 @@ pub struct OwnedCall {
     remarks: Vec<String>,
 }
 
+#[inline(always)]
+fn shell(raw: &RawCall) -> RawCall<'static> {
+    let what = match raw.what {
+        What::Known { outcome, .. } => What::Known {
+            call: &[],
+            outcome: outcome.map(|_| &[][..]),
+        },
+        What::Blind { .. } => What::Blind { name: &[] },
+    };
+    RawCall {
+        what,
+        remarks: &[],
+        ..*raw
+    }
+}
+
 impl OwnedCall {
-    /// Copies a call, into the buffers of an `old` one if that is given.
-    #[inline]
-    pub fn new(raw: &RawCall, old: Option<Self>) -> Self {
-        let (what, parts) = match raw.what {
-            What::Known { call, outcome } => {
-                let empty = What::Known {
-                    call: &[],
-                    outcome: outcome.map(|_| &[][..]),
-                };
-                (empty, [call, outcome.unwrap_or_default()])
-            }
-            What::Blind { name } => (What::Blind { name: &[] }, [name, &[]]),
+    /// Copies a call.
+    pub fn new(raw: &RawCall) -> Self {
+        let mut copy = Self {
+            shell: shell(raw),
+            bytes: Default::default(),
+            remarks: Vec::new(),
         };
-        let mut bytes = old.map(|old| old.bytes).unwrap_or_default();
-        for (buffer, part) in bytes.iter_mut().zip(parts) {
-            part.clone_into(buffer);
+        copy.set(raw);
+        copy
+    }
+
+    /// Copies another call into the same buffers.
+    #[inline]
+    pub fn set(&mut self, raw: &RawCall) {
+        let parts = match raw.what {
+            What::Known { call, outcome } => [call, outcome.unwrap_or_default()],
+            What::Blind { name } => [name, &[]],
+        };
+        for (buffer, part) in self.bytes.iter_mut().zip(parts) {
+            buffer.clear();
+            buffer.extend_from_slice(part);
         }
-        Self {
-            shell: RawCall {
-                what,
-                remarks: &[],
-                ..*raw
-            },
-            bytes,
-            remarks: raw.remarks.to_vec(),
+        self.shell = shell(raw);
+        if !(raw.remarks.is_empty() && self.remarks.is_empty()) {
+            raw.remarks.clone_into(&mut self.remarks);
         }
     }
 
