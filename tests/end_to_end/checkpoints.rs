@@ -27,33 +27,17 @@ fn held_by_the_calls(process: &Process, at_ns: u64) -> HashMap<u32, Option<u64>>
 }
 
 #[test]
-fn a_few_checkpoints_follow_the_oldest_call_and_agree_with_the_calls() {
+fn checkpoints_follow_the_oldest_call_and_agree_with_the_calls() {
     let case = Case::new("waits", "churning")
         .flags(&["--keep", "256K"])
         .record();
     let process = Process::open(&case.path("trace/waits")).unwrap();
-    let names = names_in(&process.folder);
-    let names = names
-        .iter()
-        .filter(|name| Checkpoint::number_in(name).is_some());
-    let read = |name| serde_json::from_str(&case.read(&format!("trace/waits/{name}"))).unwrap();
-    let checkpoints: Vec<Checkpoint> = names.map(read).collect();
-    assert!(
-        process.cut() && checkpoints.len() <= 8,
-        "{}",
-        checkpoints.len()
-    );
-
-    assert!(
-        checkpoints
-            .iter()
-            .any(|one| one.ticks >= process.header.horizon)
-    );
+    assert!(process.cut());
+    let from = |ticks| Checkpoint::first_from(&process.folder, ticks);
+    let checkpoints =
+        std::iter::successors(from(process.header.horizon), |last| from(last.ticks + 1));
     let mut compared = 0;
-    for checkpoint in checkpoints
-        .iter()
-        .filter(|one| one.ticks >= process.header.horizon)
-    {
+    for checkpoint in checkpoints {
         for (tid, held) in held_by_the_calls(&process, process.wall_ns(checkpoint.ticks)) {
             let own = checkpoint.model.live().filter(|one| one.made.tid == tid);
             assert_eq!(
@@ -64,4 +48,38 @@ fn a_few_checkpoints_follow_the_oldest_call_and_agree_with_the_calls() {
         }
     }
     assert!(compared > 0);
+}
+
+#[test]
+fn one_small_file_follows_allocations_that_turn_over() {
+    // The second option has the recorder keep a model too, which takes another path.
+    for flags in [
+        &["--keep", "256K"][..],
+        &["--keep", "256K", "--snapshot", "none"],
+    ] {
+        let case = Case::new("driver_rules", "turnover")
+            .driver("instant")
+            .flags(flags)
+            .record();
+        let mut files = files_under(&case.path("trace"));
+        files.retain(|path| path.to_string_lossy().contains("allocations"));
+        let size = only(files).metadata().unwrap().len();
+        assert!(size < 32 * 5000, "{size}");
+
+        let memory = &case.summary()["memory"];
+        assert_eq!(
+            [&memory["allocations"], &memory["peak_bytes"]],
+            [100_000, 5000 * 256]
+        );
+        let copies = case.calls_of("cuMemcpyHtoD_v2");
+        let [.., oldest, freed] = &copies[..] else {
+            panic!()
+        };
+        assert_eq!(oldest["transfers"][0]["to"]["allocation"], 95_001);
+        let freed = &freed["transfers"][0]["to"];
+        assert_eq!(
+            json!([freed["allocation"], freed["freed"]]),
+            json!([95_000, true])
+        );
+    }
 }

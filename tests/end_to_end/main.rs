@@ -17,6 +17,7 @@ mod checkpoints;
 mod commands;
 mod damaged_traces;
 mod diff;
+mod driver_rules;
 mod drivers;
 mod drop_in;
 mod every_function;

@@ -96,7 +96,7 @@ pub enum Role {
     DeviceAttribute(Argument, Argument),
     /// Reads the compute capability: where the major and the minor number go.
     ComputeCapability(Argument, Argument),
-    /// Destroys a context and all that it holds.
+    /// Destroys a context and all that it holds, or drops what may be the last reference to one.
     EndContext,
     /// Loads code from memory: the image, and where the handle goes.
     LoadImage(Argument, Argument),
@@ -144,6 +144,40 @@ pub enum Role {
     ReleasePrimary(Argument),
     /// Frees all that a device's primary context holds.
     ResetPrimary(Argument),
+    /// Takes a further reference to the current context.
+    AttachContext,
+    /// Drops a reference to this context. Its creation gave the first.
+    DetachContext(Argument),
+    /// Creates a green context, which retains the primary one: where it goes, and the device.
+    CreateGreen(Argument, Argument),
+    /// Gives the `CUcontext` of a green context: where it goes, and the green context.
+    ContextOfGreen(Argument, Argument),
+    /// Destroys this green context, and releases the primary one.
+    DestroyGreen(Argument),
+    /// Creates a stream in the current context: where it goes.
+    CreateStream(Argument),
+    /// Creates a stream in a green context: where it goes, and that context.
+    CreateGreenStream(Argument, Argument),
+    /// Destroys this stream. Its work goes on.
+    DestroyStream(Argument),
+    /// Creates a memory pool: where it goes, and its `CUmemPoolProps`.
+    CreatePool(Argument, Argument),
+    /// Finds a pool: where it goes, its `CUmemLocation` and its `CUmemAllocationType`.
+    FindPool(Argument, Argument, Argument),
+    /// Finds a pool of device memory: where it goes.
+    DevicePool(Argument),
+    /// Names the pool that [`Self::Allocate`] draws from.
+    FromPool(Argument),
+    /// Creates a block of physical memory: where its handle goes, its size and its properties.
+    CreateBlock(Argument, Argument, Argument),
+    /// Gives a handle to physical memory that was created elsewhere: where it goes.
+    ImportBlock(Argument),
+    /// Takes a reference to a mapped block: where its handle goes, and an address in the mapping.
+    RetainBlock(Argument, Argument),
+    /// Drops a reference to this block.
+    ReleaseBlock(Argument),
+    /// Names the block that [`Self::Allocate`] maps.
+    FromBlock(Argument),
     /// Makes memory addressable: its address and its size, each an input or an output.
     Allocate(MemoryKind, Argument, Argument),
     /// Allocates padded rows: where the address and the pitch go, and the number of rows.
@@ -190,6 +224,8 @@ pub enum Role {
     WaitForEvent(Argument),
     /// Marks its stream's work so far with an event.
     RecordEvent(Argument),
+    /// Makes this event no longer stand for the work of the stream that it marked.
+    ForgetEvent(Argument),
     /// Makes its stream wait for an event, which draws the stream into the event's capture.
     FollowEvent(Argument),
     /// Puts work on its stream that is no launch, copy or memset, and is a node if captured.

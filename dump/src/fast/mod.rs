@@ -7,6 +7,7 @@ mod calls;
 mod launch;
 mod launch_order;
 mod launch_parts;
+mod ledger;
 mod path;
 mod query;
 mod recent_launches;

@@ -95,7 +95,9 @@ impl CopyData {
     fn save(&self, visit: &mut Visit) -> Option<()> {
         let call = Some(visit.call).filter(|call| call.succeeded())?;
         let transfers = trace_model::transfers(call).filter(|transfer| transfer.bytes() > 0);
+        let allocations = &visit.thread.tracker.allocations;
         let transfers: Vec<_> = transfers
+            .filter_map(|transfer| allocations.read(|model| model.in_bytes(transfer)))
             .filter_map(|transfer| Some((transfer, sides(visit, &transfer)?)))
             .collect();
         transfers.first()?;
@@ -106,7 +108,6 @@ impl CopyData {
                 .inspect_err(|halt| visit.remark(&format!("no data of this copy: {halt}")))
                 .ok()?;
         }
-        let allocations = &visit.thread.tracker.allocations;
         for (transfer, (host, device)) in transfers {
             let allocation = allocations.read(|model| match device.address() {
                 Some(address) => model.find(address).map(|found| found.0.id),

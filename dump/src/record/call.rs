@@ -214,7 +214,7 @@ unsafe fn finish(
         let (allocations, tid) = (&process.tracker.allocations, thread.writer.tid);
         let mut write = |now| write_return(thread, open, now);
         match call.filter(|_| plan.is_modelled) {
-            Some(call) => allocations.apply(&call, tid, started, write),
+            Some(call) => allocations.apply(&call, [inputs, &outputs], tid, started, write),
             None => write(cpu::ticks()),
         }
         conclude(thread, open, inputs, status);

@@ -18,7 +18,7 @@ use trace_format::limits::PARAMETER_BYTES;
 use trace_format::record::{Body, PieceKind, Spot};
 
 /// A longer array is taken for a wrong length, and is shown by its address.
-const MAX_ARRAY_BYTES: u64 = 1 << 20;
+const MAX_ARRAY_BYTES: u64 = 4 << 20;
 /// How many pairs of `extra` are looked at.
 const MAX_EXTRA_PAIRS: u64 = 8;
 

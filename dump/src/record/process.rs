@@ -7,6 +7,7 @@ use crate::record::thread::{self, Thread};
 use crate::track::Tracker;
 use cuda_api::{FUNCTIONS, Function, Role};
 use std::sync::OnceLock;
+use trace_model::Usual;
 
 /// What the calls of one function need.
 pub struct Plan {
@@ -16,6 +17,8 @@ pub struct Plan {
     pub wanted: bool,
     /// Its calls are applied to the model of allocations.
     pub is_modelled: bool,
+    /// They need nothing but their records and this entry in the ledger, unless they fail.
+    pub usual: Option<Usual>,
     /// A hook or the model reads its decoded calls, also if they succeed.
     pub is_decoded: bool,
     /// Its calls need nothing but their records.
@@ -47,6 +50,8 @@ impl Plan {
         Self {
             is_plain: has_bare_return && function.inputs == 0 && !has_role(roles::needs_arguments),
             may_repeat: function.does(Role::Query) && sees_only_failures,
+            usual: (tracker.allocations.usual(function))
+                .filter(|_| wanted && sees_only_failures && !tracker.store.has_log),
             hooks,
             wanted,
             is_modelled,

@@ -113,9 +113,8 @@ pub unsafe fn after_success(thread: &mut Thread, open: &mut OpenCall, role: &Rol
             kernels.found(kind, output(handle), word(owner), name);
         }
         Role::ListKernels(kind, handles, count, owner) => {
-            for handle in view(handles, 8 * word(count)).chunks(8) {
-                kernels.found(kind, little_endian(handle), word(owner), None);
-            }
+            let slots = view(handles, 8 * word(count)).chunks(8);
+            kernels.listed(kind, slots.map(little_endian), word(owner));
         }
         Role::FunctionOfKernel(function, kernel) => {
             (thread.functions).note(kernels, output(function), word(kernel))

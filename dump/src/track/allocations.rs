@@ -1,39 +1,102 @@
-//! The model of the running process's allocations, which is kept only if an option needs it.
+//! The running process's allocations, which are followed only if an option needs them.
 
 use crate::os::{cpu, lock};
 use cuda_api::{Call, Function};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use trace_model::{Model, Moment};
+use trace_model::{Ledger, Model, Moment, Usual};
+
+/// A reader compares times in nanoseconds, and this many ticks are surely more than one.
+const CLEAR_GAP: u64 = 64;
+
+#[derive(Default)]
+struct Accounts {
+    /// For the options that look addresses up.
+    model: Model,
+    /// For checkpoints.
+    ledger: Ledger,
+    /// No call that the last checkpoint leaves out is recorded as returning before this.
+    earliest_end: u64,
+}
 
 /// The lock is never held across a driver call.
+///
+/// A call is applied, and its return recorded, in one step under that lock. So a checkpoint holds
+/// the call exactly if the recorded time is not after the checkpoint's.
 #[derive(Default)]
 pub struct Allocations {
-    is_needed: AtomicBool,
-    model: Mutex<Model>,
+    has_model: AtomicBool,
+    has_ledger: AtomicBool,
+    accounts: Mutex<Accounts>,
 }
 
 impl Allocations {
     /// Has the model kept. Only at start-up.
     pub fn require(&self) {
-        self.is_needed.store(true, Ordering::Relaxed);
+        self.has_model.store(true, Ordering::Relaxed);
+    }
+
+    /// Has the ledger kept. Only at start-up.
+    pub fn require_ledger(&self) {
+        self.has_ledger.store(true, Ordering::Relaxed);
+    }
+
+    fn kept(&self) -> [bool; 2] {
+        [&self.has_model, &self.has_ledger].map(|flag| flag.load(Ordering::Relaxed))
     }
 
     /// Whether a function's calls must be applied.
     pub fn follows(&self, function: &Function) -> bool {
-        self.is_needed.load(Ordering::Relaxed) && Model::affects(function)
+        self.kept().contains(&true) && Model::affects(function)
+    }
+
+    /// What a function does, if [`Self::enter`] can stand in for [`Self::apply`].
+    pub fn usual(&self, function: &Function) -> Option<Usual> {
+        Usual::of(function).filter(|_| self.kept() == [false, true])
     }
 
     pub fn read<R>(&self, work: impl FnOnce(&Model) -> R) -> R {
-        work(&lock(&self.model))
+        work(&lock(&self.accounts).model)
     }
 
-    /// Applies a call, and has `record` write its return with the given time, as one step. So a
-    /// checkpoint holds the call exactly if that time is not after the checkpoint's.
-    pub fn apply(&self, call: &Call, tid: u32, start: u64, record: impl FnOnce(u64)) {
-        let mut model = lock(&self.model);
-        let end = cpu::ordered_ticks();
+    /// Applies a call that has these two records, and has `record` write the second with a time.
+    pub fn apply(
+        &self,
+        call: &Call,
+        records: [&[u8]; 2],
+        tid: u32,
+        start: u64,
+        record: impl FnOnce(u64),
+    ) {
+        let mut accounts = lock(&self.accounts);
+        let end = cpu::ordered_ticks().max(accounts.earliest_end);
         record(end);
-        model.apply(call, Moment { tid, start, end });
+        let ([has_model, has_ledger], moment) = (self.kept(), Moment { tid, start, end });
+        if has_model {
+            accounts.model.apply(call, moment);
+        }
+        if has_ledger {
+            accounts.ledger.apply(call, records, moment);
+        }
+    }
+
+    /// Has `work` enter a call that returned at `end`, and record that with the time that it is given.
+    #[inline]
+    pub fn enter(&self, end: u64, work: impl FnOnce(&mut Ledger, u64)) {
+        let accounts = &mut *lock(&self.accounts);
+        work(&mut accounts.ledger, end.max(accounts.earliest_end));
+    }
+
+    /// About the most memory that a checkpoint takes.
+    pub fn frame_bytes(&self) -> usize {
+        lock(&self.accounts).ledger.frame_bytes()
+    }
+
+    /// Has `work` make a checkpoint with the time that it is given.
+    pub fn checkpoint<R>(&self, work: impl FnOnce(&mut Ledger, u64) -> R) -> R {
+        let accounts = &mut *lock(&self.accounts);
+        let ticks = cpu::ordered_ticks().max(accounts.earliest_end);
+        accounts.earliest_end = ticks + CLEAR_GAP;
+        work(&mut accounts.ledger, ticks)
     }
 }

@@ -20,6 +20,18 @@ pub fn owner(kind: HandleKind, handle: u64) -> Option<u64> {
     owner.ok()
 }
 
+/// How many kernels a live module or library has.
+pub fn count(kind: HandleKind, owner: u64) -> Option<usize> {
+    // SAFETY: as in `owner`.
+    let count = output(|count| unsafe {
+        match kind {
+            CuFunction => Real.cuModuleGetFunctionCount(count, owner as _),
+            CuKernel => Real.cuLibraryGetKernelCount(count, owner as _),
+        }
+    });
+    Some(count.ok()? as usize)
+}
+
 pub fn name(kind: HandleKind, handle: u64) -> Option<String> {
     // SAFETY: as in `owner`.
     let name = output(|name| unsafe {

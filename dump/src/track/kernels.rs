@@ -216,6 +216,23 @@ impl Kernels {
         tables.insert(handle, origin);
     }
 
+    /// Takes the array that the driver listed kernels in. Slots after the last hold anything.
+    pub fn listed(&self, kind: HandleKind, slots: impl Iterator<Item = u64>, owner: u64) {
+        let count = kernel_layout::count(kind, owner);
+        let is_leftover = |handle: &u64| {
+            let tables = self.tables();
+            let root = tables.owners.get(&owner).map_or(0, |owner| owner.1);
+            (tables.origins.get(handle)).is_some_and(|known| ![0, root].contains(&known.root))
+        };
+        let is_listed = |handle: &u64| *handle != 0 && (count.is_some() || !is_leftover(handle));
+        for handle in slots
+            .take(count.unwrap_or(usize::MAX))
+            .take_while(is_listed)
+        {
+            self.found(kind, handle, owner, None);
+        }
+    }
+
     /// Gives nothing if the kernel is unknown.
     pub fn function_of_kernel(&self, function: u64, kernel: u64) -> Option<()> {
         let mut tables = self.tables();

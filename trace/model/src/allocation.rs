@@ -1,7 +1,7 @@
 //! One allocation and its lifetime.
 
 use crate::limits::IPC_BLOCK;
-use cuda_api::{FUNCTIONS, MemoryKind};
+use cuda_api::{FUNCTIONS, MemoryKind, Role};
 use serde::{Deserialize, Serialize};
 
 /// Where and when a call ran. Any clock will do, if all calls use the same.
@@ -87,9 +87,44 @@ pub struct Allocation {
     pub(crate) owner: u64,
     /// How often another process's memory was opened again, and not yet closed.
     pub(crate) reopened: u32,
+    /// The number of the physical block that it maps, or 0.
+    #[serde(default)]
+    pub(crate) block: u64,
+    /// Whether it maps another's memory, or is an array that has no memory of its own.
+    #[serde(default)]
+    pub(crate) borrowed: bool,
+    /// Whether it lies in the host's memory, although its kind does not say so.
+    #[serde(default)]
+    pub(crate) on_host: bool,
+    /// The bytes of an array's element, or 0.
+    #[serde(default)]
+    pub(crate) element: u8,
 }
 
 impl Allocation {
+    /// One that ends with no context or module.
+    #[inline]
+    pub(crate) fn new(id: u64, kind: MemoryKind, address: u64, made: Site, ready: u64) -> Self {
+        Self {
+            id,
+            kind,
+            address,
+            size: None,
+            name: None,
+            alias: None,
+            made,
+            ended: None,
+            ready,
+            context: 0,
+            owner: 0,
+            reopened: 0,
+            block: 0,
+            borrowed: false,
+            on_host: false,
+            element: 0,
+        }
+    }
+
     /// The address after the last one that surely belongs to it.
     #[inline]
     pub fn end(&self) -> u64 {
@@ -107,13 +142,23 @@ impl Allocation {
 
     /// Whether it lies in the host's memory.
     pub fn is_host(&self) -> bool {
-        matches!(self.kind, MemoryKind::Pinned | MemoryKind::Registered)
+        self.on_host || matches!(self.kind, MemoryKind::Pinned | MemoryKind::Registered)
+    }
+
+    /// Whether it came from a pool, whatever kind of memory that holds.
+    pub fn is_stream_ordered(&self) -> bool {
+        let function = FUNCTIONS.get(usize::from(self.made.function));
+        function.is_some_and(|function| function.does(Role::Enqueue))
     }
 
     /// Whether the process asked for it, and so has to give it back.
     pub fn is_owned(&self) -> bool {
         use MemoryKind::*;
-        !matches!(self.kind, Ipc | External | Graphics | Global)
+        match self.kind {
+            Ipc | External | Graphics | Global => false,
+            Mapped => !self.borrowed,
+            _ => true,
+        }
     }
 
     /// Its kind as a word.

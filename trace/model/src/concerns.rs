@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 /// What a function's calls matter for, worked out once from its roles.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Concerns {
-    /// They change allocations or contexts.
+    /// They change allocations, contexts or the streams in those.
     pub allocations: bool,
     /// They change graphs, or start or end captures.
     pub graphs: bool,
@@ -89,7 +89,11 @@ impl Concerns {
             waits: any(|role| {
                 matches!(
                     role,
-                    WaitForContext | WaitForStream | WaitForEvent(_) | RecordEvent(_)
+                    WaitForContext
+                        | WaitForStream
+                        | WaitForEvent(_)
+                        | RecordEvent(_)
+                        | ForgetEvent(_)
                 )
             }),
         }

@@ -1,10 +1,8 @@
 //! Works out what a trace leaves out, and where a cut trace's allocations start from.
 
-use crate::limits::CHECKPOINT_BYTES;
 use crate::{Checkpoint, Concerns, Event, Model};
 use cuda_api::{Call, FUNCTIONS, Function, Role};
 use regex::Regex;
-use std::path::Path;
 use trace_format::read::Process;
 
 /// Why some calls that matter are not in a trace.
@@ -133,7 +131,7 @@ pub(super) fn start(process: &Process) -> (Coverage, Model) {
         return (coverage, Model::default());
     }
     coverage.calls_from_ns = process.wall_ns(process.header.horizon);
-    let Some(checkpoint) = earliest_checkpoint(process) else {
+    let Some(checkpoint) = Checkpoint::first_from(&process.folder, process.header.horizon) else {
         coverage.allocations.get_or_insert(Gap::Cut);
         return (coverage, Model::default());
     };
@@ -142,20 +140,4 @@ pub(super) fn start(process: &Process) -> (Coverage, Model) {
         coverage,
         checkpoint.into_model(|ticks| process.wall_ns(ticks)),
     )
-}
-
-/// The earliest checkpoint after which no call is missing.
-fn earliest_checkpoint(process: &Process) -> Option<Checkpoint> {
-    let read = |path: &Path| -> Option<Checkpoint> {
-        let about = path.metadata().ok()?;
-        let bytes =
-            (about.is_file() && about.len() <= CHECKPOINT_BYTES).then(|| std::fs::read(path))?;
-        serde_json::from_slice(&bytes.ok()?).ok()
-    };
-    let entries = std::fs::read_dir(&process.folder).ok()?.flatten();
-    entries
-        .filter(|entry| Checkpoint::number_in(&entry.file_name().to_string_lossy()).is_some())
-        .filter_map(|entry| read(&entry.path()))
-        .filter(|checkpoint| checkpoint.ticks >= process.header.horizon)
-        .min_by_key(|checkpoint| checkpoint.ticks)
 }

@@ -3,9 +3,12 @@
 //! Calls of different threads overlap. So an allocation takes effect when its call returns, and a
 //! call ends only those allocations that were there when it began.
 
+use crate::arrays;
+use crate::blocks::Block;
+use crate::indexes::Holder;
 use crate::{Allocation, Cause, End, MemoryKind, Model, Moment, NodeWork, Site, node_work};
 use cuda_api::{Argument, Call, Function, NodeKind, Role, Value};
-use cuda_types::{CUarray_format as Format, CUresult};
+use cuda_types::{CUmemAllocationType, CUmemLocationType, CUresult};
 
 impl Model {
     /// Whether a function's calls can change a model. No other needs to be applied.
@@ -37,6 +40,21 @@ impl Model {
                     | RetainPrimary(..)
                     | ReleasePrimary(_)
                     | ResetPrimary(_)
+                    | AttachContext
+                    | DetachContext(_)
+                    | CreateGreen(..)
+                    | ContextOfGreen(..)
+                    | DestroyGreen(_)
+                    | CreateStream(_)
+                    | CreateGreenStream(..)
+                    | DestroyStream(_)
+                    | CreatePool(..)
+                    | FindPool(..)
+                    | DevicePool(_)
+                    | CreateBlock(..)
+                    | ImportBlock(_)
+                    | RetainBlock(..)
+                    | ReleaseBlock(_)
                     | ExportTable(..)
                     | BeginCapture
                     | EndCapture
@@ -57,6 +75,7 @@ impl Model {
     pub fn apply_at_start(&mut self, call: &Call, moment: Moment) -> Option<Allocation> {
         self.advance(moment.start);
         self.lost_with_context.clear();
+        self.ended_contexts.clear();
         if call.function.does(Role::EndCapture) && ends_capture(call) {
             self.captures = self.captures.saturating_sub(1);
         }
@@ -70,7 +89,9 @@ impl Model {
             made: None,
         };
         for role in call.function.roles {
-            effect.of(*role);
+            effect.on_memory(*role);
+            effect.on_pools_and_blocks(*role);
+            effect.on_contexts(*role);
         }
         effect.made
     }
@@ -105,17 +126,10 @@ impl Effect<'_> {
         }
     }
 
-    fn of(&mut self, role: Role) -> Option<()> {
-        let (call, tid) = (self.call, self.moment.tid);
+    fn on_memory(&mut self, role: Role) -> Option<()> {
+        let call = self.call;
         match role {
             Role::Allocate(kind, address, size) => {
-                let kind = match kind {
-                    // Other streams may have joined the capture, so any capture counts.
-                    MemoryKind::Async | MemoryKind::Pooled if self.model.captures > 0 => {
-                        MemoryKind::Graph
-                    }
-                    kind => kind,
-                };
                 self.add(self.allocation(kind, self.number(address)?, self.number(size)));
             }
             Role::AllocateRows(address, pitch, rows) => {
@@ -141,8 +155,11 @@ impl Effect<'_> {
                 });
             }
             Role::CreateArray(handle, description) => {
-                let size = call.value(description).and_then(array_bytes);
-                self.add(self.allocation(MemoryKind::Array, self.number(handle)?, size));
+                let mut array = self.allocation(MemoryKind::Array, self.number(handle)?, None);
+                if let Some(description) = call.value(description) {
+                    arrays::describe(&mut array, description);
+                }
+                self.add(array);
             }
             Role::Node(..) => match node_work(call)? {
                 NodeWork::Allocate { address, size } => {
@@ -180,39 +197,18 @@ impl Effect<'_> {
                 }
             }
             Role::ModuleOfLibrary(module, library) => {
-                self.model
-                    .libraries
-                    .insert(self.number(module)?, call.word(library));
+                let (module, library) = (self.number(module)?, call.word(library));
+                self.model.libraries.insert(module, library);
+                self.model.indexes.add_module(library, module);
             }
             Role::Unload(owner) => {
-                let owner = Some(call.word(owner)).filter(|owner| *owner != 0)?;
-                self.model.libraries.retain(|_, library| *library != owner);
-                self.end_all(Cause::Unloaded, |allocation| allocation.owner == owner);
-            }
-            Role::CreateContext(context) => self.model.contexts.push(tid, self.number(context)?),
-            Role::PushContext(context) => self.model.contexts.push(tid, call.word(context)),
-            Role::SetContext(context) => self.model.contexts.set(tid, call.word(context)),
-            Role::PopContext => self.model.contexts.pop(tid),
-            Role::DestroyContext(context) => {
-                if self.model.context(tid) == call.word(context) {
-                    self.model.contexts.pop(tid);
+                let owner = call.word(owner);
+                for module in self.model.indexes.take_modules(owner) {
+                    if self.model.libraries.get(&module) == Some(&owner) {
+                        self.model.libraries.remove(&module);
+                    }
                 }
-                self.end_context(call.word(context));
-            }
-            Role::RetainPrimary(context, device) => {
-                self.model
-                    .contexts
-                    .retain(call.word(device) as u32, self.number(context)?);
-            }
-            Role::ReleasePrimary(device) => {
-                let context = self.model.contexts.release(call.word(device) as u32)?;
-                // The runtime can hold a reference of its own through a private table.
-                if !self.model.runtime {
-                    self.end_context(context);
-                }
-            }
-            Role::ResetPrimary(device) => {
-                self.end_context(self.model.contexts.primary(call.word(device) as u32)?)
+                self.end_all(Cause::Unloaded, Holder::Module(owner));
             }
             Role::ExportTable(..) => self.model.runtime = true,
             Role::BeginCapture => self.model.captures = self.model.captures.saturating_add(1),
@@ -221,27 +217,101 @@ impl Effect<'_> {
         Some(())
     }
 
-    fn allocation(&self, kind: MemoryKind, address: u64, size: Option<u64>) -> Allocation {
-        use MemoryKind::*;
-        let outlives_context = matches!(kind, Async | Pooled | Mapped | Graph);
-        Allocation {
-            id: self.model.count.wrapping_add(1),
-            kind,
-            address,
-            size,
-            name: None,
-            alias: None,
-            made: self.site(),
-            ended: None,
-            ready: self.moment.end,
-            context: if outlives_context {
-                0
-            } else {
-                self.model.context(self.moment.tid)
-            },
-            owner: 0,
-            reopened: 0,
+    fn on_pools_and_blocks(&mut self, role: Role) -> Option<()> {
+        let (call, Moment { start, end, .. }) = (self.call, self.moment);
+        match role {
+            Role::CreatePool(pool, properties) => {
+                let field = |name| call.value(properties)?.field(name);
+                self.name_pool(pool, field("location"), field("allocType"))?;
+            }
+            Role::FindPool(pool, location, kind) => {
+                self.name_pool(pool, call.value(location), call.value(kind))?
+            }
+            Role::DevicePool(pool) => self.name_pool(pool, None, None)?,
+            Role::CreateBlock(handle, size, properties) => {
+                let location = call.value(properties).and_then(|all| all.field("location"));
+                let block = Block::own(call.word(size), location.is_some_and(is_host), end);
+                self.model.create_block(self.number(handle)?, block);
+            }
+            Role::ImportBlock(handle) => self.model.import_block(self.number(handle)?, end),
+            Role::RetainBlock(handle, address) => {
+                let block = self.model.find(call.word(address))?.0.block;
+                self.model.retain_block(self.number(handle)?, block)?;
+            }
+            Role::ReleaseBlock(handle) => self.model.release_block(call.word(handle), start)?,
+            Role::FromBlock(handle) => {
+                let made = self.made.as_mut()?;
+                self.model.map_block(call.word(handle), made)?;
+                let mut pending = self.model.pending.iter_mut();
+                pending.find(|one| one.id == made.id)?.clone_from(made);
+            }
+            _ => {}
         }
+        Some(())
+    }
+
+    fn name_pool(
+        &mut self,
+        pool: Argument,
+        location: Option<Value>,
+        kind: Option<Value>,
+    ) -> Option<()> {
+        let managed = CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_MANAGED.0.into();
+        let (pool, pools) = (self.number(pool)?, &mut self.model.pools);
+        if kind.and_then(|kind| kind.number()) == Some(managed) {
+            pools.insert(pool, MemoryKind::Managed);
+        } else if location.is_some_and(is_host) {
+            pools.insert(pool, MemoryKind::Pinned);
+        } else {
+            pools.remove(&pool);
+        }
+        Some(())
+    }
+
+    fn on_contexts(&mut self, role: Role) -> Option<()> {
+        let (call, tid) = (self.call, self.moment.tid);
+        let output = |argument| call.value(argument)?.number();
+        let device = |argument| call.word(argument) as u32;
+        let contexts = &mut self.model.contexts;
+        match role {
+            Role::CreateContext(context) => contexts.push(tid, output(context)?),
+            Role::PushContext(context) => contexts.push(tid, call.word(context)),
+            Role::SetContext(context) => contexts.set(tid, call.word(context)),
+            Role::PopContext => contexts.pop(tid),
+            Role::AttachContext => contexts.attach(contexts.current(tid)),
+            Role::DetachContext(context) if !contexts.detach(call.word(context)) => {}
+            Role::DetachContext(context) | Role::DestroyContext(context) => {
+                contexts.destroy(tid, call.word(context));
+                self.end_context(call.word(context));
+            }
+            Role::RetainPrimary(context, on) => contexts.retain(device(on), output(context)?),
+            Role::ReleasePrimary(on) => self.release_primary(device(on)),
+            Role::ResetPrimary(on) => self.end_primary(device(on)),
+            Role::CreateGreen(green, on) => contexts.create_green(output(green)?, device(on)),
+            Role::ContextOfGreen(context, green) => {
+                contexts.convert_green(output(context)?, call.word(green))
+            }
+            Role::DestroyGreen(green) => {
+                let device = contexts.destroy_green(call.word(green))?;
+                self.release_primary(device);
+            }
+            Role::CreateStream(stream) => {
+                contexts.create_stream(output(stream)?, contexts.current(tid))
+            }
+            Role::CreateGreenStream(stream, green) => {
+                contexts.create_stream(output(stream)?, call.word(green))
+            }
+            Role::DestroyStream(stream) => contexts.destroy_stream(call.word(stream)),
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn allocation(&self, kind: MemoryKind, address: u64, size: Option<u64>) -> Allocation {
+        let pool = pool_argument(self.call.function).map(|pool| self.call.word(pool));
+        let when = (self.site(), self.moment.end);
+        self.model
+            .next_allocation(kind, (address, size), pool, when)
     }
 
     fn add(&mut self, new: Allocation) {
@@ -331,48 +401,58 @@ impl Effect<'_> {
         );
     }
 
-    fn end_context(&mut self, context: u64) {
-        if context != 0 {
-            self.end_all(Cause::Context, |allocation| allocation.context == context);
+    fn release_primary(&mut self, device: u32) {
+        // The runtime can hold a reference of its own through a private table.
+        if self.model.contexts.release(device) && !self.model.runtime {
+            self.end_primary(device);
         }
     }
 
-    fn end_all(&mut self, cause: Cause, chosen: impl Fn(&Allocation) -> bool) {
-        let (start, mut ended) = (self.moment.start, Vec::new());
-        for map in [&mut self.model.live, &mut self.model.arrays] {
-            map.retain(|_, allocation| {
-                let ends = allocation.ready <= start && chosen(allocation);
-                ended.extend(ends.then(|| allocation.clone()));
-                !ends
-            });
+    fn end_primary(&mut self, device: u32) {
+        for context in self.model.contexts.names_of_primary(device) {
+            self.end_context(context);
         }
-        for allocation in ended {
-            self.retire(allocation, cause);
+    }
+
+    fn end_context(&mut self, context: u64) {
+        if context != 0 {
+            self.model.ended_contexts.push(context);
+            self.end_all(Cause::Context, Holder::Context(context));
+        }
+    }
+
+    fn end_all(&mut self, cause: Cause, holder: Holder) {
+        for (is_array, address) in self.model.indexes.held_by(holder) {
+            let map = match is_array {
+                true => &mut self.model.arrays,
+                false => &mut self.model.live,
+            };
+            if (map.get(&address)).is_some_and(|held| held.ready <= self.moment.start)
+                && let Some(held) = map.remove(&address)
+            {
+                self.retire(held, cause);
+            }
         }
     }
 }
 
-/// The size of one channel of an array's element, for the formats that have a plain one.
-pub fn channel_bytes(format: Format) -> Option<u64> {
-    Some(match format {
-        Format::CU_AD_FORMAT_UNSIGNED_INT8 | Format::CU_AD_FORMAT_SIGNED_INT8 => 1,
-        Format::CU_AD_FORMAT_UNSIGNED_INT16
-        | Format::CU_AD_FORMAT_SIGNED_INT16
-        | Format::CU_AD_FORMAT_HALF => 2,
-        Format::CU_AD_FORMAT_UNSIGNED_INT32
-        | Format::CU_AD_FORMAT_SIGNED_INT32
-        | Format::CU_AD_FORMAT_FLOAT => 4,
-        _ => return None,
+/// Where a function takes the pool that it allocates from.
+pub(crate) fn pool_argument(function: &Function) -> Option<Argument> {
+    function.roles.iter().find_map(|role| match *role {
+        Role::FromPool(pool) => Some(pool),
+        _ => None,
     })
 }
 
-/// The size of an array's elements together, without padding or smaller mipmap levels.
-fn array_bytes(description: Value) -> Option<u64> {
-    let field = |name| description.field(name)?.number();
-    let channel = channel_bytes(Format(field("Format")? as u32))?;
-    ["Width", "Height", "Depth", "NumChannels"]
-        .into_iter()
-        .try_fold(channel, |size: u64, name| {
-            size.checked_mul(field(name).unwrap_or(0).max(1))
-        })
+/// Whether a `CUmemLocation` is in the host's memory.
+fn is_host(location: Value) -> bool {
+    let kind = location.field("type").and_then(|kind| kind.number());
+    matches!(
+        kind.map(|kind| CUmemLocationType(kind as u32)),
+        Some(
+            CUmemLocationType::CU_MEM_LOCATION_TYPE_HOST
+                | CUmemLocationType::CU_MEM_LOCATION_TYPE_HOST_NUMA
+                | CUmemLocationType::CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT
+        )
+    )
 }

@@ -1,12 +1,14 @@
 //! What a process holds and runs, worked out from its calls: allocations, contexts, graphs, streams.
 //!
-//! The recorder keeps a [`Model`] of allocations. Readers call [`read`], which decodes a trace's calls,
+//! The recorder keeps a [`Model`] of allocations, or a [`Ledger`] of them. Readers call [`read`], which decodes a trace's calls,
 //! advances each process's [`State`], and hands both to a [`Consumer`]. Memory grows with what a
 //! process holds at one time, never with the length of the run.
 
 #![forbid(unsafe_code)]
 
 mod allocation;
+mod arrays;
+mod blocks;
 mod checkpoint;
 mod concerns;
 mod contexts;
@@ -15,6 +17,8 @@ mod effects;
 mod event;
 mod graphs;
 mod in_flight;
+mod indexes;
+mod launch_events;
 pub mod limits;
 mod model;
 mod node;
@@ -25,14 +29,15 @@ mod status;
 mod transfer;
 
 pub use allocation::{Allocation, Cause, End, Moment, Site};
-pub use checkpoint::Checkpoint;
+pub use arrays::channel_bytes;
+pub use checkpoint::{Checkpoint, Frame, Ledger, Usual};
 pub use concerns::Concerns;
 pub use contexts::Stream;
 pub use coverage::{Coverage, Gap};
 pub use cuda_api::{MemoryKind, Place};
-pub use effects::{channel_bytes, ends_capture};
+pub use effects::ends_capture;
 pub use event::{CallKey, Event};
-pub use graphs::{Executable, Step, Work};
+pub use graphs::{Executable, GraphWatch, Lifetime, Runs, Step, Work};
 pub use in_flight::InFlight;
 pub use model::{Model, Usage};
 pub use node::{NodeWork, node_work};
@@ -40,4 +45,4 @@ pub use pointers::{Pointer, words};
 pub use reading::{Consumer, Visit, feed, read, read_part, results};
 pub use state::State;
 pub use status::is_routine;
-pub use transfer::{Direction, Region, Transfer, transfers};
+pub use transfer::{Direction, Region, Transfer, misses_transfers, transfers};

@@ -2,7 +2,9 @@
 
 /// Ended allocations that are remembered until their addresses are used again.
 pub const ENDED: usize = 1 << 14;
-/// How many of those a checkpoint holds.
+/// Changes to allocations that a reader can catch up on.
+pub const CHANGES: usize = 1 << 14;
+/// How many ended allocations of each sort, usual and other, a checkpoint holds.
 pub const ENDED_IN_CHECKPOINT: usize = 64;
 /// Threads whose current context is remembered. A thread's end is not seen.
 pub const THREADS: usize = 1 << 12;
@@ -12,8 +14,10 @@ pub const CONTEXT_STACK: usize = 64;
 pub const PENDING: usize = 1 << 10;
 /// The driver shares memory between processes in blocks of this size.
 pub const IPC_BLOCK: u64 = 2 << 20;
-/// The size of a checkpoint of allocations.
-pub const CHECKPOINT_BYTES: u64 = 64 << 20;
+/// The size of a file of checkpoints, and of what it expands to.
+pub const CHECKPOINT_BYTES: u64 = 256 << 20;
+/// The live allocations of a checkpoint.
+pub const CHECKPOINT_ALLOCATIONS: usize = 1 << 22;
 /// The nodes of one graph, with those of its nested graphs. A larger one counts as unknown.
 pub const GRAPH_NODES: usize = 1 << 18;
 /// How deeply graphs are followed into each other.

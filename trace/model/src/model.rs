@@ -1,8 +1,10 @@
 //! The allocations of one process, by address.
 
+use crate::blocks::Blocks;
 use crate::contexts::Contexts;
+use crate::indexes::Indexes;
 use crate::limits::{ENDED, PENDING};
-use crate::{Allocation, Cause, End, MemoryKind};
+use crate::{Allocation, Cause, End, MemoryKind, Site};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -15,6 +17,17 @@ pub struct Usage {
     /// The most bytes at one time.
     pub peak: u64,
 }
+
+impl Usage {
+    #[inline]
+    pub(crate) fn change(&mut self, change: Change, size: u64) {
+        self.held = change(self.held, size);
+        self.peak = self.peak.max(self.held);
+    }
+}
+
+/// Adds or subtracts.
+pub(crate) type Change = fn(u64, u64) -> u64;
 
 /// What a process has allocated. [`Self::apply`] keeps it up to date.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,6 +47,9 @@ pub struct Model {
     pub(crate) reserved: BTreeMap<u64, u64>,
     /// The library of each module that came from one.
     pub(crate) libraries: BTreeMap<u64, u64>,
+    /// The kind of each pool whose memory is not a device's own.
+    pub(crate) pools: BTreeMap<u64, MemoryKind>,
+    pub(crate) blocks: Blocks,
     pub(crate) contexts: Contexts,
     pub(crate) captures: u32,
     pub(crate) runtime: bool,
@@ -42,13 +58,19 @@ pub struct Model {
     /// Holds every address that a graph ever allocated.
     pub(crate) graph_span: Range<u64>,
     pub(crate) ends: u64,
-    device: Usage,
-    host: Usage,
+    pub(crate) device: Usage,
+    pub(crate) host: Usage,
+    #[serde(skip)]
+    pub(crate) indexes: Indexes,
+    /// The contexts that ended in the last call.
+    #[serde(skip)]
+    pub(crate) ended_contexts: Vec<u64>,
     #[serde(skip)]
     pub(crate) lost_with_context: Vec<Allocation>,
 }
 
-fn widen(span: &mut Range<u64>, by: Range<u64>) {
+#[inline]
+pub(crate) fn widen(span: &mut Range<u64>, by: Range<u64>) {
     *span = match span.is_empty() {
         true => by,
         false => span.start.min(by.start)..span.end.max(by.end),
@@ -109,14 +131,20 @@ impl Model {
         if first.kind != MemoryKind::Mapped {
             return first.size?.checked_sub(offset);
         }
-        let mut end = first.end();
-        for (&start, next) in self.live.range(end..) {
-            if start != end || next.kind != MemoryKind::Mapped {
-                break;
-            }
-            end = next.end();
-        }
-        end.checked_sub(address)
+        Some(self.indexes.run(address)?.end - address)
+    }
+
+    /// Grows whenever an address comes to mean something else.
+    pub(crate) fn revision(&self) -> u64 {
+        self.indexes.revision()
+    }
+
+    /// Where allocations began, grew or ended after a revision, unless that is too long ago.
+    pub(crate) fn changed_since(
+        &self,
+        revision: u64,
+    ) -> Option<impl ExactSizeIterator<Item = Range<u64>>> {
+        self.indexes.changed_since(revision)
     }
 
     /// Whether a graph may own an address. Its allocations come and go without a call.
@@ -182,6 +210,32 @@ impl Model {
         }
     }
 
+    /// What a call's allocation is, by the kind that its function makes and the pool that it names.
+    #[inline]
+    pub(crate) fn next_allocation(
+        &self,
+        kind: MemoryKind,
+        (address, size): (u64, Option<u64>),
+        pool: Option<u64>,
+        (made, ready): (Site, u64),
+    ) -> Allocation {
+        use MemoryKind::*;
+        let of_pool = pool.and_then(|pool| self.pools.get(&pool).copied());
+        let context = match kind {
+            Async | Pooled | Mapped | Graph => 0,
+            _ => self.contexts.owner(self.context(made.tid)),
+        };
+        let kind = match kind {
+            // Other streams may have joined the capture, so any capture counts.
+            Async | Pooled if self.captures > 0 => Graph,
+            kind => of_pool.unwrap_or(kind),
+        };
+        let mut new = Allocation::new(self.count.wrapping_add(1), kind, address, made, ready);
+        (new.size, new.context) = (size, context);
+        new.on_host = kind == Graph && of_pool == Some(Pinned);
+        new
+    }
+
     /// Holds an allocation back until its call returns.
     pub(crate) fn announce(&mut self, allocation: Allocation) {
         if let Some(first) = self
@@ -197,7 +251,7 @@ impl Model {
         self.pending.insert(place, allocation);
     }
 
-    fn insert(&mut self, allocation: Allocation) {
+    pub(crate) fn insert(&mut self, allocation: Allocation) {
         let replaced = End {
             cause: Cause::Replaced,
             site: allocation.made,
@@ -207,6 +261,7 @@ impl Model {
                 self.retire(old, replaced);
             }
             self.account(&allocation, u64::saturating_add);
+            self.indexes.add(&allocation);
             self.arrays.insert(allocation.address, allocation);
             return;
         }
@@ -219,18 +274,22 @@ impl Model {
             widen(&mut self.graph_span, range);
         }
         self.account(&allocation, u64::saturating_add);
+        self.indexes.add(&allocation);
         self.live.insert(allocation.address, allocation);
     }
 
     /// Notes that a range is in use again.
     pub(crate) fn forget_ended(&mut self, range: Range<u64>) {
         while take_overlap(&mut self.ended, &range).is_some() {}
+        self.indexes.note_change(range.clone());
         widen(&mut self.span, range);
     }
 
     /// Takes an allocation that has left the live ones.
     pub(crate) fn retire(&mut self, mut allocation: Allocation, end: End) {
         self.account(&allocation, u64::saturating_sub);
+        self.unmap_block(allocation.block);
+        self.indexes.remove(&allocation);
         self.ends = self.ends.wrapping_add(1);
         allocation
             .alias
@@ -258,14 +317,20 @@ impl Model {
         }
     }
 
-    fn account(&mut self, allocation: &Allocation, change: fn(u64, u64) -> u64) {
-        let usage = match allocation.is_host() {
+    /// A mapping of a known block is left out, since the block counts.
+    #[inline]
+    pub(crate) fn account(&mut self, allocation: &Allocation, change: Change) {
+        let counts = allocation.is_owned() && allocation.block == 0 && !allocation.borrowed;
+        if let Some(size) = allocation.size.filter(|_| counts) {
+            self.usage(allocation.is_host()).change(change, size);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn usage(&mut self, on_host: bool) -> &mut Usage {
+        match on_host {
             true => &mut self.host,
             false => &mut self.device,
-        };
-        if let Some(size) = allocation.size.filter(|_| allocation.is_owned()) {
-            usage.held = change(usage.held, size);
-            usage.peak = usage.peak.max(usage.held);
         }
     }
 }

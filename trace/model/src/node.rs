@@ -3,6 +3,7 @@
 use crate::Transfer;
 use crate::transfer::{batch, filled, shaped};
 use cuda_api::{Call, NodeKind, Role, Value};
+use cuda_types::CUgraphChildGraphNodeOwnership as Ownership;
 
 /// What a node does each time that its graph runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -11,8 +12,12 @@ pub enum NodeWork {
     Kernel,
     /// Copies or sets memory.
     Transfers(Vec<Transfer>),
-    /// Runs a graph.
+    /// Makes a batch of copies whose arrays were too long for the record.
+    UnlistedTransfers,
+    /// Runs a copy of a graph.
     Child(u64),
+    /// Runs a graph that it now owns, and that can still change.
+    MovedChild(u64),
     /// May run each of these graphs.
     Conditional(Vec<u64>),
     /// Allocates memory.
@@ -67,17 +72,26 @@ fn tagged(name: &str, member: Value) -> Option<NodeWork> {
         "kernel" => work(NodeKind::KernelNode, member),
         "memcpy" => work(NodeKind::CopyNode, member.field("copyParams")?),
         "memset" => work(NodeKind::FillNode, member),
-        "graph" => work(NodeKind::ChildNode, member.field("graph")?),
+        "graph" => {
+            let ownership = Ownership(member.field("ownership")?.number()? as i32);
+            let graph = member.field("graph")?.number()?;
+            Some(
+                match ownership == Ownership::CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE {
+                    true => NodeWork::MovedChild(graph),
+                    false => NodeWork::Child(graph),
+                },
+            )
+        }
         "alloc" => work(NodeKind::AllocateNode, member),
         "free" => work(NodeKind::FreeNode, member.field("dptr")?),
-        "memcpyBatch" => {
-            let copies = batch(
-                member.field("dsts")?,
-                member.field("srcs")?,
-                member.field("sizes")?,
-            );
-            Some(NodeWork::Transfers(copies.collect()))
-        }
+        "memcpyBatch" => Some(
+            match ["dsts", "srcs", "sizes"].map(|name| member.field(name)) {
+                [Some(to), Some(from), Some(sizes)] => {
+                    NodeWork::Transfers(batch(to, from, sizes).collect())
+                }
+                _ => NodeWork::UnlistedTransfers,
+            },
+        ),
         "conditional" => {
             let bodies = member.field("phGraph_out")?.items();
             Some(NodeWork::Conditional(

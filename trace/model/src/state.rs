@@ -1,5 +1,6 @@
 //! What a process holds at the point that a reader has reached: allocations, captures and graphs.
 
+use crate::contexts::Contexts;
 use crate::graphs::{Captures, Graphs};
 use crate::{
     Allocation, Checkpoint, Concerns, Coverage, Event, Executable, Model, Moment, Stream, coverage,
@@ -95,6 +96,12 @@ impl State {
     #[inline]
     pub fn context(&self, event: &Event) -> u64 {
         self.model().map_or(0, |model| model.context(event.raw.tid))
+    }
+
+    /// The contexts. Unless [`Self::model`] gives one, they hold only part of the truth.
+    #[inline]
+    pub(crate) fn contexts(&self) -> &Contexts {
+        &self.model.contexts
     }
 
     /// The stream that a call works on.

@@ -3,7 +3,7 @@
 use cuda_api::{Function, Role, Status, id};
 use cuda_types::CUresult;
 
-/// Whether an error comes from code that ran on the GPU. Every later call returns it too.
+/// Whether an error arose while code ran on the GPU, so that any later call may return it.
 pub fn is_fault(status: Status) -> bool {
     matches!(
         CUresult(status.0),
@@ -18,6 +18,8 @@ pub fn is_fault(status: Status) -> bool {
             | CUresult::CUDA_ERROR_LAUNCH_FAILED
             | CUresult::CUDA_ERROR_TENSOR_MEMORY_LEAK
             | CUresult::CUDA_ERROR_CONTAINED
+            | CUresult::CUDA_ERROR_ECC_UNCORRECTABLE
+            | CUresult::CUDA_ERROR_NVLINK_UNCORRECTABLE
     )
 }
 

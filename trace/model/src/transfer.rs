@@ -43,12 +43,14 @@ pub struct Transfer {
     pub source: Option<Region>,
     /// What is written.
     pub destination: Region,
-    /// Bytes a row. A batched 3D copy of an array counts elements, and so gives too few.
+    /// Bytes a row.
     pub width: u64,
     /// Rows a slice.
     pub height: u64,
     /// Slices.
     pub depth: u64,
+    /// Whether the width and pitches count an array's elements, until [`Model::in_bytes`].
+    pub in_elements: bool,
 }
 
 impl Transfer {
@@ -59,6 +61,7 @@ impl Transfer {
             width,
             height: 1,
             depth: 1,
+            in_elements: false,
         }
     }
 
@@ -94,6 +97,24 @@ pub enum Direction {
 }
 
 impl Model {
+    /// A transfer with its sizes in bytes, unless it counts elements of an unknown size.
+    #[inline]
+    pub fn in_bytes(&self, mut transfer: Transfer) -> Option<Transfer> {
+        if !std::mem::take(&mut transfer.in_elements) {
+            return Some(transfer);
+        }
+        let mut sides = [transfer.source.as_mut()?, &mut transfer.destination];
+        let arrays = sides.iter().filter(|side| side.place == Place::Array);
+        let sizes = arrays.filter_map(|side| Some(self.array(side.base)?.element));
+        let element = u64::from(sizes.max().filter(|size| *size > 0)?);
+        for side in &mut sides {
+            side.pitch = side.pitch.saturating_mul(element);
+            side.slice_pitch = side.slice_pitch.saturating_mul(element);
+        }
+        transfer.width = transfer.width.saturating_mul(element);
+        Some(transfer)
+    }
+
     /// Which way a copy goes. An address that may be either is the host's, unless it is known here.
     pub fn direction(&self, transfer: &Transfer) -> Option<Direction> {
         let is_host = |region: &Region| match region.place {
@@ -121,6 +142,16 @@ pub fn transfers(call: &Call) -> impl Iterator<Item = Transfer> + use<> {
     let mut roles = call.function.roles.iter();
     let one = roles.find_map(|role| of_role(call, *role, &mut many));
     one.into_iter().chain(many)
+}
+
+/// Whether a call makes a batch of copies whose arrays were too long for its record.
+pub fn misses_transfers(call: &Call) -> bool {
+    let is_missing = |list: Argument| call.word(list) != 0 && call.value(list).is_none();
+    call.function.roles.iter().any(|role| match *role {
+        Role::CopyBatch(to, from, sizes) => [to, from, sizes].into_iter().any(is_missing),
+        Role::CopyOperations(list) => is_missing(list),
+        _ => false,
+    })
 }
 
 fn of_role(call: &Call, role: Role, many: &mut Vec<Transfer>) -> Option<Transfer> {
@@ -233,6 +264,7 @@ pub(crate) fn shaped(description: Value) -> Option<Transfer> {
         width: field("WidthInBytes")?,
         height: field("Height")?,
         depth: field("Depth").unwrap_or(1),
+        in_elements: false,
     })
 }
 
@@ -264,11 +296,13 @@ fn operation(description: Value) -> Option<Transfer> {
             ..Region::linear(Place::Unified, pointer.field("ptr")?.number()?)
         })
     };
+    let (source, destination) = (side("src")?, side("dst")?);
     Some(Transfer {
-        source: Some(side("src")?),
-        destination: side("dst")?,
+        source: Some(source),
+        destination,
         width,
         height,
         depth,
+        in_elements: [source.place, destination.place].contains(&Place::Array),
     })
 }

@@ -95,7 +95,9 @@ impl Span {
             kind: allocation.kind,
             address: allocation.alias.unwrap_or(allocation.address),
             bytes,
-            host: allocation.is_host().then_some(allocation.address),
+            // The processor may have no access to a mapping of host memory.
+            host: matches!(allocation.kind, MemoryKind::Pinned | MemoryKind::Registered)
+                .then_some(allocation.address),
         }
     }
 

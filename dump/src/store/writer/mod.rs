@@ -159,6 +159,12 @@ impl Writer {
         cpu::prefetch(self.cursor.wrapping_add(cpu::LINE), 3);
     }
 
+    /// The time of the last record.
+    #[inline(always)]
+    pub fn last_ticks(&self) -> u64 {
+        self.last_ticks
+    }
+
     /// How many blocks the thread has begun.
     #[inline(always)]
     pub fn blocks(&self) -> u64 {

@@ -5,16 +5,14 @@ use super::doubts::Doubts;
 use super::finding::{Innocence, Problem};
 use crate::describe::Describer;
 use crate::labels::allocation as label;
-use crate::limits::HANDLES;
 use crate::signature::{Class, Signature};
 use cuda_api::{Call, Role};
 use cuda_types::{CUdevice_attribute, CUresult};
-use foldhash::HashMap;
 use std::ops::Range;
-use std::rc::{Rc, Weak};
 use trace_format::read::Process;
 use trace_model::{
-    Allocation, Event, Executable, MemoryKind, Model, Place, Region, State, Transfer, Work,
+    Allocation, Event, Executable, GraphWatch, MemoryKind, Model, Place, Region, State, Transfer,
+    Work,
 };
 
 /// Programs put small and negative numbers in pointers that they do not use.
@@ -34,8 +32,7 @@ pub(super) struct Addresses {
     pageable_access: bool,
     /// Whether it can have learnt an address from a kernel, such as one on the device's heap.
     reads_device: bool,
-    /// Graphs without a problem, by address, and how many allocations had ended then.
-    clean_graphs: HashMap<*const Executable, (Weak<Executable>, u64)>,
+    graphs: GraphWatch,
     /// The kernel arguments that may be right.
     pub doubts: Doubts,
     /// Those of the last call, until they are taken.
@@ -118,10 +115,7 @@ impl Addresses {
         match model.find_ended(address) {
             _ if model.graph_may_hold(address) => None,
             // If the driver accepts it, it is memory that was not seen allocated. Pools do not check.
-            Some((ended, 0))
-                if !call.succeeded()
-                    || matches!(ended.kind, MemoryKind::Async | MemoryKind::Pooled) =>
-            {
+            Some((ended, 0)) if !call.succeeded() || ended.is_stream_ordered() => {
                 Some(Problem::about(
                     Kind::DoubleFree,
                     format!("{} is freed again", label(ended)),
@@ -146,6 +140,7 @@ impl Addresses {
     }
 
     fn transfer(&mut self, transfer: &Transfer, refused: bool, model: &Model) {
+        let transfer = &model.in_bytes(*transfer).unwrap_or(*transfer);
         let sides = [
             ("read from", transfer.source),
             ("written to", Some(transfer.destination)),
@@ -216,20 +211,17 @@ impl Addresses {
 
     fn graph(
         &mut self,
-        graph: &Rc<Executable>,
+        graph: &Executable,
         process: &Process,
         model: &Model,
         describer: &mut Describer,
     ) {
-        let is_clean = self
-            .clean_graphs
-            .get(&Rc::as_ptr(graph))
-            .is_some_and(|clean| clean.1 == model.ends());
-        if is_clean || graph.uncertain {
+        if graph.uncertain {
             return;
         }
-        let before = self.problems.len();
-        for step in graph.steps().filter(|step| !step.conditional) {
+        let mut graphs = std::mem::take(&mut self.graphs);
+        graphs.visit(graph, model, |step| {
+            let before = self.problems.len();
             match &step.work {
                 Work::Kernel(kernel, bytes) => {
                     if let Some(signature) = describer.signature(process, *kernel) {
@@ -240,15 +232,9 @@ impl Addresses {
                     .iter()
                     .for_each(|transfer| self.transfer(transfer, false, model)),
             }
-        }
-        if self.clean_graphs.len() >= HANDLES {
-            self.clean_graphs.clear();
-        }
-        if self.problems.len() == before {
-            // While this is held, no other graph gets the address, and a change moves this one.
-            self.clean_graphs
-                .insert(Rc::as_ptr(graph), (Rc::downgrade(graph), model.ends()));
-        }
+            self.problems.len() > before
+        });
+        self.graphs = graphs;
     }
 
     fn kernel(&mut self, id: u32, signature: &Signature, bytes: &[u8], model: &Model) {

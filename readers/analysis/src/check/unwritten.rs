@@ -128,6 +128,9 @@ impl Unwritten {
         state: &State,
         model: &Model,
     ) -> Option<Problem> {
+        if trace_model::misses_transfers(call) {
+            self.suspects.clear();
+        }
         let mut problem = None;
         for transfer in trace_model::transfers(call).filter(|transfer| transfer.bytes() > 0) {
             if let Some((written, _)) = transfer

@@ -172,7 +172,9 @@ fn details(
             None => out.extend_from_slice(b",\"kernels\":null"),
         }
     }
-    if concerns.transfers {
+    if concerns.transfers && trace_model::misses_transfers(call) {
+        out.extend_from_slice(b",\"transfers\":null");
+    } else if concerns.transfers {
         list(
             out,
             ",\"transfers\":",
@@ -221,7 +223,11 @@ fn transfer(transfer: &Transfer, model: Option<&Model>, out: &mut Vec<u8>) {
         }
         out.push(b'}');
     };
-    number(out, "{\"bytes\":", Some(transfer.bytes()));
+    let sized = model.and_then(|model| model.in_bytes(*transfer));
+    match sized.or(Some(*transfer).filter(|_| !transfer.in_elements)) {
+        Some(sized) => number(out, "{\"bytes\":", Some(sized.bytes())),
+        None => out.extend_from_slice(b"{\"bytes\":null"),
+    }
     if let Some(source) = transfer.source {
         side(out, ",\"from\":{\"address\":", source);
     }

@@ -181,8 +181,7 @@ impl Tally {
         if concerns.loads {
             self.loads.extend(call.module().zip(event.status));
         } else if concerns.transfers && runs() {
-            trace_model::transfers(call)
-                .for_each(|transfer| self.traffic.add_copy(&transfer, state));
+            self.traffic.add_copies(call, state);
         } else if concerns.launches && call.function.does(Role::LaunchGraph) {
             if runs() {
                 self.traffic

@@ -1,40 +1,19 @@
 //! Follows graphs as they are built, copied, changed and made executable.
 
-use super::executable::{Executable, GraphKey, NodeKey, Step, Work};
-use crate::limits::{GRAPH_DEPTH, GRAPH_NODES};
+use super::executable::{Executable, GraphKey, NodeKey, Work};
+use super::layout::{Content, Graph, Layout};
+use crate::limits::GRAPH_NODES;
 use crate::{NodeWork, node_work};
 use cuda_api::{Argument, Call, Role};
 use foldhash::HashMap;
+use std::ops::Range;
 use std::rc::Rc;
-
-/// What a node holds.
-#[derive(Clone)]
-pub(super) enum Content {
-    /// Nothing that launches a kernel or moves memory.
-    Idle,
-    /// The node was destroyed.
-    Removed,
-    /// A kernel or a graph that the trace does not show.
-    Unknown,
-    Work(Work),
-    /// Another graph's work as it was when it was copied.
-    Copied(Rc<Executable>),
-    /// Graphs that the node owns and that can still change, and whether it is conditional.
-    Owned(Vec<GraphKey>, bool),
-}
-
-#[derive(Default)]
-struct Graph {
-    nodes: Vec<Content>,
-    handle: u64,
-    node_handles: Vec<u64>,
-    uncertain: bool,
-    incomplete: bool,
-}
 
 #[derive(Default)]
 pub(crate) struct Graphs {
     count: GraphKey,
+    /// A node that could not be identified was changed, in any of the graphs up to this one.
+    doubted: GraphKey,
     graphs: HashMap<GraphKey, Graph>,
     keys: HashMap<u64, GraphKey>,
     /// What each node's handle stands for, and whether that is sure.
@@ -63,7 +42,10 @@ impl Graphs {
             self.destroy(old);
         }
         if let Some(graph) = self.graphs.get_mut(&key) {
-            graph.handle = handle;
+            let old = std::mem::replace(&mut graph.handle, handle);
+            if self.keys.get(&old) == Some(&key) {
+                self.keys.remove(&old);
+            }
             self.keys.insert(handle, key);
         }
     }
@@ -156,45 +138,51 @@ impl Graphs {
                 self.set(call.word(node), content);
             }
             Role::RemoveNode(node) => {
-                self.set(call.word(node), Content::Removed);
+                if let Some(Content::Owned(keys, _)) = self.set(call.word(node), Content::Removed) {
+                    keys.into_iter().for_each(|key| self.destroy(key));
+                }
                 self.nodes.remove(&call.word(node));
             }
             Role::Instantiate(executable, graph) => {
                 let handle = output(executable)?;
                 self.executables.remove(&handle);
-                self.executables
-                    .insert(handle, Rc::new(self.flatten(call.word(graph))?));
+                let new = self.flatten(call.word(graph))?;
+                self.executables.insert(handle, new.into());
             }
             Role::UpdateExecutable(executable, graph) => {
                 let old = self.executables.remove(&call.word(executable));
                 let new = self.flatten(call.word(graph))?;
-                let mut updated = old.unwrap_or_default();
-                Rc::make_mut(&mut updated).update(new);
-                self.executables.insert(call.word(executable), updated);
+                let updated = match old {
+                    Some(old) => old.updated(new),
+                    None => new,
+                };
+                self.executables
+                    .insert(call.word(executable), updated.into());
             }
             Role::SetExecutableNode(executable, node) => {
-                let new = match self.content(call) {
+                let content = match self.content(call) {
+                    moved @ Content::Owned(_, false) => self.copy_of(&moved),
+                    content => content,
+                };
+                let new = match content {
                     Content::Work(work) => vec![work],
-                    Content::Copied(child) => {
-                        child.steps.iter().map(|step| step.work.clone()).collect()
-                    }
+                    Content::Copied(child) => child.steps().map(|step| step.work.clone()).collect(),
                     Content::Idle => return None,
                     _ => return self.executables.remove(&call.word(executable)).map(drop),
                 };
-                self.change_steps(call.word(executable), call.word(node), |steps| {
+                self.change_steps(call.word(executable), call.word(node), |graph, steps| {
                     let fits = steps.len() == new.len();
-                    steps
-                        .iter_mut()
-                        .zip(new)
-                        .for_each(|(step, work)| step.work = work);
+                    for (index, work) in steps.zip(new) {
+                        graph.change(index, |step| step.work = work);
+                    }
                     fits
                 })?;
             }
             Role::EnableNode(executable, node, enabled) => {
-                self.change_steps(call.word(executable), call.word(node), |steps| {
-                    steps
-                        .iter_mut()
-                        .for_each(|step| step.enabled = call.word(enabled) as u32 != 0);
+                self.change_steps(call.word(executable), call.word(node), |graph, steps| {
+                    for index in steps {
+                        graph.change(index, |step| step.enabled = call.word(enabled) as u32 != 0);
+                    }
                     true
                 })?;
             }
@@ -220,6 +208,10 @@ impl Graphs {
             Some(NodeWork::Child(graph)) => self
                 .flatten(graph)
                 .map_or(Content::Unknown, |child| Content::Copied(child.into())),
+            Some(NodeWork::MovedChild(graph)) => self
+                .key(graph)
+                .map_or(Content::Unknown, |key| Content::Owned(vec![key], false)),
+            Some(NodeWork::UnlistedTransfers) => Content::Unknown,
             Some(NodeWork::Conditional(bodies)) => Content::Owned(
                 bodies
                     .into_iter()
@@ -231,19 +223,17 @@ impl Graphs {
         }
     }
 
-    fn set(&mut self, handle: u64, content: Content) {
+    /// Gives what the node held.
+    fn set(&mut self, handle: u64, content: Content) -> Option<Content> {
         let known = self.nodes.get(&handle).and_then(|&((key, number), sure)| {
             let graph = self.graphs.get_mut(&key)?;
             graph.uncertain |= !sure;
             graph.nodes.get_mut(number)
         });
-        match known {
-            Some(node) => *node = content,
-            None => self
-                .graphs
-                .values_mut()
-                .for_each(|graph| graph.uncertain = true),
+        if known.is_none() {
+            self.doubted = self.count;
         }
+        Some(std::mem::replace(known?, content))
     }
 
     /// `change` says whether the steps were what it expected.
@@ -251,12 +241,12 @@ impl Graphs {
         &mut self,
         executable: u64,
         node: u64,
-        change: impl FnOnce(&mut [Step]) -> bool,
+        change: impl FnOnce(&mut Executable, Range<usize>) -> bool,
     ) -> Option<()> {
         let executable = Rc::make_mut(self.executables.get_mut(&executable)?);
         let exact = self.nodes.get(&node).is_some_and(|&(node, sure)| {
             let steps = executable.steps_of(node);
-            steps.is_some_and(|steps| change(&mut executable.steps[steps])) && sure
+            steps.is_some_and(|steps| change(executable, steps)) && sure
         });
         executable.uncertain |= !exact;
         Some(())
@@ -277,20 +267,27 @@ impl Graphs {
         Some(())
     }
 
-    fn clone_graph(&mut self, handle: u64, original: u64) -> Option<()> {
-        let original = self.graphs.get(&self.key(original)?)?;
-        let copy_of = |content: &Content| match content {
-            Content::Owned(..) => {
-                let mut child = Layout::new(&self.graphs, 0);
-                let placed = child.place(content, Site::default());
-                placed.map_or(Content::Unknown, |()| Content::Copied(child.flat.into()))
-            }
+    fn copy_of(&self, content: &Content) -> Content {
+        match content {
+            Content::Owned(..) => Layout::new(&self.graphs, self.doubted)
+                .of_node(content)
+                .map_or(Content::Unknown, |child| Content::Copied(child.into())),
             other => other.clone(),
-        };
+        }
+    }
+
+    fn clone_graph(&mut self, handle: u64, original: u64) -> Option<()> {
+        let source = self.key(original)?;
+        let original = self.graphs.get(&source)?;
         let copy = Graph {
-            nodes: original.nodes.iter().map(copy_of).collect(),
+            nodes: original
+                .nodes
+                .iter()
+                .map(|node| self.copy_of(node))
+                .collect(),
             handle,
             node_handles: Vec::new(),
+            uncertain: original.uncertain || source <= self.doubted,
             ..*original
         };
         let key = self.create_named(handle);
@@ -301,8 +298,10 @@ impl Graphs {
     /// The program gets a handle to a nested copy, through which it may change that.
     fn open_child(&mut self, handle: u64, node: u64) -> Option<()> {
         let ((parent, number), sure) = *self.nodes.get(&node)?;
-        let Content::Copied(child) = self.graphs.get(&parent)?.nodes.get(number)?.clone() else {
-            return None;
+        let child = match self.graphs.get(&parent)?.nodes.get(number)?.clone() {
+            Content::Copied(child) => child,
+            Content::Owned(keys, false) => return keys.first().map(|key| self.name(*key, handle)),
+            _ => return None,
         };
         let key = self.create_named(handle);
         let graph = self.graphs.get_mut(&key)?;
@@ -315,85 +314,8 @@ impl Graphs {
         Some(())
     }
 
-    /// Gives nothing unless all of the graph is known.
-    fn flatten(&self, handle: u64) -> Option<Executable> {
-        let source = self.key(handle)?;
-        let mut layout = Layout::new(&self.graphs, source);
-        layout.place_graph(source, Site::default())?;
-        Some(layout.flat)
+    fn flatten(&mut self, handle: u64) -> Option<Executable> {
+        self.count += 1;
+        Layout::new(&self.graphs, self.doubted).of_graph(self.key(handle)?, self.count)
     }
-}
-
-/// Lays out a graph and those nested in it as one list.
-struct Layout<'a> {
-    graphs: &'a HashMap<GraphKey, Graph>,
-    flat: Executable,
-    /// How many more nodes may be visited.
-    fuel: usize,
-}
-
-impl<'a> Layout<'a> {
-    fn new(graphs: &'a HashMap<GraphKey, Graph>, source: GraphKey) -> Self {
-        let (flat, fuel) = (
-            Executable {
-                source,
-                ..Executable::default()
-            },
-            GRAPH_NODES,
-        );
-        Self { graphs, flat, fuel }
-    }
-
-    fn place_graph(&mut self, key: GraphKey, outer: Site) -> Option<()> {
-        let graph = self.graphs.get(&key)?;
-        if graph.incomplete || outer.depth >= GRAPH_DEPTH {
-            return None;
-        }
-        self.flat.uncertain |= graph.uncertain;
-        (0..).zip(&graph.nodes).try_for_each(|(number, content)| {
-            let site = Site {
-                node: (key, number),
-                top: if outer.depth == 0 { number } else { outer.top },
-                depth: outer.depth + 1,
-                ..outer
-            };
-            self.place(content, site)
-        })
-    }
-
-    fn place(&mut self, content: &Content, mut site: Site) -> Option<()> {
-        self.fuel = self.fuel.checked_sub(1)?;
-        let step = move |work: &Work, conditional: bool| Step {
-            work: work.clone(),
-            conditional: conditional || site.conditional,
-            enabled: true,
-            node: site.node,
-            top: site.top,
-        };
-        match content {
-            Content::Idle | Content::Removed => {}
-            Content::Unknown => return None,
-            Content::Work(work) => self.flat.steps.push(step(work, false)),
-            Content::Copied(child) => {
-                self.fuel = self.fuel.checked_sub(child.steps.len())?;
-                self.flat.uncertain |= child.uncertain;
-                let steps = child.steps().map(|own| step(&own.work, own.conditional));
-                self.flat.steps.extend(steps);
-            }
-            Content::Owned(keys, conditional) => {
-                site.conditional |= conditional;
-                return keys.iter().try_for_each(|key| self.place_graph(*key, site));
-            }
-        }
-        Some(())
-    }
-}
-
-/// Where a node lies while a graph is laid out.
-#[derive(Clone, Copy, Default)]
-struct Site {
-    node: NodeKey,
-    top: usize,
-    depth: usize,
-    conditional: bool,
 }

@@ -1,7 +1,9 @@
 //! Follows stream captures, and puts the work of capturing streams into their graphs.
 
-use super::building::{Content, Graphs};
+use super::building::Graphs;
 use super::executable::{GraphKey, NodeKey, Work};
+use super::layout::Content;
+use crate::launch_events::launch_events;
 use crate::{Concerns, Stream};
 use cuda_api::{Argument, Call, Role};
 use foldhash::HashMap;
@@ -35,8 +37,11 @@ impl Captures {
                 self.apply_role(call, *role, stream, graphs);
             }
             if Concerns::of(call.function).transfers && self.holds(stream) {
-                let work = Work::Transfers(crate::transfers(call).collect());
-                self.add(stream, Content::Work(work), graphs);
+                let content = match crate::misses_transfers(call) {
+                    true => Content::Unknown,
+                    false => Content::Work(Work::Transfers(crate::transfers(call).collect())),
+                };
+                self.add(stream, content, graphs);
             }
         }
         if call.function.does(Role::EndCapture)
@@ -45,6 +50,9 @@ impl Captures {
         {
             self.streams.retain(|_, other| other.graph != graph);
             self.events.retain(|_, other| *other != graph);
+            // The next search takes as long as the tables are large.
+            self.streams.shrink_to_fit();
+            self.events.shrink_to_fit();
             if !call.succeeded() {
                 graphs.destroy(graph);
             }
@@ -53,6 +61,13 @@ impl Captures {
 
     fn join(&mut self, stream: Stream, graph: GraphKey) {
         self.streams.insert(stream, Capturing { graph, last: None });
+    }
+
+    fn record(&mut self, event: u64, graph: Option<GraphKey>) {
+        match graph {
+            Some(graph) => self.events.insert(event, graph),
+            None => self.events.remove(&event),
+        };
     }
 
     fn add(&mut self, stream: Stream, content: Content, graphs: &mut Graphs) -> Option<()> {
@@ -100,16 +115,15 @@ impl Captures {
             Role::RecordEvent(_) | Role::FollowEvent(_) if is_external() => {
                 self.add(stream, Content::Idle, graphs)?
             }
-            Role::RecordEvent(event) => match graph {
-                Some(graph) => drop(self.events.insert(call.word(event), graph)),
-                None => drop(self.events.remove(&call.word(event))),
-            },
+            Role::RecordEvent(event) => self.record(call.word(event), graph),
             Role::FollowEvent(event) => {
                 let graph = *self.events.get(&call.word(event))?;
                 self.join(stream, graph);
             }
             Role::Enqueue => self.add(stream, Content::Idle, graphs)?,
-            Role::Launch if graph.is_some() => {
+            Role::Launch => {
+                launch_events(call).for_each(|event| self.record(event, graph));
+                graph?;
                 let launch = Work::kernel_of(call).map_or(Content::Unknown, Content::Work);
                 self.add(stream, launch, graphs)?;
             }

@@ -2,8 +2,11 @@
 
 use crate::Transfer;
 use cuda_api::Call;
+use foldhash::HashMap;
+use rpds::Vector;
+use std::cell::OnceCell;
 use std::ops::Range;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 /// Stands for a graph. Unlike its handle, it exists before a capture ends and is never reused.
 pub(super) type GraphKey = u64;
@@ -40,49 +43,170 @@ pub struct Step {
     pub(super) top: usize,
 }
 
-/// An executable graph.
-#[derive(Clone, Debug, Default)]
+/// What all revisions of an executable graph share.
+#[derive(Debug, Default)]
+struct Identity {
+    id: u64,
+    source: GraphKey,
+    /// The steps that each node gave. Most graphs are never changed, and so never need this.
+    steps_of: OnceCell<HashMap<NodeKey, Range<usize>>>,
+}
+
+/// Tells when what was learnt of an executable graph can be forgotten.
+#[derive(Clone, Debug)]
+pub struct Lifetime(Weak<Identity>);
+
+impl Lifetime {
+    /// Whether the graph was destroyed or replaced, and no reader holds a revision of it.
+    pub fn has_ended(&self) -> bool {
+        self.0.strong_count() == 0
+    }
+}
+
+/// An executable graph. A copy shares its steps, so a change costs little while others hold one.
+#[derive(Clone, Debug)]
 pub struct Executable {
     /// Whether a node was changed that could not be identified for sure.
     pub uncertain: bool,
-    pub(super) source: GraphKey,
-    pub(super) steps: Vec<Step>,
+    identity: Rc<Identity>,
+    steps: Vector<Step>,
+    /// How many kernels are turned on.
+    kernel_count: usize,
+    revision: u64,
+    /// The step that each of the last revisions changed.
+    changes: Vector<usize>,
+}
+
+/// An iterator that knows its length.
+struct Counted<I>(I, usize);
+
+impl<I: Iterator> Iterator for Counted<I> {
+    type Item = I::Item;
+
+    fn next(&mut self) -> Option<I::Item> {
+        self.1 = self.1.checked_sub(1)?;
+        self.0.next()
+    }
+
+    fn count(self) -> usize {
+        self.1
+    }
+}
+
+impl Step {
+    fn launches(&self) -> bool {
+        self.enabled && matches!(self.work, Work::Kernel(..))
+    }
 }
 
 impl Executable {
+    pub(super) fn new(id: u64, source: GraphKey, steps: Vec<Step>, uncertain: bool) -> Self {
+        Self {
+            uncertain,
+            identity: Rc::new(Identity {
+                id,
+                source,
+                steps_of: OnceCell::new(),
+            }),
+            kernel_count: steps.iter().filter(|step| step.launches()).count(),
+            steps: steps.into_iter().collect(),
+            revision: 0,
+            changes: Vector::new(),
+        }
+    }
+
+    /// Tells it from all others of its process. Changing a node keeps it; a whole update does not.
+    pub fn id(&self) -> u64 {
+        self.identity.id
+    }
+
+    /// How long its id is in use.
+    pub fn lifetime(&self) -> Lifetime {
+        Lifetime(Rc::downgrade(&self.identity))
+    }
+
+    /// How many changes its steps have had.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    /// The index of the step of each change after a revision, unless that is too long ago.
+    pub fn changed_since(&self, revision: u64) -> Option<impl Iterator<Item = usize>> {
+        let count = usize::try_from(self.revision.checked_sub(revision)?).ok()?;
+        let first = self.changes.len().checked_sub(count)?;
+        Some((first..self.changes.len()).map(|change| self.changes[change]))
+    }
+
+    /// How many steps it has, turned on or off.
+    pub fn step_count(&self) -> usize {
+        self.steps.len()
+    }
+
+    /// The step at an index, if it is turned on.
+    pub fn step(&self, index: usize) -> Option<&Step> {
+        self.steps.get(index).filter(|step| step.enabled)
+    }
+
     /// The work that is turned on, in the order in which it was added.
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
         self.steps.iter().filter(|step| step.enabled)
     }
 
-    /// The id and parameter bytes of each kernel.
+    /// The id and parameter bytes of each kernel. Counting them takes no time.
     pub fn kernels(&self) -> impl Iterator<Item = (u32, &[u8])> {
-        self.steps().filter_map(|step| match &step.work {
+        let kernels = self.steps().filter_map(|step| match &step.work {
             Work::Kernel(kernel, bytes) => Some((*kernel, &**bytes)),
             Work::Transfers(_) => None,
-        })
+        });
+        Counted(kernels, self.kernel_count)
     }
 
     /// The steps that a node gave.
     pub(super) fn steps_of(&self, node: NodeKey) -> Option<Range<usize>> {
-        if node.0 == self.source {
-            let before = |top| self.steps.partition_point(|step| step.top < top);
-            return Some(before(node.1)..before(node.1 + 1));
-        }
-        let index = self.steps.iter().position(|step| step.node == node)?;
-        Some(index..index + 1)
+        let source = self.identity.source;
+        let all = self.identity.steps_of.get_or_init(|| {
+            let mut all = HashMap::default();
+            for (index, step) in self.steps.iter().enumerate() {
+                for node in [step.node, (source, step.top)] {
+                    all.entry(node).or_insert(index..index).end = index + 1;
+                }
+            }
+            all
+        });
+        (all.get(&node).cloned()).or((node.0 == source).then_some(0..0))
     }
 
-    /// Takes another graph's work. Nodes keep their identity, and stay on or off.
-    pub(super) fn update(&mut self, mut new: Self) {
-        if new.steps.len() == self.steps.len() {
-            for (new, old) in new.steps.iter_mut().zip(&self.steps) {
-                (new.node, new.top, new.enabled) = (old.node, old.top, old.enabled);
-            }
-            new.source = self.source;
+    pub(super) fn change(&mut self, index: usize, change: impl FnOnce(&mut Step)) {
+        // Whoever is further behind may as well look at every step.
+        if self.changes.len() > self.steps.len() {
+            self.changes = Vector::new();
         }
+        if let Some(step) = self.steps.get_mut(index) {
+            self.kernel_count -= usize::from(step.launches());
+            change(step);
+            self.kernel_count += usize::from(step.launches());
+            self.changes.push_back_mut(index);
+            self.revision += 1;
+        }
+    }
+
+    /// With another graph's work. Nodes keep their identity, and stay on or off.
+    pub(super) fn updated(&self, mut new: Self) -> Self {
         // A node that could not be identified may have been turned off.
         new.uncertain |= self.uncertain;
-        *self = new;
+        if new.steps.len() != self.steps.len() {
+            return new;
+        }
+        let steps = new.steps.iter().zip(&self.steps).map(|(new, old)| Step {
+            work: new.work.clone(),
+            conditional: new.conditional,
+            ..*old
+        });
+        Self::new(
+            new.id(),
+            self.identity.source,
+            steps.collect(),
+            new.uncertain,
+        )
     }
 }

@@ -3,9 +3,14 @@
 mod building;
 mod captures;
 mod executable;
+mod layout;
+mod runs;
 #[cfg(test)]
 mod tests;
+mod watch;
 
 pub(crate) use building::Graphs;
 pub(crate) use captures::Captures;
-pub use executable::{Executable, Step, Work};
+pub use executable::{Executable, Lifetime, Step, Work};
+pub use runs::Runs;
+pub use watch::GraphWatch;

@@ -1,8 +1,9 @@
 //! Graphs are followed through calls that the simulated driver does not have.
 
-use super::{Captures, Graphs};
+use super::{Captures, Graphs, Runs, Work};
 use crate::Stream;
 use cuda_api::{Call, FUNCTIONS, id};
+use std::collections::BTreeMap;
 use trace_format::record::{Body, PieceKind, Spot};
 
 #[derive(Default)]
@@ -176,4 +177,50 @@ fn a_stream_joins_a_capture_by_waiting_for_its_event() {
     );
     assert!(!program.captures.any());
     assert_eq!(program.instantiate(100), [2, 3]);
+}
+
+#[test]
+fn counting_by_changes_gives_what_walking_each_launch_does() {
+    let (mut program, mut random) = (Program::default(), fastrand::Rng::with_seed(3));
+    program.build(100, &[1, 2, 3, 4, 5]);
+    program.instantiate(100);
+    let (mut runs, mut counted, mut walked) = (Runs::default(), BTreeMap::new(), BTreeMap::new());
+    let mut report = |kernel: &u32, times| *counted.entry(*kernel).or_insert(0) += times;
+    let mut earlier = None;
+    for _ in 0..2000 {
+        let node = [("hGraphExec", EXECUTABLE), ("hNode", random.u64(101..=105))];
+        match random.u8(..40) {
+            0 => drop(program.instantiate(100)),
+            1..10 => {
+                let enable = [node[0], node[1], ("isEnabled", random.u64(..2))];
+                program.call(id::cuGraphNodeSetEnabled, &enable, None);
+            }
+            10..25 => program.call(
+                id::cuGraphExecKernelNodeSetParams_v2,
+                &node,
+                Some(random.u32(1..9)),
+            ),
+            _ => {
+                let (graph, kernels) = (
+                    program.graphs.executable(EXECUTABLE).unwrap(),
+                    program.kernels(),
+                );
+                assert_eq!(graph.kernels().count(), graph.steps().count());
+                for kernel in &kernels {
+                    *walked.entry(*kernel).or_insert(0) += 1;
+                }
+                let kernel = |step: &super::Step| match step.work {
+                    Work::Kernel(kernel, _) => kernel,
+                    Work::Transfers(_) => unreachable!(),
+                };
+                runs.add(graph, kernel, &mut report);
+                // A launch that is still in flight keeps the kernels that it had.
+                if let Some((graph, kernels)) = earlier.replace((graph.clone(), kernels)) {
+                    assert!(graph.kernels().map(|(kernel, _)| kernel).eq(kernels));
+                }
+            }
+        }
+    }
+    runs.finish(report);
+    assert_eq!(counted, walked);
 }

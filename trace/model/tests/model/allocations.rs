@@ -1,51 +1,8 @@
-//! The model follows calls that are encoded as the recorder encodes them.
+//! Allocations begin and end with their calls.
 
-use cuda_api::{Call, FUNCTIONS, id};
-use trace_format::record::{Body, PieceKind, Spot};
-use trace_model::{Allocation, Cause, Checkpoint, Direction, Model, Moment, limits, transfers};
-
-/// A call that succeeded. `memory` is what the pointer at each index leads to.
-struct Recorded(Body, Body);
-
-fn recorded(function: u16, words: &[u64], memory: &[(usize, &[u8])]) -> Recorded {
-    let (mut call, mut outcome) = (Body::default(), Body::default());
-    call.start_call(function, words, 0);
-    outcome.start_return(0);
-    for (index, bytes) in memory {
-        let piece = outcome.piece(PieceKind::Memory, Spot::argument(*index), bytes.len());
-        piece.1.copy_from_slice(bytes);
-    }
-    Recorded(call, outcome)
-}
-
-impl Recorded {
-    fn call(&self) -> Call<'_> {
-        Call::decode(self.0.bytes(), Some(self.1.bytes())).unwrap()
-    }
-
-    fn on(&self, model: &mut Model) -> Option<Allocation> {
-        assert!(Model::affects(self.call().function));
-        model.apply(&self.call(), Moment::default())
-    }
-}
-
-fn giving(function: u16, words: &[u64], output: u64) -> Recorded {
-    recorded(function, words, &[(0, &output.to_le_bytes())])
-}
-
-fn allocate(address: u64, size: u64) -> Recorded {
-    giving(id::cuMemAlloc_v2, &[1, size], address)
-}
-
-fn free(address: u64) -> Recorded {
-    recorded(id::cuMemFree_v2, &[address], &[])
-}
-
-fn found(model: &Model, address: u64) -> Option<(u64, u64)> {
-    model
-        .find(address)
-        .map(|(allocation, offset)| (allocation.id, offset))
-}
+use crate::calls::*;
+use cuda_api::{FUNCTIONS, id};
+use trace_model::{Cause, Direction, Model, Moment, limits, transfers};
 
 fn between(start: u64, end: u64) -> Moment {
     Moment {
@@ -181,7 +138,7 @@ fn the_model_tells_which_way_a_unified_copy_goes() {
 }
 
 #[test]
-fn a_long_run_leaves_a_small_model_that_survives_a_checkpoint() {
+fn a_long_run_leaves_a_small_model() {
     let mut model = Model::default();
     let last = 3 * limits::ENDED as u64;
     for step in 1..=last {
@@ -190,13 +147,6 @@ fn a_long_run_leaves_a_small_model_that_survives_a_checkpoint() {
     }
     let remembered = (1..last).filter(|step| model.find_ended(step << 12).is_some());
     assert!((limits::ENDED / 2..=limits::ENDED).contains(&remembered.count()));
-    let text = serde_json::to_string(&Checkpoint::new(7, &model)).unwrap();
-    assert!(text.len() < 20_000, "{}", text.len());
-    let mut model = serde_json::from_str::<Checkpoint>(&text)
-        .unwrap()
-        .into_model(|ticks| ticks);
-    assert_eq!(found(&model, last << 12), Some((last, 0)));
-    assert_eq!(allocate(8, 8).on(&mut model).unwrap().id, last + 1);
 }
 
 #[test]

@@ -1,0 +1,7 @@
+//! The model follows calls that are encoded as the recorder encodes them.
+
+mod allocations;
+mod calls;
+mod checkpoints;
+mod contexts;
+mod physical;
