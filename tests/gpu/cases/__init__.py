@@ -18,6 +18,7 @@ TOPICS = [
     "runtimes",
     "modules",
     "arguments",
+    "driver_rules",
     "faults",
     "why",
     "hardship",
