@@ -14,6 +14,7 @@ import baseline
 import call_cost
 import comparing
 import fences
+import growth
 import offload
 import report
 import scale
@@ -32,6 +33,8 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "readers": scale.readers,
     "report": report.report,
     "diff": comparing.diff,
+    "growth": growth.growth,
+    "keep": growth.keep,
     "fences": fences.fences,
     "gemm": offload.gemm,
     "managed": offload.managed,
@@ -39,7 +42,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
 GROUPS = {
     "offload": ["gemm", "managed"],
     "gpu": ["calls", "launch", "drop-in", "step", "whole-run", "fences"],
-    "host": ["memory", "threads", "readers", "report", "diff"],
+    "host": ["memory", "threads", "readers", "report", "diff", "growth", "keep"],
 }
 
 
