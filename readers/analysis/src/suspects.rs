@@ -1,13 +1,13 @@
 //! Turns the launches that no wait has cleared into a list of kernels, the likeliest culprit first.
 
 use cuda_api::{Call, Role};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use regex::Regex;
 use serde::Serialize;
 use std::rc::Rc;
 use std::sync::LazyLock;
 use trace_format::read::Process;
-use trace_model::{CallKey, Event, Executable, State};
+use trace_model::{CallKey, Event, Executable, Runs, State, Step};
 
 /// The kernels that may have caused a fault or a hang.
 #[derive(Debug, Default, Serialize)]
@@ -138,25 +138,39 @@ impl Suspects {
             });
             all.suspects[place].launches += times;
         };
-        // A graph is walked once, however often it was launched.
-        let mut graph_launches = HashMap::<_, u64>::default();
-        for launch in &launches {
-            if let Work::Graph(graph) = &launch.work {
-                *graph_launches.entry(Rc::as_ptr(graph)).or_default() += 1;
+        let (mut runs, mut met) = (Runs::<Option<u32>>::default(), HashSet::<u32>::default());
+        let mut in_graphs = HashMap::<u32, u64>::default();
+        let mut count = |kernel: &Option<u32>, times: u64| {
+            if let Some(id) = *kernel {
+                *in_graphs.entry(id).or_default() += times;
             }
-        }
+        };
         for Launch { key, work } in &launches {
             match work {
                 Work::Kernel(id, number) => add(Some(*id), *key, Some(*number), None, 1),
                 Work::Graph(graph) => {
-                    if let Some(times) = graph_launches.remove(&Rc::as_ptr(graph)) {
+                    let known = met.len();
+                    let kernel_of = |step: &Step| {
+                        let trace_model::Work::Kernel(id, _) = step.work else {
+                            return None;
+                        };
+                        met.insert(id);
+                        Some(id)
+                    };
+                    runs.add(graph, kernel_of, &mut count);
+                    // A graph is walked only to give a new kernel its place.
+                    if met.len() > known {
                         for (node, (id, _)) in (1..).zip(graph.kernels()) {
-                            add(Some(id), *key, None, Some(node), times);
+                            add(Some(id), *key, None, Some(node), 0);
                         }
                     }
                 }
                 Work::Unknown => add(None, *key, None, None, 1),
             }
+        }
+        runs.finish(count);
+        for (id, times) in in_graphs {
+            add(Some(id), CallKey::default(), None, None, times);
         }
         all.suspects.sort_by_key(|suspect| !suspect.own);
         all
