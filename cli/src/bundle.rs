@@ -5,24 +5,30 @@ use crate::terminal::Terminal;
 use crate::traces::{self, TraceArgs};
 use crate::{Outcome, output_file, packed};
 use analysis::verdict::Verdict;
-use anyhow::Result;
-use exchange::bundle::Contents;
-use std::io::Write;
+use anyhow::{Context, Result};
+use cuda_api::text::counted;
+use exchange::bundle::{Contents, Format};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use trace_format::size;
 
 /// Pack a trace into one compressed file for a bug report
 ///
 /// Prints a Markdown summary to paste into the report, which ends with what the file holds. Every
-/// command that reads a trace opens the file directly, and so does `tar --zstd`.
+/// command that reads a trace opens the file directly.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     trace: TraceArgs,
 
-    /// The file to write, such as bug.tar.zst
+    /// The file to write: bug.zip or bug.tgz, which GitHub takes, or bug.tar.zst
     #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     out: PathBuf,
+
+    /// Leave out the least relevant images until the file fits this size [default: 24 MB for .zip
+    /// and .tgz, otherwise no limit]
+    #[arg(long, value_name = "SIZE", value_parser = size::parse)]
+    max_size: Option<u64>,
 
     /// Leave out code, buffer contents, kernel arguments, paths, and host and user names, and
     /// replace kernel names
@@ -41,20 +47,41 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
         .then(|| packed::redacted(&original, &args.trace.trace))
         .transpose()?;
     let trace = copy.as_ref().unwrap_or(&original);
-    let contents = Contents::of(&trace.processes);
+    let mut contents = Contents::of(&trace.processes);
     let is_redacted = trace.processes.iter().all(|process| process.meta.redacted);
     let summaries = traces::summarise(trace, terminal);
     let verdict = Verdict::of(trace, &summaries);
     let name = args.out.file_name().unwrap_or_default().to_string_lossy();
-    let summary = exchange::bundle::markdown(&summaries, (&verdict, &name), &contents, is_redacted);
+    let describe = |contents: &Contents| {
+        exchange::bundle::markdown(&summaries, (&verdict, &name), contents, is_redacted)
+    };
 
+    let format = Format::of(&args.out);
+    let limit = args.max_size.or(format.default_limit());
+    if let Some(limit) = limit {
+        let summary_bytes = describe(&contents).len() as u64;
+        (contents.fit(
+            (&trace.processes, &summaries, &verdict),
+            format,
+            summary_bytes,
+            limit,
+        ))
+        .with_context(|| format!("cannot write {}", args.out.display()))?;
+    }
+    let summary = describe(&contents);
     let bar = terminal.progress(
         "Packing",
         contents.members.iter().map(|member| member.bytes).sum(),
     );
     let bytes = output_file::write_private(&args.out, |file| {
-        exchange::bundle::pack(&contents, &summary, &mut *file, |bytes| bar.inc(bytes))?;
-        Ok(file.get_ref().metadata()?.len())
+        format.write(&contents, &summary, file, |bytes| bar.inc(bytes))?;
+        file.flush()?;
+        match file.get_ref().metadata()?.len() {
+            bytes if limit.is_none_or(|limit| bytes <= limit) => Ok(bytes),
+            _ => Err(io::Error::other(
+                "it came out larger than --max-size; try a slightly smaller one",
+            )),
+        }
     })?;
     drop(bar);
 
@@ -64,6 +91,12 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
         .missing
         .iter()
         .for_each(|what| terminal.warning(packed::with_sources(what)));
+    if !contents.left_out.is_empty() {
+        let files = counted(contents.left_out.len() as u64, "file");
+        terminal.note(format_args!(
+            "left out {files} to fit the size limit; a .tar.zst holds all"
+        ));
+    }
     let advice = if is_redacted {
         ""
     } else {

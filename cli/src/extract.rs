@@ -26,7 +26,7 @@ use trace_format::read::{Process, Trace};
 /// the exit code is then 1. Otherwise it is 2 for an incomplete trace. No file is overwritten.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A trace, fatbin, cubin, executable, shared object, object file or archive
+    /// A trace, dump folder, fatbin, cubin, executable, library or object file, packed or not
     #[arg(value_hint = clap::ValueHint::AnyPath)]
     input: PathBuf,
 
@@ -36,17 +36,18 @@ pub struct Args {
 }
 
 pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
-    if args.input.is_dir() || packed::is_bundle(&args.input) {
+    let path = packed::unpacked(&args.input)?;
+    if path.is_dir() {
         // Readers of `log.txt` take a kernel's identity from its name.
         terminal.full_names = true;
         let trace = TraceArgs {
-            trace: args.input,
+            trace: path,
             all_runs: false,
         }
         .open(terminal)?;
         return extract_trace(&trace, &args.out, terminal);
     }
-    let input = Input::named(&args.input)?;
+    let input = Input::named(&path)?;
     // Nothing is printed until all is written, so that `| head` cannot cut the work short.
     let progress = terminal.progress("Extracting", 0);
     let extracted = extract::binary(&input, &args.out, move |bytes, total| {

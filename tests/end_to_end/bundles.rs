@@ -1,6 +1,7 @@
 //! `cutape bundle`, and reading what it wrote.
 
 use crate::harness::*;
+use exchange::archive::Allowance;
 
 fn secrets() -> Case {
     Case::new("variants", "secrets")
@@ -15,7 +16,7 @@ fn secrets() -> Case {
 fn every_reader_says_of_a_bundle_what_it_says_of_the_trace() {
     let case = secrets();
     let page = case
-        .cutape(&["bundle", "trace", "--out", "new/bug"])
+        .cutape(&["bundle", "trace", "--out", "new/bug", "--with-arguments"])
         .exits(0)
         .stdout;
     assert_has!(
@@ -66,9 +67,9 @@ fn every_reader_says_of_a_bundle_what_it_says_of_the_trace() {
 }
 
 /// The bytes of each file in a bundle, and their names.
-fn unpacked(case: &Case, name: &str) -> String {
+pub fn unpacked(case: &Case, name: &str) -> String {
     let folder = tempfile::tempdir().unwrap();
-    exchange::bundle::unpack(std::fs::File::open(case.path(name)).unwrap(), folder.path()).unwrap();
+    exchange::archive::unpack(&case.path(name), folder.path(), &mut Allowance::new(0)).unwrap();
     let text = |path: std::path::PathBuf| {
         let bytes = std::fs::read(&path).unwrap();
         format!("{}\n{}\n", path.display(), String::from_utf8_lossy(&bytes))
@@ -218,4 +219,14 @@ fn no_output_replaces_its_input() {
         case.cutape(&["report", "trace", "--out", "trace/page.html"])
             .exits(0);
     }
+}
+
+#[test]
+fn a_redacted_bundle_keeps_the_launch_that_a_fault_was_pinned_on() {
+    let case = Case::new("launches", "fault").driver("running");
+    let case = case.flags(&["--sync"]).record();
+    case.cutape(&["bundle", "trace", "--out", "bug", "--redact"])
+        .exits(0);
+    let summary = only(case.json(&["summary", "bug"]));
+    assert_eq!(summary["fault"]["pinned"], true);
 }

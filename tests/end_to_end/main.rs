@@ -8,6 +8,7 @@ mod harness;
 
 mod allocations;
 mod arguments;
+mod attachments;
 mod backtrace;
 mod bundles;
 mod calls;
@@ -42,6 +43,7 @@ mod replay;
 mod report;
 mod report_page;
 mod run;
+mod sharing;
 mod side_by_side;
 mod simulated_driver;
 mod snapshots;

@@ -34,10 +34,8 @@ fn a_zluda_log_is_shown_and_summarised() {
         calls[1]["args"]["pExportTableId"],
         "6bd5fb6c-5bf4-e74a-8987-d93912fd9df9"
     );
-    assert_eq!(
-        calls[4]["function"],
-        "cublasCreate_v2 [CUBLAS_STATUS_NOT_INITIALIZED]"
-    );
+    assert_eq!(calls[4]["function"], "cublasCreate_v2");
+    assert_eq!(calls[4]["status"], "CUBLAS_STATUS_NOT_INITIALIZED");
     assert_eq!(
         calls[5]["args"],
         json!({"dptr": "0x7f00aa200000", "bytesize": 256})
@@ -48,7 +46,7 @@ fn a_zluda_log_is_shown_and_summarised() {
     assert_has!(calls[10]["remarks"], "CU_LIMIT_OF_THE_FUTURE");
     assert_eq!(calls[12]["status"], Value::Null);
     let summary = only(case.json(&["summary", "."]));
-    assert_eq!([&summary["launches"], &summary["failed"]], [2, 1]);
+    assert_eq!([&summary["launches"], &summary["failed"]], [2, 2]);
     assert_eq!(summary["kernels"][0]["demangled"], "fill(float*)");
     assert_eq!(summary["memory"]["peak_bytes"], 256);
 }

@@ -21,7 +21,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
-    let input = Input::named(&args.path)?;
+    let input = Input::named(&exchange::packed::unpacked(&args.path)?)?;
     let image = input.load()?;
     let mut ptx = image.ptx();
     if let Some(problem) = ptx.problems.pop() {

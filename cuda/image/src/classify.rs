@@ -3,6 +3,7 @@
 use crate::fatbin;
 
 pub(crate) const ELF_MAGIC: [u8; 4] = *b"\x7fELF";
+pub(crate) const WINDOWS_MAGIC: [u8; 2] = *b"MZ";
 /// `e_machine` of a cubin, little-endian, and its offset in the file.
 const CUDA_MACHINE: [u8; 2] = [190, 0];
 const MACHINE_AT: usize = 18;
@@ -18,7 +19,7 @@ pub enum ImageKind {
     Cubin,
     /// One fatbin, or several back to back.
     Fatbin,
-    /// Any other ELF file: an executable, a shared object or an object file.
+    /// Any other ELF file, or a Windows executable or DLL.
     HostBinary,
     /// A static library.
     Archive,
@@ -50,6 +51,8 @@ pub fn classify(bytes: &[u8]) -> ImageKind {
             Some(machine) if machine == CUDA_MACHINE => ImageKind::Cubin,
             _ => ImageKind::HostBinary,
         }
+    } else if bytes.starts_with(&WINDOWS_MAGIC) && !is_text(bytes) {
+        ImageKind::HostBinary
     } else if bytes.starts_with(b"!<arch>\n") || bytes.starts_with(b"!<thin>\n") {
         ImageKind::Archive
     } else if opens_like_ptx(bytes) || is_text(bytes) {

@@ -5,7 +5,7 @@
 #[non_exhaustive]
 pub enum Error {
     /// The bytes are in no format that this crate knows.
-    #[error("not PTX, a cubin, a fatbin, an ELF binary or an archive")]
+    #[error("not PTX, a cubin, a fatbin, an ELF or Windows binary, or an archive")]
     UnknownFormat,
     /// A structure runs past the bytes that hold it.
     #[error("{what} is cut off: it needs {needs} bytes and has {has}")]

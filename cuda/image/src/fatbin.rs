@@ -42,6 +42,11 @@ impl Header {
         Ok(Self { entries_at, total })
     }
 
+    pub fn encode(entries_size: u64) -> Vec<u8> {
+        let (version, size) = (1u16.to_le_bytes(), (HEADER_BYTES as u16).to_le_bytes());
+        [&MAGIC[..], &version, &size, &entries_size.to_le_bytes()].concat()
+    }
+
     pub fn of(fatbin: &[u8]) -> Result<Self, Error> {
         Self::parse(&array(fatbin, 0, "the fatbin header")?)
     }
@@ -79,6 +84,34 @@ impl EntryHeader {
             flags: u64::from_le_bytes(field::<40, 8, SIZE>(bytes)),
             uncompressed_size: u64::from_le_bytes(field::<56, 8, SIZE>(bytes)),
         }
+    }
+
+    /// The header of an entry that is not compressed.
+    pub fn encode(
+        kind: MemberKind,
+        architecture: Option<&str>,
+        size: u64,
+    ) -> [u8; ENTRY_HEADER_BYTES] {
+        let kind = match kind {
+            MemberKind::Ptx => KIND_PTX,
+            MemberKind::Elf => KIND_ELF,
+            MemberKind::LtoIr => KIND_LTO_IR,
+            MemberKind::Unknown(other) => other,
+        };
+        let target = architecture.unwrap_or_default().trim_start_matches("sm_");
+        let sm: u32 = target.trim_end_matches(['a', 'f']).parse().unwrap_or(0);
+        let flags = match target.chars().last() {
+            Some('a') => FLAG_SUFFIX_A,
+            Some('f') => FLAG_SUFFIX_F,
+            _ => 0,
+        };
+        let mut bytes = [0; ENTRY_HEADER_BYTES];
+        bytes[0..2].copy_from_slice(&kind.to_le_bytes());
+        bytes[4..8].copy_from_slice(&(ENTRY_HEADER_BYTES as u32).to_le_bytes());
+        bytes[8..16].copy_from_slice(&size.to_le_bytes());
+        bytes[28..32].copy_from_slice(&sm.to_le_bytes());
+        bytes[40..48].copy_from_slice(&flags.to_le_bytes());
+        bytes
     }
 
     /// The size of the whole entry, which must fit in the `room` left in its fatbin.

@@ -11,6 +11,7 @@
 
 #![forbid(unsafe_code)]
 
+mod assemble;
 mod classify;
 mod compression;
 mod cubin;
@@ -18,6 +19,7 @@ mod elf_extent;
 mod error;
 mod fatbin;
 mod group;
+mod host_sections;
 mod kernels;
 mod launch_bounds;
 pub mod limits;
@@ -28,6 +30,7 @@ pub mod module_dump;
 mod nv_info;
 mod split;
 
+pub use assemble::fatbin_of;
 pub use classify::{ImageKind, classify};
 pub use error::Error;
 pub use kernels::{Kernel, kernels, variables};

@@ -3,14 +3,8 @@
 use crate::error::note;
 use crate::fatbin::{self, Entry, Header};
 use crate::memory::tail;
-use crate::{Error, ImageKind, classify};
-use object::LittleEndian as LE;
-use object::elf::FileHeader64;
+use crate::{Error, ImageKind, classify, host_sections};
 use object::read::archive::ArchiveFile;
-use object::read::elf::{FileHeader, SectionHeader};
-
-/// The sections for linked and for relocatable code. The NUL makes a prefix test exact.
-const SECTION_NAMES: [&[u8]; 2] = [b".nv_fatbin\0", b"__nv_relfatbin\0"];
 
 /// What [`split`] found.
 #[derive(Clone, Debug, Default)]
@@ -90,39 +84,25 @@ fn next_fatbin(bytes: &[u8], from: usize) -> usize {
 }
 
 fn host_binary<'a>(bytes: &'a [u8], into: &mut Vec<&'a [u8]>) -> Result<(), Error> {
-    let invalid = |error| Error::invalid("the host binary", error);
-    crate::elf_extent::check_class(bytes)?;
-    let header = FileHeader64::<LE>::parse(bytes).map_err(invalid)?;
-    let sections = header.section_headers(LE, bytes).map_err(|_| {
-        Error::invalid("the host binary", "its section table is cut off or damaged")
-    })?;
-    if sections.is_empty() {
-        return Err(Error::invalid("the host binary", "it has no section table"));
-    }
-    let names = crate::cubin::section_names(header, sections, bytes, "the host binary")?;
     // Sections that overlap would make the work quadratic.
     let mut room = bytes.len();
     let mut outcome = Ok(());
-    for section in sections {
-        let name = tail(names, section.sh_name(LE).into());
-        if SECTION_NAMES.iter().any(|wanted| name.starts_with(wanted)) {
-            let data = section.data(LE, bytes).map_err(invalid)?;
-            room = room
-                .checked_sub(data.len())
-                .ok_or_else(|| Error::invalid("the host binary", "its sections overlap"))?;
-            let data = skip_padding(data);
-            let start = match data.starts_with(&fatbin::MAGIC) {
-                true => 0,
-                false => next_fatbin(data, 0),
-            };
-            if start != 0 {
-                let reason =
-                    format!("a fatbin section opens with {start} bytes that are no fatbin");
-                outcome = Err(Error::invalid("the host binary", reason));
-            }
-            fatbins(&data[start..], into);
+    host_sections::with_fatbins(bytes, |data| {
+        room = room
+            .checked_sub(data.len())
+            .ok_or_else(|| Error::invalid("the host binary", "its sections overlap"))?;
+        let data = skip_padding(data);
+        let start = match data.starts_with(&fatbin::MAGIC) {
+            true => 0,
+            false => next_fatbin(data, 0),
+        };
+        if start != 0 {
+            let reason = format!("a fatbin section opens with {start} bytes that are no fatbin");
+            outcome = Err(Error::invalid("the host binary", reason));
         }
-    }
+        fatbins(&data[start..], into);
+        Ok(())
+    })?;
     outcome
 }
 

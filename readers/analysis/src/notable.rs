@@ -51,7 +51,7 @@ impl Notable {
             routine: event.failed_routinely(),
             key: event.key(),
             status: event.status,
-            status_name: event.status.map(|status| status.to_string()),
+            status_name: event.status_name().map(String::from),
             injected: event.is_injected(),
             may_wait: concerns.waits || concerns.transfers || concerns.launches,
             module: event.call().and_then(|call| call.module()),

@@ -42,13 +42,20 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    /// Lists the images at `paths`. A trace gives its modules. A file that is named is always
+    /// Lists the images at `paths`, which may be packed. A trace gives its modules. A file that is named is always
     /// taken. From a folder, at any depth, come the files named `*.ptx` and those that open like a
     /// fatbin, an ELF file or an archive. Links to folders are followed only if they are named.
     pub fn find(paths: &[PathBuf]) -> Self {
         let mut found = Self::default();
         for path in paths {
-            if is_trace(path) || packed::is_bundle(path) {
+            let path = &match packed::unpacked(path) {
+                Ok(inner) => inner,
+                Err(problem) => {
+                    found.problems.push(problem.into());
+                    continue;
+                }
+            };
+            if is_trace(path) {
                 found.traces += 1;
                 let problem = found.add_trace(path).err();
                 found.problems.extend(problem);
@@ -86,9 +93,9 @@ impl Inputs {
     }
 
     fn add_trace(&mut self, path: &Path) -> Result<(), Error> {
-        let trace = Trace::open(&packed::as_folder(path, &mut self.notes)?, Runs::Newest)?;
+        let trace = Trace::open(path, Runs::Newest)?;
         if trace.other_runs > 0 {
-            let (path, runs) = (path.display(), trace.other_runs + 1);
+            let (path, runs) = (packed::with_sources(path.display()), trace.other_runs + 1);
             self.notes
                 .push(format!("{path} holds {runs} runs; reading the newest"));
         }

@@ -39,7 +39,7 @@ impl Input {
             return Self::piped("<stdin>".into(), io::stdin())
                 .map_err(cannot_read("stdin".as_ref()));
         }
-        let name = path.display().to_string();
+        let name = exchange::packed::with_sources(path.display());
         let open = || {
             let metadata = fs::metadata(path)?;
             let refusal = if metadata.file_type().is_fifo() {

@@ -1,15 +1,18 @@
-//! Opens whatever a reader is given. A bundle or a text log becomes a temporary trace folder.
+//! Opens whatever a reader is given. An archive or a text log becomes a temporary trace folder.
 
-use crate::{bundle, text_log};
+pub use crate::scratch::{remove_all, with_sources};
+
+use crate::archive::{self, Allowance, limits};
+use crate::text_log::{self, Log};
+use crate::{bundle, scratch};
 use cuda_api::text::counted;
-use std::fs::{self, File, Permissions};
-use std::io::{self, BufRead, BufReader, Read};
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use tempfile::TempDir;
-use trace_format::LOG_FILE;
 use trace_format::read::{self, Runs, Trace, is_trace};
+use trace_format::{CALLS_FILE, LOG_FILE};
+use walkdir::WalkDir;
 
 /// Why a path gave no trace.
 #[derive(Debug, thiserror::Error)]
@@ -20,7 +23,7 @@ pub enum Error {
     /// The file cannot be read, or is no log.
     #[error("cannot read {}", .0.display())]
     Read(PathBuf, #[source] text_log::Error),
-    /// The bundle is damaged or refused.
+    /// The archive is damaged or refused.
     #[error("cannot unpack {}", .0.display())]
     Unpack(PathBuf, #[source] io::Error),
     /// Its redacted copy cannot be written.
@@ -31,121 +34,109 @@ pub enum Error {
     Trace(#[from] read::Error),
 }
 
-/// Each temporary folder, and what the user knows it as.
-static FOLDERS: Mutex<Vec<(TempDir, String)>> = Mutex::new(Vec::new());
-
-fn folders() -> MutexGuard<'static, Vec<(TempDir, String)>> {
-    FOLDERS.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// A private folder that stands for `source` until [`remove_all`].
 pub fn scratch(source: &Path) -> Result<PathBuf, Error> {
-    let folder = tempfile::Builder::new()
-        .prefix("cutape-")
-        .permissions(Permissions::from_mode(0o700))
-        .tempdir()
-        .map_err(Error::Scratch)?;
-    let path = folder.path().to_owned();
-    folders().push((folder, source.display().to_string()));
-    Ok(path)
+    scratch::make(source).map_err(Error::Scratch)
 }
 
-/// Removes the temporary folders.
-pub fn remove_all() {
-    folders().clear();
-}
-
-/// A text with each temporary folder's path replaced by that of its source.
-pub fn with_sources(text: impl ToString) -> String {
-    folders()
-        .iter()
-        .fold(text.to_string(), |text, (folder, source)| {
-            text.replace(&*folder.path().to_string_lossy(), source)
-        })
-}
-
-/// Whether a path is a bundle's file.
-pub fn is_bundle(path: &Path) -> bool {
-    let mut opening = [0; 4];
-    path.is_file()
-        && File::open(path)
-            .and_then(|mut file| file.read_exact(&mut opening))
-            .is_ok()
-        && bundle::is_bundle(&opening)
-}
-
-/// The log in a folder, or else the newest in the folders below it, and how many there are.
-fn log_in(folder: &Path) -> Option<(PathBuf, usize)> {
-    let own = folder.join(LOG_FILE);
-    if own.is_file() {
-        return Some((own, 1));
+/// What an archive holds: its trace's folder, its only file unless that is a `log.txt`, or else the
+/// folder of all its files. Any other path is given back.
+pub fn unpacked(path: &Path) -> Result<PathBuf, Error> {
+    let mut allowance = Allowance::new(path.metadata().map_or(0, |about| about.len()));
+    let mut inner = path.to_owned();
+    for _ in 0..=limits::LAYERS {
+        if !archive::is_packed(&inner) {
+            return Ok(inner);
+        }
+        let folder = scratch(&inner)?;
+        archive::unpack(&inner, &folder, &mut allowance)
+            .map_err(|cause| Error::Unpack(inner, cause))?;
+        inner = contents(folder);
     }
-    let logs = fs::read_dir(folder)
-        .ok()?
-        .flatten()
-        .map(|entry| entry.path().join(LOG_FILE));
-    let logs: Vec<_> = logs.filter(|log| log.is_file()).collect();
-    let newest = logs
-        .iter()
-        .max_by_key(|log| (log.metadata().and_then(|about| about.modified()).ok(), *log))?;
-    Some((newest.clone(), logs.len()))
+    let cause = io::Error::other("its archives are nested too deeply");
+    Err(Error::Unpack(path.to_owned(), cause))
 }
 
-/// The folder to read for a path. A path that is neither a bundle nor a log is given back.
-pub fn as_folder(path: &Path, notes: &mut Vec<String>) -> Result<PathBuf, Error> {
-    let is_stream = path
-        .metadata()
-        .is_ok_and(|about| about.is_file() || about.file_type().is_fifo());
-    let file = if is_stream {
-        path.to_owned()
-    } else if let Some((log, count)) = log_in(path).filter(|_| !is_trace(path)) {
-        notes.extend((count > 1).then(|| {
-            format!(
-                "{} holds {count} logs; reading the newest, {}",
-                path.display(),
-                log.display()
-            )
-        }));
-        log
-    } else {
+fn contents(folder: PathBuf) -> PathBuf {
+    let entries = WalkDir::new(&folder).into_iter().flatten();
+    let files = entries.filter(|entry| entry.file_type().is_file());
+    let files: Vec<_> = files.map(walkdir::DirEntry::into_path).collect();
+    let calls = files.iter().filter(|file| file.ends_with(CALLS_FILE));
+    let nearest = calls.min_by_key(|file| (file.components().count(), *file));
+    let above = nearest.and_then(|file| file.ancestors().nth(2));
+    match (above.filter(|above| above.starts_with(&folder)), &files[..]) {
+        (Some(trace), _) => trace.to_owned(),
+        (None, [only]) if !only.ends_with(LOG_FILE) => only.clone(),
+        _ => folder,
+    }
+}
+
+/// A copy of what a pipe gives, since a pipe can be read only once. Any other path is given back.
+fn rereadable(path: &Path) -> Result<PathBuf, Error> {
+    if !(path.metadata()).is_ok_and(|about| about.file_type().is_fifo()) {
         return Ok(path.to_owned());
+    }
+    let folder = scratch(path.parent().unwrap_or(path))?;
+    let copy = folder.join(path.file_name().unwrap_or_default());
+    let spool = || {
+        let mut pipe = File::open(path)?.take(limits::UNPACKED_BYTES);
+        io::copy(&mut pipe, &mut File::create_new(&copy)?)
     };
-    let cannot_read = |cause| Error::Read(file.clone(), text_log::Error::Read(cause));
-    let mut input = BufReader::new(File::open(&file).map_err(cannot_read)?);
-    let folder = scratch(&file)?;
-    if bundle::is_bundle(input.fill_buf().map_err(cannot_read)?) {
-        bundle::unpack(input, &folder).map_err(|cause| Error::Unpack(file.clone(), cause))?;
-        return Ok(folder);
-    }
-    // The tracers name the folder of a log after the program.
-    let named = file
-        .parent()
-        .filter(|_| file.ends_with(LOG_FILE))
-        .and_then(Path::file_name);
-    let name = named.or(file.file_name()).unwrap_or(LOG_FILE.as_ref());
-    let skipped = text_log::import(input, &folder.join(name))
-        .map_err(|cause| Error::Read(file.clone(), cause))?;
-    if skipped.lines > 0 {
-        notes.push(format!(
-            "{}: skipped {} with no call, the first at line {}",
-            file.display(),
-            counted(skipped.lines, "line"),
-            skipped.first
-        ));
-    }
-    Ok(folder)
+    spool().map_err(|cause| Error::Read(path.to_owned(), text_log::Error::Read(cause)))?;
+    Ok(copy)
 }
 
-/// Opens a trace folder, a bundle or a log. `notes` gets a sentence on whatever was passed over.
+/// Opens a trace or logs, packed or not. `notes` gets a sentence on whatever was passed over.
 pub fn open(path: &Path, runs: Runs, notes: &mut Vec<String>) -> Result<Trace, Error> {
-    let trace = Trace::open(&as_folder(path, notes)?, runs)?;
+    let inner = unpacked(&rereadable(path)?)?;
+    let logs = match is_trace(&inner) {
+        true => Vec::new(),
+        false => text_log::find(&inner),
+    };
+    let trace = match logs.is_empty() {
+        true => Trace::open(&inner, runs)?,
+        false => open_logs(&logs, path, runs, notes)?,
+    };
     if trace.other_runs > 0 {
-        let (path, runs) = (path.display(), counted(trace.other_runs as u64 + 1, "run"));
+        let runs = counted(trace.other_runs as u64 + 1, "run");
         notes.push(format!(
-            "{path} holds {runs}; reading the newest (--all-runs reads all)"
+            "{} holds {runs}; reading the newest (--all-runs reads all)",
+            with_sources(path.display())
         ));
     }
     Ok(trace)
+}
+
+/// Each log is a run, and the newest comes last. One with no call is passed over.
+fn open_logs(
+    logs: &[Log],
+    source: &Path,
+    runs: Runs,
+    notes: &mut Vec<String>,
+) -> Result<Trace, Error> {
+    let folder = scratch(source)?;
+    let (mut refusals, mut is_read) = (Vec::new(), false);
+    for (place, log) in logs.iter().enumerate().rev() {
+        let name = with_sources(log.file.display());
+        match text_log::import(log, place as u64, &folder) {
+            Ok(skipped) => {
+                let is_wanted = !is_read || !matches!(runs, Runs::Newest);
+                notes.extend((is_wanted && skipped.lines > 0).then(|| {
+                    let (lines, first) = (counted(skipped.lines, "line"), skipped.first);
+                    format!("{name}: skipped {lines} with no call, the first at line {first}")
+                }));
+                is_read = true;
+            }
+            Err(cause @ text_log::Error::NoCalls) => refusals.push((name, cause)),
+            Err(cause) => return Err(Error::Read(log.file.clone(), cause)),
+        }
+    }
+    if !is_read {
+        let (name, cause) = refusals.swap_remove(0);
+        return Err(Error::Read(name.into(), cause));
+    }
+    notes.extend((refusals.iter()).map(|(name, _)| format!("{name} holds no call")));
+    Ok(Trace::open(&folder, runs)?)
 }
 
 /// A redacted copy of the trace that was opened from `source`.

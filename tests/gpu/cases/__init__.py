@@ -7,6 +7,7 @@ TOPICS = [
     "replay_frameworks",
     "frameworks",
     "offload",
+    "bundles",
     "diffs",
     "ranks",
     "around_calls",

@@ -10,6 +10,11 @@ use trace_format::record;
 /// Tells a call from all others of one reading: its process's index, its thread, and its number.
 pub type CallKey = (usize, u32, u64);
 
+/// How a failed call to another library is stored when it is read from a text log: as a name alone.
+pub fn name_with_failure(function: &str, status: &str) -> String {
+    format!("{function} [{status}]")
+}
+
 /// One call of a trace. Its function and status are known at once; its arguments on request.
 #[derive(Clone, Copy)]
 pub struct Event<'a> {
@@ -52,11 +57,39 @@ impl<'a> Event<'a> {
     pub fn name(&self) -> Cow<'a, str> {
         match (self.function, self.raw.what) {
             (Some(function), _) => Cow::Borrowed(function.name),
-            (None, What::Blind { name }) => String::from_utf8_lossy(name),
+            (None, What::Blind { name }) => match self.name_and_failure() {
+                Some((function, _)) => function.into(),
+                None => String::from_utf8_lossy(name),
+            },
             (None, What::Known { call, .. }) => {
                 format!("function#{}", record::function_id(call).unwrap_or(0)).into()
             }
         }
+    }
+
+    /// Undoes [`name_with_failure`].
+    #[cold]
+    fn name_and_failure(&self) -> Option<(&'a str, &'a str)> {
+        match self.raw.what {
+            What::Blind { name } if self.process.meta.from_log => str::from_utf8(name)
+                .ok()?
+                .strip_suffix(']')?
+                .split_once(" ["),
+            _ => None,
+        }
+    }
+
+    /// The error that a text log shows for a call that is known only by name, such as cuBLAS's.
+    /// Not escaped.
+    #[inline]
+    pub fn named_failure(&self) -> Option<&'a str> {
+        Some(self.is_name_only().then(|| self.name_and_failure())??.1)
+    }
+
+    /// What it returned, whichever library it is of. Not escaped.
+    pub fn status_name(&self) -> Option<Cow<'a, str>> {
+        let own = self.status.map(|status| status.to_string().into());
+        own.or_else(|| self.named_failure().map(Cow::Borrowed))
     }
 
     /// Decodes the arguments, if the function is known and the record is whole.
@@ -106,7 +139,10 @@ impl<'a> Event<'a> {
     /// Whether it returned an error.
     #[inline]
     pub fn failed(&self) -> bool {
-        self.status.is_some_and(|status| status != Status::SUCCESS)
+        match self.status {
+            Some(status) => status != Status::SUCCESS,
+            None => self.named_failure().is_some(),
+        }
     }
 
     /// Whether its error comes from `--inject`, and not from the driver.
@@ -116,6 +152,10 @@ impl<'a> Event<'a> {
 
     /// Whether the driver returned an error that programs that work get too.
     pub fn failed_routinely(&self) -> bool {
+        if self.named_failure().is_some() {
+            // The runtime tries the private tables' functions, and expects some to fail.
+            return self.name().contains(['{', '[']);
+        }
         let failure = self.function.zip(self.status);
         failure.is_some_and(|(function, status)| is_routine(function, status))
             && !self.is_injected()
@@ -129,7 +169,8 @@ impl<'a> Event<'a> {
     /// Whether it returned an error that programs that work do not get.
     #[inline]
     pub fn failed_really(&self) -> bool {
-        self.failed() && self.function.is_some() && !self.failed_routinely()
+        let is_understood = self.function.is_some() || self.is_name_only();
+        self.failed() && is_understood && !self.failed_routinely()
     }
 
     /// The error that `--sync` pinned on this launch.

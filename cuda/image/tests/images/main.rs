@@ -6,3 +6,4 @@ mod locating;
 mod properties;
 mod samples;
 mod strict_memory;
+mod windows;

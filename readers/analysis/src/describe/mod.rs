@@ -206,7 +206,9 @@ pub fn outcome(
     };
     coloured(out, colour, |out| match event.status {
         Some(status) => status.write(out, Style::TEXT),
-        None if event.is_name_only() => out.extend_from_slice(b"unknown"),
+        None if event.is_name_only() => {
+            plain(out, event.named_failure().unwrap_or("unknown").as_bytes())
+        }
         // Its return may lie in the part that is missing.
         None if !event.process.problems().is_empty() => out.extend_from_slice(b"unknown"),
         None => out.extend_from_slice(b"(did not return)"),

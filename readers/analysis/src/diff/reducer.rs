@@ -167,7 +167,7 @@ impl<P> Reducer<P> {
         let (event, part, position) = (visit.event, current.part, current.position);
         let site = Site::of(event);
         let Some(call) = visit.call else {
-            let function = hash(event.name());
+            let function = hash((event.name(), event.named_failure()));
             let keys = Keys {
                 function,
                 coarse: function,

@@ -128,7 +128,9 @@ fn outcome(event: &Event, call: Option<&Call>, out: &mut Vec<u8>) {
     out.extend_from_slice(b",\"status\":");
     match event.status {
         Some(status) => status.write(out, Style::JSON),
-        None if event.is_name_only() => out.extend_from_slice(b"\"unknown\""),
+        None if event.is_name_only() => {
+            quoted(out, event.named_failure().unwrap_or("unknown").as_bytes())
+        }
         None => out.extend_from_slice(b"null"),
     }
 }

@@ -43,8 +43,8 @@ pub(crate) struct Tally {
     is_plain_query: Vec<bool>,
     /// By function id, status, and whether it was injected.
     errors: BTreeMap<(u16, Status, bool), u64>,
-    /// Those of a text log's other libraries, by function and status.
-    library_errors: BTreeMap<(String, String), u64>,
+    /// Those of a text log's other libraries, by function, status, and whether they are routine.
+    library_errors: BTreeMap<(String, String, bool), u64>,
     launches: HashMap<Option<u32>, u64>,
     launches_by_stack: HashMap<u32, u64>,
     loads: BTreeMap<u32, Status>,
@@ -143,11 +143,8 @@ impl Tally {
                     *self.errors.entry(error).or_default() += 1;
                 }
                 None => {
-                    let status = event
-                        .status
-                        .map(|status| status.to_string())
-                        .unwrap_or_default();
-                    let error = (event.name().into_owned(), status);
+                    let status = event.status_name().unwrap_or_default().into_owned();
+                    let error = (event.name().into_owned(), status, event.failed_routinely());
                     *self.library_errors.entry(error).or_default() += 1;
                 }
             }
@@ -219,11 +216,11 @@ impl Tally {
             }
         };
         let mut errors: Vec<_> = self.errors.into_iter().map(error).collect();
-        let of_library = |((function, status), calls)| ErrorRow {
+        let of_library = |((function, status, routine), calls)| ErrorRow {
             function,
             status,
             calls,
-            routine: false,
+            routine,
             injected: false,
         };
         errors.extend(self.library_errors.into_iter().map(of_library));

@@ -153,10 +153,8 @@ impl Group {
             let lines = self.describer.describe(event, state).join("\n");
             cuda_api::text::clipped(&lines, DETAIL_CHARACTERS)
         });
-        let status = event
-            .status
-            .filter(|_| event.failed())
-            .map(|status| status.to_string());
+        let status = event.failed().then(|| event.status_name()).flatten();
+        let status = status.map(String::from);
         let details = [("call", &text), ("status", &status)];
         let details: Vec<_> = details
             .iter()

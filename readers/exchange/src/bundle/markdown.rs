@@ -1,6 +1,6 @@
 //! The summary that goes into a bundle, and that its sender pastes into the report.
 
-use crate::bundle::{Contents, Kind};
+use crate::bundle::{Contents, Kind, Member, Relevance};
 use analysis::labels;
 use analysis::summary::Summary;
 use analysis::verdict::Verdict;
@@ -70,7 +70,7 @@ fn inventory(contents: &Contents, redacted: bool) -> impl Iterator<Item = String
         (
             Kind::Description,
             either(
-                "command line, host name, devices, kernel names",
+                "command, host name, devices, kernel names",
                 "devices, module sizes",
             ),
         ),
@@ -79,13 +79,40 @@ fn inventory(contents: &Contents, redacted: bool) -> impl Iterator<Item = String
         (Kind::Other, "other files of the trace, such as capsules"),
     ];
     kinds.into_iter().filter_map(|(kind, words)| {
-        let members = contents.members.iter().filter(|member| member.kind == kind);
-        let (count, bytes) = members.fold((0, 0), |(count, bytes), member| {
-            (count + 1, bytes + member.bytes)
-        });
-        let files = if count == 1 { "file " } else { "files" };
-        (count > 0).then(|| format!("{count:>4} {files} {:>10}  {words}", size::format(bytes)))
+        row(
+            contents.members.iter().filter(|member| member.kind == kind),
+            words,
+        )
     })
+}
+
+fn left_out(contents: &Contents) -> impl Iterator<Item = String> {
+    let kinds = [
+        (
+            Relevance::IdleCode,
+            "GPU code of which no launch was recorded",
+        ),
+        (
+            Relevance::LaunchedCode,
+            "GPU code that ran, and is not suspect",
+        ),
+        (Relevance::Saved, "contents of buffers, or capsules"),
+    ];
+    kinds.into_iter().filter_map(|(relevance, words)| {
+        let members = contents
+            .left_out
+            .iter()
+            .filter(|(own, _)| *own == relevance);
+        row(members.map(|(_, member)| member), words)
+    })
+}
+
+fn row<'a>(members: impl Iterator<Item = &'a Member>, words: &str) -> Option<String> {
+    let (count, bytes) = members.fold((0, 0), |(count, bytes), member| {
+        (count + 1, bytes + member.bytes)
+    });
+    let files = if count == 1 { "file " } else { "files" };
+    (count > 0).then(|| format!("{count:>4} {files} {:>10}  {words}", size::format(bytes)))
 }
 
 /// Describes the processes of a bundle, those with trouble first, and what it holds.
@@ -111,6 +138,11 @@ pub fn markdown(
         out += &format!("\nThe bundle holds {} processes in all.\n", order.len());
     }
     block(&mut out, "**In the bundle**", inventory(contents, redacted));
+    block(
+        &mut out,
+        "**Left out, to fit the size limit**",
+        left_out(contents),
+    );
     if redacted {
         out += "\nRedacted: no code, buffer contents, kernel arguments, paths, or host and user names. Kernel names are replaced.\n";
     }

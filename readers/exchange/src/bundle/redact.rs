@@ -171,8 +171,13 @@ fn copy_calls(process: &Process, writer: &mut Writer) -> io::Result<()> {
             }
             // The driver knew the name, but a log may name anything.
             What::Blind { name } if !process.meta.from_log || name.starts_with(b"cu") => raw.what,
-            What::Blind { name: given } => {
-                name = renamed(process, given);
+            What::Blind { .. } => {
+                let event = Event::new(processes, raw);
+                let function = renamed(process, event.name().as_bytes());
+                name = match event.named_failure() {
+                    Some(status) => trace_model::name_with_failure(&function, status),
+                    None => function,
+                };
                 What::Blind {
                     name: name.as_bytes(),
                 }
@@ -184,7 +189,10 @@ fn copy_calls(process: &Process, writer: &mut Writer) -> io::Result<()> {
             event.is_injected().then_some(cuda_api::injection::REMARK),
             event.differs_side_by_side().then_some(DIFFERS),
         ];
-        let remarks: Vec<_> = marks.into_iter().flatten().map(str::to_owned).collect();
+        let mut remarks: Vec<_> = marks.into_iter().flatten().map(str::to_owned).collect();
+        let pin = event.pinned_error();
+        let pin = pin.map(|error| format!("--sync: waiting for this launch gave {error}"));
+        remarks.extend(pin.filter(|pin| raw.remarks.iter().any(|remark| remark == pin)));
         writer.add(&NewCall {
             remarks: &remarks,
             ..NewCall::in_place_of(&raw, what)

@@ -6,7 +6,7 @@ use crate::text_log::limits::PARAMETERS;
 use crate::text_log::line::integer;
 use analysis::signature::declared_sizes;
 use cuda_api::{Function, Role};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use trace_format::catalog::{Catalog, Kernel, Module, Param};
 
 /// A kernel's name, and its module's number.
@@ -16,6 +16,9 @@ type Named = (String, Option<u32>);
 #[derive(Default)]
 pub struct Code {
     pub catalog: Catalog,
+    /// The numbers of the modules that have files. Only the log can say which load made one.
+    with_files: HashSet<u32>,
+    last_number: u32,
     modules: HashMap<u64, u32>,
     handles: HashMap<u64, Named>,
     /// By name, module and the number of arguments that the log shows.
@@ -56,6 +59,26 @@ fn argument_remark(text: &str) -> Option<Vec<Option<u64>>> {
 }
 
 impl Code {
+    /// For a log that lies beside the files of these modules.
+    pub fn beside(modules: impl Iterator<Item = u32>) -> Self {
+        Self {
+            with_files: modules.collect(),
+            ..Self::default()
+        }
+    }
+
+    /// The number that the log gives a module, or else the next that is free.
+    fn number(&mut self, remarks: &[String]) -> u32 {
+        let is_free = |number: &u32| !self.catalog.modules.contains_key(number);
+        let stated = dialect::module_number(remarks).filter(is_free);
+        let mut next = (self.last_number + 1..).filter(is_free);
+        stated.unwrap_or_else(|| {
+            let number = next.find(|number| !self.with_files.contains(number));
+            self.last_number = number.unwrap_or_default();
+            self.last_number
+        })
+    }
+
     /// Takes in a call. Gives the number of the module that it loads.
     pub fn follow(
         &mut self,
@@ -64,7 +87,7 @@ impl Code {
         remarks: &mut Vec<String>,
     ) -> Option<u32> {
         let number = trace_model::Concerns::of(function).loads.then(|| {
-            let number = self.catalog.modules.len() as u32 + 1;
+            let number = self.number(remarks);
             let module = take(remarks, "module ", module_remark).unwrap_or(Module {
                 kind: dialect::module_kind(remarks)
                     .unwrap_or("unknown")

@@ -1,5 +1,6 @@
 //! Where ZLUDA's tracers write something in another way than cutape does.
 
+use crate::text_log::dump_folder;
 use crate::text_log::line::{hex_bytes, inside, integer};
 
 /// The tracers' names for the private table through which runtimes up to 11 load modules.
@@ -67,6 +68,22 @@ pub fn status<'a>(given: &'a str, remarks: &[String]) -> &'a str {
         "UNKNOWN" if remarks.iter().any(is_missing) => "CUDA_ERROR_UNKNOWN",
         _ => given,
     }
+}
+
+/// The number that a load's remarks give its module.
+pub fn module_number(remarks: &[String]) -> Option<u32> {
+    remarks.iter().find_map(|remark| {
+        let file = (remark.strip_prefix("Saved module to ")).or(remark.strip_prefix("dumped as "));
+        let own = || {
+            remark
+                .strip_prefix("module ")?
+                .split_once(": ")?
+                .0
+                .parse()
+                .ok()
+        };
+        file.and_then(dump_folder::module_number).or_else(own)
+    })
 }
 
 /// The kind of an image, from the files that its load was saved to. Only a fatbin's are numbered twice.

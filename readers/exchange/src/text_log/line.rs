@@ -1,48 +1,47 @@
-//! Splits a line into a function, its arguments and its status.
+//! Splits the text of a call's arguments into names and values.
 
 use crate::text_log::limits::NESTING;
 
-/// What the tracers put before each line that they write to standard error.
-const PREFIXES: [&str; 2] = ["[ZLUDA_TRACE] ", "[ZLUDA_DUMP] "];
-
-/// A line that shows a call.
-#[derive(Debug, PartialEq)]
-pub struct CallLine<'a> {
-    pub function: &'a str,
-    pub arguments: &'a str,
-    pub status: &'a str,
-}
-
-/// The line without its end and without a tracer's prefix.
-pub fn bare(line: &str) -> &str {
-    let line = line.trim_start_matches('\u{feff}').trim_end();
-    let rest = PREFIXES.iter().find_map(|prefix| line.strip_prefix(prefix));
-    rest.unwrap_or(line)
-}
-
-/// Reads `name(arguments) -> status`. Calls that a library makes are indented.
-pub fn call(line: &str) -> Option<CallLine<'_>> {
-    let (function, rest) = line.trim_start().split_once('(')?;
-    let (arguments, status) = rest.rsplit_once(" -> ")?;
-    let is_name = |c: char| c.is_ascii_alphanumeric() || "_{}[]:-".contains(c);
-    (!function.is_empty() && function.chars().all(is_name)).then_some(CallLine {
-        function,
-        arguments: arguments.trim_end().strip_suffix(')')?,
-        status: status.trim(),
+/// The bytes that are outside quotes, each with its place, and then a 0 if all quotes are closed.
+fn unquoted(text: &str) -> impl Iterator<Item = (usize, u8)> {
+    let bytes = text.as_bytes();
+    let (mut next, mut quoted) = (0, false);
+    std::iter::from_fn(move || {
+        loop {
+            let at = next;
+            next += 1;
+            match bytes.get(at) {
+                None => return (at == bytes.len() && !quoted).then_some((at, 0)),
+                // ZLUDA escapes nothing, so a path that ends in a backslash ends its string.
+                Some(b'\\') if quoted && !matches!(&bytes[at + 1..], b"\"") => next += 1,
+                Some(b'"') => quoted = !quoted,
+                Some(&byte) if !quoted => return Some((at, byte)),
+                Some(_) => {}
+            }
+        }
     })
+}
+
+/// Where the round bracket closes that was opened just before the text.
+pub fn closing_bracket(text: &str) -> Option<usize> {
+    let mut depth = 0;
+    for (at, byte) in unquoted(text) {
+        match byte {
+            b'(' if depth == NESTING => break,
+            b'(' => depth += 1,
+            b')' if depth == 0 => return Some(at),
+            b')' => depth -= 1,
+            _ => {}
+        }
+    }
+    None
 }
 
 /// Splits at the commas that are outside brackets and quotes.
 pub fn items(text: &str) -> Option<Vec<&str>> {
-    let bytes = text.as_bytes();
-    let (mut items, mut start, mut depth, mut quoted) = (Vec::new(), 0, 0usize, false);
-    let mut at = 0;
-    while let Some(&byte) = bytes.get(at) {
+    let (mut items, mut start, mut depth) = (Vec::new(), 0, 0usize);
+    for (at, byte) in unquoted(text) {
         match byte {
-            // ZLUDA escapes nothing, so a path that ends in a backslash ends its string.
-            b'\\' if quoted && !matches!(&bytes[at + 1..], b"\"") => at += 1,
-            b'"' => quoted = !quoted,
-            _ if quoted => {}
             b'(' | b'[' | b'{' if depth < NESTING => depth += 1,
             b'(' | b'[' | b'{' => return None,
             b')' | b']' | b'}' => depth = depth.checked_sub(1)?,
@@ -50,12 +49,14 @@ pub fn items(text: &str) -> Option<Vec<&str>> {
                 items.push(text[start..at].trim());
                 start = at + 1;
             }
+            _ if at == text.len() && depth == 0 => {
+                items.extend(Some(text[start..].trim()).filter(|last| !last.is_empty()));
+                return Some(items);
+            }
             _ => {}
         }
-        at += 1;
     }
-    items.extend(Some(text[start..].trim()).filter(|last| !last.is_empty()));
-    (depth == 0 && !quoted).then_some(items)
+    None
 }
 
 /// Splits `name: value, name: value`. An item with no name gets an empty one.
@@ -122,16 +123,11 @@ mod tests {
 
     #[test]
     fn punctuation_inside_strings_and_brackets_splits_nothing() {
-        let line = call(bare(
-            "[ZLUDA_DUMP] f(a: \"x, \\\"(\", type_: { b: [1, 2] }) -> OK\r\n",
-        ));
-        let line = line.unwrap();
-        assert_eq!((line.function, line.status), ("f", "OK"));
-        let fields = fields(line.arguments).unwrap();
+        let text = "a: \"x, \\\"(\", type_: { b: [1, 2] }) -> OK";
+        let fields = fields(&text[..closing_bracket(text).unwrap()]).unwrap();
         assert_eq!(fields[1], ("type", "{ b: [1, 2] }"));
         assert_eq!(string(fields[0].1).unwrap(), "x, \"(");
         assert_eq!(string(r#""C:\a\u001b""#).unwrap(), "C:\\a\x1b");
         assert_eq!(items(&"[".repeat(1000)), None);
-        assert_eq!(call("the result (3) -> 4"), None);
     }
 }

@@ -1,36 +1,54 @@
-//! Reads a `log.txt` of `zluda_trace`, `zluda_dump` or cutape into a trace, for every reader.
+//! Reads a log of `zluda_trace`, `zluda_dump` or cutape into a trace, for every reader.
 //!
-//! A log has no times, threads or module images. What it has and cannot be read stays as a remark.
+//! A log has no times or threads. What it has and cannot be read stays as a remark. The text goes
+//! through `lines`, `frame` and `entries`, and `importer` encodes each call that comes out.
 
 mod code;
 mod dialect;
+mod dump_folder;
 mod encode;
+mod entries;
+mod frame;
+mod importer;
 pub mod limits;
 mod line;
+mod lines;
 mod machine;
+mod names;
+mod prefix;
+mod search;
 
-use code::Code;
-use cuda_api::{FUNCTIONS, Function, Status};
-use encode::Encoded;
-use machine::Machine;
+pub use entries::Counted;
+pub use search::{Log, find};
+
+use dump_folder::ModuleFiles;
+use entries::Entries;
+use frame::Found;
+use importer::Importer;
+use prefix::{Origin, Origins};
 use std::collections::HashMap;
-use std::io::{self, BufRead, Read};
-use std::path::Path;
-use std::sync::LazyLock;
-use trace_format::UNREAD_ARGUMENT;
-use trace_format::meta::{Meta, Options};
-use trace_format::read::What;
-use trace_format::record::{Body, PieceKind, Spot};
-use trace_format::write::{NewCall, Writer};
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use trace_format::meta::Meta;
 
 /// Why a log gave no trace.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// No line shows a call.
     #[error(
-        "it is no trace folder, no bundle, and no log with lines like `cuInit(Flags: 0) -> CUDA_SUCCESS`"
+        "it is no trace folder, no bundle, and no log with lines like `cuInit(Flags: 0) -> CUDA_SUCCESS` \
+         (a log must be UTF-8, or UTF-16 with a byte order mark)"
     )]
     NoCalls,
+    /// Lines start calls, and none ends one.
+    #[error(
+        "line {0} holds a part of a call, but no call is whole up to its `-> STATUS`; were the lines cut off or escaped?"
+    )]
+    OnlyParts(u64),
+    /// The prefixes name too many processes.
+    #[error("by line {0}, its prefixes name more than {limit} processes; pick some out with grep", limit = limits::PROCESSES)]
+    TooManyProcesses(u64),
     /// Reading the log failed.
     #[error(transparent)]
     Read(io::Error),
@@ -39,189 +57,139 @@ pub enum Error {
     Write(#[from] io::Error),
 }
 
-/// The lines that are neither calls nor remarks, such as a program's own output.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Skipped {
-    /// How many there are.
-    pub lines: u64,
-    /// The number of the first.
-    pub first: u64,
+/// The lines of a log that one process wrote.
+struct Writing {
+    origin: Origin,
+    entries: Entries,
+    importer: Importer,
 }
 
-/// Writes the calls of a log as a process's folder, which must not exist yet.
-pub fn import(mut log: impl BufRead, folder: &Path) -> Result<Skipped, Error> {
-    let mut importer = Importer {
-        writer: Writer::create(folder, 0)?,
-        meta: Meta {
-            format_version: trace_format::VERSION,
-            from_log: true,
-            options: Options {
-                no_modules: true,
-                ..Options::default()
-            },
-            ..Meta::default()
-        },
-        code: Code::default(),
-        machine: Machine::default(),
-        bodies: Default::default(),
-        calls: 0,
+/// Writes each process of a log as a folder in `trace`. `place` orders the logs of one trace.
+/// Gives the lines that are neither calls nor remarks, such as a program's own output.
+pub fn import(log: &Log, place: u64, trace: &Path) -> Result<Counted, Error> {
+    let mut lines = lines::of(File::open(&log.file).map_err(Error::Read)?);
+    let first = lines.by_ref().take(limits::SURVEYED_LINES);
+    let first: Vec<_> = first.collect::<io::Result<_>>().map_err(Error::Read)?;
+    let origins = Origins::judged_by(first.iter().map(|line| &*line.text));
+    let files = log.owns_folder.then(|| ModuleFiles::beside(&log.file));
+    let files = files.transpose().map_err(Error::Read)?.unwrap_or_default();
+    let name = log.name();
+    let begin = |files| {
+        io::Result::Ok(Writing {
+            origin: Origin::default(),
+            entries: Entries::default(),
+            importer: Importer::create(&unused(trace, &name), place, files)?,
+        })
     };
-    let (mut skipped, mut bytes) = (Skipped::default(), Vec::new());
-    let (mut waiting, mut remarks, mut remark_bytes) = (String::new(), Vec::new(), 0);
-    for number in 1.. {
-        bytes.clear();
-        let mut limited = (&mut log).take(limits::LINE_BYTES as u64);
-        if limited.read_until(b'\n', &mut bytes).map_err(Error::Read)? == 0 {
+    // The first process also takes the calls that name none.
+    let (mut processes, mut indices, mut current) = (vec![begin(files)?], HashMap::new(), 0);
+    for line in first.into_iter().map(Ok).chain(lines) {
+        let line = line.map_err(Error::Read)?;
+        let found = frame::find(&line.text);
+        let prefix = &line.text[..found.start().unwrap_or(line.text.len())];
+        if quotes_a_call(prefix) {
+            processes[current].entries.skipped.add(1, line.number);
+            continue;
+        }
+        let origin = origins.of(prefix);
+        let known = origin.as_ref().and_then(|origin| indices.get(origin));
+        current = match (known.copied(), origin, &found) {
+            (Some(index), ..) => index,
+            (
+                _,
+                _,
+                Found::Nothing
+                | Found::Opening {
+                    is_certain: false, ..
+                },
+            ) => current,
+            (_, None, _) => 0,
+            (_, Some(_), _) if indices.len() == limits::PROCESSES => {
+                return Err(Error::TooManyProcesses(line.number));
+            }
+            (_, Some(origin), _) => {
+                let index = indices.len();
+                if index > 0 {
+                    processes.push(begin(ModuleFiles::default())?);
+                }
+                processes[index].origin = origin.clone();
+                indices.insert(origin, index);
+                index
+            }
+        };
+        let Writing {
+            entries, importer, ..
+        } = &mut processes[current];
+        entries.push(&line, found);
+        (entries.take_finished()).try_for_each(|entry| importer.add(entry))?;
+    }
+    finish(processes, &name, place, trace)
+}
+
+/// Whether what follows repeats a call: in cutape's closing lines, or in PowerShell's error record.
+fn quotes_a_call(prefix: &str) -> bool {
+    prefix.contains("cutape: ") || prefix.contains("+ CategoryInfo")
+}
+
+/// A path in `trace` that is not taken yet.
+fn unused(trace: &Path, name: &str) -> PathBuf {
+    let mut path = trace.join(name);
+    for number in 2.. {
+        if !path.exists() {
             break;
         }
-        let is_whole = bytes.len() < limits::LINE_BYTES || bytes.ends_with(b"\n");
-        if !is_whole {
-            log.skip_until(b'\n').map_err(Error::Read)?;
-        }
-        let text = String::from_utf8_lossy(&bytes);
-        let text = line::bare(&text);
-        if is_whole && line::call(text).is_some() {
-            importer.add(&waiting, &mut remarks)?;
-            text.clone_into(&mut waiting);
-            remarks.clear();
-            remark_bytes = 0;
-        } else if text.starts_with("    ")
-            && !waiting.is_empty()
-            && remark_bytes + text.len() <= limits::REMARK_BYTES
-        {
-            remark_bytes += text.len();
-            remarks.push(text[4..].to_owned());
-        } else if !text.is_empty() {
-            skipped.lines += 1;
-            if skipped.lines == 1 {
-                skipped.first = number;
-            }
+        path = trace.join(format!("{name}.{number}"));
+    }
+    path
+}
+
+fn finish(
+    mut processes: Vec<Writing>,
+    name: &str,
+    place: u64,
+    trace: &Path,
+) -> Result<Counted, Error> {
+    let (mut skipped, mut broken) = (Counted::default(), Counted::default());
+    for Writing {
+        entries, importer, ..
+    } in &mut processes
+    {
+        (entries.take_rest().into_iter()).try_for_each(|entry| importer.add(entry))?;
+        skipped.add(entries.skipped.lines, entries.skipped.first);
+        broken.add(entries.broken.lines, entries.broken.first);
+    }
+    if processes.iter().all(|process| process.importer.calls == 0) {
+        (processes.iter()).try_for_each(|process| fs::remove_dir_all(&process.importer.folder))?;
+        return Err(match broken.lines {
+            0 => Error::NoCalls,
+            _ => Error::OnlyParts(broken.first),
+        });
+    }
+    let are_several = processes.len() > 1;
+    for Writing {
+        origin,
+        entries,
+        importer,
+    } in processes
+    {
+        let meta = Meta {
+            format_version: trace_format::VERSION,
+            run_id: format!("log-{place}"),
+            rank: origin.rank.filter(|_| are_several),
+            from_log: true,
+            ..Meta::default()
+        };
+        let folder = importer.folder.clone();
+        importer.finish(meta, entries.broken)?;
+        if are_several {
+            let rank = origin.rank.map(|rank| format!("rank{rank}"));
+            let parts = [Some(name.to_owned()), origin.other, rank];
+            let parts: Vec<_> = parts.into_iter().flatten().collect();
+            fs::rename(folder, unused(trace, &parts.join("-")))?;
         }
     }
-    importer.add(&waiting, &mut remarks)?;
-    if importer.calls == 0 {
-        return Err(Error::NoCalls);
-    }
-    importer.machine.describe(&mut importer.meta);
-    importer
-        .writer
-        .finish(&importer.meta, importer.code.catalog)?;
     Ok(skipped)
 }
 
-struct Importer {
-    writer: Writer,
-    meta: Meta,
-    code: Code,
-    machine: Machine,
-    bodies: [Body; 2],
-    calls: u64,
-}
-
-fn function_named(name: &str) -> Option<&'static Function> {
-    static ALL: LazyLock<HashMap<&str, &Function>> = LazyLock::new(|| {
-        FUNCTIONS
-            .iter()
-            .map(|function| (function.name, function))
-            .collect()
-    });
-    ALL.get(dialect::function_name(name)).copied()
-}
-
-fn status_named(name: &str) -> Option<Status> {
-    static ALL: LazyLock<HashMap<&str, Status>> = LazyLock::new(|| {
-        let all = (0..1000).map(Status);
-        all.filter_map(|status| Some((status.name()?, status)))
-            .collect()
-    });
-    ALL.get(name)
-        .copied()
-        .or_else(|| name.parse().ok().map(Status))
-}
-
-impl Importer {
-    fn add(&mut self, text: &str, remarks: &mut Vec<String>) -> io::Result<()> {
-        let Some(line) = line::call(text) else {
-            return Ok(());
-        };
-        self.calls += 1;
-        let status = status_named(dialect::status(line.status, remarks));
-        let is_open = matches!(line.status, "UNKNOWN" | "(did not return)");
-        let name;
-        let what = match function_named(line.function).filter(|_| status.is_some() || is_open) {
-            Some(function) => {
-                self.encode(function, line.arguments, status, remarks);
-                What::Known {
-                    call: self.bodies[0].bytes(),
-                    outcome: status.map(|_| self.bodies[1].bytes()),
-                }
-            }
-            None => {
-                // Such a call is stored as a name alone, so the name has to carry a failure.
-                let failed = line.status.contains(['_']) && !line.status.ends_with("SUCCESS");
-                name = match failed {
-                    true => format!("{} [{}]", line.function, line.status),
-                    false => line.function.to_owned(),
-                };
-                What::Blind {
-                    name: name.as_bytes(),
-                }
-            }
-        };
-        self.writer.add(&NewCall {
-            thread: 1,
-            tid: 0,
-            number: self.calls,
-            at_ns: 0,
-            duration_ns: None,
-            what,
-            slot: None,
-            repeat: false,
-            remarks,
-        })
-    }
-
-    fn encode(
-        &mut self,
-        function: &'static Function,
-        arguments: &str,
-        status: Option<Status>,
-        remarks: &mut Vec<String>,
-    ) {
-        let mut call = Encoded::new(function, arguments, status == Some(Status::SUCCESS));
-        let module = self.code.follow(function, &mut call, remarks);
-        if status == Some(Status::SUCCESS) {
-            self.machine.follow(function, &mut call);
-        }
-        let words = call
-            .words
-            .as_chunks()
-            .0
-            .iter()
-            .map(|word| u64::from_le_bytes(*word));
-        self.bodies[0].start_call(function.id, &words.collect::<Vec<_>>(), 0);
-        self.bodies[1].start_return(status.map_or(0, |status| status.0));
-        for (body, pieces) in self.bodies.iter_mut().zip(&call.pieces) {
-            for (spot, bytes) in pieces {
-                body.piece(PieceKind::Memory, *spot, bytes.len())
-                    .1
-                    .copy_from_slice(bytes);
-            }
-        }
-        let body = &mut self.bodies[0];
-        for &(spot, handle) in &call.kernels {
-            if let Some((id, bytes)) = self.code.launch(handle, remarks) {
-                body.numbered_piece(PieceKind::Kernel, spot, id, bytes.len())
-                    .copy_from_slice(&bytes);
-            }
-        }
-        if let Some(number) = module {
-            body.numbered_piece(PieceKind::Module, Spot::default(), number, 0);
-        }
-        remarks.extend(
-            call.unread
-                .iter()
-                .map(|(name, text)| format!("{UNREAD_ARGUMENT}{name}: {text}")),
-        );
-    }
-}
+#[cfg(test)]
+mod properties;

@@ -1,15 +1,13 @@
-//! Chooses the files of a trace that go into a bundle, and writes the archive.
+//! Chooses the files of a trace that go into a bundle.
 
-use crate::bundle::SUMMARY_FILE;
+use crate::bundle::Relevance;
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use trace_format::read::Process;
 use trace_format::{CALLS_FILE, CATALOG_FILE, IMAGES_FOLDER, LOG_FILE, META_FILE};
 use walkdir::WalkDir;
-
-const LEVEL: i32 = 6;
 
 /// What a file gives away.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,7 +33,56 @@ pub struct Member {
     pub kind: Kind,
     /// Its size.
     pub bytes: u64,
-    source: PathBuf,
+    /// A file, and how much of it there was. That of a running program grows.
+    source: Option<(PathBuf, u64)>,
+    /// What follows the file.
+    text: Vec<u8>,
+}
+
+impl Member {
+    pub(super) fn of_text(name: PathBuf, kind: Kind, text: Vec<u8>) -> Self {
+        Self {
+            name,
+            kind,
+            bytes: text.len() as u64,
+            source: None,
+            text,
+        }
+    }
+
+    pub(super) fn append(&mut self, text: &[u8]) {
+        self.text.extend_from_slice(text);
+        self.bytes += text.len() as u64;
+    }
+
+    pub(super) fn open(&self) -> io::Result<io::Take<impl Read>> {
+        let file: Box<dyn Read> = match &self.source {
+            Some((path, bytes)) => Box::new(
+                File::open(path)
+                    .map_err(|cause| self.at(cause))?
+                    .take(*bytes),
+            ),
+            None => Box::new(io::empty()),
+        };
+        Ok(file.chain(&self.text[..]).take(self.bytes))
+    }
+
+    /// Gives all of the contents to `copy`.
+    pub(super) fn read_with(
+        &self,
+        copy: impl FnOnce(&mut dyn Read) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut data = self.open()?;
+        copy(&mut data).map_err(|cause| self.at(cause))?;
+        match data.limit() {
+            0 => Ok(()),
+            _ => Err(self.at(io::Error::other("it shrank while it was read"))),
+        }
+    }
+
+    fn at(&self, cause: io::Error) -> io::Error {
+        io::Error::other(format!("at {}: {cause}", self.name.display()))
+    }
 }
 
 /// The files of a bundle.
@@ -43,21 +90,36 @@ pub struct Member {
 pub struct Contents {
     /// Those that go in.
     pub members: Vec<Member>,
+    /// Those for which there is no room.
+    pub left_out: Vec<(Relevance, Member)>,
     /// A sentence on each that should, and cannot.
     pub missing: Vec<String>,
 }
 
-/// Nothing for the text dump, which `cutape extract` writes again from the rest.
+/// Nothing for the text dump, which `cutape extract` writes again from the rest, nor for a
+/// draft that a killed recorder left, which may hold the command line.
 fn kind_of(relative: &Path) -> Option<Kind> {
     match &*relative.to_string_lossy() {
         CALLS_FILE => Some(Kind::Calls),
-        META_FILE | CATALOG_FILE | analysis::ending::FILE => Some(Kind::Description),
+        // The checkpoints of `--keep` stand for the calls that it dropped.
+        name if name.starts_with("allocations") => Some(Kind::Calls),
+        CATALOG_FILE | analysis::ending::FILE => Some(Kind::Description),
         trace_format::buffers::INDEX_FILE | trace_format::buffers::CHUNKS_FILE => {
             Some(Kind::Buffers)
         }
-        LOG_FILE => None,
+        LOG_FILE | META_FILE => None,
+        name if name.ends_with(".part") => None,
         name if name.starts_with("module_") || relative.starts_with(IMAGES_FOLDER) => None,
         _ => Some(Kind::Other),
+    }
+}
+
+/// `meta.json` is written anew, since what is not to be shared has been taken out. One that could
+/// not be read stays unreadable.
+fn meta_text(process: &Process) -> Vec<u8> {
+    match process.meta.format_version {
+        0 => Vec::new(),
+        _ => serde_json::to_vec_pretty(&process.meta).unwrap_or_default(),
     }
 }
 
@@ -66,6 +128,8 @@ impl Contents {
     pub fn of(processes: &[Process]) -> Self {
         let (mut contents, mut images) = (Self::default(), HashSet::new());
         for process in processes {
+            let meta = Path::new(&process.name).join(META_FILE);
+            (contents.members).push(Member::of_text(meta, Kind::Description, meta_text(process)));
             for entry in WalkDir::new(&process.folder)
                 .min_depth(1)
                 .sort_by_file_name()
@@ -87,6 +151,7 @@ impl Contents {
                 }
             }
             let modules = process.catalog.modules.values();
+            let modules = modules.filter(|module| !process.catalog.is_left_out(module));
             for path in modules.filter_map(|module| process.image_path(module)) {
                 let name = Path::new(IMAGES_FOLDER).join(path.file_name().unwrap_or_default());
                 if images.insert(name.clone()) {
@@ -101,12 +166,13 @@ impl Contents {
     fn add(&mut self, source: &Path, name: PathBuf, kind: Kind) {
         let cause = match source.symlink_metadata() {
             Ok(about) if about.is_file() => {
-                let (bytes, source) = (about.len(), source.to_owned());
+                let (bytes, source) = (about.len(), Some((source.to_owned(), about.len())));
                 return self.members.push(Member {
                     name,
                     kind,
                     bytes,
                     source,
+                    text: Vec::new(),
                 });
             }
             Ok(_) => "it is not a plain file".to_owned(),
@@ -115,48 +181,4 @@ impl Contents {
         self.missing
             .push(format!("{} is left out: {cause}", source.display()));
     }
-}
-
-/// A header with no owner and no time.
-fn header(bytes: u64) -> tar::Header {
-    let mut header = tar::Header::new_gnu();
-    header.set_size(bytes);
-    header.set_mode(0o600);
-    header.set_uid(0);
-    header.set_gid(0);
-    header.set_mtime(0);
-    header
-}
-
-/// Writes the archive. `progress` is told the size of each file that is done.
-pub fn pack(
-    contents: &Contents,
-    summary: &str,
-    out: impl Write,
-    mut progress: impl FnMut(u64),
-) -> io::Result<()> {
-    let mut encoder = zstd::Encoder::new(out, LEVEL)?;
-    encoder.include_checksum(true)?;
-    let mut archive = tar::Builder::new(encoder);
-    archive.append_data(
-        &mut header(summary.len() as u64),
-        SUMMARY_FILE,
-        summary.as_bytes(),
-    )?;
-    for member in &contents.members {
-        let mut append = || {
-            // The file of a running program grows meanwhile.
-            let mut file = File::open(&member.source)?.take(member.bytes);
-            archive.append_data(&mut header(member.bytes), &member.name, &mut file)?;
-            match file.limit() {
-                0 => Ok(()),
-                _ => Err(io::Error::other("it shrank while it was read")),
-            }
-        };
-        append().map_err(|cause| {
-            io::Error::other(format!("at {}: {cause}", member.source.display()))
-        })?;
-        progress(member.bytes);
-    }
-    archive.into_inner()?.finish()?.flush()
 }
