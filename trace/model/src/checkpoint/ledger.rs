@@ -328,9 +328,9 @@ impl Ledger {
         ) = (false, 0, 0, 0);
     }
 
-    /// Whether the frames since the last whole one take half again as much space as a new one.
+    /// Whether the frames since the last whole one take twice as much space as a new one.
     pub fn is_wasteful(&self) -> bool {
-        self.written_bytes > self.needed_bytes + self.needed_bytes / 2 + SPARE_BYTES
+        self.written_bytes > 2 * self.needed_bytes + SPARE_BYTES
     }
 
     /// About the most memory that making and compressing a frame takes.
