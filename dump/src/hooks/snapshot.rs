@@ -6,7 +6,7 @@ use crate::hooks::shared::{Shared, saving::Saving, stream::Stream};
 use crate::os;
 use crate::record::hook::{Hook, Interest, Visit};
 use cuda_api::{Function, Role};
-use trace_format::buffers::{Buffer, Contents, Store, When};
+use trace_format::buffers::{Buffer, Contents, SNAPSHOT_REMARK, Store, When};
 
 struct Snapshot {
     chooser: Chooser,
@@ -116,7 +116,7 @@ impl Snapshot {
         }
         if !verdicts.is_empty() {
             let (number, verdicts) = (launch.number, verdicts.join(", "));
-            visit.remark(&format!("snapshot of launch {number}: {verdicts}"));
+            visit.remark(&format!("{SNAPSHOT_REMARK}{number}: {verdicts}"));
         }
         Some(())
     }

@@ -57,7 +57,7 @@ impl Saving {
             let contents = self.store.save(path, buffer.bytes, |offset, chunk| {
                 // The threads have started. Ctrl+C need not wait for the whole buffer.
                 blocked.take();
-                fill(offset, chunk).map_err(|error| error.to_string())
+                Ok(fill(offset, chunk)?)
             })?;
             buffer.chunks = contents.frames();
             buffer.changed = earlier.map(|earlier| contents.differs_from(earlier));

@@ -9,7 +9,7 @@ mod read;
 mod write;
 
 pub use read::{ReadError, list, read};
-pub use write::{Contents, SaveError, Store};
+pub use write::{Contents, SaveError, SourceError, Store};
 
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +17,15 @@ use serde::{Deserialize, Serialize};
 pub const INDEX_FILE: &str = "buffers.jsonl";
 /// The file that holds each distinct chunk once, as a Zstandard frame.
 pub const CHUNKS_FILE: &str = "buffers.zst";
+
+/// How the remark on a launch begins once its buffers are saved. Its number and a colon follow.
+pub const SNAPSHOT_REMARK: &str = "snapshot of launch ";
+
+/// The [`Buffer::launch`] of the buffers that a call's remark tells of.
+pub fn launch_in_remark(remark: &str) -> Option<u64> {
+    let (number, _) = remark.strip_prefix(SNAPSHOT_REMARK)?.split_once(':')?;
+    number.parse().ok()
+}
 
 /// One line of the index.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -17,6 +17,13 @@ pub struct ReadError {
     what: String,
 }
 
+impl ReadError {
+    /// Whether the file lies in this folder.
+    pub fn is_in(&self, folder: &Path) -> bool {
+        self.path.parent() == Some(folder)
+    }
+}
+
 fn error(path: &Path, what: String) -> ReadError {
     let path = path.to_owned();
     ReadError { path, what }

@@ -16,6 +16,9 @@ const CHUNKS_FOR_THREADS: u64 = 8;
 /// The fastest level that still codes entropy, which is all that shrinks floating-point data.
 const LEVEL: i32 = 1;
 
+/// Why a caller could not give a buffer's bytes.
+pub type SourceError = Box<dyn std::error::Error + Send + Sync>;
+
 type Hash = [u8; 16];
 
 /// Why a buffer was not saved.
@@ -25,8 +28,8 @@ pub enum SaveError {
     #[error("the budget is spent")]
     Budget,
     /// Its bytes could not be had.
-    #[error("{0}")]
-    Source(String),
+    #[error(transparent)]
+    Source(SourceError),
     /// A file could not be written.
     #[error(transparent)]
     Io(#[from] io::Error),
@@ -99,7 +102,7 @@ impl Store {
         &self,
         folder: &Path,
         bytes: u64,
-        mut fill: impl FnMut(u64, &mut [u8]) -> Result<(), String>,
+        mut fill: impl FnMut(u64, &mut [u8]) -> Result<(), SourceError>,
     ) -> Result<Contents, SaveError> {
         let mut options = File::options();
         let options = options.write(true).create(true).truncate(false);
