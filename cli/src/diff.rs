@@ -4,14 +4,16 @@ use crate::table::grouped;
 use crate::terminal::{Styles, Terminal};
 use crate::traces::{self, TraceArgs};
 use crate::{Outcome, packed};
+use analysis::caveats::{self, Shortfall};
 use analysis::diff::{Comparison, Difference, Kind};
 use anyhow::Result;
-use cuda_api::text::{clipped, escape};
+use cuda_api::text::{clipped, counted, escape};
 use serde_json::json;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use trace_format::read::Trace;
 
+const LETTERS: [&str; 2] = ["A", "B"];
 /// Under each kind in the summary.
 const EXAMPLES: usize = 3;
 const LINE_CHARACTERS: usize = 240;
@@ -21,7 +23,7 @@ const VALUE_CHARACTERS: usize = 60;
 ///
 /// Times, addresses, the values of handles, polling and the interleaving of threads do not count.
 /// Prints the first difference with the calls around it, then a summary of all. Exits with 0 if
-/// the runs are equal, and with 1 if they differ.
+/// the runs are equal, with 1 if they differ, and with 2 if a trace is too incomplete to tell.
 #[derive(clap::Args)]
 pub struct Args {
     /// A trace folder, a bundle, or a log.txt of zluda_trace, zluda_dump or cutape
@@ -54,57 +56,106 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     terminal.name_kernels(runs.iter_mut().flat_map(|run| &mut run.processes));
     let is_redacted = |trace: &Trace| trace.processes.iter().any(|process| process.meta.redacted);
     let any_redacted = runs.iter().any(is_redacted);
-    for ((run, path), letter) in runs.iter_mut().zip(paths).zip(["A", "B"]) {
-        for caveat in run.processes.iter().flat_map(analysis::caveats::of) {
-            terminal.note(format_args!("{letter}: {caveat}"));
+    let (mut is_partial, mut of_originals) = (false, [Vec::new(), Vec::new()]);
+    for (side, run) in runs.iter_mut().enumerate() {
+        for caveat in run.processes.iter().flat_map(caveats::chosen) {
+            terminal.note(format_args!("{}: {caveat}", LETTERS[side]));
+            is_partial = true;
         }
         // Names can only be compared if both are replaced.
         if any_redacted && !is_redacted(run) {
-            let copy = packed::redacted(run, path)?;
-            traces::report_damage(run, terminal);
+            let copy = packed::redacted(run, paths[side])?;
+            of_originals[side] = caveats::shortfalls(run);
             *run = copy;
         }
     }
 
     let mut bar = None;
-    let comparison =
-        analysis::diff::compare([&runs[0].processes, &runs[1].processes], |done, total| {
-            let bar = bar.get_or_insert_with(|| terminal.progress("Comparing", total));
-            bar.set_length(total);
-            bar.set_position(done);
-        });
+    let mut comparison = analysis::diff::compare(runs.each_ref(), |done, total| {
+        let bar = bar.get_or_insert_with(|| terminal.progress("Comparing", total));
+        bar.set_position(done);
+    });
     drop(bar);
-    let is_damaged = |run| !analysis::caveats::damage(run).is_empty();
+    for (found, original) in comparison.shortfalls.iter_mut().zip(of_originals) {
+        if !original.is_empty() {
+            *found = original;
+        }
+    }
     let outcome = match comparison.differences.is_empty() {
         false => Outcome::Findings,
-        // What could not be read cannot be called equal.
-        true if !comparison.problems.is_empty() || runs.iter().any(is_damaged) => Outcome::FAILED,
-        true => Outcome::Clean,
+        true if comparison.is_complete() => Outcome::Clean,
+        true => Outcome::FAILED,
     };
-    let is_equal = outcome == Outcome::Clean;
+    let shortfalls = shortfalls(&comparison);
     match args.json {
-        true => print_json(&comparison, is_equal, terminal)?,
+        true => print_json(
+            &comparison,
+            outcome == Outcome::Clean,
+            &shortfalls,
+            terminal,
+        )?,
         false => {
             let many = runs.iter().any(|run| run.processes.len() > 1);
+            let verdict = verdict(&comparison, &shortfalls, is_partial);
             Page {
                 terminal,
                 all: args.all,
                 many,
             }
-            .print(&comparison, is_equal, paths)?
+            .print(&comparison, verdict, paths)?
         }
     }
     comparison.notes.iter().for_each(|note| terminal.note(note));
-    comparison
-        .problems
-        .iter()
-        .for_each(|problem| terminal.warning(packed::with_sources(problem)));
-    runs.iter()
-        .for_each(|run| traces::report_damage(run, terminal));
+    traces::report_shortfalls(&shortfalls, terminal);
     Ok(outcome)
 }
 
-fn print_json(comparison: &Comparison, is_equal: bool, terminal: &mut Terminal) -> Result<()> {
+/// Those of both runs, each marked with its run.
+fn shortfalls(comparison: &Comparison) -> Vec<Shortfall> {
+    let of_run = |(all, letter): (&Vec<Shortfall>, &str)| {
+        let mut all = traces::with_sources(all.clone());
+        (all.iter_mut()).for_each(|one| one.message = format!("{letter}: {}", one.message));
+        all
+    };
+    (comparison.shortfalls.iter().zip(LETTERS))
+        .flat_map(of_run)
+        .collect()
+}
+
+/// What stands in place of the first difference, or before it if the comparison is incomplete.
+/// `is_partial` says that the user left something out of a trace.
+fn verdict(comparison: &Comparison, shortfalls: &[Shortfall], is_partial: bool) -> Option<String> {
+    let is_equal = comparison.differences.is_empty();
+    if !comparison.is_complete() {
+        let why = match shortfalls {
+            [] => "the traces leave out different calls".to_owned(),
+            _ => caveats::in_brief(shortfalls),
+        };
+        let rest = match is_equal {
+            true => "No difference in what could be compared, but the runs may differ.",
+            false => "There may be more differences than those below.",
+        };
+        return Some(format!("The comparison is incomplete: {why}. {rest}"));
+    }
+    let scope = match is_partial || !comparison.notes.is_empty() {
+        true => " in what could be compared",
+        false => "",
+    };
+    is_equal.then(|| match comparison.ambiguous {
+        0 => format!("The runs are equal{scope}."),
+        count => format!(
+            "The runs are equal{scope}, apart from {} that padding or chance can explain.",
+            counted(count, "remark")
+        ),
+    })
+}
+
+fn print_json(
+    comparison: &Comparison,
+    is_equal: bool,
+    shortfalls: &[Shortfall],
+    terminal: &mut Terminal,
+) -> Result<()> {
     for difference in comparison.differences.iter().chain(&comparison.remarks) {
         writeln!(terminal, "{}", serde_json::to_string(difference)?)?;
     }
@@ -115,6 +166,12 @@ fn print_json(comparison: &Comparison, is_equal: bool, terminal: &mut Terminal) 
         "calls": comparison.calls,
         "moved": comparison.moved,
         "buffers": comparison.buffers,
+        "complete": comparison.is_complete(),
+        "incomplete": shortfalls,
+        "unjudged": comparison.unjudged,
+        "ambiguous": comparison.ambiguous,
+        "placed": comparison.placed,
+        "notes": comparison.notes,
     });
     Ok(writeln!(terminal, "{summary}")?)
 }
@@ -130,8 +187,9 @@ fn words(kind: Kind) -> (&'static str, &'static str) {
         Kind::OnlyInA => ("a call only in A", "Calls only in A"),
         Kind::OnlyInB => ("a call only in B", "Calls only in B"),
         Kind::Process => ("a process in one run only", "Processes"),
+        Kind::Ending => ("the ending", "Endings"),
         Kind::Buffer => ("a buffer's contents", "Buffers"),
-        Kind::Remark => ("a remark", "Remarks, which are no differences"),
+        Kind::Remark => ("a remark", "Remarks, which equal runs also give"),
     }
 }
 
@@ -158,23 +216,39 @@ impl Page<'_> {
     fn print(
         &mut self,
         comparison: &Comparison,
-        is_equal: bool,
+        verdict: Option<String>,
         paths: [&PathBuf; 2],
     ) -> io::Result<()> {
-        let Styles { strong, good, .. } = self.terminal.styles;
-        for ((letter, path), calls) in ["A", "B"].iter().zip(paths).zip(comparison.calls) {
+        let Styles {
+            strong,
+            good,
+            warning,
+            ..
+        } = self.terminal.styles;
+        for ((letter, path), calls) in LETTERS.iter().zip(paths).zip(comparison.calls) {
             let (path, calls) = (path.display().to_string(), grouped(calls));
             writeln!(self.terminal, "{letter}: {}, {calls} calls", escape(&path))?;
         }
-        match comparison.differences.first() {
-            Some(first) => self.first(first)?,
-            None if is_equal => writeln!(self.terminal, "{good}The runs are equal.{good:#}")?,
-            None => writeln!(self.terminal, "No difference in what could be read.")?,
+        if let Some(verdict) = verdict {
+            let style = if comparison.is_complete() {
+                good
+            } else {
+                warning
+            };
+            writeln!(self.terminal, "{style}{verdict}{style:#}")?;
+        }
+        if let Some(first) = comparison.differences.first() {
+            self.first(first)?;
         }
         let moved = "Calls that only moved, between threads or among releases";
         let counts = [
             ("Saved buffers compared", comparison.buffers),
             (moved, comparison.moved),
+            ("Tensors that lie at other places", comparison.placed),
+            (
+                "Calls that a gap in a trace leaves unjudged",
+                comparison.unjudged,
+            ),
         ];
         for (what, count) in counts.into_iter().filter(|(_, count)| *count > 0) {
             writeln!(self.terminal, "{what}: {}", grouped(count))?;
@@ -257,6 +331,9 @@ impl Page<'_> {
                 ": {}: {a} in A, {b} in B",
                 self.short(&field.name, LINE_CHARACTERS)
             );
+        }
+        if let Some(reason) = difference.reason {
+            line += &format!(" ({})", reason.readings());
         }
         match self.many {
             true => format!("{}: {line}", escape(&difference.process)),

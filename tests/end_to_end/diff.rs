@@ -79,9 +79,9 @@ fn a_device_attribute_comes_before_what_follows_from_it() {
 }
 
 #[test]
-fn unexplained_bytes_in_a_struct_are_remarks() {
-    let (first, counts) = first_and_counts(&pair("training", "padding", [&[], &[]]), 0);
-    assert_eq!(counts, json!({"remark": 300}));
+fn unexplained_bytes_in_a_struct_are_differences() {
+    let (first, counts) = first_and_counts(&pair("training", "unexplained", [&[], &[]]), 1);
+    assert_eq!(counts, json!({"argument": 300}));
     assert_has!(first["fields"][0], "2 of 24 bytes, from byte 8", "adde0000");
 }
 

@@ -18,6 +18,7 @@ mod checkpoints;
 mod commands;
 mod damaged_traces;
 mod diff;
+mod diff_evidence;
 mod driver_rules;
 mod drivers;
 mod drop_in;

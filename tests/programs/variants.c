@@ -6,7 +6,7 @@ static int is(const char *variant) { return arguments[0] && strcmp(arguments[0],
 SCENARIO(training) {
     struct {
         CUdeviceptr buffer;
-        uint64_t padding, spare;
+        uint64_t member, spare;
     } fields = {0};
     Handle stream, events[40];
     int major;
@@ -24,7 +24,7 @@ SCENARIO(training) {
         CUdeviceptr to = here && is("pointer") ? x : here && is("offset") ? y + 64 : y;
         OK(launch(axpy, (void *[]){&count, &factor, &x, &to}));
         fields.buffer = here && is("embedded") ? y : x;
-        fields.padding = is("padding") ? 0xdead : 0;
+        fields.member = is("unexplained") ? 0xdead : 0;
         OK(launch(here && is("kernel") ? nothing : by_value, (void *[]){&fields}));
         for (int poll = 0; poll < (is("polling") ? step % 7 : 1); poll++) {
             OK(cuCtxPushCurrent_v2(context));

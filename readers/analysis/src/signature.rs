@@ -111,8 +111,19 @@ impl Signatures {
     }
 }
 
-/// The kernels in a module's PTX, if that is intact and small enough to read at once.
+/// The kernels in a module's PTX.
 fn declared_in(process: &Process, module: &Module) -> Option<HashMap<String, KernelSignature>> {
+    let mut declared = HashMap::default();
+    for text in ptx_of(process, module)? {
+        for signature in ptx_parser::kernel_signatures(&text) {
+            declared.entry(signature.name.clone()).or_insert(signature);
+        }
+    }
+    Some(declared)
+}
+
+/// The PTX texts of a module, if it is intact and small enough to read at once.
+pub(crate) fn ptx_of(process: &Process, module: &Module) -> Option<Vec<Vec<u8>>> {
     let limit = match module.kind.as_str() {
         "ptx" => PTX_BYTES,
         "cubin" => return None,
@@ -124,7 +135,7 @@ fn declared_in(process: &Process, module: &Module) -> Option<HashMap<String, Ker
         .filter(|about| about.is_file() && about.len() <= limit as u64)?;
     let image = std::fs::read(path).ok()?;
     module.has_contents(&image[..]).ok()?.then_some(())?;
-    let (mut declared, mut left) = (HashMap::default(), PTX_BYTES);
+    let (mut texts, mut left) = (Vec::new(), PTX_BYTES);
     for member in cuda_image::members(&image)
         .members
         .iter()
@@ -137,11 +148,9 @@ fn declared_in(process: &Process, module: &Module) -> Option<HashMap<String, Ker
             break;
         };
         left = rest;
-        for signature in ptx_parser::kernel_signatures(&text) {
-            declared.entry(signature.name.clone()).or_insert(signature);
-        }
+        texts.push(text.to_vec());
     }
-    Some(declared)
+    Some(texts)
 }
 
 fn take_declarations(declared: &KernelSignature, parameters: &mut [Parameter]) {
@@ -185,6 +194,12 @@ pub fn declared_sizes(symbol: &str) -> Option<Vec<Option<u32>>> {
     let name = cuda_api::demangle(symbol);
     let types = parameter_types(&name)?;
     Some(types.iter().map(|name| classify(name).1).collect())
+}
+
+/// The type of a parameter in a kernel's symbol.
+pub(crate) fn declared_type(symbol: &str, index: usize) -> Option<String> {
+    let name = cuda_api::demangle(symbol);
+    Some((*parameter_types(&name)?.get(index)?).to_owned())
 }
 
 /// Splits the last list in brackets. It is read from its end, as the name may hold any bracket.

@@ -47,3 +47,36 @@ def changed(case, change, flags, kind, function):
     case.notes.append(f"{field['name']}: {field['a']} and {field['b']}")
     if change == "scalar":
         require("argument 2" in field["name"], f"the field is {field}")
+
+
+def record_training(case, changes, *flags):
+    command = python_program(case, "torch_one_change", "torch")
+    traces = [Trace(case, f"run-{number}") for number in range(len(changes))]
+    runs = [t.start([*command, change], *flags) for t, change in zip(traces, changes, strict=True)]
+    for process in runs:
+        process.wait()
+    return traces
+
+
+@case_named("diff-pytorch-scalar")
+def python_scalar(case):
+    values = {"factor": ("(0.5", "(0.25"), "strided": ("(1.5", "(3.0")}
+    original, again, *others = record_training(case, ["none", "none", *values])
+    with case.step("unchanged"):
+        expect_equal(case, original, again.folder)
+    for other, (change, (old, new)) in zip(others, values.items(), strict=True):
+        with case.step(change):
+            first = original.lines("diff", other.folder, status=1)[0]
+            same(f"the kind of {first['fields']}", first["kind"], "argument")
+            field = first["fields"][0]
+            require(old in field["a"] and new in field["b"], f"the first difference is {field}")
+            case.notes.append(f"{field['name']}: {field['a']} and {field['b']}")
+
+
+@case_named("diff-pytorch-snapshots")
+def snapshots(case):
+    a, b = record_training(case, ["none", "none"], "--snapshot", ".")
+    expect_equal(case, a, b.folder)
+    compared = a.lines("diff", b.folder)[-1]["buffers"]
+    require(compared >= len(a.launches), f"{compared} buffers for {len(a.launches)} launches")
+    case.notes.append(f"{compared} pairs of buffers")

@@ -31,6 +31,11 @@ pub struct Window<'a> {
 type Key = fn(&Keys) -> u64;
 
 impl Window<'_> {
+    /// How many calls the thread has left.
+    pub fn left(&self) -> u64 {
+        self.keys.len() as u64 + self.later
+    }
+
     fn run(&self, at: usize, length: usize, key: Key) -> impl Iterator<Item = Option<u64>> {
         (at..at + length).map(move |at| self.keys.get(at).map(key))
     }
@@ -96,7 +101,7 @@ pub fn realign(sides: [Window; 2], is_full: bool) -> Option<Vec<Edit>> {
         stretch(a, b, &mut edits);
         edits.truncate(edits.len().div_ceil(2));
         let pairs = edits.iter().filter(|edit| **edit == Edit::Both).count();
-        let left = sides.map(|side| side.keys.len() as u64 + side.later);
+        let left = sides.map(|side| side.left());
         let longer = usize::from(left[1] > left[0]);
         // Nothing alike in the whole window: an insertion that is longer than it.
         if left[0] != left[1]
@@ -172,6 +177,7 @@ mod tests {
         let key = |&exact: &u64| Keys {
             function: exact % 10,
             coarse: exact % 10,
+            unplaced: exact,
             exact,
         };
         values.iter().map(key).collect()

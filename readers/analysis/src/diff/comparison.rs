@@ -1,5 +1,7 @@
 //! What a comparison finds.
 
+use crate::caveats::Shortfall;
+use crate::diff::limits::DESCRIBED;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -23,10 +25,62 @@ pub enum Kind {
     OnlyInB,
     /// A process that one run lacks.
     Process,
+    /// How a process or the program ended.
+    Ending,
     /// The contents of a buffer that both saved.
     Buffer,
     /// Something that equal runs may differ in. It is no difference.
     Remark,
+}
+
+/// Why something that differs is only a remark. Those likeliest to matter come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ambiguity {
+    /// A tensor's place differs in a way that a caching allocator could explain.
+    Placement,
+    /// Both runs change the bytes between launches that are otherwise equal.
+    Erratic,
+    /// The bytes lie among unused slots of a table.
+    UnusedSlot,
+    /// The bytes follow a one-byte member that is the same.
+    AfterFlag,
+    /// The bytes look like the random word that guards the host's stack.
+    StackGuard,
+    /// The bytes look like parts of host addresses.
+    LikeAddress,
+    /// In other launches the bytes held host addresses.
+    HeldAddress,
+    /// A pointer lies where its struct holds old ones.
+    StalePointer,
+    /// A saved buffer differs in bytes that no call is known to have written.
+    Unwritten,
+    /// A worker was stopped in one run, and both programs succeeded.
+    Stopped,
+    /// A gauge, a serial number or a path.
+    Volatile,
+    /// The one byte that an empty class takes.
+    EmptyClass,
+}
+
+impl Ambiguity {
+    /// The two readings, as a clause.
+    pub fn readings(self) -> &'static str {
+        match self {
+            Self::Placement => "other data, or a tensor that the allocator put elsewhere",
+            Self::Erratic => "data, or padding: both runs change it between equal launches",
+            Self::UnusedSlot => "data, or an unused slot of a table",
+            Self::AfterFlag => "data, or the padding after a flag",
+            Self::StackGuard => "data, or padding that holds the host's stack guard",
+            Self::LikeAddress => "data, or padding that holds part of an address",
+            Self::HeldAddress => "data, or padding: it held addresses in other launches",
+            Self::StalePointer => "other data, or an old pointer in padding",
+            Self::Unwritten => "data, or addresses, unwritten memory or a neighbouring tensor",
+            Self::Stopped => "a kill from outside, or the program stopping its worker",
+            Self::Volatile => "equal runs do not share this",
+            Self::EmptyClass => "data, or the unset byte of an empty class",
+        }
+    }
 }
 
 /// A field with its value in each run. Not escaped.
@@ -86,6 +140,9 @@ pub struct Difference {
     pub subject: String,
     /// The fields that differ.
     pub fields: Vec<Field>,
+    /// For a remark, why it is no difference.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Ambiguity>,
     /// The call in the first run.
     pub a: Option<CallText>,
     /// The call in the second.
@@ -100,6 +157,7 @@ impl Difference {
             process,
             subject,
             fields: vec![field],
+            reason: None,
             a: None,
             b: None,
         }
@@ -119,10 +177,38 @@ pub struct Comparison {
     pub calls: [u64; 2],
     /// How many calls the other run made on another thread, or released in another order.
     pub moved: u64,
+    /// How many tensors the allocator put elsewhere.
+    pub placed: u64,
+    /// How many remarks could also be differences.
+    pub ambiguous: u64,
+    /// How many calls differ in a way that a gap in a trace could explain.
+    pub unjudged: u64,
     /// How many pairs of saved buffers were compared.
     pub buffers: u64,
     /// What was not compared.
     pub notes: Vec<String>,
-    /// Saved buffers that could not be read.
-    pub problems: Vec<String>,
+    /// What kept the comparison from being whole, in each run.
+    pub shortfalls: [Vec<Shortfall>; 2],
+}
+
+impl Comparison {
+    /// Counts a difference or remark that is not in a call, and keeps the first few of its kind.
+    pub(super) fn add(&mut self, difference: Difference) {
+        let kind = difference.kind;
+        *self.counts.entry(kind).or_default() += 1;
+        let kept = match kind {
+            Kind::Remark => &mut self.remarks,
+            _ => &mut self.differences,
+        };
+        let alike = |other: &&Difference| (other.kind, other.reason) == (kind, difference.reason);
+        self.ambiguous += u64::from(kind == Kind::Remark);
+        if kept.iter().filter(alike).count() < DESCRIBED {
+            kept.push(difference);
+        }
+    }
+
+    /// Whether all that the user had recorded could be compared.
+    pub fn is_complete(&self) -> bool {
+        self.unjudged == 0 && self.shortfalls.iter().all(Vec::is_empty)
+    }
 }

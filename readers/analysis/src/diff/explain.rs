@@ -3,8 +3,9 @@
 use crate::describe::Describer;
 use crate::diff::comparison::{CallText, Difference, Field, excerpt};
 use crate::diff::fields::Label;
-use crate::diff::judge::Finding;
+use crate::diff::findings::Finding;
 use crate::diff::limits::FIELDS;
+use crate::diff::padding::readings;
 use crate::diff::reducer::{self, Depth, Pass, on_both_sides};
 use crate::diff::rules::{Part, Terms};
 use crate::diff::step::{Site, Step};
@@ -130,18 +131,32 @@ fn describe(
     search.found
 }
 
-fn field([a, b]: [Option<&Label>; 2]) -> Field {
+/// `byte` is where a struct differs.
+fn field([a, b]: [Option<&Label>; 2], byte: Option<usize>) -> Field {
     let name = a.or(b).map(|label| label.name.clone()).unwrap_or_default();
-    if let (Some(a), Some(b)) = (a, b)
-        && let Some(at) = a.bytes.iter().zip(&b.bytes).position(|(a, b)| a != b)
-    {
-        let count = a.bytes.iter().zip(&b.bytes).filter(|(a, b)| a != b).count();
-        let (start, end) = (at / 8 * 8, a.bytes.len().min(b.bytes.len()));
+    if let (Some(a), Some(b), Some(start)) = (a, b, byte) {
+        let end = a.bytes.len().min(b.bytes.len()).min(start + 8);
+        let shown = [a, b].map(|one| one.bytes.get(start..end).unwrap_or_default());
+        let count = shown[0]
+            .iter()
+            .zip(shown[1])
+            .filter(|(a, b)| a != b)
+            .count();
         let name = format!(
             "{name}: {count} of {} bytes, from byte {start}",
             a.bytes.len()
         );
-        return Field::new(name, [a, b].map(|one| excerpt(&one.bytes[..end], start)));
+        let mut values = shown.map(|bytes| excerpt(bytes, 0));
+        let readings = readings([&a.bytes, &b.bytes], start);
+        for (side, value) in values
+            .iter_mut()
+            .enumerate()
+            .filter(|_| !readings.is_empty())
+        {
+            let numbers: Vec<_> = readings.iter().map(|both| &*both[side]).collect();
+            *value += &format!(" ({})", numbers.join(" or "));
+        }
+        return Field::new(name, values);
     }
     Field::new(
         name,
@@ -149,13 +164,13 @@ fn field([a, b]: [Option<&Label>; 2]) -> Field {
     )
 }
 
-fn fields_of(labels: [Option<&Label>; 2]) -> Vec<Field> {
+fn fields_of(labels: [Option<&Label>; 2], byte: Option<usize>) -> Vec<Field> {
     match labels {
         [Some(a), Some(b)] if !a.parts.is_empty() => (a.parts.iter().zip(&b.parts))
             .filter(|(a, b)| a != b)
             .map(|((name, a), (_, b))| Field::new(name, [a, b]))
             .collect(),
-        _ => vec![field(labels)],
+        _ => vec![field(labels, byte)],
     }
 }
 
@@ -175,7 +190,8 @@ pub fn explain(processes: [&Process; 2], terms: Terms, findings: &[Finding]) -> 
             fields.push(Field::new("status", [&a.status, &b.status]));
         }
         fields.extend(finding.mismatches.iter().take(FIELDS).flat_map(|mismatch| {
-            fields_of([0, 1].map(|side| calls[side]?.labels.get(mismatch.leaves[side]?)))
+            let labels = [0, 1].map(|side| calls[side]?.labels.get(mismatch.leaves[side]?));
+            fields_of(labels, mismatch.byte)
         }));
         let [a, b] = calls.map(|described| described.map(|described| described.call.clone()));
         let call = a.as_ref().or(b.as_ref());
@@ -184,6 +200,7 @@ pub fn explain(processes: [&Process; 2], terms: Terms, findings: &[Finding]) -> 
             process: processes[0].name.clone(),
             subject: call.map_or(String::new(), |call| call.function.clone()),
             fields,
+            reason: finding.reason,
             a,
             b,
         }

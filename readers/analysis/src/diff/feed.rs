@@ -12,8 +12,9 @@ use std::thread::Scope;
 use trace_format::read::Process;
 use trace_model::{Event, Visit};
 
-/// A batch is handed over when it has this many leaves, or stands for this many calls.
+/// A batch is handed over when it has this many leaves or bytes, or stands for this many calls.
 const BATCH_LEAVES: usize = 1 << 12;
+const BATCH_BYTES: usize = 1 << 20;
 const BATCH_CALLS: u64 = 1 << 16;
 const BATCHES_AHEAD: usize = 8;
 
@@ -24,20 +25,24 @@ pub struct Order {
     pub threads: HashMap<u32, (usize, Range<u64>)>,
 }
 
-/// The leaves travel apart from their steps, since freeing another thread's memory is slow.
+/// A step with its pair of threads, unless it is a query, and the places of its leaves and bytes.
+type Packed = (Option<usize>, Step, [Range<usize>; 2]);
+
+/// Leaves and bytes travel apart from their steps, since freeing another thread's memory is slow.
 #[derive(Default)]
 struct Batch {
-    /// Each with its pair of threads, unless it is a query, and the place of its leaves.
-    steps: Vec<(Option<usize>, Step, Range<usize>)>,
+    steps: Vec<Packed>,
     leaves: Vec<Leaf>,
+    bytes: Vec<u8>,
     calls: u64,
 }
 
 /// The steps of a run, in time order.
 pub struct Feed {
     batches: Receiver<Batch>,
-    steps: std::vec::IntoIter<(Option<usize>, Step, Range<usize>)>,
+    steps: std::vec::IntoIter<Packed>,
     leaves: Vec<Leaf>,
+    bytes: Vec<u8>,
 }
 
 impl Feed {
@@ -53,6 +58,7 @@ impl Feed {
             batches,
             steps: Default::default(),
             leaves: Vec::new(),
+            bytes: Vec::new(),
         }
     }
 
@@ -60,13 +66,15 @@ impl Feed {
     #[inline]
     pub fn next(&mut self, progress: &mut impl FnMut(u64)) -> Option<(Option<usize>, Step)> {
         loop {
-            if let Some((pair, step, place)) = self.steps.next() {
-                let leaves = self.leaves[place].to_vec();
-                return Some((pair, Step { leaves, ..step }));
+            if let Some((pair, mut step, [leaves, bytes])) = self.steps.next() {
+                step.leaves = self.leaves[leaves].to_vec();
+                step.bytes = self.bytes[bytes].to_vec();
+                return Some((pair, step));
             }
             let batch = self.batches.recv().ok()?;
             progress(batch.calls);
-            (self.steps, self.leaves) = (batch.steps.into_iter(), batch.leaves);
+            self.steps = batch.steps.into_iter();
+            (self.leaves, self.bytes) = (batch.leaves, batch.bytes);
         }
     }
 }
@@ -104,6 +112,7 @@ impl Sender {
         let next = Batch {
             steps: Vec::with_capacity(self.batch.steps.len()),
             leaves: Vec::with_capacity(2 * BATCH_LEAVES),
+            bytes: Vec::with_capacity(self.batch.bytes.len()),
             calls: 0,
         };
         self.is_unwanted = self
@@ -121,7 +130,10 @@ impl Pass for Sender {
     #[inline]
     fn choose(&mut self, visit: Visit, part: Part, _: &mut Describer) -> Depth {
         let event = visit.event;
-        if self.batch.leaves.len() >= BATCH_LEAVES || self.batch.calls >= BATCH_CALLS {
+        if self.batch.leaves.len() >= BATCH_LEAVES
+            || self.batch.bytes.len() >= BATCH_BYTES
+            || self.batch.calls >= BATCH_CALLS
+        {
             self.send();
         }
         let thread = (part == Part::Step).then(|| self.threads.get_mut(&self.terms.thread(event)));
@@ -137,16 +149,25 @@ impl Pass for Sender {
 
     #[inline]
     fn take(&mut self, _: &Event, step: &Step, _: Vec<Label>) {
-        let Batch { steps, leaves, .. } = &mut self.batch;
-        let place = leaves.len()..leaves.len() + step.leaves.len();
+        let Batch {
+            steps,
+            leaves,
+            bytes,
+            ..
+        } = &mut self.batch;
+        let starts = [leaves.len(), bytes.len()];
         leaves.extend_from_slice(&step.leaves);
+        bytes.extend_from_slice(&step.bytes);
+        let bare = Step {
+            leaves: Vec::new(),
+            bytes: Vec::new(),
+            snapshot: step.snapshot.clone(),
+            ..*step
+        };
         steps.push((
             self.pair,
-            Step {
-                leaves: Vec::new(),
-                ..*step
-            },
-            place,
+            bare,
+            [starts[0]..leaves.len(), starts[1]..bytes.len()],
         ));
     }
 

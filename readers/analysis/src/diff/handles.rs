@@ -1,6 +1,6 @@
 //! Gives each life of a handle its own identity.
 
-use crate::diff::step::Object;
+use crate::diff::step::{Object, Pool};
 use foldhash::HashMap;
 
 /// A handle that is live.
@@ -31,6 +31,8 @@ impl Handles {
             id: 2 * self.count + 1,
             origin,
             maker,
+            pool: Pool::Nowhere,
+            starts_blank: false,
         };
         let handle = Handle { object, source };
         self.live.insert(value, handle);

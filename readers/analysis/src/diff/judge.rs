@@ -1,83 +1,11 @@
 //! Decides what is a difference. A step with no match may yet find one on another thread.
 
-use crate::diff::Kind;
-use crate::diff::limits::{CANDIDATES, DESCRIBED, LEFTOVER_BYTES, QUERIES};
-use crate::diff::pairing::{Mismatch, Pairing};
-use crate::diff::step::{KERNEL, MODULE, Position, Site, Step};
+use crate::diff::findings::{Findings, Gaps};
+use crate::diff::limits::{CANDIDATES, LEFTOVER_BYTES, QUERIES};
+use crate::diff::pairing::{Manner, Mismatch, Pairing};
+use crate::diff::step::Step;
 use foldhash::HashMap;
-use std::collections::{BTreeMap, VecDeque};
-
-/// A difference that has not been put into words yet.
-#[derive(Debug)]
-pub struct Finding {
-    pub kind: Kind,
-    pub position: Position,
-    /// 0 for a difference. Remarks are ordered by it, and only then by position.
-    pub rank: u32,
-    /// Tells the function and kernel.
-    topic: u64,
-    pub sites: [Option<Site>; 2],
-    pub mismatches: Vec<Mismatch>,
-}
-
-/// The first few findings of each kind, and how many there are.
-#[derive(Default)]
-pub struct Judged {
-    pub findings: BTreeMap<Kind, (u64, Vec<Finding>)>,
-    /// Steps that the other run made elsewhere.
-    pub moved: u64,
-    /// Queries beyond the limit.
-    pub uncompared: u64,
-}
-
-impl Judged {
-    fn add(&mut self, steps: [Option<&Step>; 2], mut mismatches: Vec<Mismatch>) {
-        let counting = || mismatches.iter().filter(|mismatch| mismatch.counts);
-        let (kind, first) = match steps {
-            [None, None] => return,
-            [Some(a), None] => (Kind::OnlyInA, a),
-            [None, Some(b)] => (Kind::OnlyInB, b),
-            [Some(a), Some(b)] if a.status != b.status => (Kind::Status, a),
-            _ if mismatches.is_empty() => return,
-            [Some(a), _] if counting().next().is_none() => (Kind::Remark, a),
-            [Some(a), _] if a.asks_device => (Kind::DeviceAttribute, a),
-            [Some(a), _] if counting().any(|mismatch| mismatch.group == MODULE) => {
-                (Kind::Module, a)
-            }
-            [Some(a), _] if counting().any(|mismatch| mismatch.group == KERNEL) => {
-                (Kind::Kernel, a)
-            }
-            [Some(a), _] => (Kind::Argument, a),
-        };
-        let (count, kept) = self.findings.entry(kind).or_default();
-        *count += 1;
-        mismatches.retain(|mismatch| mismatch.counts || kind == Kind::Remark);
-        mismatches.sort_by_key(|mismatch| mismatch.rank);
-        let (rank, topic) = (
-            mismatches.first().map_or(0, |first| first.rank),
-            first.keys.coarse,
-        );
-        let place = kept
-            .partition_point(|finding| (finding.rank, finding.position) <= (rank, first.position));
-        let repeats =
-            || kind == Kind::Remark && kept[..place].iter().any(|finding| finding.topic == topic);
-        if place < DESCRIBED && !repeats() {
-            let sites = steps.map(|step| step.map(|step| step.site));
-            kept.insert(
-                place,
-                Finding {
-                    kind,
-                    position: first.position,
-                    rank,
-                    topic,
-                    sites,
-                    mismatches,
-                },
-            );
-            kept.truncate(DESCRIBED);
-        }
-    }
-}
+use std::collections::VecDeque;
 
 /// Steps that were aligned and differ, or one that has no counterpart.
 struct Leftover {
@@ -87,32 +15,40 @@ struct Leftover {
     mismatches: Vec<Mismatch>,
 }
 
-#[derive(Default)]
-pub struct Judge {
+pub struct Judge<'a> {
     /// Whether a pair of threads mixes threads, so that a step may have moved within it.
     flat: bool,
     /// For each pair of threads, how many steps have passed that release nothing. Between two of those, order
     /// does not count: programs tear down from tables that are sorted by address.
     stretches: Vec<u64>,
-    pairing: Pairing,
+    pairing: Pairing<'a>,
     leftovers: Vec<Leftover>,
     leftover_bytes: usize,
     /// The first time that each question got each answer.
     queries: [HashMap<u64, Step>; 2],
-    judged: Judged,
+    judged: Findings,
 }
 
 fn agree([a, b]: [&Step; 2], mismatches: &[Mismatch]) -> bool {
-    a.status == b.status && !mismatches.iter().any(|mismatch| mismatch.counts)
+    a.status == b.status && !mismatches.iter().any(Mismatch::counts)
 }
 
-impl Judge {
-    pub fn new(flat: bool, pairs: usize) -> Self {
+impl<'a> Judge<'a> {
+    pub fn new(flat: bool, pairs: usize, pairing: Pairing<'a>, gaps: Gaps) -> Self {
         Self {
             flat,
             stretches: vec![0; pairs],
-            ..Self::default()
+            pairing,
+            leftovers: Vec::new(),
+            leftover_bytes: 0,
+            queries: Default::default(),
+            judged: Findings::new(gaps),
         }
+    }
+
+    /// Whether the runs have shown that their allocators place tensors differently.
+    pub fn sees_renaming(&self) -> bool {
+        self.pairing.places.renames
     }
 
     pub fn query(&mut self, side: usize, step: Step) {
@@ -128,18 +64,20 @@ impl Judge {
     pub fn steps(&mut self, steps: [Option<Step>; 2], pair: usize) {
         let releases = steps.iter().flatten().all(|step| step.releases);
         self.stretches[pair] += u64::from(!releases);
-        let mut mismatches = Vec::new();
+        let (mut mismatches, mut agrees) = (Vec::new(), false);
         if let [Some(a), Some(b)] = &steps {
-            mismatches = self.pairing.compare([a, b], false);
-            if agree([a, b], &mismatches) {
-                return self.judged.add([Some(a), Some(b)], mismatches);
+            mismatches = self.pairing.compare([a, b], Manner::InOrder);
+            agrees = agree([a, b], &mismatches);
+            if agrees && mismatches.is_empty() {
+                return;
             }
         }
-        steps
-            .iter()
-            .flatten()
-            .for_each(|step| self.pairing.doubt(step));
-        if !self.flat && self.stretches.len() == 1 && !releases {
+        for step in steps.iter().flatten().filter(|_| !agrees) {
+            self.pairing.objects.doubt(step);
+        }
+        // Later calls bring evidence on what is open, and show where a gap begins.
+        let can_wait = mismatches.iter().any(Mismatch::is_open) || self.judged.has_gaps();
+        if !can_wait && (agrees || (!self.flat && self.stretches.len() == 1 && !releases)) {
             return self
                 .judged
                 .add(steps.each_ref().map(Option::as_ref), mismatches);
@@ -159,6 +97,16 @@ impl Judge {
     fn settle(&mut self) {
         let mut leftovers = std::mem::take(&mut self.leftovers);
         self.leftover_bytes = 0;
+        let mut agreeing = Vec::new();
+        for leftover in &mut leftovers {
+            if let [Some(a), Some(b)] = &leftover.steps {
+                self.pairing.resolve([a, b], &mut leftover.mismatches);
+                if agree([a, b], &leftover.mismatches) {
+                    let steps = std::mem::take(&mut leftover.steps);
+                    agreeing.push((steps, std::mem::take(&mut leftover.mismatches)));
+                }
+            }
+        }
         let in_order = |leftovers: &[Leftover], side: usize| {
             let all = leftovers.iter().enumerate();
             let mut steps: Vec<_> = all
@@ -190,7 +138,7 @@ impl Judge {
             }
             let one = &leftovers[index];
             let ended = one.steps[0].as_ref().and_then(Step::ended);
-            let ender = ended.and_then(|object| enders.get(&self.pairing.partner(object)?));
+            let ender = ended.and_then(|object| enders.get(&self.pairing.objects.partner(object)?));
             let fits = |twin: &usize| {
                 let other = &leftovers[*twin];
                 let steps = one.steps[0].as_ref().zip(other.steps[1].as_ref());
@@ -202,14 +150,28 @@ impl Judge {
                 steps.is_some_and(|(a, b)| {
                     may_move(a)
                         && a.keys.exact == b.keys.exact
-                        && agree([a, b], &self.pairing.compare([a, b], false))
+                        && agree([a, b], &self.pairing.compare([a, b], Manner::Trial))
                 })
             };
             let candidates = ender.into_iter().chain(twins.iter().take(CANDIDATES));
             if let Some(twin) = candidates.copied().find(fits) {
-                (leftovers[index].steps[0], leftovers[twin].steps[1]) = (None, None);
+                let steps = (
+                    leftovers[index].steps[0].take(),
+                    leftovers[twin].steps[1].take(),
+                );
+                if let (Some(a), Some(b)) = steps {
+                    self.pairing.note_snapshot([&a, &b], &[]);
+                }
                 self.judged.moved += 1;
             }
+        }
+        for leftover in &leftovers {
+            self.judged
+                .notice_gap(leftover.steps.each_ref().map(Option::as_ref));
+        }
+        for (steps, mismatches) in agreeing {
+            self.judged
+                .add(steps.each_ref().map(Option::as_ref), mismatches);
         }
         for mut leftover in leftovers {
             let steps = leftover.steps.each_ref().map(Option::as_ref);
@@ -239,9 +201,10 @@ impl Judge {
         for a in sorted(&of_a) {
             let same = of_b.get(&a.keys.exact).cloned();
             match same.or_else(|| only_b.get_mut(&a.keys.coarse)?.pop_front()) {
-                Some(b) => self
-                    .judged
-                    .add([Some(&a), Some(&b)], self.pairing.compare([&a, &b], true)),
+                Some(b) => self.judged.add(
+                    [Some(&a), Some(&b)],
+                    self.pairing.compare([&a, &b], Manner::Query),
+                ),
                 None if is_whole => self.judged.add([Some(&a), None], Vec::new()),
                 None => {}
             }
@@ -251,9 +214,9 @@ impl Judge {
         }
     }
 
-    pub fn finish(mut self) -> Judged {
+    pub fn finish(mut self) -> (Findings, Pairing<'a>) {
         self.settle();
         self.settle_queries();
-        self.judged
+        (self.judged, self.pairing)
     }
 }

@@ -14,6 +14,8 @@ pub const QUERIES: usize = 200_000;
 pub const SURVEYED_CALLS: u64 = 2_000;
 /// With more threads than this that have no twin, they are matched in the order of their start.
 pub const UNLIKE_THREADS: usize = 1_000;
+/// How many pairs of places in pools of memory are remembered. After that, pairing starts afresh.
+pub const PLACES: usize = 250_000;
 /// How many differences of each kind are described. All are counted.
 pub const DESCRIBED: usize = 20;
 /// How many fields of one difference are described.

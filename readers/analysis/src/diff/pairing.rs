@@ -1,11 +1,37 @@
-//! Compares two steps field by field, and learns on the way which objects stand for each other.
-//!
-//! Objects are paired when the calls that make them are aligned. That is a guess where one run
-//! made more objects of some origin, or several threads made them: then the first use decides.
+//! Compares two steps field by field, and learns on the way which objects and tensors correspond.
 
-use crate::diff::step::{Atom, CONTEXT, KERNEL, Object, Step, Use};
-use foldhash::{HashMap, HashSet};
+use crate::diff::comparison::Ambiguity;
+use crate::diff::contents::SavedLaunches;
+use crate::diff::landmarks::are_addresses;
+use crate::diff::objects::Objects;
+use crate::diff::padding::{Both, LARGE_STRUCT_BYTES, Padding};
+use crate::diff::places::{Access, Places, Pointer, Question};
+use crate::diff::step::{
+    Atom, BLOCK_ALIGNMENT, CONTEXT, KERNEL, Leaf, Object, Pool, Step, Use, Weight, hash,
+};
+use crate::diff::written::Stretch;
 use std::cmp::Ordering;
+
+/// How two steps come to be compared.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manner {
+    /// They were aligned. What is open is left to [`Pairing::resolve`].
+    InOrder,
+    /// One may be the other, made on another thread. Their places in time say nothing.
+    Trial,
+    /// They ask the same, and which object each asks about is chance.
+    Query,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum State {
+    Decided(Weight),
+    /// A struct's bytes differ.
+    OpenBytes,
+    /// A pointer in a struct leads elsewhere, and no allocator explains that.
+    OpenPointer,
+    OpenPlace(Question),
+}
 
 /// A field that differs.
 #[derive(Clone, Copy, Debug)]
@@ -13,122 +39,192 @@ pub struct Mismatch {
     /// Its leaf in each step.
     pub leaves: [Option<usize>; 2],
     pub group: u32,
-    /// False if it is only worth a remark.
-    pub counts: bool,
-    /// Orders remarks.
-    pub rank: u32,
+    /// For a struct, the byte from which to show it.
+    pub byte: Option<usize>,
+    state: State,
 }
 
-#[derive(Clone, Copy)]
-struct Partner {
-    id: u64,
-    is_used: bool,
+impl Mismatch {
+    pub fn counts(&self) -> bool {
+        self.state == State::Decided(Weight::Counts)
+    }
+
+    pub fn is_open(&self) -> bool {
+        !matches!(self.state, State::Decided(_))
+    }
+
+    /// Why it is only a remark.
+    pub fn reason(&self) -> Option<Ambiguity> {
+        match self.state {
+            State::Decided(Weight::Remark(reason)) => Some(reason),
+            _ => None,
+        }
+    }
 }
 
-#[derive(Default)]
-pub struct Pairing {
-    partners: [HashMap<u64, Partner>; 2],
-    doubtful: HashSet<u64>,
-    /// The thread of the first run that first made each origin.
-    makers: HashMap<u64, u32>,
+pub struct Pairing<'a> {
+    pub objects: Objects,
+    pub places: Places,
+    pub padding: Padding<'a>,
+    /// Present if both runs saved the buffers of launches.
+    pub saved: Option<SavedLaunches>,
 }
 
-impl Pairing {
-    /// Takes note of a step that the other run lacks at its place.
-    pub fn doubt(&mut self, step: &Step) {
-        for leaf in &step.leaves {
-            if let Atom::Object(object, _, Use::Makes) = leaf.atom
-                && self.doubtful.len() < crate::diff::limits::QUERIES
-            {
-                self.doubtful.insert(object.origin);
-            }
+const DIFFERS: Option<State> = Some(State::Decided(Weight::Counts));
+
+/// The byte of its struct at which a pointer lies.
+fn embedded_at(leaf: &Leaf) -> Option<usize> {
+    matches!(leaf.atom, Atom::Object(.., Use::Embeds)).then(|| leaf.place.1 as usize - 1)
+}
+
+impl Pairing<'_> {
+    /// Compares two uses of a handle, or two pointers. `leaf` is that of the first run.
+    #[inline]
+    fn objects(
+        &mut self,
+        steps: [&Step; 2],
+        leaf: &Leaf,
+        [(a, at_a, use_a), (b, at_b, use_b)]: [(Object, u64, Use); 2],
+        manner: Manner,
+    ) -> Option<State> {
+        if manner == Manner::Query {
+            let agree = at_a == at_b && (a.origin == b.origin || use_a != Use::Takes);
+            return DIFFERS.filter(|_| !agree);
         }
+        let (group, byte) = (leaf.place.0, embedded_at(leaf));
+        // Large structs have unused slots, whose old pointers must bind nothing.
+        let is_large = byte.is_some() && steps[0].bytes.len() >= LARGE_STRUCT_BYTES;
+        let is_use = matches!(use_a, Use::Takes | Use::Embeds) && use_a == use_b;
+        let are_pools = is_use && a.pool != Pool::Nowhere && b.pool != Pool::Nowhere;
+        let are_partners = (at_a == at_b || are_pools)
+            && (self.objects).agree([a, b], [use_a, use_b], is_large || at_a != at_b);
+        let is_in_place = are_partners && at_a == at_b;
+        let are_segments = a.pool == Pool::Segment && b.pool == Pool::Segment;
+        self.places.divides |= are_segments && at_a.max(at_b) > 0;
+        let may_be_placed = are_pools
+            && at_a.abs_diff(at_b).is_multiple_of(BLOCK_ALIGNMENT)
+            && (are_partners || (are_segments && self.places.divides));
+        let places = [(a.id, at_a), (b.id, at_b)];
+        if !is_in_place && (!may_be_placed || manner == Manner::Trial) {
+            let differs = byte.map_or(DIFFERS, |_| Some(State::OpenPointer));
+            return differs.filter(|_| !(may_be_placed && self.places.are_known(places)));
+        }
+        if manner == Manner::Trial || !is_use || (!are_pools && self.saved.is_none()) {
+            return None;
+        }
+        let transfer = steps[0].transfer;
+        let access = match transfer {
+            Some(transfer) if transfer.destination == group => Access::Writes,
+            Some(transfer) if transfer.source == Some(group) => Access::Reads,
+            _ => Access::Unknown,
+        };
+        let may_be_stale = |byte| {
+            Both::of(steps, group).is_some_and(|both| self.padding.may_be_stale(&both, byte))
+        };
+        let question = are_pools.then(|| {
+            self.places.take(Pointer {
+                places,
+                is_in_place,
+                argument: hash((steps[0].keys.coarse, leaf.place)),
+                is_weak: is_large
+                    || (self.padding.has_differed() && byte.is_some_and(may_be_stale)),
+                access,
+            })
+        });
+        if let Some(transfer) = transfer.filter(|_| access == Access::Writes) {
+            let stretch = Stretch {
+                bytes: transfer
+                    .bytes
+                    .min(steps[1].transfer.map_or(0, |other| other.bytes)),
+                is_copy: transfer.source.is_some(),
+                at: self.places.now,
+            };
+            self.places.written.add(places, stretch);
+        }
+        question.flatten().map(State::OpenPlace)
     }
 
-    /// The id in the second run of an object of the first.
-    pub fn partner(&self, object: Object) -> Option<u64> {
-        Some(self.partners[0].get(&object.id)?.id)
-    }
-
-    fn join(&mut self, ids: [u64; 2], is_used: bool) {
-        for side in 0..2 {
-            let id = ids[1 - side];
-            let old = self.partners[side].insert(ids[side], Partner { id, is_used });
-            if let Some(old) = old.filter(|old| old.id != id) {
-                self.partners[1 - side].remove(&old.id);
+    /// Nothing if they agree.
+    #[inline]
+    fn leaves(&mut self, steps: [&Step; 2], [a, b]: [&Leaf; 2], manner: Manner) -> Option<State> {
+        match (a.atom, b.atom) {
+            (Atom::Object(x, at_x, use_x), Atom::Object(y, at_y, use_y)) => {
+                self.objects(steps, a, [(x, at_x, use_x), (y, at_y, use_y)], manner)
             }
-        }
-    }
-
-    fn agree(&mut self, [a, b]: [Object; 2], usage: [Use; 2]) -> bool {
-        let ids = [a.id, b.id];
-        if usage[0] == Use::Replaces {
-            for (side, id) in ids.iter().enumerate() {
-                if let Some(old) = self.partners[side].remove(id) {
-                    self.partners[1 - side].remove(&old.id);
-                }
-            }
-            return true;
-        }
-        let of_a = self.partners[0].get_mut(&a.id);
-        let are_partners = of_a.as_ref().is_some_and(|partner| partner.id == b.id);
-        if are_partners && usage[0] == Use::Takes && of_a.is_some_and(|partner| partner.is_used) {
-            return true;
-        }
-        let partners = [0, 1].map(|side| self.partners[side].get(&ids[side]).copied());
-        let is_used = partners.iter().flatten().any(|partner| partner.is_used);
-        if usage
-            .iter()
-            .any(|usage| matches!(usage, Use::Makes | Use::Finds))
-        {
-            if self.makers.len() < crate::diff::limits::QUERIES
-                && *self.makers.entry(a.origin).or_insert(a.maker) != a.maker
-            {
-                self.doubtful.insert(a.origin);
-            }
-            // Another thread may have used the two before their making was aligned.
-            let is_late = is_used && usage == [Use::Makes; 2];
-            if !are_partners && !is_late {
-                self.join(ids, false);
-            }
-            return true;
-        }
-        let is_free =
-            partners.iter().all(Option::is_none) || (!is_used && self.doubtful.contains(&a.origin));
-        let may_pair = a.origin == b.origin && is_free;
-        if !are_partners && !may_pair {
-            return false;
-        }
-        if usage[0] != Use::MayEmbed {
-            self.join(ids, true);
-        }
-        if usage[0] == Use::Ends {
-            self.partners[0].remove(&a.id);
-            self.partners[1].remove(&b.id);
-        }
-        true
-    }
-
-    /// Nothing if they agree, or else whether the difference counts.
-    fn atoms(&mut self, a: Atom, b: Atom, by_origin: bool) -> Option<bool> {
-        match (a, b) {
             (Atom::Any, _) | (_, Atom::Any) => None,
-            (Atom::Loose(a, _), Atom::Loose(b, _)) => (a != b).then_some(false),
-            (Atom::Loose(..), _) | (_, Atom::Loose(..)) => None,
-            (Atom::Object(a, at_a, use_a), Atom::Object(b, at_b, use_b)) => {
-                let agree = at_a == at_b
-                    && match by_origin {
-                        true => a.origin == b.origin || use_a != Use::Takes,
-                        false => self.agree([a, b], [use_a, use_b]),
-                    };
-                (!agree).then_some(use_a != Use::MayEmbed)
+            (Atom::Loose(a), Atom::Loose(b)) => {
+                (a != b).then_some(State::Decided(Weight::Remark(Ambiguity::Volatile)))
             }
-            (a, b) => (a != b).then_some(true),
+            (Atom::Struct(..), Atom::Struct(..)) => {
+                let both = Both::of(steps, a.place.0)?;
+                let is_open = self.padding.observe(&both, steps[0].keys.exact);
+                is_open.then_some(State::OpenBytes)
+            }
+            // Only one run knows the parameter's type.
+            (Atom::Loose(_) | Atom::Struct(..), _) | (_, Atom::Loose(_) | Atom::Struct(..)) => None,
+            (Atom::Wide(a), Atom::Wide(b)) if are_addresses(&self.padding.landmarks, [a, b]) => {
+                None
+            }
+            (Atom::Wide(_), Atom::Address) | (Atom::Address, Atom::Wide(_)) => None,
+            (Atom::Wide(a) | Atom::Exact(a), Atom::Wide(b) | Atom::Exact(b)) if a == b => None,
+            (a, b) => DIFFERS.filter(|_| a != b),
         }
     }
 
-    /// The fields that differ. `by_origin` is for queries, where which object was asked about is chance.
-    pub fn compare(&mut self, [a, b]: [&Step; 2], by_origin: bool) -> Vec<Mismatch> {
+    /// The fields that differ.
+    pub fn compare(&mut self, steps: [&Step; 2], manner: Manner) -> Vec<Mismatch> {
+        self.places.now += 1;
+        let mut found = self.mismatches(steps, manner);
+        match manner {
+            Manner::InOrder => self.note_snapshot(steps, &found),
+            _ => self.resolve(steps, &mut found),
+        }
+        found
+    }
+
+    /// Takes note of two steps that are the same call, for the buffers that were saved.
+    #[inline]
+    pub fn note_snapshot(&mut self, steps: [&Step; 2], mismatches: &[Mismatch]) {
+        if let Some(saved) = &mut self.saved {
+            let astray = mismatches
+                .iter()
+                .filter(|mismatch| !matches!(mismatch.state, State::OpenPlace(_)));
+            let astray: Vec<_> = astray.filter_map(|mismatch| mismatch.leaves[0]).collect();
+            saved.take(steps, &astray, &self.places);
+        }
+    }
+
+    /// Decides what is open, on the evidence so far, and drops what turns out to agree.
+    pub fn resolve(&self, steps: [&Step; 2], mismatches: &mut Vec<Mismatch>) {
+        mismatches.retain_mut(|mismatch| {
+            let both = || Both::of(steps, mismatch.group);
+            let unless_stale = |weight| {
+                let byte =
+                    mismatch.leaves[0].and_then(|index| embedded_at(&steps[0].leaves[index]));
+                match byte.zip(both()) {
+                    Some((byte, both)) if self.padding.may_be_stale(&both, byte) => {
+                        Weight::Remark(Ambiguity::StalePointer)
+                    }
+                    _ => weight,
+                }
+            };
+            let weight = match mismatch.state {
+                State::Decided(weight) => Some(weight),
+                State::OpenPointer => Some(unless_stale(Weight::Counts)),
+                State::OpenPlace(question) => self.places.answer(question).map(unless_stale),
+                State::OpenBytes => {
+                    let weighed = both().and_then(|both| self.padding.weigh(&both));
+                    mismatch.byte = weighed.map(|(_, byte)| byte);
+                    weighed.map(|(weight, _)| weight)
+                }
+            };
+            weight
+                .inspect(|weight| mismatch.state = State::Decided(*weight))
+                .is_some()
+        });
+    }
+
+    fn mismatches(&mut self, steps @ [a, b]: [&Step; 2], manner: Manner) -> Vec<Mismatch> {
         let (mut found, mut at, mut unknown) = (Vec::new(), [0, 0], None);
         // Of two different kernels, the arguments have nothing to do with each other.
         let mut last_group = u32::MAX;
@@ -160,22 +256,18 @@ impl Pairing {
             {
                 unknown = Some(group);
             }
-            let counts = match taken {
+            let state = match taken {
                 _ if unknown == Some(group) || group > last_group => None,
-                [Some(a), Some(b)] => self.atoms(a.atom, b.atom, by_origin),
+                [Some(a), Some(b)] => self.leaves(steps, [a, b], manner),
                 // What follows the arguments is there only as far as each run recorded it.
-                _ => (group < CONTEXT).then_some(true),
+                _ => DIFFERS.filter(|_| group < CONTEXT),
             };
-            if let Some(counts) = counts {
-                let rank = match taken[0].map(|leaf| leaf.atom) {
-                    Some(Atom::Loose(_, rank)) => rank,
-                    _ => 0,
-                };
+            if let Some(state) = state {
                 found.push(Mismatch {
                     leaves,
                     group,
-                    counts,
-                    rank,
+                    byte: None,
+                    state,
                 });
                 if group == KERNEL {
                     last_group = group;

@@ -4,10 +4,11 @@ use crate::describe::Describer;
 use crate::diff::fields::{Label, Walk};
 use crate::diff::handles::Handles;
 use crate::diff::rules::{Part, Rules, Terms};
-use crate::diff::step::{Keys, Leaf, Position, Site, Step, hash};
+use crate::diff::step::{Keys, Position, Site, Snapshot, Step, hash};
 use cuda_api::{Call, Role, Status};
 use cuda_types::CUresult;
 use foldhash::HashMap;
+use trace_format::buffers::launch_in_remark;
 use trace_format::read::Process;
 use trace_model::{Consumer, Event, Visit};
 
@@ -70,7 +71,8 @@ pub fn run<P: Pass>(process: &Process, terms: Terms, pass: P) -> P {
             .map(|(id, kernel)| (*id, hash(&kernel.name)))
             .collect(),
         current: None,
-        spare: Vec::new(),
+        spare: Step::default(),
+        launches: HashMap::default(),
         steps: 0,
         calls: 0,
     };
@@ -94,8 +96,10 @@ struct Reducer<P> {
     /// The hash of each kernel's name.
     kernels: HashMap<u32, u64>,
     current: Option<Current>,
-    /// Room for the next step's leaves.
-    spare: Vec<Leaf>,
+    /// Room for the next step's leaves and bytes.
+    spare: Step,
+    /// How often each kernel has been launched, by the hash of its name, as `--snapshot` counts.
+    launches: HashMap<Option<u64>, u64>,
     steps: u64,
     calls: u64,
 }
@@ -157,20 +161,41 @@ impl<P: Pass> Consumer for Reducer<P> {
         if current.depth != Depth::Effect {
             self.pass.take(event, &step, labels.unwrap_or_default());
         }
-        self.spare = step.leaves;
-        self.spare.clear();
+        self.spare = step;
+        self.spare.leaves.clear();
+        self.spare.bytes.clear();
     }
 }
 
 impl<P> Reducer<P> {
+    fn snapshot(&mut self, event: &Event, call: &Call) -> Option<Box<Snapshot>> {
+        let launch = call.kernels().next()?;
+        let name = self.kernels.get(&launch.kernel).copied();
+        let count = self.launches.entry(name).or_default();
+        // A launch that faulted has no remark. Counting goes wrong only across threads and captures.
+        let mut remarks = event.raw.remarks.iter();
+        *count = remarks
+            .find_map(|remark| launch_in_remark(remark))
+            .unwrap_or(count.saturating_add(1));
+        Some(Box::new(Snapshot {
+            launch: (launch.kernel, *count),
+            parameters: launch.bytes.to_vec(),
+            addresses: Vec::new(),
+        }))
+    }
+
     fn reduce(&mut self, visit: Visit, current: &Current, labels: Option<&mut Vec<Label>>) -> Step {
         let (event, part, position) = (visit.event, current.part, current.position);
         let site = Site::of(event);
+        let is_past_gap = event.process.cut()
+            && (event.process.meta.options.keep.is_some()
+                || event.raw.at_ns >= visit.state.coverage.calls_from_ns);
         let Some(call) = visit.call else {
             let function = hash((event.name(), event.named_failure()));
             let keys = Keys {
                 function,
                 coarse: function,
+                unplaced: function,
                 exact: function,
             };
             return Step {
@@ -178,15 +203,19 @@ impl<P> Reducer<P> {
                 position,
                 keys,
                 status: event.status,
-                asks_device: false,
-                releases: false,
-                leaves: Vec::new(),
+                is_past_gap,
+                ..Step::default()
             };
         };
         let rules = Rules::of(call.function);
         let room = std::mem::take(&mut self.spare);
+        let is_saved = self.terms.snapshots && call.function.does(Role::Launch);
+        let snapshot = is_saved.then(|| self.snapshot(event, call)).flatten();
         let mut walk = Walk::new(event, call, self.terms, &mut self.handles, labels, room);
-        (walk.model, walk.made) = (visit.state.model(), visit.made);
+        if self.terms.allocations {
+            (walk.model, walk.made) = (visit.state.model(), visit.made);
+        }
+        (walk.is_query, walk.snapshot) = (part == Part::Query, snapshot);
         walk.arguments();
         if part == Part::Step && !self.terms.flat {
             walk.context(current.context);
@@ -206,10 +235,10 @@ impl<P> Reducer<P> {
         for launch in launches {
             walk.parameters(
                 self.describer.signature(event.process, launch.kernel),
-                launch.bytes,
+                launch,
             );
         }
-        let (leaves, [question, all]) = walk.finish();
+        let (step, [question, all, places]) = walk.finish();
         for role in call.function.roles {
             if let (Role::EndHandle(handle), true) = (role, call.succeeded()) {
                 self.handles.live.remove(&call.word(*handle));
@@ -222,6 +251,7 @@ impl<P> Reducer<P> {
             true => Some(Status(CUresult::CUDA_ERROR_NOT_FOUND.0)),
             false => event.status,
         };
+        let unplaced = hash((function, kernels, all, status));
         let keys = Keys {
             function,
             coarse: hash((
@@ -232,7 +262,8 @@ impl<P> Reducer<P> {
                     kernels
                 },
             )),
-            exact: hash((function, kernels, all, status)),
+            unplaced,
+            exact: unplaced ^ places,
         };
         Step {
             site,
@@ -241,7 +272,9 @@ impl<P> Reducer<P> {
             status,
             asks_device: rules.asks_device,
             releases: rules.releases,
-            leaves,
+            is_past_gap,
+            transfer: rules.transfer(call),
+            ..step
         }
     }
 }

@@ -1,11 +1,12 @@
 //! Says how the calls of each function take part in a comparison.
 
+use crate::diff::step::Transfer;
 use cuda_api::schema::{Field, Shape};
-use cuda_api::{FUNCTION_COUNT, FUNCTIONS, Function, Role, id};
+use cuda_api::{Argument, Call, FUNCTION_COUNT, FUNCTIONS, Function, Role, id};
 use cuda_types::CUresult;
 use std::sync::LazyLock;
 use trace_format::read::Process;
-use trace_model::Event;
+use trace_model::{Event, State};
 
 const MANY_NUMBERS: usize = 4;
 
@@ -16,6 +17,10 @@ pub struct Terms {
     pub flat: bool,
     /// Module images.
     pub images: bool,
+    /// Which allocation an address lies in.
+    pub allocations: bool,
+    /// The buffers of launches.
+    pub snapshots: bool,
     /// Calls of which only the name was recorded.
     pub name_only_calls: bool,
 }
@@ -23,9 +28,12 @@ pub struct Terms {
 impl Terms {
     pub fn between([a, b]: [&Process; 2]) -> Self {
         let kind = |process: &Process| (process.meta.from_log, process.meta.options.private_calls);
+        let in_both = |test: fn(&Process) -> bool| test(a) && test(b);
         Self {
+            allocations: in_both(|process| State::new(process).coverage.allocations.is_none()),
+            snapshots: in_both(|process| process.meta.options.snapshot.is_some()),
             flat: a.meta.from_log || b.meta.from_log,
-            images: !a.meta.options.no_modules && !b.meta.options.no_modules,
+            images: in_both(|process| !process.meta.options.no_modules),
             name_only_calls: kind(a) == kind(b),
         }
     }
@@ -83,6 +91,8 @@ pub struct Rules {
     pub walked: [Vec<usize>; 2],
     /// A bit for each parameter that equal runs do not share.
     pub volatile: u32,
+    /// For a copy or a memset of one stretch: what it does for a length of 1, and its length.
+    transfer: Option<(Transfer, Argument)>,
 }
 
 impl Rules {
@@ -91,6 +101,13 @@ impl Rules {
         static ALL: LazyLock<[Rules; FUNCTION_COUNT]> =
             LazyLock::new(|| FUNCTIONS.each_ref().map(Rules::new));
         &ALL[usize::from(function.id)]
+    }
+
+    #[inline]
+    pub fn transfer(&self, call: &Call) -> Option<Transfer> {
+        let (one, length) = self.transfer.filter(|_| call.succeeded())?;
+        let bytes = one.bytes.saturating_mul(call.word(length));
+        Some(Transfer { bytes, ..one })
     }
 
     fn new(function: &Function) -> Self {
@@ -153,6 +170,7 @@ impl Rules {
             numbers,
             walked,
             volatile,
+            transfer: transfer(function),
             part,
             changes_handles: gives_handle
                 || any(|role| matches!(role, EndHandle(_) | RecordEvent(_))),
@@ -167,6 +185,23 @@ impl Rules {
             }),
         }
     }
+}
+
+fn transfer(function: &Function) -> Option<(Transfer, Argument)> {
+    let find = |names: &[&str]| {
+        let mut parameters = function.parameters.iter();
+        parameters.position(|field| names.contains(&field.name))
+    };
+    let length = find(&["ByteCount", "N"])?;
+    // Addresses and lengths had 32 bits in the first versions of these functions.
+    (function.parameters[length].shape.size() == 8).then_some(())?;
+    let value = find(&["uc", "us", "ui"]).map(|index| &function.parameters[index]);
+    let one = Transfer {
+        destination: find(&["dst", "dstDevice", "dstHost"])? as u32,
+        source: find(&["src", "srcDevice", "srcHost", "srcArray"]).map(|index| index as u32),
+        bytes: value.map_or(1, |value| value.shape.size() as u64),
+    };
+    Some((one, Argument(length)))
 }
 
 fn is_number(field: &Field) -> bool {

@@ -1,12 +1,22 @@
 //! A call reduced to what should be the same in two runs.
 
+use crate::diff::comparison::Ambiguity;
 use std::hash::{BuildHasher, Hash};
+use std::ops::Range;
+use trace_model::{Allocation, MemoryKind};
 
 /// The groups of fields that follow a call's arguments, which are numbered from 0.
 pub const CONTEXT: u32 = 64;
 pub const MODULE: u32 = 65;
 pub const KERNEL: u32 = 66;
 pub const PARAMETERS: u32 = 67;
+
+/// Caching allocators align their blocks to at least this.
+pub const BLOCK_ALIGNMENT: u64 = 256;
+/// The smallest allocation that is taken for a pool of such blocks.
+const POOL_BYTES: u64 = 64 << 10;
+/// PyTorch asks the driver for multiples of this.
+pub const SEGMENT_BYTES: u64 = 2 << 20;
 
 #[inline(always)]
 pub fn hash(value: impl Hash) -> u64 {
@@ -22,6 +32,74 @@ pub struct Object {
     pub origin: u64,
     /// The thread that made it.
     pub maker: u32,
+    pub pool: Pool,
+    /// Whether it is memory that holds nothing until a call writes it.
+    pub starts_blank: bool,
+}
+
+/// Where else an allocator may have put a tensor that lies in an allocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pool {
+    Nowhere,
+    /// At another offset.
+    Within,
+    /// Also in another allocation of this kind.
+    Segment,
+}
+
+impl Object {
+    #[inline]
+    pub fn of(allocation: &Allocation) -> Self {
+        use MemoryKind::*;
+        Self {
+            id: allocation.id.wrapping_mul(2),
+            origin: hash((allocation.kind as u8, allocation.size, &allocation.name)),
+            maker: allocation.made.tid,
+            pool: match allocation.size.unwrap_or(0) {
+                ..POOL_BYTES => Pool::Nowhere,
+                _ if allocation.kind == Global => Pool::Nowhere,
+                size if size.is_multiple_of(SEGMENT_BYTES) => Pool::Segment,
+                _ => Pool::Within,
+            },
+            starts_blank: matches!(allocation.kind, Plain | Pitched | Async | Pooled | Mapped)
+                && !allocation.is_host(),
+        }
+    }
+
+    /// The object and an offset, without what an allocator's choice of place decides.
+    #[inline]
+    pub fn unplaced(self, offset: u64) -> (u64, u64) {
+        match self.pool {
+            Pool::Nowhere => (self.origin, offset),
+            Pool::Within => (self.origin, offset % BLOCK_ALIGNMENT),
+            Pool::Segment => (0, offset % BLOCK_ALIGNMENT),
+        }
+    }
+}
+
+/// What a field that differs amounts to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Weight {
+    Counts,
+    Remark(Ambiguity),
+}
+
+/// Where a struct lies in [`Step::bytes`], and whose it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    /// The kernel's id in its run, and the parameter's index.
+    pub kernel: u32,
+    pub parameter: u32,
+    pub start: u32,
+    pub length: u32,
+    /// How far it starts behind an 8-byte boundary of the kernel's parameters.
+    pub skew: u8,
+}
+
+impl Layout {
+    pub fn range(&self) -> Range<usize> {
+        self.start as usize..self.start as usize + self.length as usize
+    }
 }
 
 /// What a call does with an object.
@@ -36,8 +114,6 @@ pub enum Use {
     Replaces,
     /// Points at it from inside a struct.
     Embeds,
-    /// The same from a struct so large that unused slots, with old pointers, are usual.
-    MayEmbed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,9 +124,12 @@ pub enum Atom {
     Any,
     /// A number, or the hash of a text.
     Exact(u64),
-    /// May differ between equal runs. If it does, that is worth a remark. The second number ranks
-    /// the remark: the lower, the likelier it is to matter.
-    Loose(u64, u32),
+    /// A gauge or a serial number. It may differ between equal runs, which is worth a remark.
+    Loose(u64),
+    /// A number, unless it is a host address in both runs.
+    Wide(u64),
+    /// A struct that is passed to a kernel, with the hash of its bytes other than pointers.
+    Struct(u64, Layout),
     /// An address outside every allocation.
     Address,
     /// A handle, or an offset into an allocation.
@@ -62,7 +141,10 @@ impl Atom {
     #[inline]
     pub fn is_plainly(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Exact(a), Self::Exact(b)) | (Self::Loose(a, _), Self::Loose(b, _)) => a == b,
+            (Self::Exact(a), Self::Exact(b))
+            | (Self::Loose(a), Self::Loose(b))
+            | (Self::Wide(a), Self::Wide(b))
+            | (Self::Struct(a, _), Self::Struct(b, _)) => a == b,
             (Self::Any, Self::Any) => true,
             _ => false,
         }
@@ -100,11 +182,24 @@ pub struct Keys {
     pub function: u64,
     /// With the kernel. For a query, with the question.
     pub coarse: u64,
-    /// With all that can be compared without knowing which objects correspond.
+    /// With all that can be compared without knowing which objects correspond, but not where
+    /// tensors lie in their pools.
+    pub unplaced: u64,
+    /// With that too.
     pub exact: u64,
 }
 
-#[derive(Clone, Debug)]
+/// A launch whose buffers `--snapshot` may have saved.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    /// The kernel's id, and which of its launches this is.
+    pub launch: (u32, u64),
+    pub parameters: Vec<u8>,
+    /// The address in each leaf that points into an allocation, by the leaf's index.
+    pub addresses: Vec<(usize, u64)>,
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct Step {
     pub site: Site,
     pub position: Position,
@@ -114,7 +209,22 @@ pub struct Step {
     pub asks_device: bool,
     /// Whether it frees, unloads or destroys something.
     pub releases: bool,
+    /// Whether earlier calls of its thread may have been dropped from the trace.
+    pub is_past_gap: bool,
+    /// For a copy or a memset of one stretch of memory, what it does.
+    pub transfer: Option<Transfer>,
+    pub snapshot: Option<Box<Snapshot>>,
     pub leaves: Vec<Leaf>,
+    /// The structs that it passes to kernels.
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Transfer {
+    /// The groups of its arguments. A memset has no source.
+    pub destination: u32,
+    pub source: Option<u32>,
+    pub bytes: u64,
 }
 
 impl Step {
@@ -126,7 +236,8 @@ impl Step {
         })
     }
 
+    /// The memory that it takes.
     pub fn bytes(&self) -> usize {
-        size_of::<Self>() + self.leaves.len() * size_of::<Leaf>()
+        size_of::<Self>() + self.leaves.len() * size_of::<Leaf>() + self.bytes.len()
     }
 }

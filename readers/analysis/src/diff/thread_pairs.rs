@@ -88,6 +88,13 @@ impl ThreadPair {
             };
             match (a.keys.first(), b.keys.first()) {
                 (Some(a), Some(b)) if a.exact == b.exact => self.apply(Edit::Both, index, judge),
+                // Otherwise a missing call, in a loop over one buffer, would pass for an allocator's doing.
+                (Some(x), Some(y))
+                    if x.unplaced == y.unplaced
+                        && (a.left() == b.left() || judge.sees_renaming()) =>
+                {
+                    self.apply(Edit::Both, index, judge)
+                }
                 (Some(_), None) if b.later == 0 => self.apply(Edit::Only(0), index, judge),
                 (None, Some(_)) if a.later == 0 => self.apply(Edit::Only(1), index, judge),
                 (Some(_), Some(_)) if has(self.wanted.max(WINDOW / 128)) => {

@@ -2,6 +2,7 @@
 
 use crate::describe::Describer;
 use crate::diff::fields::Label;
+use crate::diff::landmarks::Landmarks;
 use crate::diff::limits::{SURVEYED_CALLS, UNLIKE_THREADS};
 use crate::diff::reducer::{self, Depth, Pass};
 use crate::diff::rules::{Part, Terms};
@@ -13,14 +14,18 @@ use trace_model::{Event, Visit};
 
 const BUCKETS: usize = 256;
 const OPENING: usize = 16;
+/// Landmarks are taken from the first calls of a process and of each thread, and then from a sample.
+const FIRST_CALLS: [u64; 2] = [20_000, 200];
+const SAMPLE_PERIOD: u64 = 251;
 
 /// A thread that does more than ask.
 #[derive(Clone)]
 pub struct Thread {
     pub number: u32,
     pub steps: u64,
-    /// Hashes of its calls: with the identity of what other threads made, and without.
-    signatures: [u64; 2],
+    /// Hashes of its calls, each with less than the one before: with the contents of structs, with
+    /// the identity of what other threads made, with the places of tensors, and without.
+    signatures: [u64; 4],
     histogram: [u16; BUCKETS],
     /// The keys of its first calls.
     opening: Vec<u64>,
@@ -31,6 +36,9 @@ pub struct Survey {
     pub threads: Vec<Thread>,
     pub calls: u64,
     pub has_name_only_calls: bool,
+    pub landmarks: Landmarks,
+    /// How many calls have been looked at, repeats apart.
+    seen: u64,
     terms: Terms,
     /// Each thread's place in `threads`, by its number.
     places: HashMap<u32, usize>,
@@ -41,6 +49,8 @@ pub fn survey(process: &Process, terms: Terms) -> Survey {
         threads: Vec::new(),
         calls: 0,
         has_name_only_calls: false,
+        landmarks: Landmarks::default(),
+        seen: 0,
         terms,
         places: HashMap::default(),
     };
@@ -56,6 +66,14 @@ impl Pass for Survey {
     fn choose(&mut self, visit: Visit, part: Part, _: &mut Describer) -> Depth {
         let event = visit.event;
         self.has_name_only_calls |= event.is_name_only();
+        self.seen += 1;
+        if (self.seen <= FIRST_CALLS[0]
+            || event.raw.number <= FIRST_CALLS[1]
+            || self.seen.is_multiple_of(SAMPLE_PERIOD))
+            && let Some(call) = event.call()
+        {
+            self.landmarks.note_call(&call);
+        }
         if part != Part::Step {
             return Depth::Effect;
         }
@@ -65,7 +83,7 @@ impl Pass for Survey {
             self.threads.push(Thread {
                 number,
                 steps: 0,
-                signatures: [0; 2],
+                signatures: [0; 4],
                 histogram: [0; BUCKETS],
                 opening: Vec::new(),
             });
@@ -79,19 +97,26 @@ impl Pass for Survey {
 
     fn take(&mut self, event: &Event, step: &Step, _: Vec<Label>) {
         let thread = &mut self.threads[self.places[&self.terms.thread(event)]];
-        thread.signatures = thread.signatures.map(|sum| hash((sum, step.keys.exact)));
+        let mut parts = [step.keys.exact; 4];
+        parts[3] = step.keys.unplaced;
         if thread.opening.len() < OPENING {
-            thread.opening.push(step.keys.exact);
+            thread.opening.push(step.keys.unplaced);
         }
         for leaf in &step.leaves {
-            // Workers that do the same differ only in which buffer or stream they were handed.
-            if let Atom::Object(object, ..) = leaf.atom
-                && object.maker != event.raw.tid
-            {
-                thread.signatures[0] = hash((thread.signatures[0], object.id));
+            // Workers that do the same differ only in which buffer, stream or number they were handed.
+            match leaf.atom {
+                Atom::Object(object, offset, _) if object.maker != event.raw.tid => {
+                    parts[0] = hash((parts[0], object.id, offset));
+                    parts[1] = hash((parts[1], object.id));
+                }
+                Atom::Struct(bits, _) | Atom::Wide(bits) => parts[0] = hash((parts[0], bits)),
+                _ => {}
             }
         }
-        for key in [step.keys.coarse, step.keys.exact] {
+        for (sum, part) in thread.signatures.iter_mut().zip(parts) {
+            *sum = hash((*sum, part));
+        }
+        for key in [step.keys.coarse, step.keys.unplaced] {
             thread.histogram[key as usize % BUCKETS] += 1;
         }
     }
@@ -117,7 +142,7 @@ fn likeness(a: &Thread, b: &Thread) -> u32 {
 pub fn matched<'a>(a: &'a [Thread], b: &'a [Thread]) -> Vec<[Option<&'a Thread>; 2]> {
     let [mut a, mut b] = [a, b].map(|threads| threads.iter().map(Some).collect::<Vec<_>>());
     let mut pairs = Vec::new();
-    for round in 0..2 {
+    for round in 0..4 {
         let mut twins: HashMap<u64, VecDeque<usize>> = HashMap::default();
         for (index, thread) in b.iter().enumerate() {
             if let Some(thread) = thread {

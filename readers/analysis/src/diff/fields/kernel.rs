@@ -1,16 +1,14 @@
 //! The leaves of a launch: its kernel, and each of the kernel's arguments.
 
 use super::{Walk, Within};
-use crate::diff::step::{Atom, KERNEL, PARAMETERS, Use, hash};
+use crate::diff::landmarks::WIDE_ADDRESSES;
+use crate::diff::step::{Atom, KERNEL, Layout, PARAMETERS, Use, hash};
 use crate::signature::{Class, Parameter, Signature};
-use std::ops::Range;
+use cuda_api::KernelArguments;
 use trace_model::{Allocation, MemoryKind, Model};
 
-/// Where Linux maps programs, libraries, stacks and the driver's ranges.
-const LIKELY_ADDRESSES: Range<u64> = 0x5500_0000_0000..0x8000_0000_0000;
 /// Nothing is mapped in the first page.
 const FIRST_ADDRESS: u64 = 4096;
-const LARGE_STRUCT_BYTES: usize = 512;
 const NESTED: Within = Within {
     is_output: false,
     is_volatile: false,
@@ -28,12 +26,13 @@ impl Walk<'_> {
         });
     }
 
-    pub fn parameters(&mut self, signature: Option<&Signature>, bytes: &[u8]) {
+    pub fn parameters(&mut self, signature: Option<&Signature>, launch: &KernelArguments) {
+        let bytes = launch.bytes;
         let first = PARAMETERS.max(self.place.0 + 1);
         let parameters = signature.map_or(&[][..], |signature| &signature.parameters);
         if parameters.is_empty() && !bytes.is_empty() {
             self.begin(first, NESTED, || "kernel arguments".to_owned());
-            return self.structure(bytes, 0);
+            return self.structure(bytes, 0, (launch.kernel, u32::MAX));
         }
         for (index, parameter) in parameters.iter().enumerate() {
             self.begin(first + index as u32, NESTED, || {
@@ -43,7 +42,10 @@ impl Walk<'_> {
             match parameter.scalar(bytes) {
                 Some(bits) => self.scalar(parameter.class, bits, bytes.len()),
                 None if bytes.is_empty() => {}
-                None => self.structure(bytes, parameter.place.offset as usize),
+                None => {
+                    let base = parameter.place.offset as usize;
+                    self.structure(bytes, base, (launch.kernel, index as u32))
+                }
             }
         }
     }
@@ -55,17 +57,17 @@ impl Walk<'_> {
                 .or_else(|| model.find_ended(bits))
                 .is_some()
         };
-        // An integer may be a `CUdeviceptr`. Only the allocations can tell that it is not.
-        let is_number = matches!(class, Class::Signed | Class::Unsigned) && self.model.is_some();
-        let looks_like_address = !is_number && LIKELY_ADDRESSES.contains(&bits);
-        if class == Class::Pointer
-            || (size == 8
-                && class != Class::Float
-                && (looks_like_address || self.model.is_some_and(is_known)))
-        {
+        let may_be_address = size == 8 && class != Class::Float;
+        if class == Class::Pointer || (may_be_address && self.model.is_some_and(is_known)) {
             return self.address(bits);
         }
-        self.push(Atom::Exact(bits), || match (class, 64 - 8 * size) {
+        // An integer may be a `CUdeviceptr`. Only the allocations can tell that it is not.
+        let is_number = matches!(class, Class::Signed | Class::Unsigned) && self.model.is_some();
+        let atom = match may_be_address && !is_number && WIDE_ADDRESSES.contains(&bits) {
+            true => Atom::Wide(bits),
+            false => Atom::Exact(bits),
+        };
+        self.push(atom, || match (class, 64 - 8 * size) {
             (Class::Float, 0) => format!("{:?}", f64::from_bits(bits)),
             (Class::Float, _) => format!("{:?}", f32::from_bits(bits as u32)),
             (Class::Signed, unused) => ((bits << unused) as i64 >> unused).to_string(),
@@ -74,16 +76,12 @@ impl Walk<'_> {
         });
     }
 
-    /// One loose leaf for a struct's bytes, and a leaf for each pointer among them.
-    fn structure(&mut self, bytes: &[u8], base: usize) {
+    /// One leaf for a struct's bytes, and a leaf for each pointer among them.
+    fn structure(&mut self, bytes: &[u8], base: usize, (kernel, parameter): (u32, u32)) {
         let (whole, name) = (self.leaves.len(), self.path.clone());
         self.push(Atom::Any, String::new);
-        let usage = if bytes.len() < LARGE_STRUCT_BYTES {
-            Use::Embeds
-        } else {
-            Use::MayEmbed
-        };
-        let mut rest = bytes.to_vec();
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(bytes);
         for (at, word) in trace_model::words(bytes, base) {
             if word < FIRST_ADDRESS {
                 continue;
@@ -95,40 +93,36 @@ impl Walk<'_> {
                     .find(word)
                     .or_else(|| model.find_ended(word).filter(in_graph))
             });
-            if found.is_some() || LIKELY_ADDRESSES.contains(&word) {
-                rest[at..at + 8].fill(0);
-            }
             if let Some(found) = found {
+                self.bytes[start + at..][..8].fill(0);
                 self.place.1 = 1 + at as u32;
                 if self.labels.is_some() {
                     self.path = format!("{name}, byte {at}");
                 }
-                self.allocation(found, usage);
+                self.allocation(found, Use::Embeds);
             }
         }
-        // A log shows a small struct as one word, and so loses its size.
-        let used = without_last_zeros(&rest);
-        // A struct of one byte is nearly always an empty class, whose byte is never set.
-        let rank = if bytes.len() == 1 {
-            u32::MAX
-        } else {
-            bytes.len() as u32
+        // A pointer must not hash like a null pointer.
+        let pointers = self.leaves[whole + 1..].iter();
+        let sum = pointers.fold(hash(&self.bytes[start..]), |sum, leaf| {
+            hash((sum, leaf.place.1))
+        });
+        self.bytes[start..].copy_from_slice(bytes);
+        let layout = Layout {
+            kernel,
+            parameter,
+            start: start as u32,
+            length: bytes.len() as u32,
+            skew: (base % 8) as u8,
         };
-        self.leaves[whole].atom = Atom::Loose(hash(used), rank);
+        // A log does not give a struct's bytes.
+        if !self.terms.flat {
+            self.leaves[whole].atom = Atom::Struct(sum, layout);
+        }
         if let Some(labels) = &mut self.labels {
-            labels[whole].bytes = rest;
+            labels[whole].bytes = bytes.to_vec();
         }
     }
-}
-
-fn without_last_zeros(mut bytes: &[u8]) -> &[u8] {
-    while let Some(rest) = bytes.strip_suffix(&[0; 8]) {
-        bytes = rest;
-    }
-    while let [rest @ .., 0] = bytes {
-        bytes = rest;
-    }
-    bytes
 }
 
 fn parameter_name(index: usize, parameter: &Parameter) -> String {

@@ -4,7 +4,7 @@ mod kernel;
 
 use crate::diff::handles::Handles;
 use crate::diff::rules::{Rules, Terms, is_identity};
-use crate::diff::step::{Atom, CONTEXT, Leaf, MODULE, Object, Use, hash};
+use crate::diff::step::{Atom, CONTEXT, Leaf, MODULE, Object, Pool, Snapshot, Step, Use, hash};
 use crate::labels;
 use cuda_api::schema::{Count, Shape};
 use cuda_api::{Argument, Call, CudaDisplay, Role, Value};
@@ -12,15 +12,13 @@ use trace_model::{Allocation, Event, Model};
 
 /// Smaller handles are constants, such as the default streams, or indices.
 const FIRST_HANDLE: u64 = 4096;
-/// Remarks on gauges and serial numbers come after those on structs of up to this many bytes.
-const VOLATILE_RANK: u32 = 64;
 
 /// A leaf for people. Not escaped.
 #[derive(Clone, Debug, Default)]
 pub struct Label {
     pub name: String,
     pub text: String,
-    /// A struct's bytes, with its pointers zeroed.
+    /// A struct's bytes.
     pub bytes: Vec<u8>,
     /// The name and text of each number, for a leaf that stands for several.
     pub parts: Vec<(&'static str, String)>,
@@ -38,6 +36,9 @@ pub struct Walk<'a> {
     pub model: Option<&'a Model>,
     /// The allocation that this call makes.
     pub made: Option<&'a Allocation>,
+    /// Whether only the call's answer counts, and not which tensor it was asked about.
+    pub is_query: bool,
+    pub snapshot: Option<Box<Snapshot>>,
     event: &'a Event<'a>,
     call: &'a Call<'a>,
     terms: Terms,
@@ -48,8 +49,9 @@ pub struct Walk<'a> {
     place: (u32, u32),
     within: Within,
     leaves: Vec<Leaf>,
-    /// Of the inputs, and of everything.
-    hashes: [u64; 2],
+    bytes: Vec<u8>,
+    /// Of the inputs, of everything but the places of tensors in pools, and of those.
+    hashes: [u64; 3],
     /// The leaves of handles that the call gives out, whose origin is known once all inputs are.
     given: Vec<(usize, u64)>,
 }
@@ -62,11 +64,13 @@ impl<'a> Walk<'a> {
         terms: Terms,
         handles: &'a mut Handles,
         labels: Option<&'a mut Vec<Label>>,
-        leaves: Vec<Leaf>,
+        room: Step,
     ) -> Self {
         Self {
             model: None,
             made: None,
+            is_query: false,
+            snapshot: None,
             event,
             call,
             terms,
@@ -75,8 +79,9 @@ impl<'a> Walk<'a> {
             path: String::new(),
             place: (0, 0),
             within: Within::default(),
-            leaves,
-            hashes: [0; 2],
+            leaves: room.leaves,
+            bytes: room.bytes,
+            hashes: [0; 3],
             given: Vec::new(),
         }
     }
@@ -92,14 +97,21 @@ impl<'a> Walk<'a> {
     #[inline(always)]
     fn push(&mut self, atom: Atom, text: impl FnOnce() -> String) {
         let atom = match atom {
-            Atom::Exact(bits) if self.within.is_volatile => Atom::Loose(bits, VOLATILE_RANK),
+            Atom::Exact(bits) if self.within.is_volatile => Atom::Loose(bits),
             atom => atom,
         };
         let telling = match atom {
             _ if self.within.is_nested && self.terms.flat => None,
             Atom::Exact(bits) => Some(bits),
             Atom::Address => Some(u64::MAX),
-            Atom::Object(object, offset, Use::Takes | Use::Ends) => Some(object.origin ^ offset),
+            Atom::Object(object, offset, Use::Ends) => Some(object.origin ^ offset),
+            Atom::Object(object, offset, Use::Takes) => {
+                if object.pool != Pool::Nowhere {
+                    self.hashes[2] = hash((self.hashes[2], object.origin ^ offset));
+                }
+                let (origin, offset) = object.unplaced(offset);
+                Some(origin ^ offset)
+            }
             _ => None,
         };
         if let Some(bits) = telling {
@@ -342,12 +354,19 @@ impl<'a> Walk<'a> {
     }
 
     fn allocation(&mut self, (allocation, offset): (&Allocation, u64), usage: Use) {
-        let object = Object {
-            id: allocation.id.wrapping_mul(2),
-            origin: hash((allocation.kind as u8, allocation.size, &allocation.name)),
-            maker: allocation.made.tid,
-        };
-        self.push(Atom::Object(object, offset, usage), || {
+        let (mut object, mut at) = (Object::of(allocation), offset);
+        if self.is_query {
+            (object.origin, at) = object.unplaced(offset);
+        }
+        // A log has no threads, so its order does not show which tensor is which.
+        if self.is_query || self.terms.flat {
+            object.pool = Pool::Nowhere;
+        }
+        if let Some(snapshot) = &mut self.snapshot {
+            let address = allocation.address.wrapping_add(offset);
+            snapshot.addresses.push((self.leaves.len(), address));
+        }
+        self.push(Atom::Object(object, at, usage), || {
             format!("byte {offset} of {}", labels::allocation(allocation))
         });
     }
@@ -382,13 +401,19 @@ impl<'a> Walk<'a> {
         });
     }
 
-    /// The leaves, and the hashes of the inputs and of everything.
+    /// A step with only what the arguments give, and the three hashes.
     #[inline]
-    pub fn finish(mut self) -> (Vec<Leaf>, [u64; 2]) {
+    pub fn finish(mut self) -> (Step, [u64; 3]) {
         if !self.given.is_empty() {
             self.name_given();
         }
-        (self.leaves, self.hashes)
+        let step = Step {
+            leaves: self.leaves,
+            bytes: self.bytes,
+            snapshot: self.snapshot,
+            ..Step::default()
+        };
+        (step, self.hashes)
     }
 
     fn name_given(&mut self) {
