@@ -72,9 +72,11 @@ impl Pass for Search {
             before: Vec::new(),
             after: Vec::new(),
         };
-        let status = event
-            .status
-            .map_or("(did not return)".to_owned(), |status| status.to_string());
+        let status = match event.status_name() {
+            Some(name) => name.into_owned(),
+            None if event.is_name_only() => "(no failure)".to_owned(),
+            None => "(did not return)".to_owned(),
+        };
         let labels = Vec::new();
         let described = Described {
             call,

@@ -46,7 +46,7 @@ fn kind<'a>(steps: [Option<&'a Step>; 2], mismatches: &[Mismatch]) -> Option<(Ki
         [None, None] => return None,
         [Some(a), None] => (Kind::OnlyInA, a),
         [None, Some(b)] => (Kind::OnlyInB, b),
-        [Some(a), Some(b)] if a.status != b.status => (Kind::Status, a),
+        [Some(a), Some(b)] if !a.returned_as(b) => (Kind::Status, a),
         _ if mismatches.is_empty() => return None,
         [Some(a), _] if counting().next().is_none() => (Kind::Remark, a),
         [Some(a), _] if a.asks_device => (Kind::DeviceAttribute, a),

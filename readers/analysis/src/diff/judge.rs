@@ -30,7 +30,7 @@ pub struct Judge<'a> {
 }
 
 fn agree([a, b]: [&Step; 2], mismatches: &[Mismatch]) -> bool {
-    a.status == b.status && !mismatches.iter().any(Mismatch::counts)
+    a.returned_as(b) && !mismatches.iter().any(Mismatch::counts)
 }
 
 impl<'a> Judge<'a> {

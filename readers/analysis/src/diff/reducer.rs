@@ -191,18 +191,20 @@ impl<P> Reducer<P> {
             && (event.process.meta.options.keep.is_some()
                 || event.raw.at_ns >= visit.state.coverage.calls_from_ns);
         let Some(call) = visit.call else {
-            let function = hash((event.name(), event.named_failure()));
+            let (function, failure) = (hash(event.name()), event.named_failure().map(hash));
+            let exact = hash((function, failure));
             let keys = Keys {
                 function,
                 coarse: function,
-                unplaced: function,
-                exact: function,
+                unplaced: exact,
+                exact,
             };
             return Step {
                 site,
                 position,
                 keys,
                 status: event.status,
+                failure,
                 is_past_gap,
                 ..Step::default()
             };

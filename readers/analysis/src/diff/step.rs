@@ -205,6 +205,8 @@ pub struct Step {
     pub position: Position,
     pub keys: Keys,
     pub status: Option<cuda_api::Status>,
+    /// For a call of which only the name is known, the hash of the error that a log gives.
+    pub failure: Option<u64>,
     /// Whether it asks about a device or the driver.
     pub asks_device: bool,
     /// Whether it frees, unloads or destroys something.
@@ -228,6 +230,11 @@ pub struct Transfer {
 }
 
 impl Step {
+    #[inline]
+    pub fn returned_as(&self, other: &Self) -> bool {
+        self.status == other.status && self.failure == other.failure
+    }
+
     /// The object that it ends.
     pub fn ended(&self) -> Option<Object> {
         self.leaves.iter().find_map(|leaf| match leaf.atom {
