@@ -70,7 +70,9 @@ fn a_kernel_name_is_never_used_as_a_path() {
     let case = case.flags(&["--text", "--snapshot", "escaped"]).record();
     case.extract("trace");
     assert_eq!(names_in(&case.path("")), ["out", "trace"]);
-    assert_eq!(names_in(&case.path("trace")), ["launches"]);
+    let mut names = names_in(&case.path("trace"));
+    names.retain(|name| !name.starts_with(".space-"));
+    assert_eq!(names, ["launches"]);
 }
 
 #[test]

@@ -222,6 +222,7 @@ CUresult cuStreamAddCallback(Handle, void (*)(Handle, CUresult, void *), void *,
 CUresult cuLaunchHostFunc(Handle, void (*)(void *), void *);
 CUresult cuEventCreate(Handle *, unsigned);
 CUresult cuEventRecord(Handle, Handle);
+CUresult cuEventQuery(Handle);
 CUresult cuEventSynchronize(Handle);
 CUresult cuEventDestroy_v2(Handle);
 

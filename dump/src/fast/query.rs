@@ -65,22 +65,28 @@ unsafe fn first_query(
     sizes: &[u8],
     invoke: Invoke,
 ) -> u32 {
-    repeat_with_log(id, words, sizes, invoke).unwrap_or_else(|| {
+    repeat_slowly(id, words, sizes, invoke).unwrap_or_else(|| {
         attach(start);
         forward(&mut OpenCall::new(id, words, sizes), invoke)
     })
 }
 
-/// Makes a remembered query again, and writes the line that it had before.
+/// Makes a remembered query again that the stub left alone, and writes the line that it had before.
 #[inline(always)]
-unsafe fn repeat_with_log(id: u16, words: &[u64], sizes: &[u8], invoke: Invoke) -> Option<u32> {
-    let (local, key) = (thread::current(), query::key(id, words, sizes, true));
-    let query = local.with_writer(|writer| writer.begin_repeat(&key))?;
+unsafe fn repeat_slowly(id: u16, words: &[u64], sizes: &[u8], invoke: Invoke) -> Option<u32> {
+    let local = thread::current();
+    let query = local.with(|thread| {
+        let (key, writer) = (
+            query::key(id, words, sizes, thread.store.has_log),
+            &mut thread.writer,
+        );
+        (writer.begin_repeat(&key)).or_else(|| writer.begin_repeat_slowly(&key))
+    })??;
     let status = call_real(id, invoke);
     let result = query::result(status, words, sizes);
     let is_same = local.with(|thread| {
         let is_same = thread.writer.finish_repeat(query, &result).is_some();
-        if is_same {
+        if is_same && thread.store.has_log {
             thread.store.write_log(thread.lines.of_query(query.slot));
         }
         is_same

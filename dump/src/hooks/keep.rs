@@ -68,16 +68,19 @@ impl Keep {
             bytes.extend(changes);
         }
         let replacement = successor.take_if(|(_, last)| changes.is_none() || *last < horizon);
-        self.folder.write(|folder| {
-            let path = folder.join(Checkpoint::FILE);
-            match (replacement, changes) {
-                (Some((bytes, _)), _) => write_whole(&path, &[&bytes]),
-                (None, Some(changes)) => {
-                    to_high_number(File::options().append(true).open(path)?).write_all(&changes)
+        let written = (replacement.as_ref().map(|(bytes, _)| bytes)).or(changes.as_ref());
+        let claim = (self.folder.space).claim_essential(written.map_or(0, Vec::len) as u64)?;
+        self.folder
+            .write_claimed(claim, &[Checkpoint::FILE], |folder| {
+                let path = folder.join(Checkpoint::FILE);
+                match (replacement, changes) {
+                    (Some((bytes, _)), _) => write_whole(&path, &[&bytes]),
+                    (None, Some(changes)) => {
+                        to_high_number(File::options().append(true).open(path)?).write_all(&changes)
+                    }
+                    (None, None) => Err(io::ErrorKind::OutOfMemory.into()),
                 }
-                (None, None) => Err(io::ErrorKind::OutOfMemory.into()),
-            }
-        })
+            })
     }
 }
 

@@ -1,7 +1,8 @@
 //! Instructions of x86-64 that the other layers need.
 
+use crate::os::hot::HOT;
 use std::arch::asm;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// The bytes of a cache line.
 pub const LINE: usize = 64;
@@ -12,7 +13,13 @@ pub const MILLISECOND: u64 = 3_000_000;
 #[inline(always)]
 pub fn ticks() -> u64 {
     // SAFETY: every x86-64 processor has the instruction.
-    unsafe { core::arch::x86_64::_rdtsc() }
+    let counter = unsafe { core::arch::x86_64::_rdtsc() };
+    counter.wrapping_add(HOT.tick_offset.load(Ordering::Relaxed))
+}
+
+/// Moves what [`ticks`] gives from now on. The sum wraps around.
+pub fn shift_ticks(by: u64) {
+    HOT.tick_offset.fetch_add(by, Ordering::Relaxed);
 }
 
 /// Reads the counter no sooner than the lock before it was taken.

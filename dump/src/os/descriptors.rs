@@ -2,11 +2,10 @@
 
 use crate::os::cpu::system_call;
 use crate::os::stack::uninterrupted;
-use crate::os::sync::lock;
 use std::fs::File;
 use std::io::{self, Write};
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicI32, Ordering};
 
 /// High enough that the program's own files get the numbers that they would get untraced. The
@@ -82,17 +81,19 @@ fn append(descriptor: i32, bytes: &[u8]) -> &[u8] {
     bytes.get(written as usize..).unwrap_or(bytes)
 }
 
-/// We mark our descriptor with a signal number, which is never sent for a plain file. Reading the
-/// mark back is the cheapest way to learn that the number is still ours.
-const MARK: i32 = 61;
+/// We mark each descriptor that we keep with a signal number, which is never sent for a plain file.
+/// Reading the mark back is the cheapest way to learn that the number is still that file's.
+#[derive(Clone, Copy)]
+pub enum Mark {
+    Images = 57,
+    Meta,
+    Catalog,
+    Calls,
+    Log,
+}
+
 const F_SETSIG: i32 = 10;
 const F_GETSIG: usize = 11;
-
-#[inline(always)]
-fn is_ours(descriptor: i32) -> bool {
-    // SAFETY: the request only reads, and fails for a closed descriptor.
-    unsafe { system_call(libc::SYS_fcntl, [descriptor as usize, F_GETSIG, 0, 0]) == MARK as isize }
-}
 
 /// A write beyond such a limit would give the program a signal.
 #[inline(always)]
@@ -104,18 +105,23 @@ fn file_size_is_limited() -> bool {
     limits[0] != libc::RLIM_INFINITY
 }
 
-/// A descriptor that stays open for appending, because opening the file each time costs too much.
+/// A descriptor that stays open, unless the program closes it.
 pub struct KeptDescriptor {
     number: AtomicI32,
-    opening: Mutex<()>,
+    mark: Mark,
 }
 
 impl KeptDescriptor {
-    pub fn closed() -> Self {
-        Self {
-            number: AtomicI32::new(-1),
-            opening: Mutex::default(),
-        }
+    pub fn closed(mark: Mark) -> Self {
+        let number = AtomicI32::new(-1);
+        Self { number, mark }
+    }
+
+    #[inline(always)]
+    fn is_ours(&self, descriptor: i32) -> bool {
+        // SAFETY: the request only reads, and fails for a closed descriptor.
+        let mark = unsafe { system_call(libc::SYS_fcntl, [descriptor as usize, F_GETSIG, 0, 0]) };
+        mark == self.mark as isize
     }
 
     /// Appends with one write, if that can raise no signal. Gives what is left, unless all is done.
@@ -123,36 +129,40 @@ impl KeptDescriptor {
     pub fn append_quickly<'a>(&self, bytes: &'a [u8]) -> Option<&'a [u8]> {
         let number = self.number.load(Ordering::Relaxed);
         // The descriptor is checked last, so that another thread has least time to replace it.
-        match !file_size_is_limited() && is_ours(number) {
+        match !file_size_is_limited() && self.is_ours(number) {
             true => Some(append(number, bytes)).filter(|rest| !rest.is_empty()),
             false => Some(bytes),
         }
     }
 
-    /// Appends all, unless the descriptor is closed or has become the program's.
-    pub fn append(&self, bytes: &[u8]) -> Option<io::Result<()>> {
+    /// The file, unless the descriptor is closed or has become the program's.
+    pub fn file(&self) -> Option<ManuallyDrop<File>> {
         let number = self.number.load(Ordering::Relaxed);
-        is_ours(number).then(|| uninterrupted(|| Descriptor(number).write_all(bytes)))
+        // SAFETY: it is open, and the file never closes it.
+        (self.is_ours(number)).then(|| ManuallyDrop::new(unsafe { File::from_raw_fd(number) }))
     }
 
-    /// Appends through a file that was just opened, and keeps a copy of its descriptor if it can.
-    pub fn append_and_keep(&self, mut file: File, bytes: &[u8]) -> io::Result<()> {
-        let _alone = lock(&self.opening);
+    /// Keeps a copy of a file that was just opened, if it can and no other thread was quicker.
+    pub fn keep_copy(&self, file: &File) {
+        let old = self.number.load(Ordering::Relaxed);
         // SAFETY: the descriptor is open.
-        let mark = || unsafe { libc::fcntl(file.as_raw_fd(), F_SETSIG, MARK) } == 0;
-        if !is_ours(self.number.load(Ordering::Relaxed))
-            && mark()
-            && let Some(kept) = high_copy(&file)
+        let mark =
+            |file: &File| unsafe { libc::fcntl(file.as_raw_fd(), F_SETSIG, self.mark as i32) };
+        if !self.is_ours(old)
+            && let Some(copy) = high_copy(file)
+            && mark(&copy) == 0
+            && (self.number)
+                .compare_exchange(old, copy.as_raw_fd(), Ordering::Relaxed, Ordering::Relaxed)
+                .is_ok()
         {
-            self.number.store(kept.into_raw_fd(), Ordering::Relaxed);
+            let _ = copy.into_raw_fd();
         }
-        file.write_all(bytes)
     }
 
     /// Takes no lock, so a forked child may call it.
     pub fn close(&self) {
         let number = self.number.swap(-1, Ordering::Relaxed);
-        if is_ours(number) {
+        if self.is_ours(number) {
             // SAFETY: it is ours, and nothing else holds its number.
             unsafe { system_call(libc::SYS_close, [number as usize, 0, 0, 0]) };
         }

@@ -13,6 +13,8 @@ pub struct Hot {
     pub local_offset: AtomicIsize,
     /// Grows when a kernel's handle may have come to mean something else.
     pub generation: AtomicU64,
+    /// Added to the processor's counter, to undo its jumps.
+    pub tick_offset: AtomicU64,
     /// Which fast path each function may take, by id.
     pub fast_paths: [AtomicU8; FUNCTION_COUNT],
     /// The address of each real function, by id.
@@ -22,6 +24,7 @@ pub struct Hot {
 pub static HOT: Hot = Hot {
     local_offset: AtomicIsize::new(0),
     generation: AtomicU64::new(0),
+    tick_offset: AtomicU64::new(0),
     fast_paths: [const { AtomicU8::new(0) }; FUNCTION_COUNT],
     real: [const { AtomicUsize::new(0) }; FUNCTION_COUNT],
 };

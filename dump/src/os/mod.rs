@@ -3,6 +3,7 @@
 pub mod clock;
 pub mod cpu;
 pub mod descriptors;
+pub mod disk;
 mod heap;
 pub mod hot;
 pub mod known_pages;

@@ -1,15 +1,19 @@
-//! Hands out mapped regions of `calls.bin`, and under `--keep` uses the oldest again.
+//! Hands out mapped regions of `calls.bin`, and uses old ones again when it may not grow.
 
-use crate::os::descriptors::to_high_number;
-use crate::os::{self, NoWaitOnce, clock, cpu, lock, mapping};
-use crate::store::region::Region;
+use crate::os::descriptors::{Mark, to_high_number};
+use crate::os::mapping::{self, Mapping};
+use crate::os::{NoWaitOnce, cpu, lock};
+use crate::store::anchors::Anchors;
+use crate::store::kept_file::KeptFile;
+use crate::store::region::{Region, SEAL_BYTES};
+use crate::store::space::{Claim, Space};
 use std::collections::VecDeque;
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use trace_format::atomic_file;
 use trace_format::block::{Anchor, FileHeader, PAGE};
 
@@ -27,6 +31,11 @@ const SMALLEST_KEPT_REGION: usize = 64 << 10;
 const LARGEST_GROWTH: usize = 2 << 20;
 /// How many regions of ended threads stay mapped for new threads to fill.
 const SPARE_REGIONS: usize = 16;
+/// A region is at most the file, or the space that the run has left, divided by this. So dropping one
+/// loses little.
+const REGIONS_IN_BOUND: u64 = 64;
+/// A file that may not grow keeps its length divided by this as its start.
+const KEPT_START: u64 = 8;
 
 /// Counts a thread as one that holds a region, for as long as it lives.
 pub struct Member(());
@@ -53,10 +62,25 @@ impl Drop for Member {
     }
 }
 
+/// A region that is full.
+#[derive(Clone, Copy)]
+struct Retired {
+    offset: u64,
+    size: usize,
+    /// When it was given up.
+    ticks: u64,
+}
+
 #[derive(Default)]
-struct Space {
-    /// Full regions, oldest first, each with the time at which it was given up.
-    retired: VecDeque<(u64, u64)>,
+struct Regions {
+    /// Those that may be used again, oldest first.
+    retired: VecDeque<Retired>,
+    /// Their size.
+    history: u64,
+    /// Once the file was refused growth: the regions that begin before this offset are never dropped.
+    start_ends: Option<u64>,
+    /// That refusal, until it is reported.
+    refusal: Option<io::Error>,
     spare: Vec<Region>,
     /// The end of the file, mapped and not yet handed out. Never under `--keep`.
     fresh: Option<Region>,
@@ -75,17 +99,30 @@ pub struct Ring {
 }
 
 pub struct CallsFile {
-    path: PathBuf,
-    identity: (u64, u64),
+    pub file: KeptFile,
+    pub anchors: Anchors,
     header: &'static [AtomicU64],
-    start_ticks: u64,
     keep: Option<u64>,
-    space: Mutex<Space>,
-    anchoring: AtomicBool,
+    space: Space,
+    regions: Mutex<Regions>,
+}
+
+impl Regions {
+    fn retire(&mut self, region: Retired, at: usize) {
+        if self.start_ends.is_none_or(|end| region.offset >= end) {
+            self.retired.insert(at, region);
+            self.history += region.size as u64;
+        }
+    }
 }
 
 impl CallsFile {
-    pub fn create(path: PathBuf, start: Anchor, keep: Option<u64>) -> io::Result<Self> {
+    pub fn create(
+        path: PathBuf,
+        start: Anchor,
+        keep: Option<u64>,
+        space: Space,
+    ) -> io::Result<Self> {
         let mut page: Vec<u8> = FileHeader::encode(start)
             .iter()
             .flat_map(|word| word.to_le_bytes())
@@ -95,27 +132,20 @@ impl CallsFile {
             let mut file = to_high_number(file);
             file.write_all(&page).map(|()| file)
         })?;
-        let about = file.metadata()?;
-        let region = std::mem::ManuallyDrop::new(Region::map(&file, 0, PAGE)?);
-        region.populate()?;
+        let page = Mapping::of_file(&file, 0, PAGE)?;
+        page.populate(page.start as _, PAGE)?;
+        let words = std::mem::ManuallyDrop::new(page).start as *const AtomicU64;
+        // SAFETY: the page is aligned, and is never unmapped.
+        let header = unsafe { std::slice::from_raw_parts(words, PAGE / 8) };
+        drop(file);
         Ok(Self {
-            path,
-            identity: (about.dev(), about.ino()),
-            // SAFETY: the page is aligned, and is never unmapped.
-            header: unsafe { std::slice::from_raw_parts(region.start.cast(), FileHeader::WORDS) },
-            start_ticks: start.ticks,
+            file: KeptFile::open(path, File::options().read(true).write(true), Mark::Calls)?,
+            anchors: Anchors::new(header, start),
+            header,
             keep,
-            space: Mutex::default(),
-            anchoring: AtomicBool::new(false),
+            space,
+            regions: Mutex::default(),
         })
-    }
-
-    /// Fails if a file is not the one that we made.
-    pub fn check_identity(&self, about: Metadata) -> io::Result<()> {
-        match (about.dev(), about.ino()) == self.identity {
-            true => Ok(()),
-            false => Err(io::Error::other("the folder was replaced")),
-        }
     }
 
     fn kept_region_size(&self) -> Option<usize> {
@@ -131,80 +161,138 @@ impl CallsFile {
 
     /// A region with `needed` bytes free, and `wished` if that is up to us.
     pub fn region(&self, needed: usize, wished: usize) -> io::Result<Region> {
-        let mut space = lock(&self.space);
-        if let Some(index) = space
-            .spare
-            .iter()
-            .position(|spare| spare.size - spare.used >= needed)
-        {
-            return Ok(space.spare.swap_remove(index));
+        let mut regions = lock(&self.regions);
+        if let Some(index) = (regions.spare.iter()).position(|spare| spare.room() >= needed) {
+            return Ok(regions.spare.swap_remove(index));
         }
-        let size = wished.max(needed).next_multiple_of(PAGE);
-        let region = match (self.kept_region_size(), space.fresh.take()) {
-            (Some(size), _) => self.with_file(|file| self.next_in_ring(&mut space, file, size))?,
-            (None, fresh) => {
-                let mut fresh = match fresh.filter(|fresh| fresh.size >= needed) {
-                    Some(fresh) => fresh,
-                    None => self.with_file(|file| self.grow_ahead(file, size))?,
-                };
-                space.fresh = fresh.split_off(size);
+        let least = (needed + SEAL_BYTES).next_multiple_of(PAGE);
+        let most = (self.space.left().max(self.length()) / REGIONS_IN_BOUND) as usize / PAGE * PAGE;
+        let size =
+            (self.kept_region_size()).unwrap_or(wished.min(most).max(SMALLEST_REGION).max(least));
+        let region = match regions.fresh.take().filter(|fresh| fresh.size >= least) {
+            Some(mut fresh) => {
+                regions.fresh = fresh.split_off(size);
                 fresh
             }
+            None => (self.file).with(|file| self.next_region(&mut regions, file, least, size))?,
         };
-        drop(space);
+        drop(regions);
         region.populate()?;
-        region.mark_rest_free();
         Ok(region)
-    }
-
-    fn with_file(&self, work: impl FnOnce(&File) -> io::Result<Region>) -> io::Result<Region> {
-        os::uninterrupted(|| {
-            let file = to_high_number(File::options().read(true).write(true).open(&self.path)?);
-            self.check_identity(file.metadata()?)?;
-            let region = work(&file)?;
-            // Had the program taken our number meanwhile, we would have mapped its file.
-            if self.check_identity(file.metadata()?).is_err() {
-                std::mem::forget(file);
-                return Err(io::Error::other("the program reused our descriptor"));
-            }
-            Ok(region)
-        })
     }
 
     fn length(&self) -> u64 {
         self.header[FileHeader::LENGTH].load(Ordering::Relaxed)
     }
 
-    fn next_in_ring(&self, space: &mut Space, file: &File, size: usize) -> io::Result<Region> {
+    /// A region of about `size` bytes, and at least `least`.
+    fn next_region(
+        &self,
+        regions: &mut Regions,
+        file: &File,
+        least: usize,
+        size: usize,
+    ) -> io::Result<Region> {
         // Idle threads each hold a region. However many they are, a quarter of the size is left for history.
-        let history = (space.retired.len() * size) as u64;
-        if self
-            .keep
-            .is_some_and(|keep| self.length() + size as u64 > keep && history >= keep / 4)
-            && let Some((offset, retired_at)) = space.retired.pop_front()
-        {
-            self.header[FileHeader::HORIZON].store(retired_at, Ordering::Release);
-            return Region::map(file, offset, size);
-        }
-        self.grow(file, size)
-    }
-
-    /// Grows by more than `size`, unless the disk or a limit leaves no room for that.
-    fn grow_ahead(&self, file: &File, size: usize) -> io::Result<Region> {
-        let ahead = (self.length() as usize / 4 / PAGE * PAGE).min(LARGEST_GROWTH);
-        if ahead > size
-            && let Ok(region) = self.grow(file, ahead)
+        let is_full = |keep| self.length() + size as u64 > keep && regions.history >= keep / 4;
+        if self.keep.is_some_and(is_full)
+            && let Some(region) = self.reuse(regions, file, least, size)?
         {
             return Ok(region);
         }
-        self.grow(file, size)
+        let refusal = match self.grow_ahead(file, size) {
+            Ok(mut region) => {
+                regions.fresh = region.split_off(size);
+                return Ok(region);
+            }
+            Err(refusal) => refusal,
+        };
+        if regions.start_ends.is_none() {
+            self.stop_growing(regions);
+        }
+        let is_first_cut = self.header[FileHeader::HORIZON].load(Ordering::Relaxed) == 0;
+        if let Some(region) = self.reuse(regions, file, least, size)? {
+            regions.refusal = is_first_cut.then_some(refusal).or(regions.refusal.take());
+            return Ok(region);
+        }
+        let size = self
+            .kept_region_size()
+            .unwrap_or(least.max(SMALLEST_REGION));
+        self.grow(file, size, self.space.claim_essential(size as u64)?)
     }
 
-    /// The caller holds the lock of the space.
-    fn grow(&self, file: &File, size: usize) -> io::Result<Region> {
+    /// Sets the start aside, unless `--keep` asks only for the newest calls.
+    fn stop_growing(&self, regions: &mut Regions) {
+        let end = match self.keep {
+            Some(_) => 0,
+            None => (self.length() / KEPT_START).max(PAGE as u64 + 1),
+        };
+        regions.start_ends = Some(end);
+        regions.retired.retain(|region| region.offset >= end);
+        regions.history = regions
+            .retired
+            .iter()
+            .map(|region| region.size as u64)
+            .sum();
+        self.space.count_stopped_file();
+    }
+
+    /// Drops the calls of the oldest region that is large enough.
+    fn reuse(
+        &self,
+        regions: &mut Regions,
+        file: &File,
+        least: usize,
+        size: usize,
+    ) -> io::Result<Option<Region>> {
+        let Some(index) = regions.retired.iter().position(|old| old.size >= least) else {
+            return Ok(None);
+        };
+        let old = regions.retired[index];
+        self.header[FileHeader::HORIZON].fetch_max(old.ticks, Ordering::AcqRel);
+        let mut region = Region::map(file, old.offset, old.size)?;
+        regions.retired.remove(index);
+        regions.history -= old.size as u64;
+        // A thread that makes few calls must not sit on much of the history.
+        if old.size >= 4 * size
+            && let Some(rest) = region.split_off(size)
+        {
+            let (offset, size) = (rest.offset, rest.size);
+            regions.retire(
+                Retired {
+                    offset,
+                    size,
+                    ..old
+                },
+                index,
+            );
+        }
+        Ok(Some(region))
+    }
+
+    /// Why the file has begun to drop calls that `--keep` would not, once.
+    pub fn take_refusal(&self) -> Option<io::Error> {
+        lock(&self.regions).refusal.take()
+    }
+
+    /// Grows by more than `size`, unless `--keep`, the disk or a limit leaves no room for that.
+    fn grow_ahead(&self, file: &File, size: usize) -> io::Result<Region> {
+        let length = self.length();
+        let grow = |size| self.grow(file, size, self.space.claim_growth(length, size as u64)?);
+        let ahead = (length as usize / 4 / PAGE * PAGE).min(LARGEST_GROWTH);
+        if ahead > size
+            && self.keep.is_none()
+            && let Ok(region) = grow(ahead)
+        {
+            return Ok(region);
+        }
+        grow(size)
+    }
+
+    /// The caller holds the lock of the regions.
+    fn grow(&self, file: &File, size: usize, claim: Claim) -> io::Result<Region> {
         let length = self.length();
         mapping::reserve(file, length, size)?;
-        self.header[FileHeader::LENGTH].store(length + size as u64, Ordering::Release);
         // Pages that a write brings into memory cost a third of those that faults bring in. If
         // this fails, faults still do it.
         static ZEROS: NoWaitOnce<Vec<u8>> = NoWaitOnce::new();
@@ -212,58 +300,49 @@ impl CallsFile {
         for at in (0..size).step_by(LARGEST_REGION) {
             let _ = file.write_at(&zeros[..LARGEST_REGION.min(size - at)], length + at as u64);
         }
-        Region::map(file, length, size)
+        let region = Region::map(file, length, size)?;
+        self.header[FileHeader::LENGTH].store(length + size as u64, Ordering::Release);
+        claim.keep();
+        Ok(region)
     }
 
     /// Takes back a region that is full.
     pub fn retire(&self, region: Region) {
-        if self.keep.is_some() {
-            let mut space = lock(&self.space);
-            space.retired.push_back((region.offset, cpu::ticks()));
-            space.retired_bytes += region.size as u64;
-        }
+        let (offset, size) = (region.offset, region.size);
         drop(region);
+        let mut regions = lock(&self.regions);
+        let ticks = cpu::ticks();
+        let last = regions.retired.len();
+        regions.retire(
+            Retired {
+                offset,
+                size,
+                ticks,
+            },
+            last,
+        );
+        regions.retired_bytes += size as u64;
     }
 
     /// Takes back a region whose rest another thread can fill.
     pub fn pass_on(&self, region: Region) {
-        let mut space = lock(&self.space);
-        space.spare.push(region);
-        let oldest = (space.spare.len() > SPARE_REGIONS).then(|| space.spare.remove(0));
-        drop(space);
+        let mut regions = lock(&self.regions);
+        regions.spare.push(region);
+        let oldest = (regions.spare.len() > SPARE_REGIONS).then(|| regions.spare.remove(0));
+        drop(regions);
         oldest.into_iter().for_each(|region| self.retire(region));
     }
 
     pub fn ring(&self) -> Ring {
-        let space = lock(&self.space);
+        let regions = lock(&self.regions);
         Ring {
-            retired: space.retired_bytes,
-            history: (space.retired.len() * self.kept_region_size().unwrap_or(0)) as u64,
+            retired: regions.retired_bytes,
+            history: regions.history,
             horizon: self.header[FileHeader::HORIZON].load(Ordering::Relaxed),
         }
     }
 
     pub fn count_lost_call(&self) {
         self.header[FileHeader::LOST].fetch_add(1, Ordering::Relaxed);
-    }
-
-    /// Notes the time in the header, and returns when that is next due. The longer the span since
-    /// the start, the better a reader knows the counter's rate.
-    #[cold]
-    pub fn note_time(&self) -> u64 {
-        let anchor = clock::anchor();
-        if !self.anchoring.swap(true, Ordering::Acquire) {
-            let unused = (self.header[FileHeader::WHICH].load(Ordering::Relaxed) + 1) & 1;
-            for (word, value) in self.header[FileHeader::RECENT[unused as usize]..]
-                .iter()
-                .zip(anchor.words())
-            {
-                word.store(value, Ordering::Relaxed);
-            }
-            self.header[FileHeader::WHICH].store(unused, Ordering::Release);
-            self.anchoring.store(false, Ordering::Release);
-        }
-        anchor.ticks
-            + (anchor.ticks.saturating_sub(self.start_ticks) / 4).min(100 * cpu::MILLISECOND)
     }
 }

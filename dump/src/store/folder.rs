@@ -1,23 +1,35 @@
 //! Makes a process's folder, and writes the files in it that are not on the hot path.
-//!
-//! None of these keeps a descriptor open: the program may close it, and give its number to a file of its own.
 
-use crate::os::{self, descriptors::to_high_number};
+use crate::os::descriptors::{Mark, to_high_number};
+use crate::os::{self, disk};
 use crate::store::calls_file::CallsFile;
-use cuda_api::text::escape;
-use std::fs::{self, DirBuilder, File};
+use crate::store::folder_name::{make_numbered, program_name};
+use crate::store::kept_file::KeptFile;
+use crate::store::settings::Settings;
+use crate::store::space::{Claim, Space, on_disk};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use trace_format::block::Anchor;
-use trace_format::catalog::Entry;
+use trace_format::block::{Anchor, PAGE};
+use trace_format::catalog::{Entry, image_name};
 use trace_format::meta::Meta;
 use trace_format::{CALLS_FILE, CATALOG_FILE, IMAGES_FOLDER, META_FILE, atomic_file};
+
+/// The folder, that of its images, the header of its calls, and the first page of its catalog.
+const FIRST_BYTES: u64 = 4 * PAGE as u64;
 
 pub struct Folder {
     pub path: PathBuf,
     pub calls: CallsFile,
+    /// Whatever is written in the folder is claimed from this first.
+    pub space: Space,
+    catalog: KeptFile,
+    /// Open until it is complete.
+    meta: KeptFile,
     images: PathBuf,
+    /// Where images go when their path is out of reach.
+    open_images: Option<KeptFile>,
     /// The images of the first process of the same name, which can often be linked to.
     earlier_images: PathBuf,
 }
@@ -27,86 +39,127 @@ pub fn make_private(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-fn program_name() -> String {
-    let path = std::env::current_exe().unwrap_or_default();
-    let name = path
-        .file_name()
-        .map_or("program".into(), |name| name.to_string_lossy());
-    let name = name.trim_end_matches(" (deleted)").chars().take(50);
-    let harmless = |one: char| match escape(&one.to_string()).starts_with(one) {
-        true => one,
-        false => '_',
-    };
-    match name.map(harmless).collect::<String>() {
-        // Ranks keep their images under that name.
-        name if name == IMAGES_FOLDER => name + "_0",
-        name => name,
-    }
+/// Opens a process's own folder of images, so that it can write there as any user and under any
+/// root. Nobody else gets to it, because the folder above is private.
+fn open_images(path: PathBuf) -> io::Result<KeptFile> {
+    fs::create_dir(&path)?;
+    fs::set_permissions(&path, Permissions::from_mode(0o1733))?;
+    KeptFile::open(path, File::options().read(true), Mark::Images)
 }
 
 impl Folder {
-    /// Takes the first free name. `mkdir` settles which of several processes gets it.
-    pub fn create(out: &Path, meta: &Meta, start: Anchor) -> io::Result<Self> {
+    pub fn create(out: &Path, settings: &Settings, meta: &Meta, start: Anchor) -> io::Result<Self> {
         make_private(out)?;
+        let (space, json) = (Space::join(out, settings), meta_json(meta)?);
+        let claim = space.claim_essential(FIRST_BYTES + on_disk(json.len() as u64))?;
         let name = program_name();
-        let mut path = out.join(&name);
-        for attempt in 1.. {
-            match DirBuilder::new().mode(0o700).create(&path) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                    path = out.join(format!("{name}_{attempt}"))
-                }
-                Err(error) => return Err(error),
-                Ok(()) => break,
-            }
-        }
-        // Readers know a process's folder by its file of calls, so that comes last.
+        let path = make_numbered(out, &name)?;
+        claim.keep();
+        let may_lose_path = !meta.options.no_modules && disk::is_privileged();
+        let open = |name, options: &_, mark| KeptFile::open(path.join(name), options, mark);
         File::create_new(path.join(CATALOG_FILE))?;
-        write_meta(&path, meta)?;
+        write_whole(&path.join(META_FILE), &[&json])?;
         Ok(Self {
-            calls: CallsFile::create(path.join(CALLS_FILE), start, meta.options.keep)?,
+            catalog: open(CATALOG_FILE, File::options().append(true), Mark::Catalog)?,
+            meta: open(META_FILE, File::options().write(true), Mark::Meta)?,
+            open_images: (may_lose_path.then(|| open_images(path.join(IMAGES_FOLDER)).ok()))
+                .flatten(),
+            // Readers know a process's folder by its file of calls, so that comes last.
+            calls: CallsFile::create(path.join(CALLS_FILE), start, meta.options.keep, space)?,
+            space,
             images: if meta.rank.is_some() { out } else { &path }.join(IMAGES_FOLDER),
             earlier_images: out.join(name).join(IMAGES_FOLDER),
             path,
         })
     }
 
+    /// Takes no lock, so a forked child may call it.
+    pub fn close(&self) {
+        let files = [&self.calls.file, &self.catalog, &self.meta];
+        (files.into_iter().chain(&self.open_images)).for_each(|file| file.descriptor.close());
+    }
+
+    /// Whether the folder's path still leads to it.
+    pub fn is_in_reach(&self) -> bool {
+        self.calls.file.check_path().is_ok()
+    }
+
     /// Runs file operations in the folder, unless it was deleted and its name is now another's.
     pub fn write<R>(&self, work: impl FnOnce(&Path) -> io::Result<R>) -> io::Result<R> {
         os::uninterrupted(|| {
-            self.calls
-                .check_identity(fs::metadata(self.path.join(CALLS_FILE))?)?;
+            self.calls.file.check_path()?;
             work(&self.path)
         })
     }
 
-    pub fn write_meta(&self, meta: &Meta) -> io::Result<()> {
-        self.write(|path| write_meta(path, meta))
+    /// Like [`Self::write`], and settles a claim by how much the files of these names grew or shrank.
+    pub fn write_claimed<R>(
+        &self,
+        claim: Claim,
+        names: &[&str],
+        work: impl FnOnce(&Path) -> io::Result<R>,
+    ) -> io::Result<R> {
+        self.write(|path| {
+            let size = |name| {
+                path.join(name)
+                    .metadata()
+                    .map_or(0, |about| on_disk(about.len()))
+            };
+            let before: u64 = names.iter().map(size).sum();
+            let result = work(path);
+            let after: u64 = names.iter().map(size).sum();
+            claim.settle(after.saturating_sub(before));
+            self.space.give_back(before.saturating_sub(after));
+            result
+        })
+    }
+
+    /// Replaces `meta.json` with a longer one, once.
+    pub fn complete_meta(&self, meta: &Meta) -> io::Result<()> {
+        let json = meta_json(meta)?;
+        let result = match self.is_in_reach() {
+            true => self.write(|path| write_whole(&path.join(META_FILE), &[&json])),
+            false => self.meta.with(|file| file.write_all_at(&json, 0)),
+        };
+        self.meta.descriptor.close();
+        result
     }
 
     /// Appends a line to the catalog. The caller keeps other threads from doing so meanwhile.
     pub fn append(&self, entry: &Entry) -> io::Result<()> {
         let mut line = serde_json::to_vec(entry)?;
         line.push(b'\n');
-        self.write(|path| {
-            let mut file =
-                to_high_number(File::options().append(true).open(path.join(CATALOG_FILE))?);
+        self.catalog.with(|mut file| {
             let length = file.metadata()?.len();
-            file.write_all(&line)
-                .inspect_err(|_| _ = file.set_len(length))
+            let more = on_disk(length + line.len() as u64) - on_disk(length.max(1));
+            let claim = self.space.claim_essential(more)?;
+            (file.write_all(&line)).inspect_err(|_| _ = file.set_len(length))?;
+            claim.keep();
+            Ok(())
         })
     }
 
     /// Saves an image under the hash of its contents, unless it is there already.
     pub fn store_image(&self, parts: &[&[u8]], extension: &str) -> io::Result<PathBuf> {
-        let mut hasher = blake3::Hasher::new();
-        parts.iter().for_each(|part| _ = hasher.update(part));
-        let name = format!("{}.{extension}", &hasher.finalize().to_hex()[..32]);
+        let name = image_name(parts, extension);
+        let bytes = on_disk(parts.iter().map(|part| part.len() as u64).sum());
+        let within_bound = |write: &dyn Fn() -> io::Result<()>| {
+            let claim = self.space.claim_bulk(bytes)?;
+            write().map(|()| claim.keep())
+        };
+        if let Some(images) = self.open_images.as_ref().filter(|_| !self.is_in_reach()) {
+            images.with(|folder| match disk::exists_in(folder, &name) {
+                true => Ok(()),
+                false => within_bound(&|| disk::write_in(folder, &name, |file| fill(file, parts))),
+            })?;
+            return Ok(self.path.join(IMAGES_FOLDER).join(name));
+        }
         let path = self.images.join(&name);
         self.write(|_| {
             if !path.exists() {
                 make_private(&self.images)?;
                 fs::hard_link(self.earlier_images.join(&name), &path)
-                    .or_else(|_| write_whole(&path, parts))?;
+                    .or_else(|_| within_bound(&|| write_whole(&path, parts)))?;
             }
             Ok(path)
         })
@@ -115,15 +168,16 @@ impl Folder {
 
 /// Writes a file that is seen either whole or not at all.
 pub fn write_whole(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
-    atomic_file::write(path, atomic_file::ORDINARY, |file| {
-        let mut file = to_high_number(file);
-        parts.iter().try_for_each(|part| file.write_all(part))
-    })
+    atomic_file::write(path, atomic_file::ORDINARY, |file| fill(file, parts))
 }
 
-fn write_meta(folder: &Path, meta: &Meta) -> io::Result<()> {
-    write_whole(
-        &folder.join(META_FILE),
-        &[&serde_json::to_vec_pretty(meta)?, b"\n"],
-    )
+fn fill(file: File, parts: &[&[u8]]) -> io::Result<()> {
+    let mut file = to_high_number(file);
+    parts.iter().try_for_each(|part| file.write_all(part))
+}
+
+fn meta_json(meta: &Meta) -> io::Result<Vec<u8>> {
+    let mut json = serde_json::to_vec_pretty(meta)?;
+    json.push(b'\n');
+    Ok(json)
 }

@@ -38,6 +38,23 @@ const OTHER_VARIABLES: [&str; 9] = [
 
 const MAX_ANCESTORS: usize = 32;
 
+/// On how many hosts the job runs, as its launcher says.
+pub fn hosts() -> u64 {
+    let number = |name| {
+        std::env::var(name)
+            .ok()?
+            .parse()
+            .ok()
+            .filter(|&count: &u64| count > 0)
+    };
+    let ranks = |all, local| Some(number(all)?.div_ceil(number(local)?));
+    ranks("WORLD_SIZE", "LOCAL_WORLD_SIZE")
+        .or_else(|| ranks("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"))
+        .or_else(|| ranks("PMI_SIZE", "MPI_LOCALNRANKS"))
+        .or_else(|| number("SLURM_STEP_NUM_NODES"))
+        .unwrap_or(1)
+}
+
 pub fn describe_process(settings: &Settings, driver: meta::Driver, started_ns: u64) -> Meta {
     let variable = |name: &&str| std::env::var(name).ok();
     let ancestors = std::iter::successors(ProcessId::running(std::process::id()), |(_, parent)| {

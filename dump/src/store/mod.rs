@@ -1,12 +1,17 @@
 //! What a process writes: its folder, `calls.bin`, the catalog, the log and warnings.
 
+mod anchors;
 mod calls_file;
 pub mod delta_bases;
 pub mod folder;
+mod folder_name;
 mod identity;
+mod kept_file;
+mod log;
 mod output;
 mod region;
 pub mod settings;
+pub mod space;
 pub mod words;
 pub mod writer;
 

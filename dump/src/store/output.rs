@@ -1,13 +1,14 @@
 //! Decides where a process's output goes, and reports what cannot be written.
 
-use crate::os::descriptors::{KeptDescriptor, Stderr, to_high_number};
+use crate::os::descriptors::Stderr;
 use crate::os::{clock, lock};
 use crate::store::calls_file::CallsFile;
 use crate::store::folder::Folder;
 use crate::store::identity;
+use crate::store::log::{Earlier, Log};
 use crate::store::settings::Settings;
-use std::fs::File;
 use std::sync::Mutex;
+use trace_format::LOG_FILE;
 use trace_format::catalog::Entry;
 use trace_format::meta::{self, Meta};
 
@@ -18,7 +19,7 @@ pub struct Store {
     pub folder: Option<Folder>,
     /// Each call gets a line: in `log.txt`, or with no folder on standard error.
     pub has_log: bool,
-    log: KeptDescriptor,
+    log: Option<Log>,
     /// Until the devices have been added to it.
     meta: Mutex<Option<Meta>>,
     stderr: Stderr,
@@ -36,25 +37,31 @@ impl Store {
         let out = settings.options.out.as_ref().map(|out| &out.0);
         let folder = out.and_then(|out| {
             let refusal = |cause| format!("cannot record in {}: {cause}", out.display());
-            Folder::create(out, &meta, start)
+            Folder::create(out, settings, &meta, start)
                 .map_err(|cause| warnings.push(refusal(cause)))
                 .ok()
         });
+        let writes_text = settings.options.writes_text();
+        let log = (folder.as_ref().filter(|_| writes_text))
+            .map(|folder| Log::create(folder.path.join(LOG_FILE), folder.space));
+        let (log, no_log) = match log.transpose() {
+            Ok(log) => (log, None),
+            Err(cause) => (None, Some(cause)),
+        };
         let store = Self {
-            has_log: settings.options.writes_text() && folder.is_some() == out.is_some(),
+            has_log: log.is_some() || (writes_text && out.is_none()),
             folder,
-            log: KeptDescriptor::closed(),
+            log,
             meta: Mutex::new(Some(meta)),
             stderr,
             warnings: Mutex::default(),
             appending: Mutex::default(),
         };
-        if let Some(folder) = store.folder.as_ref().filter(|_| store.has_log) {
-            // A failure comes again with the first line, and is reported then.
-            let _ = store.open_log(folder, b"");
-        }
         problem.into_iter().for_each(|text| store.say(&text));
         warnings.into_iter().for_each(|text| store.warn(text));
+        no_log
+            .into_iter()
+            .for_each(|cause| store.cannot_write(&cause));
         store
     }
 
@@ -68,44 +75,36 @@ impl Store {
             return;
         };
         add(&mut meta);
-        if let Err(cause) = folder.write_meta(&meta) {
+        if let Err(cause) = folder.complete_meta(&meta) {
             self.cannot_write(&cause);
         }
     }
 
-    /// Appends whole lines with one system call, so that threads do not mix and a kill loses none.
-    /// Only for a store that [has a log](Self::has_log).
+    /// Appends whole lines. Only for a store that [has a log](Self::has_log).
     #[inline(always)]
     pub fn write_log(&self, lines: &[u8]) {
-        match &self.folder {
-            Some(folder) => {
-                if let Some(rest) = self.log.append_quickly(lines) {
-                    self.write_log_slowly(folder, rest)
-                }
-            }
+        match self.log.as_ref().map(|log| log.append(lines)) {
+            Some(Ok(Earlier::AsBefore)) => {}
+            Some(Ok(Earlier::FirstCut)) => self.log_was_cut(),
+            Some(Err(cause)) => self.cannot_write(&cause),
             None => self.stderr.write(lines),
         }
     }
 
     #[cold]
-    fn write_log_slowly(&self, folder: &Folder, lines: &[u8]) {
-        if let Err(cause) = (self.log.append(lines)).unwrap_or_else(|| self.open_log(folder, lines))
-        {
-            self.cannot_write(&cause);
+    fn log_was_cut(&self) {
+        if let Some(folder) = &self.folder {
+            let bound = folder.space.bound();
+            self.warn(format!(
+                "{LOG_FILE} now keeps only its start and its newest lines: {bound}"
+            ));
         }
     }
 
-    fn open_log(&self, folder: &Folder, lines: &[u8]) -> std::io::Result<()> {
-        folder.write(|path| {
-            let path = path.join(trace_format::LOG_FILE);
-            let file = File::options().append(true).create(true).open(path)?;
-            self.log.append_and_keep(to_high_number(file), lines)
-        })
-    }
-
-    /// In a forked child, closes the descriptor of the parent's log.
+    /// In a forked child, closes the descriptors of the parent's files.
     pub fn abandon(&self) {
-        self.log.close();
+        self.folder.iter().for_each(Folder::close);
+        self.log.iter().for_each(Log::close);
     }
 
     fn say(&self, message: &str) {

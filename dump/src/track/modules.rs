@@ -1,7 +1,7 @@
 //! Saves each image that the program loads, before the driver sees it.
 
 use crate::os::{self, descriptors::to_high_number, lock, memory, pages};
-use crate::store::{Store, settings::Settings};
+use crate::store::{Store, folder::Folder, settings::Settings, space::on_disk};
 use cuda_image::Located;
 use cuda_image::module_dump::{self, Host, Problem, Written};
 use std::borrow::Cow;
@@ -119,6 +119,24 @@ fn read_file(name_at: u64) -> Result<Vec<u8>, ImageError> {
     read().map_err(|cause| ImageError::File(path.into(), cause))
 }
 
+/// Writes the members of an image beside the log, if the run has room for them.
+fn dump_members(folder: &Folder, number: u32, parts: &[&[u8]]) -> io::Result<Written> {
+    /// Compressed members seldom grow more than this.
+    const EXPANSION: u64 = 8;
+    let image = match *parts {
+        [only] => Cow::Borrowed(only),
+        _ => Cow::Owned(joined(parts)?),
+    };
+    let host = Host {
+        place: to_high_number,
+        has_room: pages::has_room,
+    };
+    let claim = folder.space.claim_bulk(EXPANSION * image.len() as u64)?;
+    let written = folder.write(|path| Ok(module_dump::write_in(host, path, number, &image)))?;
+    claim.settle(written.files.iter().map(|file| on_disk(file.bytes)).sum());
+    Ok(written)
+}
+
 impl Modules {
     pub fn new(settings: &'static Settings, store: &'static Store) -> Self {
         Self {
@@ -175,19 +193,9 @@ impl Modules {
         let mut notes = vec![module.to_string()];
         self.store.catalog(&Entry::Module(module));
 
-        if let (Some(folder), true) = (folder, self.store.has_log) {
-            let dump = |path: &Path| {
-                let whole = match parts[..] {
-                    [only] => Cow::Borrowed(only),
-                    _ => Cow::Owned(joined(&parts)?),
-                };
-                let host = Host {
-                    place: to_high_number,
-                    has_room: pages::has_room,
-                };
-                Ok(module_dump::write_in(host, path, number, &whole))
-            };
-            match folder.write(dump) {
+        // After `setuid` or `chroot` the members are left to `extract`.
+        if let Some(folder) = folder.filter(|folder| self.store.has_log && folder.is_in_reach()) {
+            match dump_members(folder, number, &parts) {
                 Ok(written) => notes.extend(self.describe(written)),
                 Err(cause) => self.store.cannot_write(&cause),
             }

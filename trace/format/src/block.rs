@@ -25,7 +25,7 @@ impl Anchor {
         [self.ticks, self.monotonic_ns, self.wall_ns]
     }
 
-    fn at(words: &[u64], index: usize) -> Self {
+    pub(crate) fn at(words: &[u64], index: usize) -> Self {
         Self {
             ticks: words[index],
             monotonic_ns: words[index + 1],
@@ -43,6 +43,8 @@ pub struct FileHeader {
     pub start: Anchor,
     /// A recent moment, which gives the counter's rate.
     pub latest: Anchor,
+    /// The one that was noted before that.
+    pub earlier: Anchor,
     /// How many calls could not be recorded.
     pub lost: u64,
     /// Calls before this counter value may have been dropped to keep the size. 0 if none was.
@@ -52,7 +54,7 @@ pub struct FileHeader {
 }
 
 impl FileHeader {
-    /// The header's length in words.
+    /// The length in words of the header's fixed part.
     pub const WORDS: usize = 15;
     /// The word that counts lost calls.
     pub const LOST: usize = 5;
@@ -64,6 +66,8 @@ impl FileHeader {
     pub const WHICH: usize = 8;
     /// The first words of the two recent anchors.
     pub const RECENT: [usize; 2] = [9, 12];
+    /// The word that counts the [jumps](crate::clock::Jump) that follow it.
+    pub const JUMPS: usize = 15;
 
     const MAGIC: u64 = u64::from_le_bytes(*b"\x89cutape\n");
 
@@ -82,10 +86,12 @@ impl FileHeader {
     /// Reads a header, if the bytes are one.
     pub fn decode(bytes: &[u8; 8 * Self::WORDS]) -> Option<Self> {
         let words: [u64; Self::WORDS] = words(bytes);
-        (words[0] == Self::MAGIC).then(|| Self {
+        let which = (words[Self::WHICH] & 1) as usize;
+        (words[0] == Self::MAGIC && words[1] != 0).then(|| Self {
             version: words[1],
             start: Anchor::at(&words, 2),
-            latest: Anchor::at(&words, Self::RECENT[(words[Self::WHICH] & 1) as usize]),
+            latest: Anchor::at(&words, Self::RECENT[which]),
+            earlier: Anchor::at(&words, Self::RECENT[1 - which]),
             lost: words[Self::LOST],
             horizon: words[Self::HORIZON],
             length: words[Self::LENGTH],
@@ -100,9 +106,13 @@ pub const CALLS: u8 = 1;
 
 const BLOCK_MAGIC: u32 = u32::from_le_bytes(*b"\xc7TB\0");
 
+/// The smallest free block. One ends each part of the file that is filled from its start, so that
+/// zeros in its place show damage.
+pub const SEAL: u64 = block_word(FREE, 8);
+
 /// The first word of a block: its type, and its size with this word included.
-pub fn block_word(kind: u8, size: usize) -> u64 {
-    u64::from(BLOCK_MAGIC) | u64::from(kind) << 24 | (size as u64) << 32
+pub const fn block_word(kind: u8, size: usize) -> u64 {
+    BLOCK_MAGIC as u64 | (kind as u64) << 24 | (size as u64) << 32
 }
 
 /// The type and size in a block's first word, if it is one.

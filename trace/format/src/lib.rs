@@ -10,11 +10,13 @@ pub mod block;
 pub mod buffers;
 pub mod capsule;
 pub mod catalog;
+pub mod clock;
 pub mod delta;
 pub mod duration;
 pub mod gpu_time;
 pub mod limits;
 pub mod meta;
+pub mod polling;
 pub mod read;
 pub mod record;
 pub mod varint;
@@ -23,7 +25,7 @@ pub mod write;
 pub use trace_options::size;
 
 /// The version of the trace format that is written. It and all earlier ones are read.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The file that says what the process was.
 pub const META_FILE: &str = "meta.json";

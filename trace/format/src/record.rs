@@ -24,6 +24,10 @@ pub const GPU_TIME: u8 = 6;
 pub const CALL_DELTA: u8 = 0x11;
 /// The same for a [`RETURN`].
 pub const RETURN_DELTA: u8 = 0x12;
+/// The repeats before it went on as a loop. It has no time and no length: see [`crate::polling`].
+pub const LOOP: u8 = 0x20;
+/// The thread has begun another block. The body is empty.
+pub const CONTINUED: u8 = 0x21;
 /// Plus a slot: like [`CALL`], and the slot remembers the call and what it returns.
 pub const QUERY: u8 = 0x40;
 /// Plus a slot: the call that the slot remembers began again.

@@ -5,6 +5,7 @@
 use crate::block::{self, Anchor, CallsHeader, FileHeader, PAGE};
 use crate::catalog::{Catalog, Entry};
 use crate::meta::Meta;
+use crate::polling::Loop;
 use crate::read::{RawCall, What};
 use crate::record::{BLIND, CALL, END, QUERY, REMARK, REPEAT, RETURN};
 use crate::{CALLS_FILE, CATALOG_FILE, META_FILE, limits, varint};
@@ -56,10 +57,13 @@ struct Open {
     calls: u64,
     /// A bit for each query slot that the block has filled.
     slots: u64,
+    /// How many of the last records are repeats of one byte.
+    repeats: usize,
 }
 
 impl Open {
     fn record(&mut self, tag: u8, at: u64, body: &[u8]) {
+        self.repeats = 0;
         self.records.push(tag);
         for number in [at.saturating_sub(self.ticks), body.len() as u64] {
             let mut bytes = [0; varint::MAX_BYTES];
@@ -141,6 +145,7 @@ impl Writer {
             ticks: call.at_ns,
             calls: 0,
             slots: 0,
+            repeats: 0,
         });
         let before = call.number.wrapping_sub(1);
         if open.records.len() >= BLOCK_BYTES || open.calls != before {
@@ -154,7 +159,8 @@ impl Writer {
         match (call.what, call.slot) {
             (What::Blind { name }, _) => open.record(BLIND, call.at_ns, name),
             (_, Some(slot)) if call.repeat && open.slots >> slot & 1 == 1 => {
-                open.records.push(REPEAT | slot)
+                open.records.push(REPEAT | slot);
+                open.repeats += 1;
             }
             (
                 What::Known {
@@ -177,6 +183,19 @@ impl Writer {
         Ok(())
     }
 
+    /// Has a thread's last calls go on as a loop. Gives false, and adds nothing, unless the block
+    /// ends with a whole round of repeats.
+    pub fn add_loop(&mut self, thread: u32, polls: Loop) -> bool {
+        let open = self.threads.get_mut(&thread);
+        let Some(open) = open.filter(|open| open.repeats >= polls.round.into()) else {
+            return false;
+        };
+        open.records.extend(&polls.encode()[..Loop::BYTES]);
+        open.calls = open.calls.wrapping_add(polls.count.into());
+        open.repeats = 0;
+        true
+    }
+
     /// Writes what is left, and the two files that describe the calls.
     pub fn finish(mut self, meta: &Meta, catalog: Catalog) -> io::Result<()> {
         let mut threads: Vec<_> = self.threads.into_values().collect();
@@ -186,6 +205,8 @@ impl Writer {
             self.length += open.close(&mut self.file)?;
             end_ns = end_ns.max(open.ticks);
         }
+        self.file.write_all(&block::SEAL.to_le_bytes())?;
+        self.length += 8;
         let mut header = FileHeader::encode(Self::anchor(self.start_ns, self.start_ns));
         header[FileHeader::RECENT[0]..][..3]
             .copy_from_slice(&Self::anchor(self.start_ns, end_ns).words());

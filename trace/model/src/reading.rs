@@ -2,6 +2,7 @@
 
 use crate::{Allocation, Event, State};
 use cuda_api::Call;
+use trace_format::polling::Loop;
 use trace_format::read::{Calls, Process, start_ns};
 
 /// A call, and what is known around it.
@@ -50,6 +51,16 @@ pub trait Consumer {
     /// Takes a repeat that was skipped.
     #[inline(always)]
     fn count_skipped(&mut self, process: usize, function: u16) {}
+
+    /// Whether it can do without the further rounds of a polling loop that makes this call. It has
+    /// had a whole round. If all consumers can, for each call of the round, the rest of the loop
+    /// only reaches [`Self::count_polls`].
+    fn skips_polls(&self, event: &Event) -> bool {
+        false
+    }
+
+    /// Takes a call that a skipped loop makes `count` times.
+    fn count_polls(&mut self, event: &Event, count: u64) {}
 
     /// Whether it needs no more calls.
     #[inline(always)]
@@ -111,6 +122,26 @@ pub fn read_part<C: Consumer>(
             }
             skips
         });
+        if let Some(ahead) = calls.loop_ahead() {
+            skip_loop(processes, &mut calls, ahead, consumer);
+        }
+    }
+}
+
+/// Counts the rest of a polling loop in one step, if the consumer can do without its calls.
+#[inline(never)]
+fn skip_loop(processes: &[Process], calls: &mut Calls, ahead: Loop, consumer: &mut impl Consumer) {
+    let polls = || {
+        let round = (0..ahead.round).take(ahead.count as usize);
+        round.map(|index| {
+            calls
+                .poll(index)
+                .map(|(raw, count)| (Event::new(processes, raw), count))
+        })
+    };
+    if polls().all(|poll| poll.is_some_and(|(event, _)| consumer.skips_polls(&event))) {
+        (polls().flatten()).for_each(|(event, count)| consumer.count_polls(&event, count));
+        calls.skip_loop();
     }
 }
 
@@ -186,6 +217,14 @@ impl<C: Consumer> Consumer for Vec<C> {
     fn count_skipped(&mut self, process: usize, function: u16) {
         self[process].count_skipped(process, function);
     }
+
+    fn skips_polls(&self, event: &Event) -> bool {
+        self[event.raw.process].skips_polls(event)
+    }
+
+    fn count_polls(&mut self, event: &Event, count: u64) {
+        self[event.raw.process].count_polls(event, count);
+    }
 }
 
 impl<A: Consumer, B: Consumer> Consumer for (A, B) {
@@ -218,6 +257,15 @@ impl<A: Consumer, B: Consumer> Consumer for (A, B) {
     fn count_skipped(&mut self, process: usize, function: u16) {
         self.0.count_skipped(process, function);
         self.1.count_skipped(process, function);
+    }
+
+    fn skips_polls(&self, event: &Event) -> bool {
+        self.0.skips_polls(event) && self.1.skips_polls(event)
+    }
+
+    fn count_polls(&mut self, event: &Event, count: u64) {
+        self.0.count_polls(event, count);
+        self.1.count_polls(event, count);
     }
 
     fn is_done(&self) -> bool {

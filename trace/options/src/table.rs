@@ -39,6 +39,9 @@ options! {
         /// Keep only the newest calls, SIZE a process, such as 64M; very many live threads take more
         keep: Option<KeepSize>, stored Option<u64>;
 
+        /// The most disk space that the whole run may take [default: a fifth of what is free]
+        max_size: Option<KeepSize>;
+
         /// Record only the functions that match
         functions: Option<Regex>, stored Option<String>;
 

@@ -15,6 +15,7 @@ use crate::hooks::shared::{Shared, graph_captures::GraphCaptures};
 use crate::os::{self, cpu, descriptors::to_high_number};
 use crate::record::hook::{Hook, Interest, Visit};
 use crate::store::folder::make_private;
+use crate::store::space::{Claim, on_disk};
 use cuda_api::{Function, Role};
 use history::History;
 use objects::Objects;
@@ -125,12 +126,15 @@ struct Before {
 struct File {
     path: PathBuf,
     purpose: Purpose,
+    claim: Option<Claim>,
 }
 
 impl Drop for File {
     fn drop(&mut self) {
         if !self.purpose.keep {
             let _ = std::fs::remove_file(&self.path);
+        } else if let (Some(claim), Ok(about)) = (self.claim.take(), self.path.metadata()) {
+            claim.settle(on_disk(about.len()));
         }
     }
 }
@@ -194,9 +198,17 @@ impl Capture {
         let globals = code.globals(&tracker.kernels, launch, function);
         let mut plan = Plan::new(tracker, &self.objects, launch, globals)?;
 
+        let folder = visit.thread.store.folder.as_ref();
+        let claim = folder
+            .map(|folder| plan.claim(&folder.space, code.image.len()))
+            .transpose()?;
         let path = self.choose_path(visit, launch, purpose)?;
         let mut writer = Writer::create_with(&path, &code.image, to_high_number)?;
-        let file = File { path, purpose };
+        let file = File {
+            path,
+            purpose,
+            claim,
+        };
         let sources = plan.write(&stream, &mut writer)?;
         (description.objects, description.remarks) = plan.finish();
         let caveats = code.caveats(&self.history, launch);

@@ -5,6 +5,7 @@ use crate::hooks::capture::refusal::Refusal;
 use crate::hooks::capture::source::{Reader, Source};
 use crate::hooks::shared::span::{Clue, Span};
 use crate::hooks::shared::{launches::Launch, stream::Stream};
+use crate::store::space::{Claim, Space};
 use crate::track::{Tracker, driver::Real};
 use cuda_driver::{DriverApi, output};
 use std::collections::{BTreeMap, BTreeSet};
@@ -94,6 +95,14 @@ impl Plan {
             ));
         }
         Ok(plan)
+    }
+
+    /// Claims disk space for the buffers so far, before and after. Those that are found later may
+    /// take half of what the run has left.
+    pub fn claim(&mut self, space: &Space, code_bytes: usize) -> std::io::Result<Claim> {
+        let claim = space.claim_bulk(2 * self.bytes + code_bytes as u64)?;
+        self.budget = self.budget.min(self.bytes + space.left() / 4);
+        Ok(claim)
     }
 
     /// Gives its index, if it fits the budget.

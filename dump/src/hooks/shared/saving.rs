@@ -4,7 +4,7 @@ use crate::hooks::shared::span::ReadError;
 use crate::os::{BlockedSignals, pages};
 use crate::record::hook::Visit;
 use crate::store::folder::Folder;
-use trace_format::buffers::{Buffer, Contents, SaveError, Store};
+use trace_format::buffers::{Buffer, CHUNKS_FILE, Contents, INDEX_FILE, SaveError, Store};
 use trace_format::size;
 
 /// What saving GPU memory may allocate: chunks in flight, and the table of those that were seen.
@@ -52,6 +52,7 @@ impl Saving {
         earlier: Option<&Contents>,
         mut fill: impl FnMut(u64, &mut [u8]) -> Result<(), ReadError>,
     ) -> Result<Contents, SaveError> {
+        let claim = self.folder.space.claim_bulk(buffer.bytes)?;
         let mut save = |path: &std::path::Path| {
             let mut blocked = Some(BlockedSignals::all());
             let contents = self.store.save(path, buffer.bytes, |offset, chunk| {
@@ -63,7 +64,7 @@ impl Saving {
             buffer.changed = earlier.map(|earlier| contents.differs_from(earlier));
             self.store.list(path, buffer).map(|()| contents)
         };
-        self.folder.write(|path| Ok(save(path)))?
+        (self.folder).write_claimed(claim, &[CHUNKS_FILE, INDEX_FILE], |path| Ok(save(path)))?
     }
 
     pub fn explain(&self, visit: &mut Visit, what: &str, error: SaveError) {

@@ -1,5 +1,6 @@
 //! Writes one thread's records into its block.
 
+mod polling;
 pub mod queries;
 pub mod withdraw;
 
@@ -8,10 +9,13 @@ use crate::store::calls_file::{CallsFile, Member, SMALLEST_REGION};
 use crate::store::delta_bases::{Bases, Topic};
 use crate::store::output::Store;
 use crate::store::region::Region;
+use polling::Polling;
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
 use trace_format::block::{self, CallsHeader};
 use trace_format::delta::{self, Base, Changes};
-use trace_format::record::{self, CALL, CALL_DELTA, END, RETURN, RETURN_DELTA, SLOTS, ShortTicks};
+use trace_format::record::{
+    self, CALL, CALL_DELTA, CONTINUED, END, RETURN, RETURN_DELTA, SLOTS, ShortTicks,
+};
 use trace_format::varint::little_endian;
 
 /// Kept free at a block's end. When no more space can be had, the calls that are open can still
@@ -35,6 +39,10 @@ pub struct Writer {
     cursor: *mut u8,
     /// The bytes from there to the reserve.
     room: usize,
+    /// With less room than this, which is at least 2, a repeated query first looks for a loop.
+    fold_at: usize,
+    /// Where the last record ends that is longer than a byte.
+    repeats_from: *const u8,
     last_ticks: u64,
     next_anchor: u64,
     calls: u64,
@@ -48,6 +56,7 @@ pub struct Writer {
     calls_before_block: u64,
     reserve_left: usize,
     next_attempt: u64,
+    polling: Polling,
     thread: u32,
     pub tid: u32,
     queries: [Query; SLOTS],
@@ -59,6 +68,8 @@ impl Writer {
         Self {
             cursor: std::ptr::dangling_mut(),
             room: 0,
+            fold_at: usize::MAX,
+            repeats_from: std::ptr::dangling(),
             last_ticks: 0,
             next_anchor: 0,
             calls: 0,
@@ -70,6 +81,7 @@ impl Writer {
             member: Member::join(),
             reserve_left: 0,
             next_attempt: 0,
+            polling: Polling::default(),
             thread: THREADS.fetch_add(1, Ordering::Relaxed),
             tid: threads::id(),
             queries: [Query::default(); SLOTS],
@@ -102,7 +114,7 @@ impl Writer {
     #[inline(always)]
     pub fn begin_as_changes(&mut self, topic: Topic, body: &[u8]) -> Option<()> {
         let now = cpu::ticks();
-        (now <= self.next_anchor && self.append_changes([CALL, CALL_DELTA], now, topic, body))
+        (self.is_timely(now) && self.append_changes([CALL, CALL_DELTA], now, topic, body))
             .then(|| self.calls += 1)
     }
 
@@ -174,7 +186,7 @@ impl Writer {
     /// Records a return with long outputs, if possible as what differs from an earlier one.
     #[inline(always)]
     pub fn finish_as_changes(&mut self, now: u64, function: u16, body: &[u8]) -> bool {
-        body.len() >= delta::SHORTEST_BODY && now <= self.next_anchor && {
+        body.len() >= delta::SHORTEST_BODY && self.is_timely(now) && {
             let first = record::read_return(body).and_then(|(_, mut pieces)| pieces.next());
             let output = first.map_or(0, |piece| little_endian(piece.bytes));
             let topic = Topic::of_return(function, output);
@@ -203,7 +215,7 @@ impl Writer {
         if !self.write(RETURN, now, body.bytes()) {
             body.drop_pieces();
             self.room += std::mem::take(&mut self.reserve_left);
-            self.append(RETURN, now, body.bytes());
+            self.append(RETURN, now.min(self.next_anchor), body.bytes());
             self.reserve_left = std::mem::take(&mut self.room);
             self.queries.fill(Query::default());
         }
@@ -219,21 +231,43 @@ impl Writer {
 
     #[inline(always)]
     pub fn write(&mut self, tag: u8, now: u64, body: &[u8]) -> bool {
-        (now <= self.next_anchor && self.append(tag, now, body))
-            || self.write_slowly(tag, now, body)
+        (self.is_timely(now) && self.append(tag, now, body)) || self.write_slowly(tag, now, body)
     }
 
+    /// Whether a time needs no anchor, and shows no jump of the counter.
+    #[inline(always)]
+    fn is_timely(&self, now: u64) -> bool {
+        (self.last_ticks..=self.next_anchor).contains(&now)
+    }
+
+    /// Gives the time that was just read, or another if the counter had jumped before that.
     #[cold]
     #[inline(never)]
-    fn note_time(&mut self) {
-        self.next_anchor = self.store.calls().map_or(u64::MAX, CallsFile::note_time);
+    fn note_time(&mut self, now: u64) -> u64 {
+        let Some(file) = self.store.calls() else {
+            self.next_anchor = u64::MAX;
+            return now;
+        };
+        let noted = file.anchors.note();
+        self.next_anchor = noted.next;
+        match noted.stretch.contains(&now) {
+            true => now,
+            false => *noted.stretch.end(),
+        }
+    }
+
+    /// The time that was just read, after any anchor that it needs. A time of 0 stands for that of
+    /// the record before.
+    fn anchored(&mut self, now: u64) -> u64 {
+        match now == 0 || self.is_timely(now) {
+            true => now,
+            false => self.note_time(now),
+        }
     }
 
     #[cold]
     fn write_slowly(&mut self, tag: u8, now: u64, body: &[u8]) -> bool {
-        if now > self.next_anchor {
-            self.note_time();
-        }
+        let now = self.anchored(now);
         self.append(tag, now, body)
             || (self.start_block(now, body.len()) && self.append(tag, now, body))
     }
@@ -256,11 +290,11 @@ impl Writer {
     fn append_quickly(
         &mut self,
         tag: u8,
-        now: u64,
+        mut now: u64,
         write: impl FnOnce(&mut [u8], ShortTicks) -> Option<usize>,
     ) -> Option<()> {
         if now > self.next_anchor {
-            self.note_time();
+            now = self.note_time(now);
         }
         let ticks = ShortTicks::new(now.wrapping_sub(self.last_ticks))?;
         let length = write(self.free_bytes(), ticks)?;
@@ -308,6 +342,17 @@ impl Writer {
     /// `length` must be less than `room`.
     #[inline(always)]
     unsafe fn commit(&mut self, tag: u8, length: usize) {
+        // SAFETY: the obligation is the same.
+        unsafe { self.commit_tag(tag, length) };
+        self.repeats_from = self.cursor;
+    }
+
+    /// Like [`Self::commit`], for a repeated query.
+    ///
+    /// # Safety
+    /// The same.
+    #[inline(always)]
+    unsafe fn commit_tag(&mut self, tag: u8, length: usize) {
         let record = self.cursor;
         (self.cursor, self.room) = (record.wrapping_add(length), self.room - length);
         // SAFETY: the cursor is mapped while there is room, and `length` is less than that.
@@ -339,13 +384,22 @@ impl Writer {
             first_call: self.calls,
             anchor,
         };
-        let size = region.size - region.used;
+        if let Some(cause) = file.take_refusal() {
+            (self.store).warn(format!(
+                "the trace now drops calls to make room for the newest: {cause}"
+            ));
+        }
+        let size = region.room();
         for (index, word) in header.encode().into_iter().chain([END.into()]).enumerate() {
             (region.word(region.used + 8 + 8 * index)).store(word, Ordering::Relaxed);
         }
         region
             .word(region.used)
             .store(block::block_word(block::CALLS, size), Ordering::Release);
+
+        // So that a reader who lacks the new block knows that an open call did not hang here.
+        self.room += self.reserve_left;
+        self.append(CONTINUED, 0, &[]);
 
         self.block = region.start.wrapping_add(region.used);
         self.cursor = region.start.wrapping_add(region.used + CallsHeader::BYTES);
@@ -354,6 +408,7 @@ impl Writer {
         self.blocks += 1;
         self.calls_before_block = self.calls;
         self.bases.clear();
+        self.forget_loops();
         self.queries.fill(Query::default());
         if let Some(full) = self.region.replace(region) {
             file.retire(full);
@@ -371,7 +426,7 @@ impl Drop for Writer {
         };
         let block = region.used;
         region.used = (self.cursor as usize - region.start as usize + 1).next_multiple_of(8);
-        if region.used + USEFUL_REST > region.size {
+        if region.room() < USEFUL_REST {
             return file.retire(region);
         }
         region.mark_rest_free();

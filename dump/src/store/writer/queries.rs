@@ -56,14 +56,31 @@ impl Writer {
             slot ^= 1;
             self.holds(slot, key).then_some(())?;
         }
-        if self.room < 2 {
+        self.repeat_slot(slot)
+    }
+
+    /// Like [`Self::begin_repeat`] where that gave nothing, with the work that it leaves out.
+    pub fn begin_repeat_slowly(&mut self, key: &QueryKey) -> Option<OpenQuery> {
+        let (home, strays) = (home(key), if self.polling.strays > 0 { SLOTS } else { 0 });
+        let mut slots = [home, home ^ 1].into_iter().chain(0..strays);
+        let slot = slots.find(|&slot| self.holds(slot, key))?;
+        if self.room < self.fold_at && !self.look_for_loop() {
+            self.queries[slot] = Query::default();
+            return None;
+        }
+        self.repeat_slot(slot)
+    }
+
+    #[inline(always)]
+    fn repeat_slot(&mut self, slot: usize) -> Option<OpenQuery> {
+        if self.room < self.fold_at {
             rare();
             return None;
         }
         // SAFETY: there is room for the tag and the `END` after it.
         unsafe {
             self.cursor.add(1).write(END);
-            self.commit(REPEAT_BEGUN | slot as u8, 1);
+            self.commit_tag(REPEAT_BEGUN | slot as u8, 1);
         }
         self.calls += 1;
         Some(self.open_query(slot))
@@ -89,7 +106,8 @@ impl Writer {
         let empty = [home, home ^ 1]
             .into_iter()
             .find(|&slot| self.queries[slot].key[0] == 0);
-        let slot = empty.unwrap_or(home ^ (self.calls & 1) as usize);
+        let slot = (self.polling.slot(self.repeats_from, empty))
+            .unwrap_or(home ^ (self.calls & 1) as usize);
         self.queries[slot] = Query::default();
         slot
     }
@@ -104,6 +122,7 @@ impl Writer {
 
     /// Remembers a query whose return was just recorded, if a reader of this block will too.
     pub fn remember(&mut self, open: OpenQuery, key: &QueryKey, result: QueryResult) {
+        self.polling.query_ended(self.repeats_from);
         let whole = open.calls == self.calls && open.calls > self.calls_before_block;
         self.queries[open.slot] = if whole {
             Query {

@@ -18,7 +18,7 @@ impl Writer {
     /// Like [`Self::begin`], but no later record will refer to this one. If it gives nothing, it has
     /// written nothing.
     pub fn begin_tentatively(&mut self, body: &[u8]) -> Option<Tentative> {
-        let now = cpu::ticks();
+        let now = self.anchored(cpu::ticks());
         (self.room >= body.len() + record::OVERHEAD || self.start_block(now, body.len()))
             .then_some(())?;
         let (start, ticks_before) = (self.cursor, self.last_ticks);
@@ -41,6 +41,7 @@ impl Writer {
         // SAFETY: the record's tag lies in this block, before the cursor.
         unsafe { AtomicU8::from_ptr(call.start) }.store(END, Ordering::Release);
         (self.cursor, self.last_ticks) = (call.start, call.ticks_before);
+        self.repeats_from = self.cursor;
         self.room += call.length;
         self.calls -= 1;
         true

@@ -130,6 +130,10 @@ pub(crate) struct Checker {
 }
 
 impl Consumer for Checker {
+    fn skips_polls(&self, _: &Event) -> bool {
+        true
+    }
+
     /// A repeat says nothing new, unless it shows that more work is done.
     #[inline]
     fn skips_repeats(&self, _: usize, function: u16) -> bool {

@@ -123,8 +123,8 @@ impl Sender {
 }
 
 impl Pass for Sender {
-    fn count_call(&mut self) {
-        self.batch.calls += 1;
+    fn count_calls(&mut self, count: u64) {
+        self.batch.calls += count;
     }
 
     #[inline]

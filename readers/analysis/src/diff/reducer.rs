@@ -45,8 +45,8 @@ pub enum Depth {
 
 /// What one reading of a process does with its steps.
 pub trait Pass {
-    /// Counts a call, repeated queries too.
-    fn count_call(&mut self) {}
+    /// Counts calls, repeated queries too.
+    fn count_calls(&mut self, _: u64) {}
 
     /// Looks at a call that is no repeat, with the state as the call finds it.
     fn choose(&mut self, visit: Visit, part: Part, describer: &mut Describer) -> Depth;
@@ -107,6 +107,14 @@ struct Reducer<P> {
 impl<P: Pass> Consumer for Reducer<P> {
     const NEEDS_GRAPHS: bool = false;
 
+    fn skips_polls(&self, _: &Event) -> bool {
+        true
+    }
+
+    fn count_polls(&mut self, _: &Event, count: u64) {
+        self.pass.count_calls(count);
+    }
+
     #[inline(always)]
     fn skips_repeats(&self, _: usize, _: u16) -> bool {
         true
@@ -114,7 +122,7 @@ impl<P: Pass> Consumer for Reducer<P> {
 
     #[inline(always)]
     fn count_skipped(&mut self, _: usize, _: u16) {
-        self.pass.count_call();
+        self.pass.count_calls(1);
     }
 
     fn is_done(&self) -> bool {
@@ -123,7 +131,7 @@ impl<P: Pass> Consumer for Reducer<P> {
 
     #[inline]
     fn before(&mut self, visit @ Visit { event, state, .. }: Visit) {
-        self.pass.count_call();
+        self.pass.count_calls(1);
         if event.raw.repeat {
             return;
         }

@@ -58,8 +58,8 @@ pub fn survey(process: &Process, terms: Terms) -> Survey {
 }
 
 impl Pass for Survey {
-    fn count_call(&mut self) {
-        self.calls += 1;
+    fn count_calls(&mut self, count: u64) {
+        self.calls += count;
     }
 
     #[inline]

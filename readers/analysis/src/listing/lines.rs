@@ -133,6 +133,10 @@ impl<'a> Listing<'a> {
 impl Consumer for Listing<'_> {
     const PRINTS_AT_ONCE: bool = true;
 
+    fn skips_polls(&self, event: &Event) -> bool {
+        !(self.status_matches(event) && self.function_matches(event))
+    }
+
     #[inline]
     fn wants_arguments(&self, event: &Event) -> bool {
         // A query holds no address, and is written from its slot.

@@ -40,6 +40,14 @@ fn is_listable(event: &Event) -> bool {
 }
 
 impl Consumer for CallList<'_> {
+    fn skips_polls(&self, _: &Event) -> bool {
+        self.total > SHORT_TRACE
+    }
+
+    fn count_polls(&mut self, _: &Event, count: u64) {
+        self.total += count;
+    }
+
     fn skips_repeats(&self, _: usize, _: u16) -> bool {
         self.total > SHORT_TRACE
     }

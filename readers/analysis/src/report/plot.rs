@@ -2,7 +2,7 @@
 
 use super::limits::{PLOT_LEVELS, PLOT_STEPS};
 use crate::memory_curve::{Level, MemoryCurve};
-use trace_model::{Consumer, State, Visit};
+use trace_model::{Consumer, Event, State, Visit};
 
 /// A time or a step; the most and the last of device memory; and the same of pinned memory.
 type Point = [u64; 5];
@@ -14,6 +14,10 @@ pub struct Plot {
 }
 
 impl Consumer for Plot {
+    fn skips_polls(&self, _: &Event) -> bool {
+        true
+    }
+
     fn skips_repeats(&self, _: usize, _: u16) -> bool {
         true
     }

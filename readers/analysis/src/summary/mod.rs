@@ -61,6 +61,22 @@ pub(crate) struct Tally {
 }
 
 impl Consumer for Tally {
+    fn skips_polls(&self, event: &Event) -> bool {
+        event.function.is_some()
+    }
+
+    fn count_polls(&mut self, event: &Event, count: u64) {
+        let Some((function, status)) = event.function.zip(event.status) else {
+            return;
+        };
+        let row = &mut self.known[usize::from(function.id)];
+        row.calls += count;
+        if event.failed() {
+            row.failed += count;
+            *self.errors.entry((function.id, status, false)).or_default() += count;
+        }
+    }
+
     /// A query that may tell that launches have run is not skipped.
     #[inline(always)]
     fn skips_repeats(&self, _: usize, function: u16) -> bool {

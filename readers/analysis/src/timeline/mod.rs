@@ -63,6 +63,14 @@ struct Timeline<W> {
 }
 
 impl<W: Write> Consumer for Timeline<W> {
+    fn skips_polls(&self, _: &Event) -> bool {
+        true
+    }
+
+    fn count_polls(&mut self, _: &Event, count: u64) {
+        self.canvas.contents.untimed += count;
+    }
+
     fn skips_repeats(&self, _: usize, _: u16) -> bool {
         true
     }

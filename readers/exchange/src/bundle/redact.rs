@@ -197,6 +197,13 @@ fn copy_calls(process: &Process, writer: &mut Writer) -> io::Result<()> {
             remarks: &remarks,
             ..NewCall::in_place_of(&raw, what)
         })?;
+        let thread = raw.thread;
+        if calls
+            .loop_ahead()
+            .is_some_and(|ahead| writer.add_loop(thread, ahead))
+        {
+            calls.skip_loop();
+        }
     }
     Ok(())
 }

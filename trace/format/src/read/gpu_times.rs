@@ -16,14 +16,13 @@ impl Process {
                 {
                     take(time);
                 }
+                records.skip_polls(u64::MAX);
             }
         }
     }
 
     /// When a launch began on the GPU, on the clock of the calls: in nanoseconds since 1970.
     pub fn gpu_start_ns(&self, time: &GpuTime) -> u64 {
-        let start = self.header.start;
-        let elapsed = time.start_ns.saturating_sub(start.monotonic_ns);
-        start.wall_ns.saturating_add(elapsed)
+        self.clock.of_monotonic(time.start_ns)
     }
 }

@@ -3,6 +3,7 @@
 use super::Process;
 use super::index::Block;
 use super::thread::Thread;
+use crate::polling::Loop;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
@@ -131,6 +132,30 @@ impl<'a> Calls<'a> {
         }
     }
 
+    /// What is left of a polling loop, if one follows the last call in its thread. The calls of a
+    /// whole round have come just before.
+    #[inline(always)]
+    pub fn loop_ahead(&self) -> Option<Loop> {
+        self.cursors[self.current?].thread.as_ref()?.loop_ahead()
+    }
+
+    /// A call of that loop's next round, and how often the loop makes it at that place in the round.
+    /// Gives nothing past the loop's end, and for a damaged loop.
+    pub fn poll(&self, index: u8) -> Option<(RawCall<'_>, u64)> {
+        let cursor = &self.cursors[self.current?];
+        cursor.thread.as_ref()?.poll(cursor.process, index)
+    }
+
+    /// Passes over that loop.
+    pub fn skip_loop(&mut self) {
+        if let Some(thread) = self
+            .current
+            .and_then(|index| self.cursors[index].thread.as_mut())
+        {
+            thread.skip_polls(u64::MAX);
+        }
+    }
+
     /// The cursor whose thread holds the next call.
     fn next_cursor(&mut self) -> Option<usize> {
         loop {
@@ -154,6 +179,7 @@ impl<'a> Calls<'a> {
             if thread.advance().is_none() {
                 cursor.thread = None;
             } else if cursor.done > 0 && thread.number <= cursor.done {
+                thread.skip_polls(cursor.done - thread.number);
                 self.current = Some(index);
             } else if self
                 .waiting

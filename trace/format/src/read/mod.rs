@@ -12,6 +12,7 @@ mod records;
 mod runs;
 mod saved_buffers;
 mod thread;
+mod zeroed;
 
 pub use merge::{Calls, Position, RawCall, What};
 pub use owned::OwnedCall;

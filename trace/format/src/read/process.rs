@@ -1,9 +1,10 @@
 //! Opens one process's folder.
 
-use super::Error;
 use super::index::{self, Block};
-use crate::block::{Anchor, FileHeader};
+use super::{Error, zeroed};
+use crate::block::{FileHeader, PAGE};
 use crate::catalog::{Catalog, Module};
+use crate::clock::{Clock, Jump};
 use crate::meta::{Meta, ProcessId, host_name};
 use crate::{CALLS_FILE, CATALOG_FILE, IMAGES_FOLDER, META_FILE, VERSION, limits};
 use std::fs::File;
@@ -26,7 +27,7 @@ pub struct Process {
     /// The header of its file of calls.
     pub header: FileHeader,
     pub(super) threads: Vec<Vec<Block>>,
-    ns_per_tick: f64,
+    pub(super) clock: Clock,
     problems: Mutex<Vec<String>>,
 }
 
@@ -81,8 +82,12 @@ impl Process {
                 format!("is cut off: it stops at byte {length} of {}", header.length),
             );
         }
-        let (threads, damage) = index::scan(&file, length);
-        damage.into_iter().for_each(|what| note(CALLS_FILE, what));
+        let index = index::scan(&file, &header, length);
+        let may_hide_zeros =
+            header.version == 1 && length >= header.length && index.damage.is_none();
+        (index.damage.into_iter()).for_each(|what| note(CALLS_FILE, what));
+        let mut page = [0; PAGE];
+        let jumps = (file.read_exact_at(&mut page, 0)).map_or(Vec::new(), |()| Jump::listed(&page));
 
         let meta = read_meta(folder).unwrap_or_else(|cause| {
             note(META_FILE, format!("cannot be read: {cause}"));
@@ -109,32 +114,33 @@ impl Process {
         }
 
         let real = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
-        Ok(Self {
+        let process = Self {
             folder: folder.to_owned(),
             name: real
                 .file_name()
                 .unwrap_or_default()
                 .to_string_lossy()
                 .into_owned(),
-            ns_per_tick: rate(header.start, header.latest),
+            clock: Clock::new(header.start, &jumps, header.latest),
             meta,
             catalog,
             header,
-            threads,
+            threads: index.threads,
             problems: Mutex::new(problems),
-        })
+        };
+        if may_hide_zeros && zeroed::has_zeroed_tail(&process, index.end) {
+            process.report(index::zeros_at(index.end));
+        }
+        Ok(process)
     }
 
     /// The wall-clock time of a counter value, in nanoseconds since 1970.
     #[inline]
     pub fn wall_ns(&self, ticks: u64) -> u64 {
-        let elapsed = ticks.saturating_sub(self.header.start.ticks);
-        // Through signed numbers, which the processor converts in one step.
-        let ns = elapsed.min(i64::MAX as u64) as i64 as f64 * self.ns_per_tick;
-        self.header.start.wall_ns.saturating_add(ns as i64 as u64)
+        self.clock.of_ticks(ticks)
     }
 
-    /// Whether the oldest calls were dropped to keep the size.
+    /// Whether calls were dropped to keep the size: the oldest with `--keep`, else those in the middle.
     pub fn cut(&self) -> bool {
         self.header.horizon != 0
     }
@@ -172,13 +178,5 @@ impl Process {
         if problems.len() < limits::PROBLEMS && !problems.contains(&text) {
             problems.push(text);
         }
-    }
-}
-
-/// One rate for the whole process, so that its threads keep the order of the counter.
-fn rate(start: Anchor, latest: Anchor) -> f64 {
-    match latest.ticks.saturating_sub(start.ticks) {
-        0 => 0.0,
-        ticks => latest.monotonic_ns.saturating_sub(start.monotonic_ns) as f64 / ticks as f64,
     }
 }

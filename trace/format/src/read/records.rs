@@ -4,7 +4,10 @@ use super::Process;
 use super::index::Block;
 use super::process::open_plain;
 use crate::block::{self, CallsHeader};
-use crate::record::{BLIND, CALL, CALL_DELTA, END, QUERY, REPEAT, REPEAT_BEGUN, RETURN_DELTA};
+use crate::polling::Loop;
+use crate::record::{
+    BLIND, CALL, CALL_DELTA, END, LOOP, QUERY, REPEAT, REPEAT_BEGUN, RETURN_DELTA,
+};
 use crate::{CALLS_FILE, delta, varint};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -19,6 +22,8 @@ pub struct Records<'a> {
     pub block: Option<&'a Block>,
     bytes: Rc<Vec<u8>>,
     at: usize,
+    /// How many calls have been read of the loop at `at`.
+    polled: u32,
     /// The time of the last record.
     pub ticks: u64,
     /// How many calls the thread has begun.
@@ -49,6 +54,7 @@ impl<'a> Records<'a> {
             block: None,
             bytes: Rc::default(),
             at: 0,
+            polled: 0,
             ticks: 0,
             calls: 0,
             gaps: 0,
@@ -78,6 +84,11 @@ impl<'a> Records<'a> {
         self.bytes.get(self.at).copied().unwrap_or(END)
     }
 
+    /// Where the next record lies in the file.
+    pub fn offset(&self) -> u64 {
+        self.block.map_or(0, |block| block.offset) + self.at as u64
+    }
+
     #[inline(always)]
     pub fn next(&mut self) -> Option<Record> {
         loop {
@@ -98,6 +109,54 @@ impl<'a> Records<'a> {
         self.calls = self.calls.wrapping_add(count as u64);
     }
 
+    /// What is left of the loop that comes next, if one does.
+    #[inline(always)]
+    pub fn loop_ahead(&self) -> Option<Loop> {
+        if self.peek() != LOOP {
+            return None;
+        }
+        let Loop { round, count } = Loop::decode(&self.bytes[self.at..])?;
+        let count = count - self.polled;
+        (self.at >= CallsHeader::BYTES + usize::from(round)).then_some(Loop { round, count })
+    }
+
+    /// The tag of that loop's call after `index` others.
+    #[inline]
+    pub fn poll_tag(&self, ahead: Loop, index: u32) -> u8 {
+        let round = u32::from(ahead.round);
+        self.bytes[self.at - (round - (self.polled + index) % round) as usize]
+    }
+
+    /// Passes over up to so many calls of the loop that comes next, if one does.
+    #[inline]
+    pub fn skip_polls(&mut self, most: u64) {
+        if let Some(ahead) = self.loop_ahead() {
+            let count = most.min(ahead.count.into());
+            self.pass_polls(ahead, count as u32);
+            self.calls = self.calls.wrapping_add(count);
+        }
+    }
+
+    fn pass_polls(&mut self, ahead: Loop, count: u32) {
+        self.polled += count;
+        if count == ahead.count {
+            (self.at, self.polled) = (self.at + Loop::BYTES, 0);
+        }
+    }
+
+    #[inline(never)]
+    fn next_poll(&mut self) -> Option<Record> {
+        let next = self
+            .loop_ahead()
+            .map(|ahead| (ahead, self.poll_tag(ahead, 0)));
+        let Some((ahead, tag @ REPEAT..)) = next else {
+            self.give_up_block();
+            return None;
+        };
+        self.pass_polls(ahead, 1);
+        Some(Record { tag, body: 0..0 })
+    }
+
     #[inline(always)]
     pub fn next_in_block(&mut self) -> Option<Record> {
         let tag = self.peek();
@@ -107,6 +166,9 @@ impl<'a> Records<'a> {
         if tag >= REPEAT_BEGUN {
             self.at += 1;
             return Some(Record { tag, body: 0..0 });
+        }
+        if tag == LOOP {
+            return self.next_poll();
         }
         let mut rest = &self.bytes[self.at + 1..];
         let head = varint::take(&mut rest).zip(varint::take(&mut rest));
@@ -126,15 +188,21 @@ impl<'a> Records<'a> {
     /// Reports damage at the current place, and leaves out the rest of the block.
     #[cold]
     pub fn give_up_block(&mut self) {
-        if let Some(block) = self.block {
+        if let Some(block) = self.block.filter(|block| !self.was_rewritten(block)) {
             self.process.report(format!(
                 "stops being whole near byte {}, after call {} of thread {}",
-                block.offset + self.at as u64,
+                self.offset(),
                 self.calls,
                 block.header.tid
             ));
         }
-        (self.at, self.broken) = (self.bytes.len(), true);
+        (self.at, self.polled, self.broken) = (self.bytes.len(), 0, true);
+    }
+
+    /// Whether a running writer changed what was read of the block, as it does when it folds a loop.
+    fn was_rewritten(&self, block: &Block) -> bool {
+        let (mut now, then) = (Vec::new(), self.bytes.get(..self.at).unwrap_or_default());
+        self.read(block, &mut now).is_ok() && !now.starts_with(then)
     }
 
     #[cold]

@@ -3,8 +3,10 @@
 use super::index::Block;
 use super::records::Records;
 use super::{Process, RawCall, What};
+use crate::polling::Loop;
 use crate::record::{
-    self, BLIND, CALL, CALL_DELTA, QUERY, REMARK, REPEAT, REPEAT_BEGUN, RETURN, RETURN_DELTA, SLOTS,
+    self, BLIND, CALL, CALL_DELTA, CONTINUED, QUERY, REMARK, REPEAT, REPEAT_BEGUN, RETURN,
+    RETURN_DELTA, SLOTS,
 };
 use crate::{limits, varint};
 
@@ -38,6 +40,8 @@ pub struct Thread<'a> {
     stack: Option<u32>,
     /// Calls that an earlier look ahead found never to return, last first.
     never_return: Vec<u64>,
+    /// Their returns may be among the calls that were dropped to keep the size.
+    returns_were_dropped: bool,
 }
 
 impl<'a> Thread<'a> {
@@ -57,6 +61,7 @@ impl<'a> Thread<'a> {
             remarks: Vec::new(),
             stack: None,
             never_return: Vec::new(),
+            returns_were_dropped: false,
         }
     }
 
@@ -98,6 +103,12 @@ impl<'a> Thread<'a> {
             let mut ticks = self.records.ticks;
             if record.tag != BLIND && record.tag < REPEAT {
                 self.find_return();
+                // Half of a dropped call would pass for one that hung.
+                if self.returns_were_dropped && !self.bodies[self.current].returned {
+                    self.remarks.clear();
+                    self.stack = None;
+                    continue;
+                }
                 if record.tag >= REPEAT_BEGUN {
                     ticks = self.records.ticks;
                 }
@@ -124,6 +135,44 @@ impl<'a> Thread<'a> {
         });
     }
 
+    /// See [`super::Calls::loop_ahead`].
+    #[inline(always)]
+    pub fn loop_ahead(&self) -> Option<Loop> {
+        self.records.loop_ahead()
+    }
+
+    /// See [`super::Calls::poll`].
+    pub fn poll(&self, process: usize, index: u8) -> Option<(RawCall<'_>, u64)> {
+        let ahead = self.loop_ahead()?;
+        let rounds = ahead
+            .count
+            .checked_sub(index.into())?
+            .div_ceil(ahead.round.into());
+        let tag = (rounds > 0).then(|| self.records.poll_tag(ahead, index.into()))?;
+        let slot = self.bodies.get(1 + usize::from(tag) % SLOTS)?;
+        let is_whole = tag >= REPEAT && slot.block == self.records.block?.offset && slot.returned;
+        let call = RawCall {
+            number: self.records.calls.wrapping_add(1 + u64::from(index)),
+            timed: false,
+            duration_ns: None,
+            what: What::Known {
+                call: &slot.call,
+                outcome: Some(&slot.outcome),
+            },
+            slot: Some(tag % SLOTS as u8),
+            repeat: true,
+            remarks: &[],
+            stack: None,
+            ..self.call(process)
+        };
+        is_whole.then_some((call, rounds.into()))
+    }
+
+    /// Passes over up to so many calls of the loop that comes next, if one does.
+    pub fn skip_polls(&mut self, most: u64) {
+        self.records.skip_polls(most);
+    }
+
     #[inline(always)]
     fn find_return(&mut self) {
         let bodies = &mut self.bodies[self.current];
@@ -147,11 +196,13 @@ impl<'a> Thread<'a> {
             return;
         }
         let mut ahead = self.records.clone();
-        let mut inner = Vec::new();
+        let (mut inner, mut goes_on) = (Vec::new(), false);
         while let Some(record) = ahead.next() {
             if ahead.gaps != self.records.gaps || inner.len() > limits::NESTING {
+                goes_on = ahead.gaps != self.records.gaps;
                 break;
             }
+            goes_on = record.tag == CONTINUED;
             match record.tag {
                 CALL | CALL_DELTA | QUERY..REPEAT => inner.push(ahead.calls),
                 REMARK if inner.is_empty() => {
@@ -170,9 +221,10 @@ impl<'a> Thread<'a> {
                     }
                     return;
                 }
-                _ => {}
+                _ => ahead.skip_polls(u64::MAX),
             }
         }
+        self.returns_were_dropped = goes_on && self.process.cut();
         inner.reverse();
         self.never_return = inner;
     }

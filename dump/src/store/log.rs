@@ -1,0 +1,126 @@
+//! Appends to `log.txt`, and at the run's bound drops the lines in its middle.
+
+use crate::os::{self, descriptors::Mark, lock};
+use crate::store::kept_file::KeptFile;
+use crate::store::space::{Space, on_disk};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+/// Space is claimed in steps of an eighth of the log, between these.
+const SMALLEST_STEP: u64 = 16 << 10;
+const LARGEST_STEP: u64 = 1 << 20;
+/// A cut keeps the first quarter of the log, and its last quarter up to this.
+const LONGEST_END: u64 = 256 << 10;
+const CUT: &[u8] = b"... lines are missing here, because the run reached its bound on disk ...\n";
+
+pub struct Log {
+    file: KeptFile,
+    space: Space,
+    extent: Mutex<Extent>,
+}
+
+#[derive(Default)]
+struct Extent {
+    length: u64,
+    claimed: u64,
+    /// The length of the start that every cut keeps, from the first on.
+    start: Option<u64>,
+}
+
+/// What became of the lines before new ones.
+pub enum Earlier {
+    AsBefore,
+    FirstCut,
+}
+
+impl Log {
+    pub fn create(path: PathBuf, space: Space) -> io::Result<Self> {
+        File::create_new(&path)?;
+        Ok(Self {
+            file: KeptFile::open(path, File::options().read(true).append(true), Mark::Log)?,
+            space,
+            extent: Mutex::default(),
+        })
+    }
+
+    /// Appends whole lines with one system call, so that a kill loses none.
+    #[inline(always)]
+    pub fn append(&self, lines: &[u8]) -> io::Result<Earlier> {
+        let (extent, bytes) = (&mut *lock(&self.extent), lines.len() as u64);
+        let earlier = match extent.length + bytes > extent.claimed {
+            true => self.make_room(extent, bytes)?,
+            false => Earlier::AsBefore,
+        };
+        extent.length += bytes;
+        if let Some(rest) = self.file.descriptor.append_quickly(lines) {
+            self.append_slowly(rest)?;
+        }
+        Ok(earlier)
+    }
+
+    #[cold]
+    fn append_slowly(&self, lines: &[u8]) -> io::Result<()> {
+        self.file.with(|mut file| file.write_all(lines))
+    }
+
+    #[cold]
+    fn make_room(&self, extent: &mut Extent, bytes: u64) -> io::Result<Earlier> {
+        let step = on_disk(
+            (extent.claimed / 8)
+                .clamp(SMALLEST_STEP, LARGEST_STEP)
+                .max(bytes),
+        );
+        if let Ok(claim) = self.space.claim_growth(extent.claimed, step) {
+            claim.keep();
+            extent.claimed += step;
+            return Ok(Earlier::AsBefore);
+        }
+        let mut earlier = Earlier::AsBefore;
+        if extent.length >= SMALLEST_STEP / 2 {
+            let is_first = extent.start.is_none();
+            self.file.with(|file| extent.cut(file))?;
+            if is_first {
+                self.space.count_stopped_file();
+                earlier = Earlier::FirstCut;
+            }
+        }
+        let lacking = on_disk((extent.length + bytes).saturating_sub(extent.claimed));
+        self.space.claim_essential(lacking)?.keep();
+        extent.claimed += lacking;
+        Ok(earlier)
+    }
+
+    /// Takes no lock, so a forked child may call it.
+    pub fn close(&self) {
+        self.file.descriptor.close();
+    }
+}
+
+impl Extent {
+    fn cut(&mut self, mut file: &File) -> io::Result<()> {
+        let length = file.metadata()?.len();
+        let mut bytes = vec![0; (length / 4).min(LONGEST_END) as usize];
+        // Where the first call's line begins, of those after an offset. Its notes are indented.
+        let mut next_call = |from: u64| {
+            file.read_exact_at(&mut bytes, from)?;
+            let found = (bytes.windows(2)).position(|pair| pair[0] == b'\n' && pair[1] != b' ');
+            io::Result::Ok(found.map(|at| at + 1))
+        };
+        let start = match self.start {
+            Some(start) => start.min(length),
+            None => next_call(length / 4)?.map_or(0, |at| length / 4 + at as u64),
+        };
+        let skipped = next_call(length - (length / 4).min(LONGEST_END))?;
+        let end = skipped.map_or(&[][..], |at| &bytes[at..]);
+        // No signal but SIGKILL may end the program while the newest lines are only in memory.
+        let _blocked = os::BlockedSignals::all();
+        file.set_len(start)?;
+        self.start = Some(start);
+        self.length = start + (CUT.len() + end.len()) as u64;
+        file.write_all(CUT)?;
+        file.write_all(end)
+    }
+}
