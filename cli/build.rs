@@ -1,4 +1,4 @@
-//! Builds the recorder, its helper, the BLAS library, the simulated driver and the demo program, for `cutape` to carry.
+//! Builds the recorder, its auditor and helper, the BLAS library, the simulated driver and the demo program, for `cutape` to carry.
 //!
 //! Cargo cannot yet make one package's library file an input of another, so this runs a second cargo.
 
@@ -46,6 +46,13 @@ fn main() {
         .is_none()
         .then(|| build(&root, &out));
     let mut hasher = DefaultHasher::new();
+    let auditor = out.join("auditor.so");
+    build_auditor(&root, &auditor);
+    hasher.write(&fs::read(auditor).expect("rustc built it"));
+    println!(
+        "cargo::rustc-env=CUTAPE_AUDITOR_HASH={:016x}",
+        hasher.finish()
+    );
     for (_, file) in PACKAGES {
         let bytes = built
             .as_ref()
@@ -58,6 +65,20 @@ fn main() {
         "cargo::rustc-env=CUTAPE_EMBEDDED_HASH={:016x}",
         hasher.finish()
     );
+}
+
+/// Cargo would link it to the C library and the unwinder, so this runs the compiler itself.
+fn build_auditor(root: &Path, file: &Path) {
+    let status = Command::new(variable("RUSTC"))
+        .current_dir(root)
+        .args(["cuda/audit/src/lib.rs", "--edition=2024", "--cfg=auditor"])
+        .args(["--crate-type=cdylib", "--target", &variable("TARGET")])
+        .args(["-Cpanic=abort", "-Copt-level=s", "-Clto", "-Cstrip=symbols"])
+        .args(["-Clink-arg=-nostdlib", "-Clink-arg=-Wl,-z,defs", "-o"])
+        .arg(file)
+        .status()
+        .expect("rustc can be started");
+    assert!(status.success(), "the auditor did not build");
 }
 
 /// Returns the folder with the results.

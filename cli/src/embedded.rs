@@ -3,20 +3,26 @@
 use crate::Outcome;
 use crate::terminal::Terminal;
 use anyhow::{Context, Result, anyhow, ensure};
+use cuda_audit::{protocol, stand_in};
 use cuda_driver::SONAME;
 use std::ffi::CString;
-use std::fs::{self, DirBuilder};
+use std::fs::{self, DirBuilder, Permissions};
 use std::io::{ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use trace_format::atomic_file;
 
 const RECORDER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libdump.so"));
+const AUDITOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/auditor.so"));
 const HELPER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/side_by_side"));
 const OFFLOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libblas_offload.so"));
 const SIMULATED_DRIVER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libsim_driver.so"));
 const DEMO_PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/demo_program"));
+
+/// Where root keeps the auditor. Its children may change user, and a loader complains of an auditor
+/// that it cannot read.
+const PUBLIC_CACHE: &str = "/var/cache/cutape";
 
 /// Print the folder that holds the recorder as libcuda.so.1 and libcuda.so
 ///
@@ -48,6 +54,50 @@ pub fn recorder_folder() -> Result<PathBuf> {
     place(&folder, trace_format::capsule::HELPER, HELPER)
         .with_context(|| format!("cannot write in {}", folder.display()))?;
     Ok(folder)
+}
+
+/// The entry for `LD_AUDIT`. Each child's loader picks the file for its own word size.
+pub fn auditor() -> Result<PathBuf> {
+    let public = || {
+        let folder = Path::new(PUBLIC_CACHE).join(env!("CUTAPE_AUDITOR_HASH"));
+        prepare(PUBLIC_CACHE.as_ref())?;
+        for path in [PUBLIC_CACHE.into()]
+            .into_iter()
+            .chain(place_auditors(&folder)?)
+        {
+            fs::set_permissions(path, Permissions::from_mode(0o755))?;
+        }
+        anyhow::Ok(folder)
+    };
+    let folder = match (user() == 0).then(public) {
+        Some(Ok(folder)) => folder,
+        _ => {
+            let folder = unpack("audit", protocol::FILE, AUDITOR)?;
+            place_auditors(&folder)
+                .with_context(|| format!("cannot write in {}", folder.display()))?;
+            folder
+        }
+    };
+    Ok(folder.join("$PLATFORM").join(protocol::FILE))
+}
+
+/// Returns all the folders and files.
+fn place_auditors(folder: &Path) -> Result<Vec<PathBuf>> {
+    let stand_in = stand_in::WORDS.map(u32::to_le_bytes);
+    // A launcher's shell may expand `$PLATFORM` to nothing.
+    let ours = stand_in::PLATFORMS
+        .into_iter()
+        .chain([""])
+        .map(|name| (name, AUDITOR));
+    let mut paths = Vec::new();
+    for (name, contents) in
+        ours.chain(stand_in::PLATFORMS_32.map(|name| (name, stand_in.as_flattened())))
+    {
+        let folder = folder.join(name);
+        place(&folder, protocol::FILE, contents)?;
+        paths.extend([folder.join(protocol::FILE), folder]);
+    }
+    Ok(paths)
 }
 
 pub fn offload_library() -> Result<PathBuf> {

@@ -128,6 +128,7 @@ fn prints_json(matches: &ArgMatches) -> bool {
 }
 
 fn main() -> ExitCode {
+    run::relay::serve_if_asked();
     let matches = Cli::command().get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let mut terminal = Terminal::new(cli.color, cli.full_names || prints_json(&matches));

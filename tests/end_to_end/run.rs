@@ -207,15 +207,20 @@ fn its_closing_lines_say_what_was_left_out() {
 }
 
 #[test]
-fn preloading_reaches_a_program_that_has_its_own_library_path() {
+fn preloading_reaches_a_program_without_the_auditor_that_has_its_own_library_path() {
     let own_path = || {
         let folder = build::driver("simulated").with_file_name("");
         let setting = format!("LD_LIBRARY_PATH={}", folder.display());
         let program = build::program("calls");
-        (Case::empty().arg("env").arg(setting).arg(program)).arg("axpy")
+        (Case::empty()
+            .arg("env")
+            .arg("LD_AUDIT=")
+            .arg(setting)
+            .arg(program))
+        .arg("axpy")
     };
     for bypassed in [own_path(), own_path().env("CUTAPE_PRELOAD", "off")] {
-        assert_has!(bypassed.record().outcome.stderr, "try --preload");
+        assert_has!(bypassed.record().outcome.stderr, "nothing was recorded");
     }
     for preloaded in [
         own_path().flags(&["--preload"]),

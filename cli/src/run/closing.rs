@@ -11,7 +11,6 @@ use analysis::summary::Summary;
 use analysis::verdict::{Audience, Kind, Verdict};
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use trace_format::read::{Error, Runs, Trace};
 
@@ -21,10 +20,7 @@ pub fn report(
     status: ExitStatus,
     terminal: &mut Terminal,
 ) {
-    let ending = match status.signal() {
-        Some(signal) => Ending::Signal(signal),
-        None => Ending::ExitCode(status.code().unwrap_or(1)),
-    };
+    let ending = Ending::from(status);
     let out = recorded.out.display();
     let mut trace = match Trace::open(&recorded.out, Runs::Id(&recorded.run_id)) {
         Ok(trace) => trace,
@@ -32,23 +28,11 @@ pub fn report(
             if let Ending::Signal(_) = ending {
                 terminal.note(format_args!("the program {ending}"));
             }
-            return terminal.note(format_args!(
-                "nothing was recorded: no process used the recorder, or none could write to {out}. \
-                 If the program has its own way to libcuda.so.1, try --preload"
-            ));
+            return terminal.note(recorded.why_empty());
         }
         Err(error) => return terminal.note(format_args!("the trace cannot be read: {error}")),
     };
     terminal.name_kernels(&mut trace.processes);
-    for process in &trace.processes {
-        // The trace is whole without it, and the recorder has reported a full disk.
-        _ = analysis::ending::Endings {
-            own: Some(ending),
-            program: Some(ending),
-            ended_ns: None,
-        }
-        .write(&process.folder);
-    }
     let summaries = traces::summarise(&trace, terminal);
     let sum = |count: fn(&Summary) -> u64| summaries.iter().map(count).sum::<u64>();
     let totals = totals(&summaries);
@@ -57,6 +41,9 @@ pub fn report(
         count => format!(" from {count} processes"),
     };
     terminal.note(format_args!("the trace is in {out}: {totals}{processes}"));
+    if let Some(note) = recorded.left_running() {
+        terminal.note(note);
+    }
     if let lost @ 1.. = sum(|one| one.lost) {
         terminal.note(format_args!("{} more could not be recorded", grouped(lost)));
     }

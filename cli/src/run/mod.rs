@@ -2,9 +2,15 @@
 
 pub mod child;
 mod closing;
+mod endings;
 mod injections;
 mod kept;
+mod loading;
 mod options;
+mod processes;
+pub mod relay;
+mod signals;
+mod unrecorded;
 
 use crate::terminal::Terminal;
 use crate::{Outcome, embedded};
@@ -20,10 +26,8 @@ use std::process::{Command, ExitStatus};
 use trace_options::environment::{RUN_ID_VARIABLE, fresh_run_id};
 use trace_options::name;
 
+pub use loading::prepend;
 pub use options::{Recording, choice, named_driver};
-
-/// These put their own folder first on `LD_LIBRARY_PATH`, and the real driver is often in it.
-const MPI_LAUNCHERS: [&str; 4] = ["mpirun", "mpiexec", "orterun", "prterun"];
 
 /// Run a program and record its Driver API calls
 ///
@@ -45,10 +49,13 @@ pub struct Recorded {
     pub out: PathBuf,
     pub run_id: String,
     pub status: io::Result<ExitStatus>,
+    /// The ids of the processes that outlive the program.
+    survivors: Vec<u32>,
+    driver_is_named: bool,
+    is_audited: bool,
 }
 
 pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
-    args.recording.check_inherited()?;
     let recorded = record(
         args.recording,
         Command::new(&args.program[0]).args(&args.program[1..]),
@@ -79,6 +86,7 @@ pub fn exit_code(status: ExitStatus) -> u8 {
 }
 
 pub fn record(mut recording: Recording, program: &mut Command) -> Result<Recorded> {
+    recording.check_inherited()?;
     let settings = recording.settings();
     if let Some(named) = &settings.driver {
         recording.set(name::driver, Driver::load(Some(&named.0))?.path);
@@ -87,13 +95,8 @@ pub fn record(mut recording: Recording, program: &mut Command) -> Result<Recorde
         let second = Driver::load(Some(second.as_ref()))?;
         recording.set(name::side_by_side, second.path);
     }
-    let libraries = embedded::recorder_folder()?;
-    prepend(program, "LD_LIBRARY_PATH", &libraries);
-    let command = Path::new(program.get_program()).file_name();
-    let command = command.unwrap_or_default().to_string_lossy();
-    if settings.preload || MPI_LAUNCHERS.iter().any(|mpi| command.starts_with(mpi)) {
-        prepend(program, "LD_PRELOAD", &libraries.join(cuda_driver::SONAME));
-    }
+    let driver_is_named = settings.driver.is_some();
+    let is_audited = loading::arrange(program, driver_is_named, settings.preload)?;
     recording.take(name::preload);
     // The recorder's own default, which is on, suits drop-in mode.
     if !recording.is_set(name::text) {
@@ -115,26 +118,23 @@ pub fn record(mut recording: Recording, program: &mut Command) -> Result<Recorde
     {
         bail!("cannot record in {}: a file is in the way", out.display());
     }
-    let status = child::run(program);
-    if named.is_none() {
+    let _published = recording.publish(&run_id);
+    let watch = endings::Watch::start(&out, &run_id);
+    let ended = child::run_with_id(program);
+    watch.finish(ended.as_ref().ok().copied());
+    let survivors = unrecorded::survivors(&run_id);
+    if named.is_none() && survivors.is_empty() {
         // This removes it only if it is empty.
         let _ = std::fs::remove_dir(&out);
     }
     Ok(Recorded {
         out,
         run_id,
-        status,
+        status: ended.map(|(_, status)| status),
+        survivors,
+        driver_is_named,
+        is_audited,
     })
-}
-
-pub fn prepend(program: &mut Command, variable: &str, path: &Path) {
-    let mut list = path.as_os_str().to_owned();
-    // An empty entry would stand for the current folder.
-    if let Some(others) = std::env::var_os(variable).filter(|others| !others.is_empty()) {
-        list.push(":");
-        list.push(others);
-    }
-    program.env(variable, list);
 }
 
 /// Makes `cutape-N`, numbered after all that exist.

@@ -5,9 +5,13 @@ use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, value_parser};
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::FromRawFd;
 use std::path::PathBuf;
+use trace_options::environment::{RUN_ID_VARIABLE, VARIABLES_FILE};
 use trace_options::value::{Form, Invalid, LaunchChoice, Value};
-use trace_options::{Row, variable};
+use trace_options::{MAJOR_ONLY_VARIABLE, Mistake, Row, variable};
 
 type Settings = trace_options::Settings<cuda_api::injection::Rules>;
 
@@ -54,17 +58,32 @@ impl Recording {
 
     /// Refuses an inherited value that the recorder would ignore, as its flag would be refused.
     pub fn check_inherited(&self) -> Result<()> {
-        for row in Settings::ROWS.iter().filter(|row| row.form != Form::Switch) {
-            let variable = variable(row.name);
-            if let Some(value) = self.look_up(&variable).filter(|value| !value.is_empty())
-                && let Err(why) = (row.check)(&value)
-            {
-                let (value, cause) = (value.display(), why.last_line());
-                let cause = cause.trim_start_matches("error: ");
-                bail!("invalid value '{value}' for {variable}: {cause}");
+        let (_, mistakes) = Settings::read(&|variable| self.look_up(variable));
+        let Some(Mistake { variable, why }) = mistakes.first() else {
+            return Ok(());
+        };
+        let (value, cause) = (self.look_up(variable).unwrap_or_default(), why.last_line());
+        let (value, cause) = (value.display(), cause.trim_start_matches("error: "));
+        bail!("invalid value '{value}' for {variable}: {cause}");
+    }
+
+    /// Keeps all that the recorder will read in a file in memory, for processes that lose their variables.
+    pub fn publish(&self, run_id: &str) -> io::Result<File> {
+        // SAFETY: the name is a C string, and the new descriptor has no other owner.
+        let mut file = unsafe {
+            match libc::memfd_create(VARIABLES_FILE.as_ptr(), libc::MFD_CLOEXEC) {
+                -1 => return Err(io::Error::last_os_error()),
+                descriptor => File::from_raw_fd(descriptor),
+            }
+        };
+        write!(file, "{RUN_ID_VARIABLE}={run_id}\0")?;
+        let names = Settings::ROWS.iter().flat_map(Row::variables);
+        for name in names.chain([MAJOR_ONLY_VARIABLE.to_owned()]) {
+            if let Some(value) = self.look_up(&name) {
+                file.write_all(&[name.as_bytes(), b"=", value.as_encoded_bytes(), b"\0"].concat())?;
             }
         }
-        Ok(())
+        Ok(file)
     }
 }
 
@@ -180,7 +199,7 @@ mod tests {
             .collect();
         // One rule gives each flag's own variable.
         let mut names = vec!["CUTAPE_X_Y".to_owned()];
-        names.push(trace_options::MAJOR_ONLY_VARIABLE.to_owned());
+        names.push(MAJOR_ONLY_VARIABLE.to_owned());
         for row in Settings::ROWS {
             names.push(format!("--{}", row.flag()));
             names.extend(row.aliases.iter().map(|&alias| alias.to_owned()));

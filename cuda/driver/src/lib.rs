@@ -6,6 +6,7 @@ mod search;
 pub use api::{CallError, DriverApi, output};
 
 use api::SYMBOLS;
+use cuda_audit::protocol::{FOUND_DRIVER, UNREDIRECTED};
 use std::ffi::{CStr, CString, OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -23,19 +24,42 @@ const UNRESOLVED: usize = usize::MAX;
 /// Why there is no driver to use.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The named file will not do.
+    /// The file that was named or found will not do.
     #[error("cannot use {} as the CUDA driver: {why}", path.display())]
     Unusable {
         /// The file.
         path: PathBuf,
         /// What is wrong with it.
-        why: String,
+        why: Flaw,
     },
     /// None was named, and none was found.
     #[error(
         "found no CUDA driver: no other {SONAME} is on the loader's path; name one with --driver or ZLUDA_CUDA_LIB"
     )]
     NotFound,
+}
+
+/// What is wrong with a file that was taken for the driver.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Flaw {
+    #[error(transparent)]
+    Unreachable(#[from] std::io::Error),
+    #[error("it is a folder; name the library in it")]
+    Folder,
+    #[error("it is not a plain file")]
+    Special,
+    #[error("it is no library that can be loaded ({0})")]
+    RefusedByLoader(String),
+    #[error("it is cutape's own recorder, not a real driver")]
+    Recorder,
+    #[error("it is not a CUDA driver: it does not export cuInit")]
+    NoDriver,
+}
+
+/// Whether there is a file that [`Driver::load`] would try. This loads nothing.
+pub fn is_installed() -> bool {
+    !search::candidates(None).is_empty()
 }
 
 /// A loaded driver. It is never unloaded. Each function is looked up at its first call.
@@ -70,31 +94,51 @@ impl Driver {
     /// Loads the named driver, or else the first on the loader's path that is not the recorder.
     pub fn load(named: Option<&Path>) -> Result<Self, Error> {
         match named {
-            Some(path) => Self::open(path),
-            None => search::candidates()
-                .iter()
-                .find_map(|path| Self::open(path).ok())
-                .ok_or(Error::NotFound),
+            Some(path) => Self::open(path).map_err(unusable(path)),
+            None => Self::search(None),
+        }
+    }
+
+    /// Loads the driver that the program would have got in place of the recorder.
+    ///
+    /// Under `cutape run` the loader has found it. Otherwise it is looked for as the loader would,
+    /// for the library that asked for it. `asker` gives an address in that library.
+    pub fn load_behind_recorder(asker: impl FnOnce() -> Option<usize>) -> Result<Self, Error> {
+        let alias = Path::new(OsStr::from_bytes(FOUND_DRIVER.to_bytes()));
+        let found = Self::dlopen(alias).ok().and_then(|one| one.file());
+        (found.and_then(|path| Self::unless_recorder(&path)))
+            .unwrap_or_else(|| Self::search(asker()))
+    }
+
+    /// As for the loader, a driver that fails to load ends the search.
+    fn search(asker: Option<usize>) -> Result<Self, Error> {
+        let candidates = search::candidates(asker);
+        (candidates
+            .iter()
+            .find_map(|path| Self::unless_recorder(path)))
+        .unwrap_or(Err(Error::NotFound))
+    }
+
+    fn unless_recorder(path: &Path) -> Option<Result<Self, Error>> {
+        match Self::open(path) {
+            Err(Flaw::Recorder) => None,
+            opened => Some(opened.map_err(unusable(path))),
         }
     }
 
     /// Loads `libcuda.so.1` by name, as a program does. Under `cutape run` that is the recorder.
     pub fn load_as_program() -> Result<Self, Error> {
-        Self::dlopen(Path::new(SONAME)).map_err(|why| Error::Unusable {
-            path: SONAME.into(),
-            why,
-        })
+        Self::dlopen(SONAME.as_ref()).map_err(unusable(SONAME.as_ref()))
     }
 
-    fn dlopen(file: &Path) -> Result<Self, String> {
-        let name = CString::new(file.as_os_str().as_bytes()).map_err(|_| "its name holds a NUL")?;
+    fn dlopen(file: &Path) -> Result<Self, Flaw> {
+        let name = CString::new(file.as_os_str().as_bytes()).map_err(std::io::Error::from)?;
         // SAFETY: the name is a C string. Running the library's constructors is what was asked for.
         let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_LOCAL) };
         if handle.is_null() {
-            return Err(format!(
-                "it is no library that can be loaded ({})",
-                loader_error()
-            ));
+            let message = loader_error();
+            let message = message.strip_prefix(UNREDIRECTED).unwrap_or(&message);
+            return Err(Flaw::RefusedByLoader(message.to_owned()));
         }
         Ok(Self {
             handle: handle as usize,
@@ -104,38 +148,42 @@ impl Driver {
         })
     }
 
-    fn open(path: &Path) -> Result<Self, Error> {
-        let unusable = |why: &str| Error::Unusable {
-            path: path.to_owned(),
-            why: why.to_owned(),
+    /// The file that the loader took for the name that it was given.
+    fn file(&self) -> Option<PathBuf> {
+        let mut link_map: *const [usize; 3] = std::ptr::null();
+        // SAFETY: the handle came from `dlopen`. The third word of a `link_map` is an address in its file.
+        let address = unsafe {
+            let answer = (&raw mut link_map).cast();
+            libc::dlinfo(self.handle as *mut c_void, libc::RTLD_DI_LINKMAP, answer);
+            link_map.as_ref()?[2]
         };
+        Some(library_of(address)?.1.components().collect())
+    }
+
+    fn open(path: &Path) -> Result<Self, Flaw> {
         let is_bare_name = !path.as_os_str().as_bytes().contains(&b'/');
-        let file = match path.metadata() {
-            Ok(about) if about.is_dir() => {
-                return Err(unusable("it is a folder; name the library in it"));
+        let mut driver = match path.metadata() {
+            Ok(about) if about.is_dir() => return Err(Flaw::Folder),
+            Ok(about) if !about.is_file() => return Err(Flaw::Special),
+            Ok(_) => {
+                let path = std::path::absolute(path)?;
+                let name = [UNREDIRECTED.as_ref(), path.as_os_str()].join(OsStr::new(""));
+                let opened = Self::dlopen(name.as_ref())?;
+                Self { path, ..opened }
             }
-            Ok(about) if !about.is_file() => return Err(unusable("it is not a plain file")),
-            Ok(_) => std::path::absolute(path).map_err(|cause| unusable(&cause.to_string()))?,
-            Err(_) if is_bare_name => path.to_owned(),
-            Err(cause) => return Err(unusable(&cause.to_string())),
+            Err(_) if is_bare_name => {
+                let opened = Self::dlopen(path)?;
+                let path = opened.file().ok_or(Flaw::NoDriver)?;
+                Self { path, ..opened }
+            }
+            Err(cause) => return Err(cause.into()),
         };
-        let mut driver = Self::dlopen(&file).map_err(|why| unusable(&why))?;
         driver.recorder = driver.any_symbol(RECORDER_MARK).and_then(base_of);
         match (driver.symbol(c"cuInit"), driver.any_symbol(c"cuInit")) {
-            (Some(init), _) if is_bare_name => {
-                driver.path = library_of(init).map_or(driver.path, |found| found.1)
-            }
-            (Some(_), _) => {}
-            (None, Some(_)) => {
-                return Err(unusable("it is cutape's own recorder, not a real driver"));
-            }
-            (None, None) => {
-                return Err(unusable(
-                    "it is not a CUDA driver: it does not export cuInit",
-                ));
-            }
+            (Some(_), _) => Ok(driver),
+            (None, Some(_)) => Err(Flaw::Recorder),
+            (None, None) => Err(Flaw::NoDriver),
         }
-        Ok(driver)
     }
 
     /// Looks up every function now, so that no later call enters the dynamic loader or takes its lock.
@@ -158,6 +206,11 @@ impl Driver {
         }
         (!address.is_null()).then_some(address as usize)
     }
+}
+
+fn unusable(path: &Path) -> impl FnOnce(Flaw) -> Error {
+    let path = path.to_owned();
+    |why| Error::Unusable { path, why }
 }
 
 fn base_of(address: usize) -> Option<usize> {

@@ -1,7 +1,9 @@
 //! Lists the places where a driver may be, in the order that the loader would try them.
 
 use crate::SONAME;
-use std::ffi::{CStr, OsStr, c_char};
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -21,48 +23,82 @@ const CONTAINER_AND_WSL_FOLDERS: [&str; 4] = [
     "/run/opengl-driver/lib",
 ];
 
-pub fn candidates() -> Vec<PathBuf> {
+/// The files to try for the library or program that holds an address, or else for the program.
+pub fn candidates(asker: Option<usize>) -> Vec<PathBuf> {
     let is_system = |folder: &PathBuf| {
         SYSTEM_FOLDERS
             .iter()
             .any(|system| folder == Path::new(system))
     };
-    let mut folders = loader_folders();
-    // The loader's own list ends with the system's folders, but it asks its cache before them.
     let chosen = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let is_chosen = |folder: &PathBuf| std::env::split_paths(&chosen).any(|named| named == *folder);
+    let mut folders = loader_folders(asker.and_then(handle_of).unwrap_or_else(program_handle));
+    // The loader's own list ends with the system's folders, but it asks its cache before them.
     while folders
         .pop_if(|last| is_system(last) && !is_chosen(last))
         .is_some()
     {}
     let cached = in_cache(&std::fs::read("/etc/ld.so.cache").unwrap_or_default());
-    let usual = SYSTEM_FOLDERS
-        .iter()
-        .chain(&CONTAINER_AND_WSL_FOLDERS)
-        .map(|folder| Path::new(folder).join(SONAME));
-    let all = folders
-        .iter()
-        .map(|folder| folder.join(SONAME))
+    let usual = (SYSTEM_FOLDERS.iter().map(PathBuf::from))
+        // The program may have opened the driver, and left the calls to a library.
+        .chain(loader_folders(program_handle()))
+        .chain(CONTAINER_AND_WSL_FOLDERS.iter().map(PathBuf::from));
+    let in_folder = |folder: PathBuf| folder.join(SONAME);
+    let all = (folders.into_iter().map(in_folder))
         .chain(cached)
-        .chain(usual);
-    all.filter(|path| path.is_file()).collect()
+        .chain(usual.map(in_folder));
+    all.filter(|path| is_for_this_process(path)).collect()
 }
 
-/// The program's run paths and `LD_LIBRARY_PATH`, as the loader read them at the start.
-fn loader_folders() -> Vec<PathBuf> {
+/// The loader passes over a file that it cannot open, or that is for another processor.
+fn is_for_this_process(path: &Path) -> bool {
+    let mut header = Vec::new();
+    let read = |file: File| file.take(20).read_to_end(&mut header);
+    path.is_file()
+        && File::open(path).and_then(read).is_ok()
+        && match header[..] {
+            [0x7f, b'E', b'L', b'F', class, .., machine, _] => {
+                class == libc::ELFCLASS64 && u16::from(machine) == libc::EM_X86_64
+            }
+            _ => true,
+        }
+}
+
+fn program_handle() -> *mut c_void {
+    // SAFETY: a null name stands for the program.
+    unsafe { libc::dlopen(std::ptr::null(), libc::RTLD_LAZY) }
+}
+
+/// Unlike `dlopen`, this runs no constructors.
+fn handle_of(address: usize) -> Option<*mut c_void> {
+    const RTLD_DL_LINKMAP: c_int = 2;
+    let mut handle = std::ptr::null_mut();
+    // SAFETY: `dladdr1` accepts any address, and the other pointers are to locals.
+    unsafe {
+        libc::dladdr1(
+            address as _,
+            &mut std::mem::zeroed(),
+            &mut handle,
+            RTLD_DL_LINKMAP,
+        )
+    };
+    (!handle.is_null()).then_some(handle)
+}
+
+/// An object's run paths and `LD_LIBRARY_PATH`, as the loader read them at the start.
+fn loader_folders(object: *mut c_void) -> Vec<PathBuf> {
     // `Dl_serinfo` is a size and a count, then for each folder a name and flags: a word each.
     let mut info = vec![0usize; 4];
-    // SAFETY: the first request fills in the size and count, which the second expects in a buffer
-    // of that size. The names then point into that buffer.
+    // SAFETY: the handle is the loader's. The first request fills in the size and count, which the
+    // second expects in a buffer of that size. The names then point into that buffer.
     unsafe {
-        let program = libc::dlopen(std::ptr::null(), libc::RTLD_LAZY);
-        if program.is_null()
-            || libc::dlinfo(program, libc::RTLD_DI_SERINFOSIZE, info.as_mut_ptr().cast()) != 0
+        if object.is_null()
+            || libc::dlinfo(object, libc::RTLD_DI_SERINFOSIZE, info.as_mut_ptr().cast()) != 0
         {
             return Vec::new();
         }
         info.resize(info[0].div_ceil(8).max(4), 0);
-        if libc::dlinfo(program, libc::RTLD_DI_SERINFO, info.as_mut_ptr().cast()) != 0 {
+        if libc::dlinfo(object, libc::RTLD_DI_SERINFO, info.as_mut_ptr().cast()) != 0 {
             return Vec::new();
         }
         let names = info[2..].iter().step_by(2).take(info[1] as u32 as usize);
@@ -122,7 +158,7 @@ mod tests {
     #[test]
     fn the_loader_lists_absolute_system_folders() {
         assert!(
-            loader_folders()
+            loader_folders(program_handle())
                 .iter()
                 .any(|folder| folder.starts_with("/usr"))
         );

@@ -57,22 +57,64 @@ pub fn holding(addresses: &[usize]) -> Vec<Loaded> {
     found
 }
 
+/// An address in the library or program that had the loader look for the driver.
+///
+/// That is the first to link to it. If none was loaded before us, we take our caller for the one
+/// that opened it.
+pub fn asker_of_driver() -> Option<usize> {
+    const MOST_OWN_FRAMES: usize = 64;
+    let own = asker_of_driver as *const () as usize;
+    let holds = |info: &dl_phdr_info, address: &usize| {
+        segments(info, libc::PT_LOAD).any(|segment| segment.contains(address))
+    };
+    let (mut linked, mut callers) = (None, return_addresses(MOST_OWN_FRAMES));
+    each(&mut |info| {
+        if holds(info, &own) {
+            callers.retain(|address| !holds(info, address));
+            return false;
+        }
+        let dynamic = segments(info, libc::PT_DYNAMIC).next();
+        linked = dynamic.filter(|section| links_to_driver(info, section));
+        linked.is_none()
+    });
+    (linked.map(|section| section.start)).or(callers.first().copied())
+}
+
+fn links_to_driver(info: &dl_phdr_info, dynamic: &Range<usize>) -> bool {
+    const DT_NEEDED: usize = 1;
+    const DT_STRTAB: usize = 5;
+    // SAFETY: the segment is mapped for as long as the walk lasts, and holds tags with their values.
+    let entries: &[[usize; 2]] =
+        unsafe { std::slice::from_raw_parts(dynamic.start as _, dynamic.len() / 16) };
+    let values = |tag| {
+        let used = entries.iter().take_while(|entry| entry[0] != 0);
+        used.filter_map(move |entry| (entry[0] == tag).then_some(entry[1]))
+    };
+    // The loader adds the bias in place, unless the segment is read-only.
+    let bias = info.dlpi_addr as usize;
+    let strings = values(DT_STRTAB).map(|at| if at < bias { at + bias } else { at });
+    strings.take(1).any(|strings| {
+        // SAFETY: each value is the offset of a string in that table.
+        let name = |offset| unsafe { CStr::from_ptr((strings + offset) as *const _) };
+        values(DT_NEEDED).any(|offset| name(offset).to_bytes().starts_with(b"libcuda.so"))
+    })
+}
+
+fn segments(info: &dl_phdr_info, kind: u32) -> impl Iterator<Item = Range<usize>> {
+    // SAFETY: the loader keeps the headers for as long as the walk lasts.
+    let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+    let headers = headers.iter().filter(move |header| header.p_type == kind);
+    headers.map(|header| {
+        let start = (info.dlpi_addr as usize).wrapping_add(header.p_vaddr as usize);
+        start..start.wrapping_add(header.p_memsz as usize)
+    })
+}
+
 fn describe(info: &dl_phdr_info, addresses: &[usize]) -> Option<Loaded> {
     let bias = info.dlpi_addr as usize;
-    // SAFETY: the loader keeps the headers and the name for as long as the walk lasts.
-    let (headers, name) = unsafe {
-        (
-            std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
-            CStr::from_ptr(info.dlpi_name),
-        )
-    };
-    let segments = |kind| {
-        let headers = headers.iter().filter(move |header| header.p_type == kind);
-        headers.map(move |header| {
-            let start = bias.wrapping_add(header.p_vaddr as usize);
-            start..start.wrapping_add(header.p_memsz as usize)
-        })
-    };
+    // SAFETY: the loader keeps the name for as long as the walk lasts.
+    let name = unsafe { CStr::from_ptr(info.dlpi_name) };
+    let segments = |kind| segments(info, kind);
     let range = segments(libc::PT_LOAD).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))?;
     addresses.iter().find(|address| range.contains(address))?;
     let is_mapped = |notes: &Range<usize>| {

@@ -1,9 +1,10 @@
 //! The real driver's functions: by id for the program's calls, and typed for our own.
 
-use crate::os::{NoWaitOnce, hot::HOT, threads};
-use cuda_api::FUNCTION_COUNT;
+use crate::os::{NoWaitOnce, hot::HOT, loader, threads};
+use cuda_api::{FUNCTION_COUNT, Status, id};
 use cuda_driver::{Driver, DriverApi, Error, output};
 use cuda_types::CUresult;
+use std::ffi::{CString, c_char};
 use std::path::Path;
 use std::sync::atomic::Ordering;
 use trace_format::meta::{self, Meta};
@@ -13,7 +14,14 @@ static DRIVER: NoWaitOnce<Result<Driver, Error>> = NoWaitOnce::new();
 /// Loads the driver, the first time, and says which it is or why there is none.
 pub fn load(named: Option<&Path>) -> meta::Driver {
     let load = || {
-        let driver = Driver::load(named)?;
+        let driver = match named {
+            Some(_) => Driver::load(named),
+            None => Driver::load_behind_recorder(loader::asker_of_driver),
+        }
+        .inspect_err(|_| {
+            set_real(id::cuGetErrorName, error_name as *const () as usize);
+            set_real(id::cuGetErrorString, error_string as *const () as usize);
+        })?;
         for id in 0..FUNCTION_COUNT as u16 {
             driver.address(id).inspect(|&at| set_real(id, at));
         }
@@ -49,6 +57,31 @@ pub extern "C" fn missing() -> u32 {
     match loaded() {
         Some(_) => CUresult::CUDA_ERROR_NOT_SUPPORTED.0,
         _ => CUresult::CUDA_ERROR_NO_DEVICE.0,
+    }
+}
+
+/// `cuGetErrorName` without a driver. Programs print its answer unchecked when a call has failed.
+extern "C" fn error_name(status: u32, text: Option<&mut *const c_char>) -> CUresult {
+    const STATUSES: usize = 1000;
+    static NAMES: NoWaitOnce<Vec<Option<CString>>> = NoWaitOnce::new();
+    let name = |status| CString::new(Status(status).name()?).ok();
+    let names = NAMES.get_or_make(|| (0..STATUSES as u32).map(name).collect());
+    let name = names.get(status as usize).and_then(Option::as_ref);
+    let written = text.map(|text| *text = name.map_or(std::ptr::null(), |name| name.as_ptr()));
+    match written.and(name) {
+        Some(_) => CUresult::CUDA_SUCCESS,
+        None => CUresult::CUDA_ERROR_INVALID_VALUE,
+    }
+}
+
+/// `cuGetErrorString` without a driver. Only one status can occur then, so the others get their names.
+extern "C" fn error_string(status: u32, text: Option<&mut *const c_char>) -> CUresult {
+    match text {
+        Some(text) if status == CUresult::CUDA_ERROR_NO_DEVICE.0 => {
+            *text = c"no usable CUDA driver was found".as_ptr();
+            CUresult::CUDA_SUCCESS
+        }
+        text => error_name(status, text),
     }
 }
 

@@ -12,6 +12,7 @@ TOPICS = [
     "ranks",
     "around_calls",
     "tools",
+    "loading",
     "replay",
     "fences",
     "stored_capsules",

@@ -1,9 +1,54 @@
 //! What both `cutape` and the recorder learn from the environment, beside the options.
 
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 /// The variable by which `cutape run` gives all its processes one run id.
 pub const RUN_ID_VARIABLE: &str = "CUTAPE_RUN_ID";
+
+/// The name of the file in memory where `cutape run` keeps its variables, each as `NAME=VALUE` and a NUL.
+pub const VARIABLES_FILE: &std::ffi::CStr = c"cutape-variables";
+
+/// Looks up this process's variables, of which an empty one counts as not set.
+///
+/// If none says where to record, a parent may have emptied the environment. Then those of a
+/// `cutape run` among the ancestors fill in.
+pub fn variables() -> impl Fn(&str) -> Option<OsString> {
+    let own = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty());
+    let is_lost = own(RUN_ID_VARIABLE).is_none() && !crate::settings::names_folder(&own);
+    let of_run = is_lost.then(variables_of_run).flatten().unwrap_or_default();
+    move |name| own(name).or_else(|| of_run.get(name).cloned())
+}
+
+fn variables_of_run() -> Option<BTreeMap<String, OsString>> {
+    /// `cutape run` has few descriptors, and a server may have millions.
+    const MOST_DESCRIPTORS: usize = 256;
+    let parent = |pid: &u32| {
+        let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let line = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
+        line.trim().parse().ok()
+    };
+    let target = format!("/memfd:{} (deleted)", VARIABLES_FILE.to_string_lossy());
+    let file = std::iter::successors(Some(std::os::unix::process::parent_id()), parent)
+        .filter_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).ok())
+        .flat_map(|descriptors| descriptors.take(MOST_DESCRIPTORS).flatten())
+        .map(|descriptor| descriptor.path())
+        .find(|path| {
+            path.read_link()
+                .is_ok_and(|found| found.as_os_str() == &*target)
+        })?;
+    let split = |entry: &[u8]| {
+        let (name, value) = entry.split_at(entry.iter().position(|&byte| byte == b'=')?);
+        let name = String::from_utf8_lossy(name).into_owned();
+        Some((name, OsStr::from_bytes(&value[1..]).to_owned()))
+    };
+    let entries = fs::read(file).ok()?;
+    Some(entries.split(|&byte| byte == 0).filter_map(split).collect())
+}
 
 /// An id that no other run has.
 pub fn fresh_run_id() -> String {
@@ -14,7 +59,7 @@ pub fn fresh_run_id() -> String {
 
 /// The id that this process inherited, or else a fresh one.
 pub fn run_id() -> String {
-    let inherited = std::env::var_os(RUN_ID_VARIABLE).filter(|id| !id.is_empty());
+    let inherited = variables()(RUN_ID_VARIABLE);
     inherited.map_or_else(fresh_run_id, |id| id.to_string_lossy().into_owned())
 }
 

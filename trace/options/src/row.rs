@@ -39,6 +39,12 @@ impl Row {
     pub fn flag(&self) -> String {
         self.name.replace('_', "-")
     }
+
+    /// Its variables, the one that counts most first.
+    pub fn variables(&self) -> impl Iterator<Item = String> {
+        let aliases = self.aliases.iter().map(|&alias| alias.to_owned());
+        [variable(self.name)].into_iter().chain(aliases)
+    }
 }
 
 /// The variable of the option with this name.
@@ -67,10 +73,8 @@ impl Reader<'_> {
     }
 
     pub fn option<T: Value>(&mut self, row: &Row) -> T {
-        let own = variable(row.name);
-        let mut names = [&*own].into_iter().chain(row.aliases.iter().copied());
-        names
-            .find_map(|name| self.variable(name, T::parse))
+        row.variables()
+            .find_map(|name| self.variable(&name, T::parse))
             .or_else(|| T::parse(row.default?.as_ref()).ok())
             .or(T::UNSET)
             .expect("an option that cannot be left out has a valid default")

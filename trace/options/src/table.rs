@@ -21,7 +21,7 @@ options! {
         /// The real driver [default: the libcuda.so.1 that the program would load]
         driver: Option<Library>, aliases ["ZLUDA_CUDA_LIB"];
 
-        /// Also put the recorder in LD_PRELOAD, for a program whose own search path comes first
+        /// Also put the recorder in LD_PRELOAD; before glibc 2.35, a program with its own way to the driver needs it
         preload: bool;
 
         /// Also write log.txt and each module's PTX and cubins while the program runs

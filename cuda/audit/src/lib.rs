@@ -1,0 +1,21 @@
+//! The `LD_AUDIT` library that puts the recorder in front of whichever driver the loader finds.
+//!
+//! It is loaded into every process under `cutape run`, in a namespace of its own. So it uses no C
+//! library and no thread storage, and has no hooks for symbols or calls. The loader calls it with its
+//! own lock held, or before there are threads.
+//!
+//! `cli/build.rs` compiles it with `--cfg auditor`. Other crates use only [`protocol`] and [`stand_in`].
+
+#![no_std]
+#![allow(unexpected_cfgs, reason = "cargo never sets `auditor`")]
+
+mod elf;
+mod environment;
+pub mod hooks;
+pub mod protocol;
+mod redirect;
+#[cfg(auditor)]
+mod runtime;
+pub mod stand_in;
+mod static_tls;
+mod system;

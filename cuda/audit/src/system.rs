@@ -1,0 +1,164 @@
+//! System calls, and a buffer for their paths.
+
+use core::ffi::{CStr, c_char};
+
+const PATH_BYTES: usize = 4096;
+
+/// A C string. It is empty if what it was set to did not fit.
+pub struct Text([u8; PATH_BYTES]);
+
+impl Text {
+    pub const EMPTY: Self = Self([0; PATH_BYTES]);
+
+    pub fn get(&self) -> &CStr {
+        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0[0] == 0
+    }
+
+    pub fn set(&mut self, parts: &[&[u8]]) {
+        self.set_from(0, parts);
+    }
+
+    /// Sets it to a short prefix and then the path, made absolute.
+    pub fn set_absolute(&mut self, prefix: &[u8], path: &[u8]) {
+        if path.starts_with(b"/") {
+            return self.set(&[prefix, path]);
+        }
+        self.set(&[prefix]);
+        let rest = &mut self.0[prefix.len()..];
+        // SAFETY: `getcwd` writes at most that many bytes.
+        match unsafe { call(79, [rest.as_mut_ptr() as usize, rest.len()]) } {
+            Ok(with_nul) => self.set_from(prefix.len() + with_nul - 1, &[b"/", path]),
+            Err(_) => self.set(&[]),
+        }
+    }
+
+    fn set_from(&mut self, start: usize, parts: &[&[u8]]) {
+        let mut bytes = parts.iter().copied().flatten().chain(&[0]);
+        let places = self.0.iter_mut().skip(start);
+        places.zip(&mut bytes).for_each(|(to, from)| *to = *from);
+        if bytes.next().is_some() {
+            self.0[0] = 0;
+        }
+    }
+}
+
+/// An `errno` value.
+#[derive(PartialEq)]
+pub struct Error(usize);
+
+pub const NO_PERMISSION: Error = Error(13);
+
+/// # Safety
+/// The arguments must be right for the system call with this number.
+unsafe fn call<const N: usize>(number: usize, arguments: [usize; N]) -> Result<usize, Error> {
+    let argument = |index| arguments.get(index).copied().unwrap_or(0);
+    let result: usize;
+    // SAFETY: the caller's obligation.
+    unsafe {
+        core::arch::asm!(
+            "syscall",
+            inlateout("rax") number => result,
+            in("rdi") argument(0), in("rsi") argument(1), in("rdx") argument(2),
+            in("r10") argument(3), in("r8") argument(4), in("r9") argument(5),
+            lateout("rcx") _, lateout("r11") _,
+            options(nostack),
+        );
+    }
+    match result.wrapping_neg() {
+        error @ 1..4096 => Err(Error(error)),
+        _ => Ok(result),
+    }
+}
+
+/// A file's device and inode.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Identity([u64; 2]);
+
+impl Identity {
+    pub fn of(path: &CStr) -> Option<Self> {
+        // SAFETY: `stat` takes a C string.
+        unsafe { Self::ask(4, path.as_ptr() as usize) }
+    }
+
+    pub fn of_stderr() -> Option<Self> {
+        // SAFETY: `fstat` takes a number.
+        unsafe { Self::ask(5, 2) }
+    }
+
+    /// # Safety
+    /// The system call must take `file`, and fill in a `struct stat`.
+    unsafe fn ask(number: usize, file: usize) -> Option<Self> {
+        let mut about = [0u64; 18];
+        // SAFETY: the array has that struct's size.
+        unsafe { call(number, [file, about.as_mut_ptr() as usize]) }.ok()?;
+        Some(Self([about[0], about[1]]))
+    }
+}
+
+pub struct File(usize);
+
+impl File {
+    pub fn open(path: &CStr) -> Result<Self, Error> {
+        const CLOSE_ON_EXEC_AND_NEVER_BLOCK: usize = 0o2004000;
+        // SAFETY: `open` takes a C string.
+        unsafe { call(2, [path.as_ptr() as usize, CLOSE_ON_EXEC_AND_NEVER_BLOCK]) }.map(Self)
+    }
+
+    pub fn words_at<const N: usize>(&self, offset: u64) -> Option<[u64; N]> {
+        let mut words = [0; N];
+        let arguments = [self.0, words.as_mut_ptr() as usize, 8 * N, offset as usize];
+        // SAFETY: `pread` writes at most that many bytes.
+        (unsafe { call(17, arguments) } == Ok(8 * N)).then_some(words)
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // SAFETY: `close` gets a descriptor of our own.
+        _ = unsafe { call(3, [self.0]) };
+    }
+}
+
+pub fn is_debugged() -> bool {
+    const KEY: &[u8] = b"\nTracerPid:\t";
+    let read = |file: File| file.words_at::<40>(0);
+    let words = File::open(c"/proc/self/status").ok().and_then(read);
+    let bytes = words.unwrap_or([0; 40]).map(u64::to_le_bytes);
+    let mut places = bytes.as_flattened().windows(KEY.len() + 1);
+    places.any(|place| matches!(place.strip_prefix(KEY), Some([b'1'..=b'9'])))
+}
+
+pub fn write_to_stderr(text: &str) {
+    // SAFETY: `write` reads that many bytes.
+    _ = unsafe { call(1, [2, text.as_ptr() as usize, text.len()]) };
+}
+
+pub fn exit(code: u8) {
+    // SAFETY: `exit_group` takes a number.
+    _ = unsafe { call(231, [code.into()]) };
+}
+
+/// A list of null pointers that is never freed.
+pub fn pointers(count: usize) -> Option<&'static mut [*const c_char]> {
+    const READ_AND_WRITE: usize = 3;
+    const PRIVATE_AND_ANONYMOUS: usize = 0x22;
+    // SAFETY: `mmap` gives that many zero bytes, which nothing else uses.
+    unsafe {
+        let start = call(9, [0, 8 * count, READ_AND_WRITE, PRIVATE_AND_ANONYMOUS]).ok()?;
+        Some(core::slice::from_raw_parts_mut(start as _, count))
+    }
+}
+
+/// Returns only if it fails.
+///
+/// # Safety
+/// Both lists must hold C strings, and a null pointer must follow them.
+pub unsafe fn execute(path: &CStr, arguments: &[*const c_char], variables: &[*const c_char]) {
+    let (arguments, variables) = (arguments.as_ptr() as usize, variables.as_ptr() as usize);
+    // SAFETY: the caller's obligation.
+    _ = unsafe { call(59, [path.as_ptr() as usize, arguments, variables]) };
+}

@@ -1,0 +1,173 @@
+//! A signal sent to `cutape run`, its group or its whole job acts as it would on the program alone.
+
+use crate::harness::*;
+use libc::{SIGCONT, SIGINT, SIGKILL, SIGSTOP, SIGTERM, SIGTSTP, SIGUSR1, SIGXCPU};
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+/// The program of a scenario under `run`, once it is ready.
+struct Job {
+    running: Running,
+    program: i32,
+    run: i32,
+}
+
+impl Job {
+    fn start(case: &Case) -> Self {
+        let mut running = case.start(Mode::Run);
+        let ready = running.wait_for("ready");
+        let [program, run] = [0, 1].map(|at| ready.split(' ').nth(at).unwrap().parse().unwrap());
+        Self {
+            running,
+            program,
+            run,
+        }
+    }
+
+    /// Ends the scenario `report` by a signal that is passed on after all others. Gives what it got.
+    fn signals_got(self) -> String {
+        self.running.signal(libc::SIGRTMAX() - 1);
+        let output = self.running.finish().exits(0).stdout;
+        output.split_once("ready\n").unwrap().1.to_owned()
+    }
+}
+
+fn kill(pid: i32, signal: i32) {
+    // SAFETY: no pointer is involved, and the process is one that this test started.
+    assert_eq!(unsafe { libc::kill(pid, signal) }, 0);
+}
+
+/// The fields of `/proc/PID/stat` after the name: the state, the parent and so on.
+fn stat(pid: i32) -> Vec<String> {
+    let text = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or(") Z 0".into());
+    let fields = text.rsplit(')').next().unwrap().split_whitespace();
+    fields.map(str::to_owned).collect()
+}
+
+#[track_caller]
+fn wait_for_state(pid: i32, state: &str) {
+    let start = Instant::now();
+    while stat(pid)[0] != state {
+        assert!(
+            start.elapsed() < Duration::from_secs(120),
+            "{pid} never came to {state}"
+        );
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+#[test]
+fn a_signal_to_the_group_arrives_once() {
+    for signal in [SIGINT, SIGTERM, SIGUSR1, libc::SIGRTMIN()] {
+        let job = Job::start(&Case::new("signals", "report"));
+        job.running.signal_group(signal);
+        assert_eq!(job.signals_got(), format!("[{signal}]"));
+    }
+}
+
+#[test]
+fn a_signal_to_every_process_of_the_job_arrives_once() {
+    let job = Job::start(&Case::new("signals", "report"));
+    let all = names_in("/proc".as_ref())
+        .into_iter()
+        .filter_map(|name| name.parse().ok());
+    let children: Vec<_> = all
+        .filter(|&pid| stat(pid)[1] == job.run.to_string())
+        .collect();
+    for pid in [job.run].into_iter().chain(children) {
+        kill(pid, SIGTERM);
+    }
+    assert_eq!(job.signals_got(), format!("[{SIGTERM}]"));
+}
+
+#[test]
+fn a_signal_to_the_group_reaches_a_program_that_tried_to_lead_it() {
+    let job = Job::start(&Case::new("signals", "report").arg("leave"));
+    job.running.signal_group(SIGTERM);
+    assert_eq!(job.signals_got(), format!("[{SIGTERM}]"));
+}
+
+#[test]
+fn any_signal_to_run_alone_is_passed_on_with_its_value() {
+    let mut job = Job::start(&Case::new("signals", "report"));
+    let mut expected = String::new();
+    for signal in [
+        SIGXCPU,
+        libc::SIGWINCH,
+        libc::SIGPIPE,
+        libc::SIGABRT,
+        SIGXCPU,
+    ] {
+        job.running.signal(signal);
+        expected += &format!("[{signal}]");
+        job.running.wait_for(&expected);
+    }
+    for value in [7, 8] {
+        let sival_ptr = std::ptr::without_provenance_mut(value);
+        // SAFETY: the pointer is only a number, and the process is our own child.
+        unsafe { libc::sigqueue(job.run, libc::SIGRTMIN(), libc::sigval { sival_ptr }) };
+        expected += &format!("[{} with {value}]", libc::SIGRTMIN());
+    }
+    assert_eq!(job.signals_got(), expected);
+}
+
+#[test]
+fn killing_run_kills_the_program() {
+    let job = Job::start(&Case::new("signals", "idle"));
+    job.running.signal(SIGKILL);
+    job.running.finish().exits(-SIGKILL);
+    wait_for_state(job.program, "Z");
+}
+
+#[test]
+fn run_and_the_program_stop_and_continue_together() {
+    let job = Job::start(&Case::new("signals", "idle"));
+    let (run, program, group) = (job.run, job.program, -job.run);
+    for (stopped, signal, continued) in [
+        (run, SIGSTOP, run),
+        (run, SIGTSTP, run),
+        (group, SIGTSTP, group),
+        (group, SIGSTOP, group),
+        (run, SIGSTOP, group),
+        (program, SIGSTOP, program),
+        (program, SIGSTOP, run),
+    ] {
+        kill(stopped, signal);
+        wait_for_state(run, "T");
+        wait_for_state(program, "T");
+        kill(continued, SIGCONT);
+        wait_for_state(run, "S");
+        wait_for_state(program, "S");
+    }
+    job.running.signal(SIGTERM);
+    job.running.finish().exits(128 + SIGTERM);
+}
+
+#[test]
+fn the_program_inherits_the_ignored_and_blocked_signals() {
+    let case = Case::empty();
+    for settings in ["", "--ignore-signal=PIPE,HUP,CHLD --block-signal=USR1"] {
+        let show = |run: &str| {
+            let script = format!("env {settings} {run} grep -E 'Sig(Ign|Blk)' /proc/self/status");
+            case.shell(&script).exits(0).stdout
+        };
+        assert_eq!(show("\"$CUTAPE\" run --"), show(""));
+    }
+}
+
+#[test]
+fn ctrl_c_on_a_terminal_also_stops_the_script_around_run() {
+    let case = Case::empty();
+    let program = build::program("signals");
+    let script = format!("{:?} run -- {program:?} idle; echo went on", *build::CUTAPE);
+    let mut terminal = case.tool("script");
+    terminal
+        .args(["-qec", &script, "/dev/null"])
+        .env("SHELL", "/bin/bash");
+    let mut running = Running::start(&mut terminal);
+    running.wait_for("ready");
+    running.stdin.as_ref().unwrap().write_all(b"\x03").unwrap();
+    let output = running.finish().stdout;
+    assert_has!(output, "SIGINT");
+    assert_lacks!(output, "went on");
+}
