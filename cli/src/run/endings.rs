@@ -128,7 +128,8 @@ fn watch(run: &Run, notifier: File, stop: PipeReader) -> HashMap<PathBuf, Ending
     let mut unread: Vec<(PathBuf, Instant)> = Vec::new();
     loop {
         let limit = match unread.last() {
-            Some((_, made)) => made.elapsed().clamp(TICK / 20, TICK),
+            // A process may crash soon after it has made its folder.
+            Some((_, made)) => (made.elapsed() / 4).min(TICK),
             None if workers.iter().any(|worker| worker.alarm().is_none()) => TICK,
             None => IDLE,
         };

@@ -108,8 +108,18 @@ pub fn wait_for(descriptors: &[BorrowedFd], limit: Duration) -> Vec<bool> {
         revents: 0,
     };
     let mut entries: Vec<_> = descriptors.iter().map(entry).collect();
-    let milliseconds = limit.as_micros().div_ceil(1000) as i32;
-    // SAFETY: the count is the vector's.
-    unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as _, milliseconds) };
+    let limit = libc::timespec {
+        tv_sec: limit.as_secs() as _,
+        tv_nsec: limit.subsec_nanos().into(),
+    };
+    // SAFETY: the count is the vector's, and the mask may be null.
+    unsafe {
+        libc::ppoll(
+            entries.as_mut_ptr(),
+            entries.len() as _,
+            &limit,
+            std::ptr::null(),
+        )
+    };
     entries.iter().map(|entry| entry.revents != 0).collect()
 }
