@@ -121,8 +121,7 @@ fn killing_run_kills_the_program() {
 
 #[test]
 fn run_and_the_program_stop_and_continue_together() {
-    let job = Job::start(&Case::new("signals", "idle"));
-    let (run, program, group) = (job.run, job.program, -job.run);
+    let (run, program, group) = (0, 1, 2);
     for (stopped, signal, continued) in [
         (run, SIGSTOP, run),
         (run, SIGTSTP, run),
@@ -132,15 +131,18 @@ fn run_and_the_program_stop_and_continue_together() {
         (program, SIGSTOP, program),
         (program, SIGSTOP, run),
     ] {
-        kill(stopped, signal);
-        wait_for_state(run, "T");
-        wait_for_state(program, "T");
-        kill(continued, SIGCONT);
-        wait_for_state(run, "S");
-        wait_for_state(program, "S");
+        // A job for each, since a SIGCONT that `run` is still passing on can undo the next stop.
+        let job = Job::start(&Case::new("signals", "idle"));
+        let ids = [job.run, job.program, -job.run];
+        kill(ids[stopped], signal);
+        wait_for_state(job.run, "T");
+        wait_for_state(job.program, "T");
+        kill(ids[continued], SIGCONT);
+        wait_for_state(job.run, "S");
+        wait_for_state(job.program, "S");
+        job.running.signal(SIGTERM);
+        job.running.finish().exits(128 + SIGTERM);
     }
-    job.running.signal(SIGTERM);
-    job.running.finish().exits(128 + SIGTERM);
 }
 
 #[test]
