@@ -6,7 +6,13 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const DOCUMENTS: [&str; 4] = ["README.md", "docs", "LICENSE-APACHE", "LICENSE-MIT"];
+const DOCUMENTS: [&str; 5] = [
+    "README.md",
+    "CHANGELOG.md",
+    "docs",
+    "LICENSE-APACHE",
+    "LICENSE-MIT",
+];
 
 /// Each shell, and the name under which it looks for completions.
 const COMPLETIONS: [(&str, &str); 3] = [

@@ -1,4 +1,4 @@
-//! Feeds any bytes to every reader in `cuda_image`: `cargo +nightly fuzz run cuda_image`.
+//! Feeds any bytes to every reader in `cuda_image`.
 
 #![no_main]
 

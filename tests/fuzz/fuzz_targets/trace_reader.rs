@@ -1,4 +1,4 @@
-//! Reads any bytes as a trace's `calls.bin`, with every reader: `cargo +nightly fuzz run trace_reader`.
+//! Reads any bytes as a trace's `calls.bin`, with every reader.
 //!
 //! The input stands for the blocks. Those of the traces in `tests/samples`, from byte 4096 on, are good seeds.
 

@@ -33,7 +33,7 @@ function verdictItem(item) {
     item.call && element("pre", item.call),
     item.excerpt && excerpt(item.excerpt, item.module),
     item.notes?.length > 0 && element("pre.faint", item.notes.join("\n")),
-    item.next && element("p", item.next),
+    item.next && element("p", item.next.split("`").map((part, index) => (index % 2 ? element("code", part) : part))),
     item.call_id && element("p", linkToCall("Show among the calls", item.call_id)),
     item.link && element("p", link(`Show ${item.link}`, { section: item.link })),
   );
@@ -60,7 +60,7 @@ const chooseProcess = (index) => ({ process: data.processes[index]?.name, kernel
 
 const processes = () => table(visible(data.processes.map((row, process) => ({ ...row, process }))), [
   ["Process", "", (row) => row.label, (text, row) => link(text, { ...chooseProcess(row.process), section: "verdict" })],
-  ["Ending", "", (row) => row.ending, (ending, row) => element(row.ended_badly ? "span.bad" : "span.faint", ending ?? "unknown")],
+  ["Ending", "wide", (row) => row.ending, (ending, row) => element(row.ended_badly ? "span.bad" : "span.faint", ending ?? "unknown")],
   ["Failures", "number", (row) => row.failed, count],
   ["First failure", "", (row) => row.first_failure?.[0], (status, row) => (status ? linkToCall(status, row.first_failure[1]) : "–")],
   ["Command", "name", (row) => row.command],
