@@ -8,7 +8,7 @@ use crate::track::{Tracker, driver};
 use cuda_api::{FUNCTION_COUNT, Function, text::escape};
 use std::ffi::CString;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use trace_format::record::BLIND;
+use trace_format::record::NAME_ONLY;
 
 /// The address of a stub.
 pub struct Stub(pub *const ());
@@ -29,7 +29,7 @@ impl Target {
         Self {
             name: name.to_owned(),
             real,
-            wanted: os::on_large_stack(|| filter.passes(&[name])),
+            wanted: os::uninterrupted(|| filter.passes(&[name])),
         }
     }
 }
@@ -105,7 +105,7 @@ impl StandIns {
                 let new = || Target::new(process.tracker, self.exports[index], exported());
                 let Target { name, wanted, .. } = TARGETS[index].get_or_make(new);
                 if *wanted {
-                    thread.writer.begin(BLIND, name.as_bytes());
+                    thread.writer.begin(NAME_ONLY, name.as_bytes());
                 }
                 if *wanted && thread.store.has_log {
                     let line = format!("{}(...) -> unknown\n", escape(name));

@@ -21,11 +21,11 @@ pub fn process(own_hooks: fn() -> Vec<&'static dyn Hook>) -> &'static Process {
         unsafe { os::process::at_fork_in_child(process::abandon) };
     });
     // Loading takes the loader's lock, so it must not happen while other threads wait for us.
-    let settings = os::on_large_stack(settings::get);
+    let settings = os::uninterrupted(settings::get);
     let named = settings.options.driver.as_ref().map(|path| &*path.0);
     let driver = os::uninterrupted(|| driver::load(named));
     process::get_or_start(|| {
-        os::on_large_stack(|| {
+        os::uninterrupted(|| {
             let store = Box::leak(Box::new(Store::open(settings, driver)));
             let tracker = Box::leak(Box::new(Tracker::new(settings, store)));
             let process = Process::new(tracker, [own_hooks(), hooks::chosen(tracker)].concat());

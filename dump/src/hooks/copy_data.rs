@@ -122,7 +122,7 @@ impl CopyData {
                 ..Buffer::default()
             };
             let read = |offset, into: &mut [u8]| read_rows(&transfer, &host, offset, into);
-            if let Err(error) = os::on_large_stack(|| saving.save(&mut buffer, None, read)) {
+            if let Err(error) = os::uninterrupted(|| saving.save(&mut buffer, None, read)) {
                 saving.explain(visit, "no data of this copy", error);
             }
         }

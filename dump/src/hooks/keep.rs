@@ -105,7 +105,7 @@ impl Hook for Keep {
         if !pages::has_room(self.tracker.allocations.frame_bytes()) {
             return;
         }
-        if let Err(cause) = os::on_large_stack(|| self.save(checkpoints, ring.horizon)) {
+        if let Err(cause) = os::uninterrupted(|| self.save(checkpoints, ring.horizon)) {
             checkpoints.successor = None;
             (self.tracker.allocations).checkpoint(|ledger, _| ledger.start_again());
             self.tracker.store.cannot_write(&cause);

@@ -31,7 +31,7 @@ impl Hook for Snapshot {
 
     fn before(&self, visit: &mut Visit) {
         if let Some(launch) = self.chooser.before(visit)
-            && let Some(before) = os::on_large_stack(|| self.save_before(visit, launch))
+            && let Some(before) = os::uninterrupted(|| self.save_before(visit, launch))
         {
             visit.keep(before);
         }
@@ -40,7 +40,7 @@ impl Hook for Snapshot {
     fn after(&self, visit: &mut Visit) {
         self.chooser.after(visit);
         if let Some(before) = visit.take().filter(|_| visit.call.succeeded()) {
-            os::on_large_stack(|| self.save_after(visit, before));
+            os::uninterrupted(|| self.save_after(visit, before));
         }
     }
 }

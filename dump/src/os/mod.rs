@@ -19,5 +19,5 @@ pub mod threads;
 pub mod thunks;
 
 pub use signals::BlockedSignals;
-pub use stack::{on_own_stack, uninterrupted, uninterrupted as on_large_stack};
+pub use stack::{on_own_stack, uninterrupted};
 pub use sync::{Locked, NoWaitOnce, lock};

@@ -295,7 +295,7 @@ impl Kernels {
         let mut entry = self.entry(handle, origin);
         let filter = self.settings.options.kernel_filter();
         let passes = || filter.passes(&cuda_api::names::all(&entry.name));
-        let wanted = filter.is_empty() || os::on_large_stack(passes);
+        let wanted = filter.is_empty() || os::uninterrupted(passes);
         let ends = entry.params.iter().flatten().map(|param| param.range().end);
         let size = ends.max().unwrap_or(0);
 
@@ -331,7 +331,7 @@ impl Kernels {
         let name = origin.name.or_else(|| kernel_layout::name(kind, handle));
         let registers = kernel_layout::registers(kind, handle);
         let from_image =
-            || os::on_large_stack(|| self.modules.parameters(module?, name.as_deref()?));
+            || os::uninterrupted(|| self.modules.parameters(module?, name.as_deref()?));
         let fits = |param: &Param| param.range().end <= PARAMETER_BYTES;
         let params = kernel_layout::parameters(kind, handle, !self.settings.errors_are_watched)
             .or_else(from_image);

@@ -159,7 +159,7 @@ impl Modules {
     pub fn add(&self, address: u64, source: Source) -> (u32, Vec<String>) {
         let number = self.count.fetch_add(1, Ordering::Relaxed) + 1;
         let save = || self.save(number, read(address, source));
-        (number, os::on_large_stack(save))
+        (number, os::uninterrupted(save))
     }
 
     fn save(&self, number: u32, (parts, problem): Image) -> Vec<String> {

@@ -15,7 +15,7 @@ pub const RETURN: u8 = 2;
 /// A sentence about the innermost open call.
 pub const REMARK: u8 = 3;
 /// A call whose signature is unknown, and whose return is not seen. The body is its name.
-pub const BLIND: u8 = 4;
+pub const NAME_ONLY: u8 = 4;
 /// Who made the innermost open call. The body is the id of a stack in the catalog.
 pub const STACK: u8 = 5;
 /// When an earlier launch ran on the GPU. [`crate::gpu_time`] reads the body.

@@ -7,7 +7,7 @@ use crate::catalog::{Catalog, Entry};
 use crate::meta::Meta;
 use crate::polling::Loop;
 use crate::read::{RawCall, What};
-use crate::record::{BLIND, CALL, END, QUERY, REMARK, REPEAT, RETURN};
+use crate::record::{CALL, END, NAME_ONLY, QUERY, REMARK, REPEAT, RETURN};
 use crate::{CALLS_FILE, CATALOG_FILE, META_FILE, limits, varint};
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -157,7 +157,7 @@ impl Writer {
         }
         open.calls = call.number;
         match (call.what, call.slot) {
-            (What::Blind { name }, _) => open.record(BLIND, call.at_ns, name),
+            (What::NameOnly { name }, _) => open.record(NAME_ONLY, call.at_ns, name),
             (_, Some(slot)) if call.repeat && open.slots >> slot & 1 == 1 => {
                 open.records.push(REPEAT | slot);
                 open.repeats += 1;

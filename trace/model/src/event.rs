@@ -19,7 +19,7 @@ pub fn name_with_failure(function: &str, status: &str) -> String {
 #[derive(Clone, Copy)]
 pub struct Event<'a> {
     /// The call as it was read.
-    pub raw: RawCall<'a>,
+    pub raw: &'a RawCall<'a>,
     /// The process that made it.
     pub process: &'a Process,
     /// The function, unless only its name was recorded or it is from a later release.
@@ -33,7 +33,7 @@ pub struct Event<'a> {
 impl<'a> Event<'a> {
     /// Looks at a call that was read from `processes`.
     #[inline(always)]
-    pub fn new(processes: &'a [Process], raw: RawCall<'a>) -> Self {
+    pub fn new(processes: &'a [Process], raw: &'a RawCall<'a>) -> Self {
         let (function, status) = match raw.what {
             What::Known { call, outcome } => (
                 record::function_id(call).and_then(|id| FUNCTIONS.get(usize::from(id))),
@@ -41,7 +41,7 @@ impl<'a> Event<'a> {
                     .and_then(record::read_return)
                     .map(|(status, _)| Status(status)),
             ),
-            What::Blind { .. } => (None, None),
+            What::NameOnly { .. } => (None, None),
         };
         Self {
             raw,
@@ -57,7 +57,7 @@ impl<'a> Event<'a> {
     pub fn name(&self) -> Cow<'a, str> {
         match (self.function, self.raw.what) {
             (Some(function), _) => Cow::Borrowed(function.name),
-            (None, What::Blind { name }) => match self.name_and_failure() {
+            (None, What::NameOnly { name }) => match self.name_and_failure() {
                 Some((function, _)) => function.into(),
                 None => String::from_utf8_lossy(name),
             },
@@ -71,7 +71,7 @@ impl<'a> Event<'a> {
     #[cold]
     fn name_and_failure(&self) -> Option<(&'a str, &'a str)> {
         match self.raw.what {
-            What::Blind { name } if self.process.meta.from_log => str::from_utf8(name)
+            What::NameOnly { name } if self.process.meta.from_log => str::from_utf8(name)
                 .ok()?
                 .strip_suffix(']')?
                 .split_once(" ["),
@@ -93,11 +93,11 @@ impl<'a> Event<'a> {
     }
 
     /// Decodes the arguments, if the function is known and the record is whole.
-    #[inline]
+    #[inline(always)]
     pub fn call(&self) -> Option<Call<'a>> {
         match self.raw.what {
             What::Known { call, outcome } => Call::decode(call, outcome),
-            What::Blind { .. } => None,
+            What::NameOnly { .. } => None,
         }
     }
 
@@ -133,7 +133,7 @@ impl<'a> Event<'a> {
 
     /// Whether it was forwarded without seeing its arguments or its return.
     pub fn is_name_only(&self) -> bool {
-        matches!(self.raw.what, What::Blind { .. })
+        matches!(self.raw.what, What::NameOnly { .. })
     }
 
     /// Whether it returned an error.

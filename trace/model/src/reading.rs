@@ -109,7 +109,7 @@ pub fn read_part<C: Consumer>(
     mut admit: impl FnMut(&Event) -> bool,
 ) {
     while !consumer.is_done()
-        && let Some(raw) = calls.next_call()
+        && let Some(ref raw) = calls.next_call()
     {
         let event = &Event::new(processes, raw);
         if admit(event) {
@@ -133,14 +133,13 @@ pub fn read_part<C: Consumer>(
 fn skip_loop(processes: &[Process], calls: &mut Calls, ahead: Loop, consumer: &mut impl Consumer) {
     let polls = || {
         let round = (0..ahead.round).take(ahead.count as usize);
-        round.map(|index| {
-            calls
-                .poll(index)
-                .map(|(raw, count)| (Event::new(processes, raw), count))
-        })
+        round.map(|index| calls.poll(index))
     };
-    if polls().all(|poll| poll.is_some_and(|(event, _)| consumer.skips_polls(&event))) {
-        (polls().flatten()).for_each(|(event, count)| consumer.count_polls(&event, count));
+    if polls()
+        .all(|poll| poll.is_some_and(|(raw, _)| consumer.skips_polls(&Event::new(processes, &raw))))
+    {
+        (polls().flatten())
+            .for_each(|(raw, count)| consumer.count_polls(&Event::new(processes, &raw), count));
         calls.skip_loop();
     }
 }

@@ -86,7 +86,7 @@ impl Hook for Capture {
             compare: compared.is_some(),
         };
         if let Some(launch) = kept.or(compared) {
-            os::on_large_stack(|| match self.write_before(visit, &launch, purpose) {
+            os::uninterrupted(|| match self.write_before(visit, &launch, purpose) {
                 Ok(before) => visit.keep((launch, before)),
                 Err(why) => refuse(visit, &launch, purpose, &why),
             });
@@ -102,7 +102,7 @@ impl Hook for Capture {
             self.kept.iter().for_each(|chooser| chooser.after(visit));
             self.compared.iter().for_each(|one| one.0.after(visit));
             if let Some((launch, before)) = visit.take::<(Launch, Before)>() {
-                os::on_large_stack(|| self.write_after(visit, &launch, before));
+                os::uninterrupted(|| self.write_after(visit, &launch, before));
             }
         }
     }

@@ -97,7 +97,7 @@ impl Chooser {
         let mut matches = lock(&self.matches);
         matches.get(name).copied().unwrap_or_else(|| {
             let is_match = |name: &String| choice.kernels.is_match(name);
-            let found = os::on_large_stack(|| cuda_api::names::all(name).iter().any(is_match));
+            let found = os::uninterrupted(|| cuda_api::names::all(name).iter().any(is_match));
             *matches.entry(name.to_owned()).or_insert(found)
         })
     }

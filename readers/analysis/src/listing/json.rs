@@ -42,7 +42,7 @@ impl Json {
         out: &mut Vec<u8>,
     ) {
         let (event, call, state) = (visit.event, visit.call, visit.state);
-        let raw = &event.raw;
+        let raw = event.raw;
         out.extend_from_slice(&self.fixed[0]);
         number(out, ".", Some(raw.thread.into()));
         number(out, ".", Some(raw.number));

@@ -37,7 +37,7 @@ impl Text<'_> {
         out: &mut Vec<u8>,
     ) {
         let (event, call, state) = (visit.event, visit.call, visit.state);
-        let (raw, palette, bare) = (&event.raw, self.palette, self.bare);
+        let (raw, palette, bare) = (event.raw, self.palette, self.bare);
         if !bare {
             coloured(out, &palette.faint, |out| {
                 crate::labels::write_seconds(out, raw.at_ns.saturating_sub(self.origin_ns));

@@ -31,7 +31,7 @@ impl CallRows {
     /// An array, since a page has many.
     #[inline(never)]
     pub fn of(&mut self, place: Place, event: &Event, state: &State) -> Value {
-        let raw = &event.raw;
+        let raw = event.raw;
         let kind = match event.failed() {
             _ if event.is_unfinished() => "unfinished",
             true if event.failed_really() => "failed",

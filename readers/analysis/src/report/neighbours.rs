@@ -57,7 +57,7 @@ impl<'a> Neighbours<'a> {
     pub fn push(&mut self, place: Place, event: &Event, state: &State) {
         let changes_state = state.follows(event.concerns);
         if self.ring.len() as u64 <= NEIGHBOURS.max(SHORT_TRACE) {
-            let call = OwnedCall::new(&event.raw);
+            let call = OwnedCall::new(event.raw);
             return self.ring.push(Waiting {
                 call,
                 place,
@@ -66,7 +66,7 @@ impl<'a> Neighbours<'a> {
         }
         self.judge(self.oldest, false);
         let room = &mut self.ring[self.oldest];
-        room.call.set(&event.raw);
+        room.call.set(event.raw);
         (room.place, room.changes_state) = (place, changes_state);
         self.oldest += 1;
         if self.oldest == self.ring.len() {
@@ -76,7 +76,7 @@ impl<'a> Neighbours<'a> {
 
     /// Drops the calls that fail `is_wanted`. Only before the ring is full.
     pub fn retain(&mut self, is_wanted: fn(&Event) -> bool) {
-        (self.ring).retain(|one| is_wanted(&Event::new(self.processes, one.call.raw())));
+        (self.ring).retain(|one| is_wanted(&Event::new(self.processes, &one.call.raw())));
     }
 
     pub fn move_focus(&mut self, index: u64) {
@@ -99,7 +99,8 @@ impl<'a> Neighbours<'a> {
                 .focus
                 .is_some_and(|at| place.listable <= at + AFTERMATH);
         if is_near || *changes_state {
-            let event = Event::new(self.processes, call.raw());
+            let raw = call.raw();
+            let event = Event::new(self.processes, &raw);
             let wanted = is_near.then_some((*place, &mut self.rows, &mut self.kept));
             trace_model::feed(
                 &event,

@@ -219,7 +219,7 @@ impl FailureWatch {
         let is = |result| event.status.is_some_and(|status| status.is(result));
         if is(CUresult::CUDA_ERROR_NOT_READY) {
             if event.raw.repeat && self.poll.is_none() {
-                self.poll = Some(OwnedCall::new(&event.raw));
+                self.poll = Some(OwnedCall::new(event.raw));
             }
             return;
         }
@@ -235,10 +235,10 @@ impl FailureWatch {
         {
             match &mut self.routine {
                 Some((call, kept)) => {
-                    call.set(&event.raw);
+                    call.set(event.raw);
                     *kept = purpose;
                 }
-                None => self.routine = Some((OwnedCall::new(&event.raw), purpose)),
+                None => self.routine = Some((OwnedCall::new(event.raw), purpose)),
             }
         }
     }
@@ -289,8 +289,9 @@ impl FailureWatch {
 /// Looks again at a call that was kept as bytes.
 fn revived<R>(call: &OwnedCall, process: &Process, look: impl FnOnce(&Event) -> R) -> R {
     let raw = call.raw();
-    let alone = Event::new(std::slice::from_ref(process), RawCall { process: 0, ..raw });
-    look(&Event { raw, ..alone })
+    let first = RawCall { process: 0, ..raw };
+    let alone = Event::new(std::slice::from_ref(process), &first);
+    look(&Event { raw: &raw, ..alone })
 }
 
 fn launch(call: &Call) -> Option<(Option<u32>, Geometry)> {

@@ -170,20 +170,22 @@ fn copy_calls(process: &Process, writer: &mut Writer) -> io::Result<()> {
                 }
             }
             // The driver knew the name, but a log may name anything.
-            What::Blind { name } if !process.meta.from_log || name.starts_with(b"cu") => raw.what,
-            What::Blind { .. } => {
-                let event = Event::new(processes, raw);
+            What::NameOnly { name } if !process.meta.from_log || name.starts_with(b"cu") => {
+                raw.what
+            }
+            What::NameOnly { .. } => {
+                let event = Event::new(processes, &raw);
                 let function = renamed(process, event.name().as_bytes());
                 name = match event.named_failure() {
                     Some(status) => trace_model::name_with_failure(&function, status),
                     None => function,
                 };
-                What::Blind {
+                What::NameOnly {
                     name: name.as_bytes(),
                 }
             }
         };
-        let event = Event::new(processes, raw);
+        let event = Event::new(processes, &raw);
         let marks = [
             // Without it, an injected error would pass for the driver's own.
             event.is_injected().then_some(cuda_api::injection::REMARK),

@@ -79,7 +79,7 @@ impl Importer {
                     true => trace_model::name_with_failure(&entry.function, &entry.status),
                     false => entry.function,
                 };
-                What::Blind {
+                What::NameOnly {
                     name: name.as_bytes(),
                 }
             }

@@ -47,7 +47,7 @@ pub enum What<'a> {
         outcome: Option<&'a [u8]>,
     },
     /// A function that was forwarded without knowing its signature.
-    Blind {
+    NameOnly {
         /// Its name.
         name: &'a [u8],
     },

@@ -18,7 +18,7 @@ fn shell(raw: &RawCall) -> RawCall<'static> {
             call: &[],
             outcome: outcome.map(|_| &[][..]),
         },
-        What::Blind { .. } => What::Blind { name: &[] },
+        What::NameOnly { .. } => What::NameOnly { name: &[] },
     };
     RawCall {
         what,
@@ -44,7 +44,7 @@ impl OwnedCall {
     pub fn set(&mut self, raw: &RawCall) {
         let parts = match raw.what {
             What::Known { call, outcome } => [call, outcome.unwrap_or_default()],
-            What::Blind { name } => [name, &[]],
+            What::NameOnly { name } => [name, &[]],
         };
         for (buffer, part) in self.bytes.iter_mut().zip(parts) {
             buffer.clear();
@@ -65,7 +65,7 @@ impl OwnedCall {
                 call: first,
                 outcome: outcome.map(|_| &second[..]),
             },
-            What::Blind { .. } => What::Blind { name: first },
+            What::NameOnly { .. } => What::NameOnly { name: first },
         };
         RawCall {
             what,

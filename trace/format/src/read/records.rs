@@ -6,7 +6,7 @@ use super::process::open_plain;
 use crate::block::{self, CallsHeader};
 use crate::polling::Loop;
 use crate::record::{
-    BLIND, CALL, CALL_DELTA, END, LOOP, QUERY, REPEAT, REPEAT_BEGUN, RETURN_DELTA,
+    CALL, CALL_DELTA, END, LOOP, NAME_ONLY, QUERY, REPEAT, REPEAT_BEGUN, RETURN_DELTA,
 };
 use crate::{CALLS_FILE, delta, varint};
 use std::ops::Range;
@@ -42,7 +42,7 @@ pub struct Record {
 impl Record {
     #[inline]
     pub fn begins_call(&self) -> bool {
-        matches!(self.tag, CALL | CALL_DELTA | BLIND | QUERY..)
+        matches!(self.tag, CALL | CALL_DELTA | NAME_ONLY | QUERY..)
     }
 }
 

@@ -5,7 +5,7 @@ use super::records::Records;
 use super::{Process, RawCall, What};
 use crate::polling::Loop;
 use crate::record::{
-    self, BLIND, CALL, CALL_DELTA, CONTINUED, QUERY, REMARK, REPEAT, REPEAT_BEGUN, RETURN,
+    self, CALL, CALL_DELTA, CONTINUED, NAME_ONLY, QUERY, REMARK, REPEAT, REPEAT_BEGUN, RETURN,
     RETURN_DELTA, SLOTS,
 };
 use crate::{limits, varint};
@@ -91,7 +91,7 @@ impl<'a> Thread<'a> {
             } else {
                 bodies.block = block.offset;
                 self.records.whole_body(&record, &mut bodies.call)
-                    && (record.tag == BLIND
+                    && (record.tag == NAME_ONLY
                         || record::function_id(&bodies.call)
                             .map(|function| bodies.function = function)
                             .is_some())
@@ -101,7 +101,7 @@ impl<'a> Thread<'a> {
                 continue;
             }
             let mut ticks = self.records.ticks;
-            if record.tag != BLIND && record.tag < REPEAT {
+            if record.tag != NAME_ONLY && record.tag < REPEAT {
                 self.find_return();
                 // Half of a dropped call would pass for one that hung.
                 if self.returns_were_dropped && !self.bodies[self.current].returned {
@@ -234,7 +234,7 @@ impl<'a> Thread<'a> {
     pub fn call(&self, process: usize) -> RawCall<'_> {
         let bodies = &self.bodies[self.current];
         let timed = self.tag < REPEAT_BEGUN && !self.process.meta.from_log;
-        let returned = bodies.returned && self.tag != BLIND;
+        let returned = bodies.returned && self.tag != NAME_ONLY;
         RawCall {
             process,
             thread: self.thread,
@@ -248,7 +248,7 @@ impl<'a> Thread<'a> {
                     .saturating_sub(self.at_ns)
             }),
             what: match self.tag {
-                BLIND => What::Blind { name: &bodies.call },
+                NAME_ONLY => What::NameOnly { name: &bodies.call },
                 _ => What::Known {
                     call: &bodies.call,
                     outcome: returned.then_some(&bodies.outcome),
