@@ -31,7 +31,8 @@ fn kinds_are_told_apart() {
         (&archive(&[]), ImageKind::Archive),
         (b"", ImageKind::Unknown),
         (b"\xde\xad\xbe\xef", ImageKind::Unknown),
-        (b"MZ\0\x03", ImageKind::Unknown),
+        (b"BM\0\x03", ImageKind::Unknown),
+        (b"MZ\0\x03", ImageKind::HostBinary),
     ] {
         assert_eq!(classify(bytes), kind, "{bytes:?}");
     }
