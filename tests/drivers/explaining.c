@@ -1,9 +1,11 @@
 /* The simulated driver, with 1 GiB of memory and an error log, refusing what variables tell it to:
- * REFUSE_INIT, REFUSE_LOAD and REFUSE_LAUNCH each give a status. CAPABILITY is such as 86, and
- * VERSION such as 12040. */
+ * REFUSE_INIT, REFUSE_LOAD, REFUSE_LAUNCH and REFUSE_WAIT each give a status. CAPABILITY is such
+ * as 86, and VERSION such as 12040. */
 #include "wrapping.h"
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static char entries[100][200];
 static unsigned entry_count;
@@ -66,6 +68,21 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
     if (held + size > 1 << 30) return logged(2, __func__, NULL);
     held += size;
     return SIMULATED(cuMemAlloc_v2)(address, size);
+}
+
+CUresult cuMemHostRegister_v2(void *address, size_t size, unsigned flags) { return INVALID_VALUE; }
+
+CUresult cuCtxSynchronize(void) { return setting("REFUSE_WAIT") ?: SIMULATED(cuCtxSynchronize)(); }
+
+CUresult cuStreamSynchronize(Handle stream) {
+    return setting("REFUSE_WAIT") ?: SIMULATED(cuStreamSynchronize)(stream);
+}
+
+/* Waits for long enough to be a hang, and then raises HANG_SIGNAL or exits as `timeout` does. */
+CUresult cuEventSynchronize(Handle event) {
+    usleep(2100000);
+    raise(setting("HANG_SIGNAL"));
+    _exit(124);
 }
 
 CUresult cuMemFree_v2(CUdeviceptr address) {

@@ -32,6 +32,29 @@ fn cause(case: Case) -> String {
     verdict["cause"].as_str().unwrap().to_owned()
 }
 
+fn steps(steps: &str) -> Case {
+    steps.split(' ').fold(trouble("steps"), Case::arg)
+}
+
+/// The verdict on a run, however that ends.
+#[track_caller]
+fn judged(case: Case, kind: &str) -> Value {
+    case.play(Mode::Run);
+    verdict(&case, kind)
+}
+
+/// Records ranks one after another, from the highest down, each in a `cutape run` of its own.
+fn job(ranks: &[&str]) -> Case {
+    let case = Case::empty();
+    let (driver, program) = (build::driver("explaining"), build::program("troubles"));
+    for (rank, steps) in (0..ranks.len()).rev().zip(ranks) {
+        case.shell(&format!(
+            "SLURM_JOB_ID=1 RANK={rank} \"$CUTAPE\" run --out trace --driver {driver:?} -- {program:?} steps {steps}"
+        ));
+    }
+    case
+}
+
 fn loading(image: impl AsRef<[u8]>, kernel: &str, shape: [u32; 4]) -> Case {
     let case = trouble("loads_and_launches")
         .file("image", image)
@@ -149,6 +172,10 @@ fn refused_ptx_has_its_reason() {
         "`rett`"
     );
     assert_has!(of("8.0", "sm_90", kernel, "218"), "`sm_90`", "8.6");
+    assert_lacks!(
+        of("8.0", "sm_80", &format!("// naïve\n{kernel}"), "222"),
+        "ASCII"
+    );
     assert_has!(of("8.7", "sm_80", kernel, "222"), "PTX 8.7", "CUDA 12.4");
     let undefined = ".extern .func absent();\n.entry k() { call absent; ret; }";
     assert_has!(
@@ -364,6 +391,173 @@ fn the_rank_that_died_comes_before_those_that_waited() {
     assert_eq!(said["rank"], 1, "{said}");
     assert_eq!(list(&said["others"]).len(), 2, "{said}");
     assert!(closing.find("rank 1 on").unwrap() < closing.find("rank 0 on").unwrap());
+}
+
+#[test]
+fn the_rank_that_a_signal_ended_first_is_named() {
+    for ranks in [
+        ["kill", "fail"],
+        ["term", "fail"],
+        ["term", "hang"],
+        ["crash", "no-pinning wait term"],
+    ] {
+        assert_eq!(verdict(&job(&ranks), "signal")["rank"], 1, "{ranks:?}");
+    }
+}
+
+#[test]
+fn an_idle_rank_is_blamed_only_if_it_went_first() {
+    let case = job(&["wait", "hang"]);
+    assert_eq!(verdict(&case, "hang")["rank"], 1);
+    let hung: Value = serde_json::from_str(&case.read("trace/troubles_1/ending.json")).unwrap();
+    for own in [Value::Null, json!({"signal": 15}), json!({"signal": 9})] {
+        let ending = json!({"own": own, "program": {"exit_code": 1}, "ended_ns": hung["ended_ns"]});
+        for name in ["troubles", "troubles_1"] {
+            case.write(&format!("trace/{name}/ending.json"), ending.to_string());
+        }
+        assert_eq!(verdict(&case, "hang")["rank"], 0, "{ending}");
+    }
+}
+
+#[test]
+fn an_earlier_failure_hides_only_those_that_follow_from_it() {
+    for (taken, function) in [
+        ("no-pinning no-memory fail", "cuMemAlloc_v2"),
+        ("no-pinning no-kernel fail", "cuModuleGetFunction"),
+        ("no-pinning no-launch fail", "cuLaunchKernel"),
+    ] {
+        let said = judged(steps(taken), "failed-call");
+        assert_eq!(said["function"], function, "{said}");
+        assert_has!(said, "cuMemHostRegister_v2");
+    }
+    let said = judged(steps("no-memory no-copy launch wait"), "failed-call");
+    assert_eq!(said["function"], "cuMemAlloc_v2");
+    assert_has!(
+        said,
+        "After that, cuMemcpyHtoD_v2 failed",
+        "went on without"
+    );
+}
+
+#[test]
+fn an_old_failure_explains_no_outside_signal_and_no_later_hang() {
+    for (taken, kind) in [
+        ("no-pinning term", "signal"),
+        ("no-memory wait kill", "signal"),
+        ("no-memory hang", "hang"),
+    ] {
+        assert_eq!(
+            judged(steps(taken), kind)["others"][0]["kind"],
+            "failed-call"
+        );
+    }
+    let crash = judged(steps("no-memory crash"), "failed-call");
+    assert_has!(crash, "Then the program was ended by signal 11");
+}
+
+#[test]
+fn a_watchdogs_abort_after_a_long_wait_is_a_hang() {
+    let said = judged(steps("hang").env("HANG_SIGNAL", "6"), "hang");
+    assert_eq!(said["suspects"][0]["kernel"], "touch");
+    assert_has!(said["title"], "cuEventSynchronize", "SIGABRT");
+}
+
+#[test]
+fn another_load_or_search_makes_up_for_a_failed_one_only_with_a_launch() {
+    for (taken, function) in [
+        ("no-module load", "cuModuleLoadData"),
+        ("no-kernel find", "cuModuleGetFunction"),
+    ] {
+        let said = judged(steps(taken).arg("fail"), "failed-call");
+        assert_eq!(said["function"], function);
+        judged(steps(taken).arg("launch").arg("fail"), "exit-code");
+        judged(steps(taken), "ok");
+    }
+}
+
+#[test]
+fn a_redacted_bundle_claims_nothing_that_redaction_hid() {
+    let redacted = |case: Case| {
+        case.play(Mode::Run);
+        case.cutape(&["bundle", "trace", "--out", "bug.zip", "--redact"])
+            .exits(0);
+        only(json_lines(
+            &case.cutape(&["why", "bug.zip", "--json"]).exits(1).stdout,
+        ))
+    };
+    let hidden = trouble("starts")
+        .env("REFUSE_INIT", "100")
+        .env("CUDA_VISIBLE_DEVICES", "");
+    assert_has!(
+        redacted(hidden)["cause"],
+        "does not hold CUDA_VISIBLE_DEVICES"
+    );
+    let fault = redacted(Case::new("troubles", "buries_the_culprit").driver("running"));
+    assert_eq!(
+        column(list(&fault["suspects"]), "own"),
+        vec![Value::Null; 62]
+    );
+}
+
+#[test]
+fn an_old_driver_is_named_however_the_program_ends() {
+    let old = |how| {
+        trouble("checks_the_version")
+            .env("VERSION", "12040")
+            .arg(how)
+    };
+    assert_has!(
+        judged(old("abort"), "failed-call")["cause"],
+        "only CUDA 12.4"
+    );
+    assert_has!(judged(old("go-on"), "ok")["notes"][0], "only CUDA 12.4");
+}
+
+#[test]
+fn an_unknown_error_of_a_wait_has_suspects_and_is_not_blamed_on_hardware() {
+    let refused = || steps("wait fail").env("REFUSE_WAIT", "999");
+    assert_eq!(
+        judged(refused(), "failed-call")["suspects"][0]["kernel"],
+        "touch"
+    );
+    let pinned = judged(refused().flags(&["--sync"]), "gpu-fault");
+    assert_has!(
+        pinned["title"],
+        "Waiting for this launch gave CUDA_ERROR_UNKNOWN"
+    );
+    assert_lacks!(pinned, "hardware");
+}
+
+#[test]
+fn a_live_job_may_yet_get_over_its_failure() {
+    let case = steps("no-memory pause launch");
+    let mut program = case.start(Mode::Run);
+    program.wait_for("paused");
+    assert_has!(verdict(&case, "failed-call")["cause"], "so far");
+    program.finish().exits(0);
+    verdict(&case, "ok");
+}
+
+#[test]
+fn a_refused_launch_says_when_its_code_is_missing() {
+    let text = ptx("8.0", "sm_90", ".visible .entry k() .maxntid 64 { ret; }");
+    let case = loading(text, "k", [1, 256, 0, 0]).env("REFUSE_LAUNCH", "1");
+    assert_has!(
+        cause(case.flags(&["--no-modules"])),
+        "does not hold the kernel's code"
+    );
+}
+
+#[test]
+fn a_librarys_failure_in_a_log_is_a_verdict() {
+    for (status, kind) in [("SUCCESS", "ok"), ("NOT_SUPPORTED", "failed-call")] {
+        let case = Case::empty();
+        let log = format!(
+            "cuInit(Flags: 0) -> CUDA_SUCCESS\ncublasSgemm_v2(handle: 0x10) -> CUBLAS_STATUS_{status}\n"
+        );
+        case.write("trace", log);
+        verdict(&case, kind);
+    }
 }
 
 #[test]

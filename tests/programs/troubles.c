@@ -26,7 +26,8 @@ SCENARIO(checks_the_version) {
     int version;
     OK(cuGetProcAddress_v2("cuInit", &function, 13000, 0, NULL));
     OK(cuDriverGetVersion(&version));
-    exit(version < 13000);
+    if (version < 13000 && arguments[0] && strcmp(arguments[0], "abort") == 0) abort();
+    exit(version < 13000 && !arguments[0]);
 }
 
 /* FILE KERNEL, then perhaps: GRID_Y BLOCK SHARED CLUSTER */
@@ -108,6 +109,34 @@ SCENARIO(probes) {
     if (strcmp(arguments[0], "work") == 0) touch(allocate(64));
     OK(cuModuleUnload(module));
     exit(1);
+}
+
+/* Launches a kernel, and then takes the steps that its arguments name. */
+SCENARIO(steps) {
+    Handle handle;
+    CUdeviceptr buffer;
+    char bytes[64] = {0};
+    start();
+    touch(buffer = allocate(64));
+    for (char **step = arguments; *step; step++) {
+#define ON(name) if (strcmp(*step, name) == 0)
+        ON("no-pinning") FAILS(cuMemHostRegister_v2(bytes, sizeof bytes, 0));
+        ON("no-memory") FAILS(cuMemAlloc_v2(&(CUdeviceptr){0}, 2000L * MIB));
+        ON("no-kernel") FAILS(cuModuleGetFunction(&handle, module, "tuoch"));
+        ON("no-module") FAILS(cuModuleLoadData(&handle, BAD_PTX));
+        ON("no-copy") FAILS(cuMemcpyHtoD_v2(0, bytes, sizeof bytes));
+        ON("no-launch") FAILS(launch_wide(kernel("nothing"), 2048));
+        ON("load") OK(cuModuleLoadData(&handle, KERNELS));
+        ON("find") kernel("nothing");
+        ON("launch") touch(buffer);
+        ON("wait") cuCtxSynchronize();
+        ON("hang") cuEventSynchronize(NULL);
+        ON("pause") puts("paused"), getchar();
+        ON("term") raise(SIGTERM);
+        ON("kill") raise(SIGKILL);
+        ON("crash") raise(SIGSEGV);
+        ON("fail") exit(1);
+    }
 }
 
 SCENARIO(reads_the_log) {

@@ -141,7 +141,7 @@ fn notable_calls(summary: &Summary, verdict: &Verdict, terminal: &mut Terminal) 
     let unfinished = summary.unfinished.iter().map(|call| {
         let waited = duration::format(ending::now_ns().saturating_sub(call.wall_ns));
         let state = match () {
-            _ if summary.running => format!("has for {waited} been in"),
+            _ if summary.running => format!("has spent {waited} in"),
             _ if summary.end_unknown || is_cut => "was last seen in".to_owned(),
             _ => "ended in".to_owned(),
         };

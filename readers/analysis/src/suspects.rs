@@ -31,8 +31,9 @@ pub struct Suspect {
     pub module: Option<u32>,
     /// How often it was launched since the last clean wait.
     pub launches: u64,
-    /// Whether its name is not that of a well-known library's kernel.
-    pub own: bool,
+    /// Whether its name is not that of a well-known library's kernel. A redacted name does not tell.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub own: Option<bool>,
     /// The id of the call that launched it, or its graph.
     pub call: String,
     /// The `N` of `--capture KERNEL@N`. A graph's kernel has none, nor has a trace that lacks launches.
@@ -124,7 +125,8 @@ impl Suspects {
             let place = *places.entry(kernel.id).or_insert_with(|| {
                 all.suspects.push(Suspect {
                     name: kernel.name.clone(),
-                    own: !is_of_a_library(&cuda_api::demangle(&kernel.name)),
+                    own: (!process.meta.redacted)
+                        .then(|| !is_of_a_library(&cuda_api::demangle(&kernel.name))),
                     demangled: cuda_api::names::shown(kernel),
                     module: kernel.module,
                     launches: 0,
@@ -172,7 +174,8 @@ impl Suspects {
         for (id, times) in in_graphs {
             add(Some(id), CallKey::default(), None, None, times);
         }
-        all.suspects.sort_by_key(|suspect| !suspect.own);
+        all.suspects
+            .sort_by_key(|suspect| suspect.own == Some(false));
         all
     }
 

@@ -79,6 +79,25 @@ pub struct Failure {
     pub driver_log: Vec<String>,
     /// Whether a load, an allocation or a copy succeeded after it.
     pub work_followed: bool,
-    /// The last call that failed in another way, with no success between.
-    pub sequel: Option<Notable>,
+    /// Whether a wait did.
+    pub wait_followed: bool,
+    /// A call that failed because of it. A launch or copy is preferred, and else the last.
+    pub sequel: Option<Box<Failure>>,
+    /// A call that failed right before it, and that it does not follow from.
+    pub prelude: Option<Notable>,
+}
+
+impl Failure {
+    /// The launch, copy or memset that was not done: this call, or its sequel.
+    pub fn lost_work(&self) -> Option<&Self> {
+        match self.purpose {
+            Purpose::Launch | Purpose::Transfer => Some(self),
+            _ => self.sequel.as_ref()?.lost_work(),
+        }
+    }
+
+    /// Whether it accounts for a kernel that is then not found, or matters more than that.
+    pub fn outweighs_a_search(&self) -> bool {
+        matches!(self.purpose, Purpose::Start | Purpose::Load) || self.lost_work().is_some()
+    }
 }

@@ -20,6 +20,10 @@ pub struct Course {
     pub dropped: Option<Failure>,
     /// The last one that was refused and then made again alike, in a retry or in a loop's next turn.
     pub repeated: Option<Failure>,
+    /// A load that failed, if another succeeded and nothing has been launched since.
+    pub replaced: Option<Failure>,
+    /// A search by name that failed, if other work followed, but no launch.
+    pub missed: Option<Failure>,
     /// A routine failure that nothing of weight followed.
     pub last_routine: Option<Failure>,
     /// The last real failure that the program got over.
@@ -55,6 +59,7 @@ pub struct FailureWatch {
     course: Course,
     /// These are frequent, so they wait as bytes.
     routine: Option<(OwnedCall, Purpose)>,
+    missed: Option<OwnedCall>,
     poll: Option<OwnedCall>,
     handles: CodeHandles,
     pub holders: Holders,
@@ -62,6 +67,23 @@ pub struct FailureWatch {
 
 fn looks_up(function: &Function) -> bool {
     (function.roles.iter()).any(|role| matches!(role, Role::LookUp(..)))
+}
+
+/// Whether a call may have failed only because an earlier one did.
+fn can_follow(event: &Event, first: &Failure) -> bool {
+    const CONSEQUENCES: [&str; 5] = [
+        "INVALID_HANDLE",
+        "INVALID_VALUE",
+        "INVALID_CONTEXT",
+        "NOT_INITIALIZED",
+        "CAPTURE_INVALIDATED",
+    ];
+    let status = event.status_name().unwrap_or_default();
+    // A library passes on the failure of the load, allocation or launch that it made.
+    let is_passed_on = event.status.is_none() && first.purpose != Purpose::Other;
+    CONSEQUENCES.iter().any(|name| status.ends_with(name))
+        || first.call.status_name.as_deref() == Some(&*status)
+        || is_passed_on
 }
 
 impl FailureWatch {
@@ -110,7 +132,8 @@ impl FailureWatch {
         if purpose != Purpose::Other {
             course.moved_ns = course.moved_ns.max(event.end_ns());
         }
-        if course.open.is_some() || self.routine.is_some() || self.poll.is_some() {
+        let is_open = course.open.is_some() || course.replaced.is_some();
+        if is_open || self.routine.is_some() || self.missed.is_some() || self.poll.is_some() {
             self.settle(event, purpose);
         }
     }
@@ -139,11 +162,26 @@ impl FailureWatch {
     fn settle(&mut self, event: &Event, purpose: Purpose) {
         use Purpose::*;
         let is_work = matches!(purpose, Load | Allocate | Transfer | Launch);
-        (self.routine).take_if(|(_, failed)| *failed != Find || is_work || purpose == Find);
+        let passed =
+            (self.routine).take_if(|(_, failed)| *failed != Find || is_work || purpose == Find);
+        if let Some((call, Find)) = passed {
+            self.missed = Some(call);
+        }
+        let symbol = |event: &Event| self.handles.concerned(event.process, &event.call()?).symbol;
+        let is_found = |missed: &OwnedCall| revived(missed, event.process, symbol) == symbol(event);
+        if purpose == Launch || (purpose == Find && self.missed.as_ref().is_some_and(is_found)) {
+            self.missed = None;
+        }
+        if let Some(load) = self.course.replaced.take_if(|_| purpose == Launch) {
+            self.course.survived = Some(load.call);
+        }
         self.poll.take_if(|_| purpose != Other);
-        let Some(open) = &mut self.course.open else {
+        let Some(first) = &mut self.course.open else {
             return;
         };
+        first.work_followed |= is_work;
+        first.wait_followed |= purpose == Wait;
+        let open = first.lost_work().unwrap_or(first);
         let call = event.call().filter(|_| purpose == open.purpose);
         let sequel = match (purpose, call) {
             (Start | Load, Some(_)) => Some(Sequel::Retry),
@@ -162,7 +200,6 @@ impl FailureWatch {
             (Launch, None) => Some(Sequel::OtherWork),
             _ => None,
         };
-        open.work_followed |= is_work;
         if let Some(sequel) = sequel {
             self.close(sequel);
         }
@@ -173,10 +210,13 @@ impl FailureWatch {
         let Some(failure) = course.open.take() else {
             return;
         };
-        match (failure.purpose, sequel) {
+        match (failure.lost_work().is_some(), sequel) {
             (_, Sequel::Repeat) => course.repeated = Some(failure),
-            (Purpose::Launch | Purpose::Transfer, Sequel::OtherWork) => {
+            (true, Sequel::OtherWork) => {
                 course.dropped.get_or_insert(failure);
+            }
+            (false, Sequel::Retry) if failure.purpose == Purpose::Load => {
+                course.replaced = Some(failure);
             }
             _ => course.survived = Some(failure.call),
         }
@@ -190,29 +230,47 @@ impl FailureWatch {
         if event.failed_routinely() {
             return self.add_routine(event, purpose);
         }
-        if let Some(open) = self.course.open.as_mut().filter(|open| !open.work_followed) {
-            // An allocator that tries again has first given back what it could.
-            if open.call.status != event.status || open.call.function != event.name() {
-                return open.sequel = Some(Notable::of(event, state, describer));
-            } else if purpose != Purpose::Allocate {
-                return;
-            }
-            self.course.open = None;
-        }
-        self.close(Sequel::OtherWork);
         let is_bad_handle =
             (event.status).is_some_and(|status| status.is(CUresult::CUDA_ERROR_INVALID_HANDLE));
-        let sought = self.routine.take();
         // A program that does not check a search goes on to use the handle that it did not get.
-        self.course.open = Some(match sought {
-            Some((sought, Purpose::Find)) if is_bad_handle => Failure {
-                sequel: Some(Notable::of(event, state, describer)),
+        let sought = match self.routine.take() {
+            Some((call, Purpose::Find)) => Some(call),
+            _ => self
+                .missed
+                .take_if(|_| is_bad_handle && purpose == Purpose::Launch),
+        };
+        let sought = sought.filter(|_| is_bad_handle);
+        let mut prelude = None;
+        if let Some(mut first) = self.course.open.take_if(|open| !open.work_followed) {
+            let is_again = first.call.function == event.name()
+                && first.call.status_name.as_deref() == event.status_name().as_deref();
+            if is_again && purpose == Purpose::Allocate && first.sequel.is_none() {
+                // An allocator that tries again has first given back what it could.
+                prelude = first.prelude;
+            } else if can_follow(event, &first) && (sought.is_none() || first.outweighs_a_search())
+            {
+                let kept = first.sequel.as_ref().and_then(|kept| kept.lost_work());
+                if !is_again && kept.is_none() {
+                    first.sequel = Some(Box::new(self.failure(event, state, describer)));
+                }
+                return self.course.open = Some(first);
+            } else if first.lost_work().is_some() {
+                self.course.open = Some(first);
+            } else {
+                prelude = Some(first.call);
+            }
+        }
+        self.close(Sequel::OtherWork);
+        let mut failure = self.failure(event, state, describer);
+        if let Some(sought) = sought {
+            failure = Failure {
+                sequel: Some(Box::new(failure)),
                 ..revived(&sought, event.process, |event| {
                     self.failure(event, state, describer)
                 })
-            },
-            _ => self.failure(event, state, describer),
-        });
+            };
+        }
+        self.course.open = Some(Failure { prelude, ..failure });
     }
 
     fn add_routine(&mut self, event: &Event, purpose: Purpose) {
@@ -266,19 +324,26 @@ impl FailureWatch {
             free_and_total: None,
             driver_log: logged.map(str::to_owned).collect(),
             work_followed: false,
+            wait_followed: false,
             sequel: None,
+            prelude: None,
         }
     }
 
     pub fn finish(mut self, process: &Process, state: &State, describer: &mut Describer) -> Course {
-        let last_routine = self.routine.take().map(|(call, _)| {
-            revived(&call, process, |event| {
+        let kept = [
+            self.routine.take().map(|(call, _)| call),
+            self.missed.take(),
+        ];
+        let [last_routine, missed] = kept.map(|call| {
+            Some(revived(&call?, process, |event| {
                 self.failure(event, state, describer)
-            })
+            }))
         });
         let polling = (self.poll)
             .map(|call| revived(&call, process, |event| Notable::of(event, state, describer)));
         Course {
+            missed,
             last_routine,
             polling,
             ..self.course

@@ -4,7 +4,7 @@ use super::next::Next;
 use super::trouble::{Kind, Trouble, Weight, Witness};
 use crate::fault::Fault;
 
-/// What a kernel did to get this error. Reads on from its name. The hardware's own faults have none.
+/// What a kernel did to get this error. Reads on from its name.
 fn deed(status: &str) -> Option<&'static str> {
     Some(match status.strip_prefix("CUDA_ERROR_")? {
         "ILLEGAL_ADDRESS" => "read or wrote an address that is not mapped",
@@ -19,6 +19,10 @@ fn deed(status: &str) -> Option<&'static str> {
         "LAUNCH_FAILED" => "raised an exception, such as a trap or a bad access to shared memory",
         _ => return None,
     })
+}
+
+fn is_of_the_hardware(status: &str) -> bool {
+    status.ends_with("_UNCORRECTABLE") || status == "CUDA_ERROR_CONTAINED"
 }
 
 fn cause(fault: &Fault, deed: &str) -> String {
@@ -55,6 +59,11 @@ pub fn of(witness: Witness<'_>) -> Option<Trouble<'_>> {
     let fault = witness.summary.fault.as_ref()?;
     let status = &fault.status;
     let (title, cause, next) = match deed(status) {
+        None if !is_of_the_hardware(status) => (
+            format!("Waiting for this launch gave {status}"),
+            "The run waited after each launch, and this wait failed. The trace does not show why.".to_owned(),
+            Next::read("see the calls that led up to it", "show", &[]),
+        ),
         None => (
             format!("The GPU reported {status}"),
             "This error comes from the hardware, or from an access over a link between GPUs. The kernels that were running need not be at fault.".to_owned(),

@@ -9,11 +9,56 @@ use trace_format::duration;
 
 /// A job hangs once nothing has moved for this long.
 const HANG_NS: u64 = 2_000_000_000;
+/// Processes that end within this time of each other may have been stopped together.
+const TOGETHER_NS: u64 = 100_000_000;
+const SIGABRT: i32 = 6;
 const SIGKILL: i32 = 9;
+const SIGTERM: i32 = 15;
+/// What `timeout` exits with.
+const TIMED_OUT: Ending = Ending::ExitCode(124);
 
 /// By Linux's numbers: whether it is a signal that a process brings on itself.
 pub fn is_a_crash(ending: Ending) -> bool {
     matches!(ending, Ending::Signal(4..=8 | 11 | 31))
+}
+
+/// Whether it comes from outside: any other signal, a shell's code for SIGINT, SIGKILL or SIGTERM,
+/// or a time limit.
+pub fn is_a_stop(ending: Ending) -> bool {
+    match ending {
+        Ending::Signal(_) => !is_a_crash(ending),
+        Ending::ExitCode(code) => ending == TIMED_OUT || [130, 137, 143].contains(&code),
+    }
+}
+
+/// A process's own ending, if it is bad. A program that ends well often kills its workers.
+pub fn bad_own_ending(witness: Witness) -> Option<Ending> {
+    let ended_well = witness.summary.endings.program == Some(Ending::ExitCode(0));
+    let is_routine = |ending| ended_well && is_a_stop(ending) && !witness.is_alone;
+    (witness.own_ending).filter(|ending| ending.is_failure() && !is_routine(*ending))
+}
+
+/// Whether the trace shows that `one` was still there well after `other` had gone.
+fn outlived(one: Witness, other: Witness) -> bool {
+    let times = (one.summary.endings.ended_ns).zip(other.summary.endings.ended_ns);
+    one.summary.running
+        || times.is_some_and(|(own, other)| own.saturating_sub(other) >= TOGETHER_NS)
+}
+
+/// The index of the process that was the first to end badly, unless several were stopped together.
+pub fn first_to_fail(witnesses: &[Witness]) -> Option<usize> {
+    let failed = || (witnesses.iter()).filter_map(|&one| Some((one, bad_own_ending(one)?)));
+    // A parent that is about to fail first stops its helpers.
+    let suspects = failed()
+        .filter(|(one, ending)| one.summary.rank.is_some() || *ending != Ending::Signal(SIGTERM));
+    let (first, ending) = suspects.min_by_key(|&(one, ending)| {
+        let is_exit = matches!(ending, Ending::ExitCode(_));
+        (one.summary.endings.ended_ns, !is_a_crash(ending), is_exit)
+    })?;
+    let went_along = |(one, own): (Witness, Ending)| {
+        one.index != first.index && own == ending && !outlived(one, first)
+    };
+    (!(is_a_stop(ending) && failed().any(went_along))).then_some(first.index)
 }
 
 /// The unfinished call that says most. A thread that has been waiting all along says least.
@@ -25,7 +70,7 @@ pub fn stuck_call(witness: Witness<'_>) -> Option<&Notable> {
 }
 
 /// The call in which a process waits for the GPU, or with which it keeps asking.
-fn waiting_call(witness: Witness<'_>) -> Option<&Notable> {
+pub fn waiting_call(witness: Witness<'_>) -> Option<&Notable> {
     let summary = witness.summary;
     let polling = summary.course.polling.as_ref();
     let polling = polling.filter(|_| !summary.in_flight.is_empty() && !witness.is_torn);
@@ -68,7 +113,7 @@ pub fn hang(witness: Witness<'_>, moved_ns: u64, now_ns: u64) -> Option<Trouble<
     (witness.summary.running && waited_ns.min(still_ns) >= HANG_NS).then_some(())?;
     let (thread, function, waited) = (call.tid, &call.function, duration::format(waited_ns));
     let title = match call.status {
-        None => format!("Thread {thread} has for {waited} been in {function}"),
+        None => format!("Thread {thread} has been in {function} for {waited}"),
         Some(_) => {
             format!("Thread {thread} began to poll {function} {waited} ago, without success")
         }
@@ -142,7 +187,8 @@ pub fn deserter<'a>(witnesses: &[Witness<'a>]) -> Option<Trouble<'a>> {
     let first = gone
         .filter(|one| waiting_call(*one).is_none())
         .min_by_key(|one| one.ended_ns())?;
-    let waiting = ranks().filter(|one| waiting_call(*one).is_some()).count();
+    let waiting = ranks().filter(|one| waiting_call(*one).is_some() && outlived(*one, first));
+    let waiting = waiting.count();
     let how = match first.own_ending {
         None => "The trace does not say how it ended.",
         Some(Ending::ExitCode(0)) => "It exited with code 0.",
@@ -162,11 +208,28 @@ pub fn deserter<'a>(witnesses: &[Witness<'a>]) -> Option<Trouble<'a>> {
     })
 }
 
+/// Whether nothing had moved for long when the process ended, or for most of its time limit.
+fn hung_in(witness: Witness, call: &Notable) -> bool {
+    let since_ns = call.wall_ns.max(witness.summary.course.moved_ns);
+    let worked_ns = since_ns.saturating_sub(witness.process.header.start.wall_ns);
+    let endings = witness.summary.endings;
+    let is_timed_out = endings.program == Some(TIMED_OUT);
+    endings.ended_ns.map_or(is_timed_out, |ended_ns| {
+        let waited_ns = ended_ns.saturating_sub(since_ns);
+        waited_ns >= HANG_NS || (is_timed_out && waited_ns > worked_ns)
+    })
+}
+
 /// A bad ending, of the `subject`: a process, or the whole program.
 pub fn bad_ending<'a>(witness: Witness<'a>, subject: &str, ending: Ending) -> Trouble<'a> {
     let title = format!("The {subject} {ending}");
     let waiting = waiting_call(witness);
     let (kind, weight, reason) = match ending {
+        Ending::ExitCode(_) if is_a_stop(ending) => (
+            Kind::ExitCode,
+            Weight::Stopped,
+            "That code usually means that a time limit or a signal stopped it.",
+        ),
         Ending::ExitCode(_) => (
             Kind::ExitCode,
             Weight::Fatal,
@@ -188,21 +251,30 @@ pub fn bad_ending<'a>(witness: Witness<'a>, subject: &str, ending: Ending) -> Tr
             "Something outside CUDA stopped it.",
         ),
     };
-    let moved_ns = witness.summary.course.moved_ns;
-    let hung = (waiting.zip(witness.summary.endings.ended_ns))
-        .map(|(call, ended_ns)| (call, ended_ns.saturating_sub(call.wall_ns.max(moved_ns))))
-        .filter(|(_, waited_ns)| *waited_ns >= HANG_NS && weight == Weight::Stopped);
-    let trouble = if let Some((call, waited_ns)) = hung {
-        let waited = duration::format(waited_ns);
+    // Watchdogs, such as NCCL's, abort a process that waits for too long.
+    let is_abort = ending == Ending::Signal(SIGABRT) && !witness.summary.in_flight.is_empty();
+    let hung = waiting.filter(|call| (is_a_stop(ending) || is_abort) && hung_in(witness, call));
+    let trouble = if let Some(call) = hung {
+        let waited = (witness.summary.endings.ended_ns).map(|ended_ns| {
+            format!(
+                " for {},",
+                duration::format(ended_ns.saturating_sub(call.wall_ns))
+            )
+        });
         let title = format!(
-            "Thread {} waited in {} for {waited}, until the {subject} {ending}",
-            call.tid, call.function
+            "Thread {} waited in {}{} until the {subject} {ending}",
+            call.tid,
+            call.function,
+            waited.unwrap_or_default()
         );
-        let cause = waits_for(witness, call).to_owned();
+        let mut cause = waits_for(witness, call).to_owned();
+        if is_abort {
+            cause += " A watchdog, such as NCCL's, may have aborted the process for that.";
+        }
         inside(
             witness,
             call,
-            Trouble::new(Kind::Hang, weight, title, cause),
+            Trouble::new(Kind::Hang, Weight::Stalled, title, cause),
         )
     } else if let Some(call) = stuck_call(witness) {
         let cause = format!(

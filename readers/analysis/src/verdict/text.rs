@@ -99,13 +99,16 @@ pub fn suspects_heading(trouble: &Trouble) -> Option<&'static str> {
     let is_the_call = |one: &Suspect| Some(one.key) == trouble.call.map(|call| call.key);
     match &suspects.suspects[..] {
         [only] if is_the_call(only) && suspects.unnamed_suspects == 0 => None,
+        [first, ..] if first.own.is_none() => Some(
+            "Suspects, the earliest launches first, since redacted names do not tell which kernels are the program's own:",
+        ),
         _ => Some("Suspects, the program's own kernels and the earliest launches first:"),
     }
 }
 
 /// How many suspects a text lists.
 fn suspects_in_text(Suspects { suspects, .. }: &Suspects, audience: &Audience) -> usize {
-    let own = suspects.iter().filter(|one| one.own).count();
+    let own = suspects.iter().filter(|one| one.own != Some(false)).count();
     let most = own.clamp(SUSPECTS, OWN_SUSPECTS);
     // A line that counts one more kernel could as well name it.
     match audience.all || suspects.len() <= most + 1 {

@@ -37,10 +37,14 @@ pub(super) enum Weight {
     Harmful,
     /// It is often harmless, but nothing else explains a bad end.
     Suggestive,
-    /// Something outside stopped a process. The first to be stopped comes first.
+    /// Something outside stopped a process, or it left, before any other.
     Stopped,
     /// A process waits, perhaps for another.
     Stalled,
+    /// A process ended badly after another had, or together with it.
+    Followed,
+    /// A call failed, but the process lived on until something else stopped or stalled it.
+    Incidental,
 }
 
 /// One thing that went wrong. Its strings are not escaped, except for the call's lines.
@@ -107,6 +111,8 @@ pub(super) struct Witness<'a> {
     pub summary: &'a Summary,
     /// Whether calls were lost by accident, so that the last one here may not be the last one made.
     pub is_torn: bool,
+    /// Whether the trace has no other process.
+    pub is_alone: bool,
     /// How the process itself ended, if that is known.
     pub own_ending: Option<Ending>,
 }

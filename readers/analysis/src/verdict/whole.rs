@@ -8,7 +8,7 @@ use crate::labels;
 use crate::notable::Notable;
 use crate::summary::Summary;
 use cuda_api::text::counted;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use trace_format::read::{Process, Trace};
 
 /// The most calls that are mentioned although nothing speaks against them.
@@ -44,12 +44,17 @@ impl<'a> Verdict<'a> {
             .filter(|one| one.reason != Reason::ShortCatalog)
             .filter_map(|one| one.process.as_deref())
             .collect();
+        let mut run_sizes = BTreeMap::<&str, usize>::new();
+        for process in &trace.processes {
+            *run_sizes.entry(&process.meta.run_id).or_default() += 1;
+        }
         let witnesses: Vec<_> = (trace.processes.iter().zip(summaries).enumerate())
             .map(|(index, (process, summary))| Witness {
                 index,
                 process,
                 summary,
                 is_torn: torn.contains(&*process.name),
+                is_alone: summaries.len() == 1,
                 own_ending: summary.endings.own.filter(|_| {
                     // An older trace gives every process the program's ending.
                     let Endings {
@@ -58,7 +63,7 @@ impl<'a> Verdict<'a> {
                         ended_ns,
                         ..
                     } = summary.endings;
-                    summaries.len() == 1 || ended_ns.is_some() || own != program
+                    run_sizes[&*process.meta.run_id] == 1 || ended_ns.is_some() || own != program
                 }),
             })
             .collect();
@@ -129,28 +134,42 @@ fn troubles<'a>(witnesses: &[Witness<'a>], notes: &mut Vec<String>) -> Vec<Troub
     let program = program.max_by_key(Ending::is_failure);
     let ended_well = program == Some(Ending::ExitCode(0));
     let mut troubles = Vec::from_iter(faults::other_results(witnesses));
+    let first_to_fail = stalls::first_to_fail(witnesses);
     let mut is_program_named = false;
     for &witness in witnesses {
-        let mut own = Vec::from_iter(faults::of(witness));
-        own.extend(failed_calls::of(witness));
-        own.extend(stalls::hang(witness, moved_ns, now_ns).or_else(|| stalls::vanished(witness)));
-        let endings = witness.summary.endings;
-        // A program that ends well often kills its workers.
-        let matters = |ending: &Ending| match ending {
-            Ending::ExitCode(code) => *code != 0,
-            Ending::Signal(_) => !ended_well || stalls::is_a_crash(*ending) || witnesses.len() == 1,
-        };
-        if let Some(ending) = witness.own_ending.filter(matters) {
-            let is_program =
-                witnesses.len() == 1 && endings.program.is_none_or(|program| program == ending);
+        let stall = stalls::hang(witness, moved_ns, now_ns).or_else(|| stalls::vanished(witness));
+        let end = stalls::bad_own_ending(witness).map(|ending| {
+            let is_program = witness.is_alone && program.is_none_or(|program| program == ending);
+            is_program_named |= is_program || program == Some(ending);
             let subject = if is_program { "program" } else { "process" };
-            is_program_named |= is_program;
-            match own.iter_mut().find(|trouble| explains(trouble, ending)) {
-                Some(trouble) => trouble
-                    .evidence
-                    .push(format!("The {subject} then {ending}.")),
-                None => own.push(stalls::bad_ending(witness, subject, ending)),
+            let mut trouble = stalls::bad_ending(witness, subject, ending);
+            if first_to_fail != Some(witness.index) && trouble.kind != Kind::Hang {
+                trouble.weight = Weight::Followed;
             }
+            (trouble, subject, ending)
+        });
+        let mut stops = stall
+            .iter()
+            .chain(end.as_ref().map(|(trouble, ..)| trouble));
+        let hang = stops.find(|trouble| trouble.kind == Kind::Hang);
+        let hang_ns = hang.and_then(|hang| Some(hang.call?.wall_ns));
+
+        let mut own = Vec::from_iter(faults::of(witness));
+        own.extend(failed_calls::of(witness, hang_ns));
+        own.extend(stall);
+        if let Some((end, subject, ending)) = end {
+            let causes = own
+                .iter_mut()
+                .filter(|one| end.kind != Kind::Hang && explains(one, ending));
+            match causes.min_by_key(|trouble| trouble.weight) {
+                Some(cause) => cause.evidence.push(format!("Then the {subject} {ending}.")),
+                None => own.push(end),
+            }
+        }
+        if let Some(note) =
+            failed_calls::did_without_cuda(witness).filter(|note| !notes.contains(note))
+        {
+            notes.push(note);
         }
         if own
             .iter()
@@ -171,8 +190,10 @@ fn troubles<'a>(witnesses: &[Witness<'a>], notes: &mut Vec<String>) -> Vec<Troub
         );
     }
     if let Some(ending) = program.filter(|_| !is_program_named) {
-        let tells =
-            |trouble: &Trouble| explains(trouble, ending) || trouble.weight == Weight::Stopped;
+        let tells = |trouble: &Trouble| {
+            let is_an_end = matches!(trouble.kind, Kind::Hang | Kind::Signal | Kind::ExitCode);
+            explains(trouble, ending) || (is_an_end && stalls::is_a_stop(ending))
+        };
         if ending.is_failure() && !troubles.iter().any(tells) {
             troubles.extend(of_program(witnesses, ending));
         } else if !troubles.is_empty() {
@@ -183,20 +204,23 @@ fn troubles<'a>(witnesses: &[Witness<'a>], notes: &mut Vec<String>) -> Vec<Troub
     troubles
 }
 
-/// Only what stopped a process can account for a signal.
+/// Only what stopped a process can account for a crash, and nothing in it for a stop from outside.
 fn explains(trouble: &Trouble, ending: Ending) -> bool {
-    trouble.weight == Weight::Fatal || matches!(ending, Ending::ExitCode(_))
+    !stalls::is_a_stop(ending)
+        && (trouble.weight == Weight::Fatal || matches!(ending, Ending::ExitCode(_)))
 }
 
 /// A bad ending that is not known to be any one process's.
 fn of_program<'a>(witnesses: &[Witness<'a>], ending: Ending) -> Option<Trouble<'a>> {
-    let witness = witnesses
-        .iter()
-        .max_by_key(|one| stalls::stuck_call(**one).map(|call| call.wall_ns))?;
+    let witness = witnesses.iter().max_by_key(|&&one| {
+        let call = stalls::stuck_call(one).or(stalls::waiting_call(one));
+        call.map(|call| call.wall_ns)
+    })?;
     let trouble = stalls::bad_ending(*witness, "program", ending);
-    let is_shown = witnesses.len() == 1 || trouble.call.is_some();
+    let is_shown = witness.is_alone || trouble.call.is_some();
     Some(Trouble {
         process: trouble.process.filter(|_| is_shown),
+        at_ns: u64::MAX,
         ..trouble
     })
 }

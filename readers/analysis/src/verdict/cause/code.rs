@@ -86,7 +86,7 @@ pub fn explain(witness: Witness, failure: &Failure) -> Option<Explanation> {
         return Some(no_image(&module, &members, &process.meta));
     }
     let may_be_its_ptx = is_bad_ptx || is_only_ptx;
-    let in_ptx = || ptx::explain(process, number?, image.as_deref()?, &members, !is_bad_ptx);
+    let in_ptx = || ptx::explain(process, number?, image.as_deref()?, &members, call);
     if let Some(found) = may_be_its_ptx.then(in_ptx).flatten() {
         return Some(found);
     }

@@ -187,17 +187,32 @@ impl Launch {
     }
 }
 
-pub fn explain(witness: Witness, failure: &Failure) -> Option<Explanation> {
-    let (process, call) = (witness.process, &failure.call);
-    let is_refusal = [
+fn is_refusal(failure: &Failure) -> bool {
+    let refusals = [
         CUresult::CUDA_ERROR_INVALID_VALUE,
         CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
         CUresult::CUDA_ERROR_INVALID_CLUSTER_SIZE,
         CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE,
     ];
-    is_refusal
+    refusals
         .into_iter()
-        .find(|result| call.returned(*result))?;
+        .any(|result| failure.call.returned(result))
+}
+
+/// For a refused launch that passes no limit that is known.
+pub fn lacks_code(witness: Witness, failure: &Failure) -> Option<Explanation> {
+    let is_of_a_kernel = failure
+        .launch
+        .is_some_and(|(_, geometry)| geometry.block.is_some());
+    let image = || machine::image(witness.process, failure.code.module?);
+    (is_of_a_kernel && is_refusal(failure) && image().is_none()).then(|| {
+        Explanation::new("The driver refused the launch. The trace does not hold the kernel's code, so its own limits, such as .maxntid, cannot be checked.")
+    })
+}
+
+pub fn explain(witness: Witness, failure: &Failure) -> Option<Explanation> {
+    let (process, call) = (witness.process, &failure.call);
+    is_refusal(failure).then_some(())?;
     let geometry = failure.launch.map(|(_, geometry)| geometry);
     (geometry.is_some() || failure.shared_limit.is_some()).then_some(())?;
     let (symbol, capability) = (

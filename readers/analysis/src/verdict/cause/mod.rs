@@ -43,6 +43,11 @@ fn meaning(status: &str) -> Option<&'static str> {
     })
 }
 
+/// Whether it is a launch that passes a limit of the device or of its kernel.
+pub fn passes_a_limit(witness: Witness, failure: &Failure) -> bool {
+    launch::explain(witness, failure).is_some()
+}
+
 pub fn explain(witness: Witness, failure: &Failure) -> Explanation {
     let call = &failure.call;
     if call.injected {
@@ -53,7 +58,8 @@ pub fn explain(witness: Witness, failure: &Failure) -> Explanation {
     let found = start::explain(witness, failure)
         .or_else(|| memory::explain(witness, failure))
         .or_else(|| code::explain(witness, failure))
-        .or_else(|| launch::explain(witness, failure));
+        .or_else(|| launch::explain(witness, failure))
+        .or_else(|| launch::lacks_code(witness, failure));
     let general = call.status_name.as_deref().and_then(meaning);
     let mut explanation = found.unwrap_or_else(|| match (general, &failure.driver_log[..]) {
         (Some(general), []) => Explanation::new(general),
@@ -77,9 +83,10 @@ pub fn explain(witness: Witness, failure: &Failure) -> Explanation {
         .status_name
         .as_deref()
         .and_then(|name| name.strip_prefix("CUDA_ERROR_"));
+    let is_about_limits = failure.launch.is_some() || failure.shared_limit.is_some();
     explanation
         .next
-        .get_or_insert_with(|| match is_misuse(status) && failure.launch.is_none() {
+        .get_or_insert_with(|| match is_misuse(status) && !is_about_limits {
             true => Next::read("look for freed memory and stale handles", "check", &[]),
             false
                 if witness.process.meta.from_log || witness.summary.options.backtrace.is_some() =>

@@ -2,9 +2,11 @@
 
 use super::explanation::Explanation;
 use super::machine;
+use crate::notable::Notable;
 use crate::verdict::next::Next;
 use cuda_api::text::{clipped, counted};
 use cuda_image::{Member, MemberKind, module_dump};
+use cuda_types::CUresult;
 use ptx_parser::{Diagnostic, Machine, Severity};
 use trace_format::read::Process;
 
@@ -42,14 +44,16 @@ fn stray_bytes(text: &[u8], first_error: &Diagnostic) -> Option<usize> {
     .then_some(rest.len())
 }
 
-/// `members` are in the driver's order of preference. With `only_errors`, a warning is no cause.
+/// `members` are in the driver's order of preference.
 pub fn explain(
     process: &Process,
     number: u32,
     image: &[u8],
     members: &[Member],
-    only_errors: bool,
+    call: &Notable,
 ) -> Option<Explanation> {
+    let only_errors = !call.returned(CUresult::CUDA_ERROR_INVALID_PTX);
+    let only_version = call.returned(CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
     let is_ptx = |member: &&Member| member.kind == MemberKind::Ptx;
     let chosen = &members.iter().find(is_ptx)?.architecture;
     let machine = Machine {
@@ -63,6 +67,10 @@ pub fn explain(
     let checked = candidates.filter_map(|(place, member)| {
         let text = member.contents().ok()?;
         let mut findings = ptx_parser::check_on(&text, machine);
+        if only_version {
+            findings
+                .retain(|found| String::from_utf8_lossy(line(&text, found)).contains(".version"));
+        }
         let has_errors = findings
             .iter()
             .any(|found| found.severity == Severity::Error);

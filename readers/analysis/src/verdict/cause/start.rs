@@ -67,6 +67,9 @@ pub fn explain(witness: Witness, failure: &Failure) -> Option<Explanation> {
         ("NO_DEVICE" | "INVALID_DEVICE", Some(value)) if failure.purpose == Purpose::Start => {
             format!("The driver found no device that it could use. {VISIBLE} is \"{value}\": it must name GPUs that this machine has, each once.")
         }
+        ("NO_DEVICE", _) if meta.redacted || meta.from_log => {
+            format!("The driver found no device. The trace does not hold {VISIBLE}, so that may have hidden them all, or there was no GPU.")
+        }
         ("NO_DEVICE", _) => "The driver found no device: the machine has no GPU, or this container or job was given none.".to_owned(),
         ("INVALID_DEVICE", _) if !meta.devices.is_empty() => {
             let because = visible.map(|value| format!(", with {VISIBLE} \"{value}\""));
