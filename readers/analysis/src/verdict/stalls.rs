@@ -53,7 +53,10 @@ pub fn first_to_fail(witnesses: &[Witness]) -> Option<usize> {
         .filter(|(one, ending)| one.summary.rank.is_some() || *ending != Ending::Signal(SIGTERM));
     let (first, ending) = suspects.min_by_key(|&(one, ending)| {
         let is_exit = matches!(ending, Ending::ExitCode(_));
-        (one.summary.endings.ended_ns, !is_a_crash(ending), is_exit)
+        // Launchers and watchdogs send these when another process has gone.
+        let is_a_response = matches!(ending, Ending::Signal(SIGTERM | SIGABRT));
+        let ended_ns = one.summary.endings.ended_ns;
+        (ended_ns, is_exit, is_a_response, !is_a_crash(ending))
     })?;
     let went_along = |(one, own): (Witness, Ending)| {
         one.index != first.index && own == ending && !outlived(one, first)
