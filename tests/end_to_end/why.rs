@@ -356,8 +356,13 @@ fn the_programs_own_kernels_lead_the_suspects_everywhere() {
         case.cutape(&["summary", "trace"]).stdout,
         case.cutape(&["bundle", "trace", "--out", "bug.tar.zst"])
             .stdout,
-        case.read("page.html"),
     ];
+    assert_has!(
+        case.read("page.html"),
+        said["cause"].as_str().unwrap(),
+        "1 x faulting",
+        "1 x nvjet_59"
+    );
     for text in texts {
         assert_has!(
             text,
