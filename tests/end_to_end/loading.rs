@@ -219,6 +219,14 @@ fn libraries_with_much_static_thread_storage_still_start() {
             &format!("script a b c\n{FIRST}"),
         );
         assert_recorded(&case, "one/libcuda.so.1");
+
+        // The loader as a command keeps its flags, and long or empty arguments.
+        let command = "/lib64/ld-linux-x86-64.so.2 --preload ./big.so /bin/bash -c \
+            'read name </proc/$$/comm; echo $name $# ${#2}; ./user libcuda.so.1' \
+            bash '' $(printf %050000d 0) ''";
+        let expected = format!("ld-linux-x86-64 3 50000\n{FIRST}");
+        run_unchanged(&case, "LD_LIBRARY_PATH=one", command, &expected);
+        assert_recorded(&case, "one/libcuda.so.1");
     }
 }
 

@@ -8,7 +8,7 @@
 use crate::elf::{self, LinkMap};
 use crate::environment::Start;
 use crate::system::{self, Identity, Text};
-use core::ffi::CStr;
+use core::ffi::{CStr, c_char};
 
 /// What glibc adds to the reserve for each auditor. We use none of it.
 const AUDITOR_SHARE: u64 = 288;
@@ -104,15 +104,29 @@ fn restart(start: &Start, added: Option<&CStr>) -> Option<()> {
     let entries = kept.chain(added.map(CStr::as_ptr));
     (variables.iter_mut().zip(entries)).for_each(|(place, entry)| *place = entry);
 
+    let (path, arguments) = command(start)?;
+    // SAFETY: both lists hold C strings, and a null pointer follows them.
+    unsafe { system::execute(path, arguments, variables) };
+    None
+}
+
+/// The path and arguments that start this process again.
+fn command(start: &Start) -> Option<(&'static CStr, &'static [*const c_char])> {
+    let own = c"/proc/self/exe";
+    let is_own = |path| Identity::of(path) == Identity::of(own);
+    let Some(executed) = start.executed() else {
+        // The loader is the command, and has taken its own name and flags off the arguments.
+        let arguments = system::command_line()?;
+        // SAFETY: each argument is a C string.
+        let name = unsafe { CStr::from_ptr(*arguments.first()?) };
+        return Some((if is_own(name) { name } else { own }, arguments));
+    };
     // For a script, the kernel has put the interpreter and perhaps one flag before its path.
-    let (executed, own) = (start.executed()?, c"/proc/self/exe");
     let script = (start.each_argument().take(3)).position(|argument| argument == executed);
     let (path, skipped) = match script {
-        _ if Identity::of(executed) == Identity::of(own) => (executed, 0),
+        _ if is_own(executed) => (executed, 0),
         Some(position) => (executed, position),
         None => (own, 0),
     };
-    // SAFETY: both lists hold C strings, and a null pointer follows them.
-    unsafe { system::execute(path, start.arguments.get(skipped..)?, variables) };
-    None
+    Some((path, start.arguments.get(skipped..)?))
 }

@@ -108,6 +108,11 @@ impl File {
         unsafe { call(2, [path.as_ptr() as usize, CLOSE_ON_EXEC_AND_NEVER_BLOCK]) }.map(Self)
     }
 
+    fn read_start(&self, bytes: &mut [u8]) -> Option<usize> {
+        // SAFETY: `pread` writes at most that many bytes.
+        unsafe { call(17, [self.0, bytes.as_mut_ptr() as usize, bytes.len()]) }.ok()
+    }
+
     pub fn words_at<const N: usize>(&self, offset: u64) -> Option<[u64; N]> {
         let mut words = [0; N];
         let arguments = [self.0, words.as_mut_ptr() as usize, 8 * N, offset as usize];
@@ -142,13 +147,40 @@ pub fn exit(code: u8) {
     _ = unsafe { call(231, [code.into()]) };
 }
 
+/// The arguments that the kernel was given. A null pointer follows them.
+pub fn command_line() -> Option<&'static [*const c_char]> {
+    let file = File::open(c"/proc/self/cmdline").ok()?;
+    let mut room = PATH_BYTES;
+    let text = loop {
+        // SAFETY: zero is a byte.
+        let bytes = unsafe { zeros::<u8>(room) }?;
+        match file.read_start(bytes)? {
+            size if size < room => break bytes.get(..size)?,
+            _ => room *= 8,
+        }
+    };
+    let arguments = text.split_inclusive(|&byte| byte == 0);
+    let count = arguments.clone().count();
+    let list = pointers(count + 1)?;
+    (list.iter_mut().zip(arguments)).for_each(|(place, text)| *place = text.as_ptr().cast());
+    list.get(..count)
+}
+
 /// A list of null pointers that is never freed.
 pub fn pointers(count: usize) -> Option<&'static mut [*const c_char]> {
+    // SAFETY: zeros are a null pointer.
+    unsafe { zeros(count) }
+}
+
+/// # Safety
+/// Zero bytes must be a valid `T`.
+unsafe fn zeros<T>(count: usize) -> Option<&'static mut [T]> {
+    let bytes = size_of::<T>() * count;
     const READ_AND_WRITE: usize = 3;
     const PRIVATE_AND_ANONYMOUS: usize = 0x22;
     // SAFETY: `mmap` gives that many zero bytes, which nothing else uses.
     unsafe {
-        let start = call(9, [0, 8 * count, READ_AND_WRITE, PRIVATE_AND_ANONYMOUS]).ok()?;
+        let start = call(9, [0, bytes, READ_AND_WRITE, PRIVATE_AND_ANONYMOUS]).ok()?;
         Some(core::slice::from_raw_parts_mut(start as _, count))
     }
 }
