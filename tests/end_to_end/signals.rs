@@ -24,6 +24,14 @@ impl Job {
         }
     }
 
+    /// The program and the relay.
+    fn children(&self) -> Vec<i32> {
+        let all = names_in("/proc".as_ref()).into_iter();
+        (all.filter_map(|name| name.parse().ok()))
+            .filter(|&pid| stat(pid)[1] == self.run.to_string())
+            .collect()
+    }
+
     /// Ends the scenario `report` by a signal that is passed on after all others. Gives what it got.
     fn signals_got(self) -> String {
         self.running.signal(libc::SIGRTMAX() - 1);
@@ -68,16 +76,42 @@ fn a_signal_to_the_group_arrives_once() {
 #[test]
 fn a_signal_to_every_process_of_the_job_arrives_once() {
     let job = Job::start(&Case::new("signals", "report"));
-    let all = names_in("/proc".as_ref())
-        .into_iter()
-        .filter_map(|name| name.parse().ok());
-    let children: Vec<_> = all
-        .filter(|&pid| stat(pid)[1] == job.run.to_string())
-        .collect();
-    for pid in [job.run].into_iter().chain(children) {
+    for pid in [job.run].into_iter().chain(job.children()) {
         kill(pid, SIGTERM);
     }
     assert_eq!(job.signals_got(), format!("[{SIGTERM}]"));
+}
+
+/// A crowded machine can hold up any process for longer than the pauses in these attempts.
+fn in_some_attempt(attempt: impl Fn(&Case, Job) -> String) {
+    let once = format!("[{SIGTERM}]");
+    let got = |_| {
+        let case = Case::new("signals", "report");
+        attempt(&case, Job::start(&case))
+    };
+    assert!((0..10).map(got).any(|got| got == once));
+}
+
+#[test]
+fn a_signal_to_run_alone_arrives_before_a_kill_soon_after() {
+    in_some_attempt(|case, job| {
+        let script = format!("kill -TERM {0}; sleep 0.05; kill -KILL {0}", job.run);
+        case.shell(&script).exits(0);
+        let output = job.running.finish().stdout;
+        output.split_once("ready\n").unwrap().1.to_owned()
+    });
+}
+
+#[test]
+fn a_busy_sender_that_is_slow_to_reach_every_process_is_heard_once() {
+    in_some_attempt(|_, job| {
+        let children = job.children();
+        kill(job.run, SIGTERM);
+        let start = Instant::now();
+        while start.elapsed() < Duration::from_millis(40) {}
+        children.into_iter().for_each(|pid| kill(pid, SIGTERM));
+        job.signals_got()
+    });
 }
 
 #[test]

@@ -115,7 +115,7 @@ fn pass_on(signal: Signal, program: u32, relay: &mut Relay) {
     if signal.number == libc::SIGCONT && State::of(program).is_some_and(|it| it.is_stopped()) {
         signals::send(program, libc::SIGCONT, None);
         relay.tell(Message::Continued);
-    } else if !relay.tell(Message::Got(signal.number, signal.value)) {
+    } else if !relay.tell(Message::Got(signal)) {
         signals::send(program, signal.number, signal.value);
     }
 }

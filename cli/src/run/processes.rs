@@ -55,6 +55,17 @@ impl State {
     }
 }
 
+/// Whether any thread of the process is at work, or waits for a processor or a disk.
+pub fn is_busy(pid: u32) -> bool {
+    (ids_in(&format!("/proc/{pid}/task")).filter_map(State::of))
+        .any(|thread| matches!(thread.letter, b'R' | b'D'))
+}
+
+fn ids_in(folder: &str) -> impl Iterator<Item = u32> + use<> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
 /// The running processes that are no older than this one, and started with this `NAME=VALUE`.
 pub fn started_with(variable: &str) -> Vec<u32> {
     let own_start = State::of(std::process::id()).map_or(0, |own| own.since);
@@ -62,8 +73,7 @@ pub fn started_with(variable: &str) -> Vec<u32> {
         let variables = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
         (variables.split(|&byte| byte == 0)).any(|entry| entry == variable.as_bytes())
     };
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    (entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()))
+    ids_in("/proc")
         .filter(|&pid| State::of(pid).is_some_and(|state| state.since >= own_start))
         .filter(has_it)
         .collect()

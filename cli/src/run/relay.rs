@@ -4,8 +4,8 @@
 //! job. But if the relay got it too, then so did the program. The relay also acts on the two signals
 //! that its parent cannot catch, SIGSTOP and SIGKILL.
 
-use super::processes::State;
-use super::signals::{self, Arrivals};
+use super::processes::{self, State};
+use super::signals::{self, Arrivals, Signal};
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 use std::fs::File;
@@ -18,21 +18,24 @@ use std::time::{Duration, Instant};
 /// Its name lacks "cutape", and its arguments are the program's. So a pattern for `pkill` matches it
 /// along with its parent only if it matches the program too.
 const NAME: &std::ffi::CStr = c"signal-relay";
-/// How long a sender may take to get from the parent to the relay, when it signals each process.
-const GRACE: Duration = Duration::from_millis(100);
+/// How long a sender may take to get from the parent to the relay, when it runs `kill` for each process.
+const GRACE: Duration = Duration::from_millis(10);
+/// The same for a sender that is still busy, and may have lost the processor between the two.
+const GRACE_WHILE_BUSY: Duration = Duration::from_millis(100);
+/// How often the relay looks whether that sender has come to rest.
+const SENDER_TICK: Duration = Duration::from_millis(2);
 /// How long the parent may take to report a signal that the relay got.
 const MEMORY: Duration = Duration::from_millis(500);
 /// How often the relay looks whether its parent is stopped.
 const TICK: Duration = Duration::from_millis(50);
-const MESSAGE_BYTES: usize = 64;
+const MESSAGE_BYTES: usize = 128;
 
 /// What the parent tells the relay.
 #[derive(Serialize, Deserialize)]
 pub enum Message {
     /// The program has this process id.
     Started(u32),
-    /// It got this signal, with this value.
-    Got(i32, Option<u64>),
+    Got(Signal),
     /// It got SIGCONT, and has continued the program.
     Continued,
     /// It is about to stop, because the program has.
@@ -102,6 +105,8 @@ fn serve() -> io::Result<()> {
     let mut job = Job::new(program);
     loop {
         signals::wait_for(&[pipe.as_fd(), arrivals.as_fd()], job.time_to_wait());
+        // Before the signals are taken, so that all which a resting sender has sent are among them.
+        job.note_what_is_due();
         let shares_signals = job.follow_program_out_of_group();
         for signal in arrivals.take() {
             if shares_signals && signal.sender != program {
@@ -114,7 +119,7 @@ fn serve() -> io::Result<()> {
         while signals::wait_for(&[pipe.as_fd()], Duration::ZERO)[0] {
             is_news = true;
             match receive(&pipe) {
-                Some(Message::Got(number, value)) => job.parent_got(number, value),
+                Some(Message::Got(signal)) => job.parent_got(signal),
                 Some(Message::Continued) => job.continued(),
                 Some(Message::Stopping) => job.parent_follows_program = true,
                 Some(Message::Resumed) => job.parent_follows_program = false,
@@ -132,13 +137,19 @@ fn serve() -> io::Result<()> {
     }
 }
 
+/// A signal that so far only the parent got.
+struct Waiting {
+    signal: Signal,
+    since: Instant,
+    is_due: bool,
+}
+
 struct Job {
     parent: u32,
     program: u32,
     /// Tells the program from a later process with its id.
     program_since: Option<u64>,
-    /// Signals that so far only the parent got, each with its value and time.
-    waiting: VecDeque<(i32, Option<u64>, Instant)>,
+    waiting: VecDeque<Waiting>,
     /// Signals that so far only the relay got.
     seen: Vec<(i32, Instant)>,
     parent_follows_program: bool,
@@ -173,8 +184,8 @@ impl Job {
     }
 
     fn time_to_wait(&self) -> Duration {
-        let left = |(.., at): &(_, _, Instant)| GRACE.saturating_sub(at.elapsed());
-        self.waiting.front().map_or(TICK, left).min(TICK)
+        let left = |it: &Waiting| GRACE.saturating_sub(it.since.elapsed()).max(SENDER_TICK);
+        self.waiting.front().map_or(TICK, left)
     }
 
     /// Untraced, the program would lead the group that its parent leads, and so could not leave it.
@@ -189,27 +200,36 @@ impl Job {
     }
 
     fn also_got(&mut self, number: i32) {
-        match self.waiting.iter().rposition(|it| it.0 == number) {
+        match self
+            .waiting
+            .iter()
+            .rposition(|it| it.signal.number == number)
+        {
             Some(index) => _ = self.waiting.remove(index),
             None => self.seen.push((number, Instant::now())),
         }
     }
 
-    fn parent_got(&mut self, number: i32, value: Option<u64>) {
+    fn parent_got(&mut self, signal: Signal) {
+        let number = signal.number;
         if number == libc::SIGCONT {
             self.continued();
         } else if stops(number) {
-            self.waiting.retain(|it| it.0 != libc::SIGCONT);
+            self.waiting.retain(|it| it.signal.number != libc::SIGCONT);
         }
         match self.seen.iter().position(|it| it.0 == number) {
             Some(index) => _ = self.seen.remove(index),
-            None => self.waiting.push_back((number, value, Instant::now())),
+            None => self.waiting.push_back(Waiting {
+                signal,
+                since: Instant::now(),
+                is_due: false,
+            }),
         }
     }
 
     /// SIGCONT cancels the stops before it, one of which may have landed late.
     fn continued(&mut self) {
-        self.waiting.retain(|it| !stops(it.0));
+        self.waiting.retain(|it| !stops(it.signal.number));
         let is_stopped = self.program().is_some_and(|it| it.is_stopped());
         if std::mem::take(&mut self.has_stopped_program) && is_stopped {
             self.send(libc::SIGCONT, None);
@@ -218,7 +238,7 @@ impl Job {
 
     /// For when the parent is stopped.
     fn keep_stops_in_step(&mut self) {
-        self.waiting.retain(|it| it.0 != libc::SIGCONT);
+        self.waiting.retain(|it| it.signal.number != libc::SIGCONT);
         // The parent will report these when it runs again.
         self.seen.iter_mut().for_each(|it| it.1 = Instant::now());
         let program = self.program().filter(|it| !it.has_ended());
@@ -234,13 +254,27 @@ impl Job {
         }
     }
 
+    fn note_what_is_due(&mut self) {
+        for it in &mut self.waiting {
+            let waited = it.since.elapsed();
+            it.is_due = waited >= GRACE_WHILE_BUSY
+                || (waited >= GRACE && !processes::is_busy(it.signal.sender));
+            if !it.is_due {
+                break;
+            }
+        }
+    }
+
     fn pass_on_what_is_due(&mut self) {
         self.seen.retain(|it| it.1.elapsed() < MEMORY);
-        while let Some(&(number, value, at)) = self.waiting.front()
-            && at.elapsed() >= GRACE
+        while let Some(&Waiting {
+            signal,
+            is_due: true,
+            ..
+        }) = self.waiting.front()
         {
             self.waiting.pop_front();
-            self.send(number, value);
+            self.send(signal.number, signal.value);
         }
     }
 }

@@ -1,12 +1,13 @@
 //! Takes signals as data, from a descriptor, and waits for descriptors.
 
+use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 use std::time::Duration;
 
 /// A signal that has arrived.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Signal {
     pub number: i32,
     /// The process that sent it, or 0.
