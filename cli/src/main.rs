@@ -33,7 +33,7 @@ use terminal::{ColourChoice, Terminal};
 
 /// A flight recorder for CUDA: records every Driver API call, dumps modules and checks PTX.
 #[derive(Parser)]
-#[command(name = "cutape", version, max_term_width = 100)]
+#[command(name = "cutape", bin_name = "cutape", version, max_term_width = 100)]
 struct Cli {
     /// When to use colour; `auto` means on a terminal, unless NO_COLOR is set
     #[arg(

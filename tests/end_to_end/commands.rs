@@ -4,9 +4,8 @@ use crate::harness::*;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 
-const COMMANDS: [&str; 9] = [
-    "run", "demo", "lib-dir", "show", "summary", "extract", "ptx", "check", "buffer",
-];
+const COMMANDS: &str = "run demo lib-dir why show summary check report timeline diff bundle \
+    extract ptx buffer replay capsule offload oracle fences completions";
 
 #[test]
 fn every_command_has_help_and_completions() {
@@ -14,8 +13,12 @@ fn every_command_has_help_and_completions() {
     let overview = case.cutape(&["--help"]).exits(0).stdout;
     let completions =
         ["bash", "zsh", "fish"].map(|shell| case.cutape(&["completions", shell]).exits(0).stdout);
-    for command in COMMANDS {
-        assert_has!(overview, command);
+    let listed: Vec<_> = (overview.lines())
+        .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
+        .filter(|name| name.starts_with(char::is_alphabetic) && *name != "help")
+        .collect();
+    assert_eq!(listed.join(" "), COMMANDS);
+    for command in listed {
         assert_has!(
             case.cutape(&[command, "--help"]).exits(0).stdout,
             &format!("cutape {command}")
@@ -24,6 +27,15 @@ fn every_command_has_help_and_completions() {
             .iter()
             .for_each(|script| assert_has!(script, command));
     }
+}
+
+#[test]
+fn help_says_cutape_whatever_the_file_is_called() {
+    let script = "ln -s \"$CUTAPE\" renamed && ./renamed why --help";
+    assert_has!(
+        Case::empty().shell(script).exits(0).stdout,
+        "Usage: cutape why"
+    );
 }
 
 #[test]
