@@ -430,6 +430,7 @@ fn an_earlier_failure_hides_only_those_that_follow_from_it() {
         ("no-pinning no-memory fail", "cuMemAlloc_v2"),
         ("no-pinning no-kernel fail", "cuModuleGetFunction"),
         ("no-pinning no-launch fail", "cuLaunchKernel"),
+        ("no-pinning no-copy", "cuMemcpyHtoD_v2"),
     ] {
         let said = judged(steps(taken), "failed-call");
         assert_eq!(said["function"], function, "{said}");

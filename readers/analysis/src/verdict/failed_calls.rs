@@ -185,11 +185,15 @@ fn trouble<'a>(witness: Witness<'a>, failure: &'a Failure, weight: Weight) -> Tr
         let status = call.status_name.as_deref().unwrap_or("an error");
         format!("{} failed with {status}", call.function)
     };
-    // A launch that passes a limit would have failed anyway, unless the first call was to raise that.
-    let has_own_cause = |sequel: &&Failure| {
-        failure.launch.is_none()
-            && failure.shared_limit.is_none()
-            && cause::passes_a_limit(witness, sequel)
+    let has_own_cause = |sequel: &&Failure| match sequel.purpose {
+        // A setting that failed leaves the program with no bad pointer.
+        Purpose::Transfer => matches!(failure.purpose, Purpose::Other | Purpose::Passive),
+        // A launch that passes a limit would have failed anyway, unless the first call was to raise that.
+        _ => {
+            failure.launch.is_none()
+                && failure.shared_limit.is_none()
+                && cause::passes_a_limit(witness, sequel)
+        }
     };
     let (before, failure) = match failure.sequel.as_deref().filter(has_own_cause) {
         Some(sequel) => (Some(&failure.call), sequel),
