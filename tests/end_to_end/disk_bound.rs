@@ -126,6 +126,20 @@ test_each!(leaves_room_for_calls:
 );
 
 #[test]
+fn a_process_that_finds_no_room_leaves_no_all_clear() {
+    let case = Case::new("storage", "relay").arg("12");
+    let case = case.flags(&["--max-size", "256K"]).record();
+    assert!(case.processes().len() < 12);
+    assert_within(&case, 256 << 10);
+    for command in ["check", "why"] {
+        assert_has!(
+            case.cutape(&[command, "trace"]).exits(2).all(),
+            "--max-size"
+        );
+    }
+}
+
+#[test]
 fn hosts_divide_the_bound() {
     let case = bounded("workers").arg("150000").arg("1");
     let case = case

@@ -54,7 +54,8 @@ fn lost_calls_give_no_all_clear() {
     let case = Case::new("calls", "marks").arg("400000");
     let command = case.command(Mode::Run);
     let mut limited = case.tool("sh");
-    limited.args(["-c", "ulimit -f 1024; exec \"$@\"", "sh"]);
+    // Too little to drop old calls for new ones.
+    limited.args(["-c", "ulimit -f 48; exec \"$@\"", "sh"]);
     limited.arg(command.get_program()).args(command.get_args());
     Running::start(&mut limited).finish().exits(0);
     assert_ne!(case.summary()["lost"], 0);

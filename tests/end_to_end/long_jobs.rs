@@ -54,6 +54,9 @@ fn names_and_live_allocations_outlast_their_calls() {
     );
     assert_eq!(only(case.extract("trace")).1, images::KERNELS.as_bytes());
     case.cutape(&["check", "trace"]).exits(0);
+    std::fs::remove_file(case.path("trace/launches/allocations.zst")).unwrap();
+    let outcome = case.cutape(&["check", "trace"]).exits(2);
+    assert_has!(outcome.all(), "no checkpoint");
 }
 
 #[test]

@@ -51,10 +51,9 @@ impl Folder {
     pub fn create(out: &Path, settings: &Settings, meta: &Meta, start: Anchor) -> io::Result<Self> {
         make_private(out)?;
         let (space, json) = (Space::join(out, settings), meta_json(meta)?);
-        let claim = space.claim_essential(FIRST_BYTES + on_disk(json.len() as u64))?;
+        let space = space.for_folder(FIRST_BYTES + on_disk(json.len() as u64))?;
         let name = program_name();
         let path = make_numbered(out, &name)?;
-        claim.keep();
         let may_lose_path = !meta.options.no_modules && disk::is_privileged();
         let open = |name, options: &_, mark| KeptFile::open(path.join(name), options, mark);
         File::create_new(path.join(CATALOG_FILE))?;

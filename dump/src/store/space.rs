@@ -20,6 +20,8 @@ const SHARE: u64 = 5;
 const LEFT_BY_BULK: u64 = 8;
 /// A file of calls or lines may grow to this while there is any room.
 const SMALLEST_ALLOWANCE: u64 = 64 << 10;
+/// Set aside for the folder of the first process that finds no room.
+const LAST_FOLDER_BYTES: u64 = 32 << 10;
 
 #[derive(Default)]
 #[repr(C)]
@@ -31,6 +33,8 @@ struct Account {
     used: AtomicU64,
     /// How many files have stopped growing.
     stopped: AtomicU64,
+    /// How many processes found no room.
+    refused: AtomicU64,
 }
 
 /// Why something is not written.
@@ -41,9 +45,10 @@ pub struct Bound(u64);
 #[derive(Clone, Copy)]
 pub struct Space {
     account: &'static Account,
-    /// This host's part of the run's bound.
+    /// What this process's claims may add up to, with those of the others on its host.
     bytes: u64,
-    hosts: u64,
+    /// The bound of the whole run.
+    whole: u64,
 }
 
 /// Space that goes back to the run, unless it is [kept](Self::keep).
@@ -104,6 +109,7 @@ impl Account {
                 account.free.store(free, Relaxed);
                 account.used.store(PAGE as u64, Relaxed);
                 account.stopped.store(0, Relaxed);
+                account.refused.store(0, Relaxed);
                 account.run.store(run, Relaxed);
             }
         });
@@ -118,16 +124,29 @@ impl Space {
         let account = Account::shared(out, free).unwrap_or_else(|_| Box::leak(Box::default()));
         let _ = account.free.compare_exchange(0, free, Relaxed, Relaxed);
         let chosen = settings.options.max_size.as_ref().map(|size| size.0);
-        let hosts = identity::hosts();
+        let whole = chosen.unwrap_or(account.free.load(Relaxed) / SHARE);
         Self {
             account,
-            bytes: chosen.unwrap_or(account.free.load(Relaxed) / SHARE) / hosts,
-            hosts,
+            bytes: (whole / identity::hosts()).saturating_sub(LAST_FOLDER_BYTES),
+            whole,
         }
     }
 
     pub fn bound(&self) -> Bound {
-        Bound(self.bytes * self.hosts)
+        Bound(self.whole)
+    }
+
+    /// Takes the space for a process's folder, and gives that for its contents.
+    ///
+    /// The first process that finds no room still gets a folder, with no room in it. Its lost calls
+    /// tell readers that the run is incomplete.
+    pub fn for_folder(self, bytes: u64) -> io::Result<Self> {
+        match self.claim_essential(bytes).map(Claim::keep) {
+            Err(_) if self.account.refused.fetch_add(1, Relaxed) == 0 => {
+                Ok(Self { bytes: 0, ..self })
+            }
+            claimed => claimed.map(|()| self),
+        }
     }
 
     /// What the run may still take.

@@ -163,6 +163,7 @@ pub fn shortfalls(trace: &Trace) -> Vec<Shortfall> {
         let own = [
             (Reason::LostCalls, lost_calls(process)),
             (Reason::DroppedCalls, dropped_calls(process)),
+            (Reason::DroppedCalls, no_checkpoint(process)),
             (
                 Reason::Damage,
                 process
@@ -209,6 +210,14 @@ pub(super) fn lost_calls(process: &Process) -> Option<String> {
     let cause = process.catalog.warnings.first();
     let cause = cause.map_or(String::new(), |warning| format!(": {warning}"));
     Some(counted(lost, "call") + " could not be recorded" + &cause)
+}
+
+/// `--keep` promises the live allocations. Redaction leaves them out on purpose.
+fn no_checkpoint(process: &Process) -> Option<String> {
+    let is_promised =
+        process.cut() && process.meta.options.keep.is_some() && !process.meta.redacted;
+    let first = || trace_model::Checkpoint::first_from(&process.folder, process.header.horizon);
+    (is_promised && first().is_none()).then(|| trace_model::Gap::Cut.to_string())
 }
 
 pub(super) fn dropped_calls(process: &Process) -> Option<String> {
