@@ -5,6 +5,7 @@
 //! since the last one, and an allocation that came and went between two costs nothing.
 
 use super::frame::{Frame, Head, Totals, put_number, put_section, table};
+use super::places::{Places, slot};
 use super::row::{KINDS, Row, ended_words};
 use crate::effects::pool_argument;
 use crate::limits::ENDED_IN_CHECKPOINT;
@@ -73,7 +74,7 @@ pub struct Ledger {
     /// In the order of their ids.
     rows: Vec<Row>,
     /// The index of each live row, by its address.
-    places: HashMap<u64, usize>,
+    places: Places,
     /// For each context, an id that none of its rows precedes.
     first_ids: HashMap<u64, u64>,
     /// A context that is among those.
@@ -100,8 +101,8 @@ impl Ledger {
     /// Takes any call that [`Model::affects`], with the bodies of its two records.
     pub fn apply(&mut self, call: &Call, records: [&[u8]; 2], moment: Moment) {
         // Frames follow the recorded calls, and a filter may leave none.
-        if self.calls.len().max(self.rows.len() - self.places.len())
-            > UNSAVED.max(self.places.len())
+        if self.calls.len().max(self.rows.len() - self.places.count())
+            > UNSAVED.max(self.places.count())
         {
             self.start_again();
         }
@@ -214,7 +215,7 @@ impl Ledger {
         if row.address == 0 || row.size == 0 {
             return;
         }
-        if self.rows.try_reserve(1).is_err() || self.places.try_reserve(1).is_err() {
+        if self.rows.try_reserve(1).is_err() || self.places.try_reserve().is_err() {
             self.is_incomplete = true;
             return;
         }
@@ -240,7 +241,7 @@ impl Ledger {
     /// Says whether a row starts at the address.
     #[inline]
     fn free(&mut self, address: u64, site: Site) -> bool {
-        let Some(index) = self.places.remove(&address) else {
+        let Some(index) = self.places.remove(address) else {
             return false;
         };
         if self.rows[index].ready > site.at {
@@ -270,7 +271,7 @@ impl Ledger {
                 self.first_ids.entry(context).or_insert(row.id);
                 continue;
             }
-            self.places.remove(&row.address);
+            self.places.remove(row.address);
             let cause = Cause::Context;
             self.end(index, End { cause, site });
         }
@@ -280,8 +281,7 @@ impl Ledger {
     fn end(&mut self, index: usize, end: End) {
         let row = self.rows[index];
         self.ended.resize(ENDED_IN_CHECKPOINT, None);
-        let slot = row.address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48;
-        self.ended[slot as usize % ENDED_IN_CHECKPOINT] = Some((row, end));
+        self.ended[slot(row.address, ENDED_IN_CHECKPOINT)] = Some((row, end));
         self.strike_out(index);
     }
 
@@ -307,7 +307,7 @@ impl Ledger {
             if row.size != 0 {
                 if kept != index {
                     self.rows[kept] = row;
-                    self.places.insert(row.address, kept);
+                    self.places.relocate(row.address, kept);
                 }
                 kept += 1;
             }

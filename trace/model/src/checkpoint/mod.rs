@@ -2,6 +2,7 @@
 
 mod frame;
 mod ledger;
+mod places;
 mod restore;
 mod row;
 
