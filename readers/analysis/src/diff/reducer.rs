@@ -197,6 +197,7 @@ impl<P> Reducer<P> {
         let site = Site::of(event);
         let is_past_gap = event.process.cut()
             && (event.process.meta.options.keep.is_some()
+                || event.raw.follows_gap
                 || event.raw.at_ns >= visit.state.coverage.calls_from_ns);
         let Some(call) = visit.call else {
             let (function, failure) = (hash(event.name()), event.named_failure().map(hash));

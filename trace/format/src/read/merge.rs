@@ -30,6 +30,8 @@ pub struct RawCall<'a> {
     pub slot: Option<u8>,
     /// Whether arguments and result equal those of the thread's last call in the same slot.
     pub repeat: bool,
+    /// Whether earlier calls of its thread are missing, among those being read.
+    pub follows_gap: bool,
     /// What the recorder had to say about it.
     pub remarks: &'a [String],
     /// The id of its stack in the catalog, if `--backtrace` chose it.

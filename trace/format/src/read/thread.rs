@@ -42,6 +42,8 @@ pub struct Thread<'a> {
     never_return: Vec<u64>,
     /// Their returns may be among the calls that were dropped to keep the size.
     returns_were_dropped: bool,
+    /// Its first calls are not in the blocks.
+    starts_late: bool,
 }
 
 impl<'a> Thread<'a> {
@@ -62,6 +64,7 @@ impl<'a> Thread<'a> {
             stack: None,
             never_return: Vec::new(),
             returns_were_dropped: false,
+            starts_late: blocks.first().is_some_and(|one| one.header.first_call > 0),
         }
     }
 
@@ -256,6 +259,7 @@ impl<'a> Thread<'a> {
             },
             slot: (self.current > 0).then_some(self.tag % SLOTS as u8),
             repeat: self.tag >= REPEAT,
+            follows_gap: self.starts_late || self.records.gaps > 0,
             remarks: &self.remarks,
             stack: self.stack,
         }
