@@ -50,7 +50,14 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     let mut contents = Contents::of(&trace.processes);
     let is_redacted = trace.processes.iter().all(|process| process.meta.redacted);
     let summaries = traces::summarise(trace, terminal);
-    let verdict = Verdict::of(trace, &summaries);
+    let mut verdict = Verdict::of(trace, &summaries);
+    verdict.weigh_older_runs(&original, traces::progress(terminal));
+    if original.other_runs > 0 {
+        let runs = counted(original.other_runs as u64, "older run");
+        (verdict.notes).push(format!(
+            "The bundle leaves out {runs} of the folder. `cutape bundle --all-runs` packs all."
+        ));
+    }
     let name = args.out.file_name().unwrap_or_default().to_string_lossy();
     let describe = |contents: &Contents| {
         exchange::bundle::markdown(&summaries, (&verdict, &name), contents, is_redacted)

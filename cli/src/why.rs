@@ -31,6 +31,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     let trace = args.trace.open(terminal)?;
     let summaries = traces::summarise(&trace, terminal);
     let mut verdict = Verdict::of(&trace, &summaries);
+    verdict.weigh_older_runs(&trace, traces::progress(terminal));
     verdict.shortfalls = traces::with_sources(verdict.shortfalls);
     let audience = Audience {
         trace: &trace_words(&args.trace.trace, args.trace.all_runs),

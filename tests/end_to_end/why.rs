@@ -567,6 +567,37 @@ fn a_librarys_failure_in_a_log_is_a_verdict() {
 }
 
 #[test]
+fn a_failure_in_an_older_run_gives_no_all_clear() {
+    let case = played(steps("wait"), 0);
+    case.play(Mode::Run).exits(0);
+    verdict(&case, "ok");
+    let case = played(case.arg("no-memory").arg("fail"), 1);
+    let (driver, program) = (build::driver("explaining"), build::program("troubles"));
+    let script = format!("\"$CUTAPE\" run --out trace --driver {driver:?} -- {program:?} steps");
+    case.shell(&script).exits(0);
+    let lacks = &verdict(&case, "unknown")["incomplete"][0];
+    assert_has!(lacks, "older-run", "cuMemAlloc_v2 failed");
+    let pasted = case.cutape(&["bundle", "trace", "--out", "bug.zip"]).stdout;
+    assert_has!(
+        pasted,
+        "an older one is not clean",
+        "leaves out 3 older runs"
+    );
+}
+
+#[test]
+fn a_garbled_ending_is_damage() {
+    let case = played(steps("fail"), 1);
+    for garbled in ["", "{\"own\":{\"exit"] {
+        case.write("trace/troubles/ending.json", garbled);
+        assert_eq!(
+            verdict(&case, "unknown")["incomplete"][0]["reason"],
+            "damage"
+        );
+    }
+}
+
+#[test]
 fn a_cut_is_not_blamed_on_the_program() {
     let case = Case::new("around", "queries").record_in(Mode::DropInBinary);
     verdict(&case, "ok");

@@ -1,5 +1,6 @@
 //! What kept a reader from doing its whole job, although the user did not choose it.
 
+use crate::ending::{self, Endings};
 use crate::labels;
 use cuda_api::text::counted;
 use serde::Serialize;
@@ -182,6 +183,15 @@ pub fn shortfalls(trace: &Trace) -> Vec<Shortfall> {
         );
         let damage = process.problems().into_iter();
         all.extend(damage.map(|message| Shortfall::in_file(process, Reason::Damage, message)));
+        // An ending that says nothing is never written.
+        let file = process.folder.join(ending::FILE);
+        if file.exists() && Endings::read(&process.folder) == Endings::default() {
+            let message = format!(
+                "{} is damaged, so how the process ended is not known",
+                file.display()
+            );
+            all.push(Shortfall::in_file(process, Reason::Damage, message));
+        }
         // A running process adds to its catalog after that has been read.
         if let Some((entry, number)) = process.catalog.lacks.get().filter(|_| !is_running) {
             let file = process.folder.join(CATALOG_FILE);

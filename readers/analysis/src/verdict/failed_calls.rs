@@ -186,8 +186,11 @@ fn trouble<'a>(witness: Witness<'a>, failure: &'a Failure, weight: Weight) -> Tr
         format!("{} failed with {status}", call.function)
     };
     let has_own_cause = |sequel: &&Failure| match sequel.purpose {
-        // A setting that failed leaves the program with no bad pointer.
-        Purpose::Transfer => matches!(failure.purpose, Purpose::Other | Purpose::Passive),
+        // A setting that failed, pinning included, leaves the program with no bad pointer.
+        Purpose::Transfer => {
+            matches!(failure.purpose, Purpose::Other | Purpose::Passive)
+                || failure.call.function.starts_with("cuMemHostRegister")
+        }
         // A launch that passes a limit would have failed anyway, unless the first call was to raise that.
         _ => {
             failure.launch.is_none()

@@ -6,7 +6,7 @@ use crate::caveats::{self, Reason, Shortfall};
 use crate::ending::{self, Ending, Endings};
 use crate::labels;
 use crate::notable::Notable;
-use crate::summary::Summary;
+use crate::summary::{Summary, summarise};
 use cuda_api::text::counted;
 use std::collections::{BTreeMap, BTreeSet};
 use trace_format::read::{Process, Trace};
@@ -91,6 +91,28 @@ impl<'a> Verdict<'a> {
             notes,
             shortfalls,
             processes: &trace.processes,
+        }
+    }
+
+    /// Withdraws an all-clear if a run that `trace` passed over would not get one.
+    pub fn weigh_older_runs(&mut self, trace: &Trace, progress: impl FnMut(f64)) {
+        if self.kind != Kind::Ok || trace.other_runs == 0 {
+            return;
+        }
+        let older = trace.open_other_runs();
+        let summaries = summarise(&older.processes, progress);
+        let verdict = Verdict::of(&older, &summaries);
+        let troubles = (verdict.troubles.iter()).map(|trouble| Shortfall {
+            process: (trouble.process).map(|index| older.processes[index].name.clone()),
+            ..Shortfall::new(Reason::OlderRun, verdict.headline(trouble))
+        });
+        let all = troubles.chain(verdict.shortfalls.iter().cloned());
+        self.shortfalls.extend(all.map(Shortfall::in_older_run));
+        if !self.shortfalls.is_empty() {
+            self.kind = Kind::Unknown;
+            self.title =
+                "The newest run shows nothing wrong, but an older one is not clean".to_owned();
+            self.cause = "`--all-runs` takes in every run of the folder.".to_owned();
         }
     }
 
