@@ -50,7 +50,7 @@ proptest! {
         let once = module.to_string();
         if errors.is_empty() {
             prop_assert_eq!(&printed(&once), &once);
-            prop_assert_eq!(check(once.as_bytes()).len(), check(&text).len());
+            prop_assert_eq!(check(once.as_bytes()).len(), check(source.as_bytes()).len());
         }
     }
 

@@ -35,6 +35,11 @@ CUresult cuLogsDumpToMemory(unsigned *iterator, char *buffer, size_t *size, unsi
     return iterator ? cuLogsCurrent(iterator, 0) : SUCCESS;
 }
 
+CUresult cuFuncGetParamInfo(Handle function, size_t index, size_t *offset, size_t *size) {
+    CUresult status = SIMULATED(cuFuncGetParamInfo)(function, index, offset, size);
+    return status ? logged(status, "cuFuncGetParamInfo", "No such parameter") : status;
+}
+
 CUresult cuInit(unsigned flags) { return setting("REFUSE_INIT") ?: SIMULATED(cuInit)(flags); }
 
 CUresult cuDriverGetVersion(int *version) {

@@ -117,6 +117,7 @@ mod tests {
     fn the_archive_unpacks_to_one_folder_with_everything() -> Result<()> {
         let files = [
             "README.md",
+            "CHANGELOG.md",
             "docs/images/a",
             "LICENSE-APACHE",
             "LICENSE-MIT",
@@ -141,7 +142,7 @@ mod tests {
 
     #[test]
     fn a_missing_document_is_named_and_leaves_no_archive() -> Result<()> {
-        let checkout = checkout_with(&["README.md", "LICENSE-APACHE"])?;
+        let checkout = checkout_with(&["README.md", "CHANGELOG.md", "LICENSE-APACHE"])?;
         let error = write_archive(Path::new(ECHO), checkout.path()).unwrap_err();
         assert!(error.to_string().contains("LICENSE-MIT"), "{error}");
         assert_eq!(fs::read_dir(checkout.path().join("dist"))?.count(), 0);

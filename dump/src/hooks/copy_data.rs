@@ -59,7 +59,7 @@ fn sides(visit: &Visit, transfer: &Transfer) -> Option<(Region, Region)> {
     };
     // The model takes an address that it does not know for the host's.
     let doubtful =
-        host.place == Place::Unified && !visit.thread.tracker.settings.errors_are_watched;
+        host.place == Place::Unified && !visit.thread.tracker.settings.errors_are_watched();
     (!(doubtful && is_on_device(host.base))).then_some((host, device))
 }
 

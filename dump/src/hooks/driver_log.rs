@@ -1,7 +1,7 @@
 //! Puts the driver's own explanation of a failed call into the trace. It is always on.
 //!
-//! The driver keeps a log of errors from CUDA 12.9 on. Reading it takes nothing out, so a program
-//! that reads it too sees what it would untraced.
+//! The driver keeps a log of errors from CUDA 12.9 on. Reading it takes nothing out. Once the
+//! program uses that log too, we make no call of our own that could add to it.
 
 use crate::os::{lock, threads};
 use crate::record::hook::{Hook, Interest, Visit};
@@ -25,6 +25,10 @@ struct DriverLog(Mutex<BTreeMap<u32, CUlogIterator>>);
 
 pub fn hook() -> Option<impl Hook> {
     Some(DriverLog::default())
+}
+
+fn reads_log(function: &Function) -> bool {
+    function.name.starts_with("cuLogs")
 }
 
 impl DriverLog {
@@ -54,11 +58,17 @@ impl Hook for DriverLog {
     fn interest(&self, function: &Function) -> Option<Interest> {
         let polls = Concerns::of(function).waits && function.does(Role::Query);
         let has_log = driver::real(id::cuLogsDumpToMemory) != 0;
-        (has_log && !polls && !function.name.starts_with("cuLogs")).then_some(Interest::Failures)
+        match reads_log(function) {
+            true => Some(Interest::Returns),
+            false => (has_log && !polls).then_some(Interest::Failures),
+        }
     }
 
     fn returned(&self, visit: &mut Visit, status: u32) {
         let open = &*visit.open;
+        if reads_log(open.function) {
+            return visit.thread.tracker.settings.watch_errors();
+        }
         if !open.wanted || open.injected.is_some() || is_routine(open.function, Status(status)) {
             return;
         }

@@ -47,7 +47,7 @@ impl Hook for Snapshot {
 
 /// Each span that the arguments point into, with the offsets that they point at.
 fn referred_to(visit: &Visit, launch: &Launch) -> Vec<(Span, Vec<u64>)> {
-    let may_fail = !visit.thread.tracker.settings.errors_are_watched;
+    let may_fail = !visit.thread.tracker.settings.errors_are_watched();
     let mut spans: Vec<(Span, Vec<u64>)> = Vec::new();
     for (_, word) in trace_model::words(&launch.arguments, 0) {
         if !spans.iter().any(|(span, _)| span.offset_of(word).is_some()) {

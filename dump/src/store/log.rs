@@ -1,13 +1,13 @@
 //! Appends to `log.txt`, and at the run's bound drops the lines in its middle.
 
-use crate::os::{self, descriptors::Mark, lock};
+use crate::os::{self, descriptors::Mark, lock, threads::Exclusive};
 use crate::store::kept_file::KeptFile;
 use crate::store::space::{Space, on_disk};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Mutex, RwLock};
 
 /// Space is claimed in steps of an eighth of the log, between these.
 const SMALLEST_STEP: u64 = 16 << 10;
@@ -20,6 +20,8 @@ pub struct Log {
     file: KeptFile,
     space: Space,
     extent: Mutex<Extent>,
+    /// Threads write at the same time, and a cut waits for them. It is taken only under `extent`.
+    writers: RwLock<()>,
 }
 
 #[derive(Default)]
@@ -43,18 +45,22 @@ impl Log {
             file: KeptFile::open(path, File::options().read(true).append(true), Mark::Log)?,
             space,
             extent: Mutex::default(),
+            writers: RwLock::default(),
         })
     }
 
     /// Appends whole lines with one system call, so that a kill loses none.
     #[inline(always)]
     pub fn append(&self, lines: &[u8]) -> io::Result<Earlier> {
-        let (extent, bytes) = (&mut *lock(&self.extent), lines.len() as u64);
+        let _exclusive = Exclusive::begin();
+        let (mut extent, bytes) = (lock(&self.extent), lines.len() as u64);
         let earlier = match extent.length + bytes > extent.claimed {
-            true => self.make_room(extent, bytes)?,
+            true => self.make_room(&mut extent, bytes)?,
             false => Earlier::AsBefore,
         };
         extent.length += bytes;
+        let _writing = self.writers.read();
+        drop(extent);
         if let Some(rest) = self.file.descriptor.append_quickly(lines) {
             self.append_slowly(rest)?;
         }
@@ -81,6 +87,7 @@ impl Log {
         let mut earlier = Earlier::AsBefore;
         if extent.length >= SMALLEST_STEP / 2 {
             let is_first = extent.start.is_none();
+            let _alone = self.writers.write();
             self.file.with(|file| extent.cut(file))?;
             if is_first {
                 self.space.count_stopped_file();

@@ -2,6 +2,7 @@
 
 use crate::os::NoWaitOnce;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use trace_options::environment;
 
 /// One field for each row of the table of options.
@@ -10,12 +11,23 @@ pub type Options = trace_options::Settings<cuda_api::injection::Rules>;
 pub struct Settings {
     pub options: Options,
     pub run_id: String,
-    /// Someone is watching for failed driver calls, so we must make none of our own.
-    pub errors_are_watched: bool,
+    errors_are_watched: AtomicBool,
     /// This library's file, if `--side-by-side` needs the helper beside it.
     pub recorder: Option<PathBuf>,
     /// Variables that were ignored, and why.
     pub mistakes: Vec<trace_options::Mistake>,
+}
+
+impl Settings {
+    /// Whether someone is watching for failed driver calls, so that we must make none of our own.
+    pub fn errors_are_watched(&self) -> bool {
+        self.errors_are_watched.load(Ordering::Relaxed)
+    }
+
+    /// Notes that the program has begun to watch.
+    pub fn watch_errors(&self) {
+        self.errors_are_watched.store(true, Ordering::Relaxed);
+    }
 }
 
 pub fn get() -> &'static Settings {
@@ -29,7 +41,7 @@ pub fn get() -> &'static Settings {
             recorder: recorder.and_then(|(_, path)| std::path::absolute(path).ok()),
             options,
             run_id: environment::run_id(),
-            errors_are_watched: environment::errors_are_watched(),
+            errors_are_watched: environment::errors_are_watched().into(),
             mistakes,
         }
     })

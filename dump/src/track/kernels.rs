@@ -333,7 +333,7 @@ impl Kernels {
         let from_image =
             || os::uninterrupted(|| self.modules.parameters(module?, name.as_deref()?));
         let fits = |param: &Param| param.range().end <= PARAMETER_BYTES;
-        let params = kernel_layout::parameters(kind, handle, !self.settings.errors_are_watched)
+        let params = kernel_layout::parameters(kind, handle, !self.settings.errors_are_watched())
             .or_else(from_image);
         catalog::Kernel {
             short_name: None,

@@ -34,10 +34,11 @@ def ncu(case):
                 case.notes.append(f"{name}: {len(trace.launches)} of 5 launches recorded")
         with case.step("linked to the driver"):
             trace = Trace(case, "linked")
-            case.execute(
-                *trace.run_command([*tool, *with_kernels(case, "workloads", "steady", "1")])
-            )
-            case.notes.append(f"linked: {len(trace.launches)} launches recorded")
+            command = [*tool, *with_kernels(case, "workloads", "steady", "1")]
+            outputs = [case.execute(*one).stdout for one in (command, trace.run_command(command))]
+            untraced, traced = (output.count("==PROF== Profiling") for output in outputs)
+            require(untraced, f"nothing was profiled: {outputs[0][-400:]}")
+            same("kernels profiled", traced, untraced)
 
 
 def sanitizer_errors(process):

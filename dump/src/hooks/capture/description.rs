@@ -81,7 +81,7 @@ pub fn describe(
     function: u64,
 ) -> Result<trace_format::capsule::Launch, Refusal> {
     let (entry, device) = (&launch.kernel.entry, device().ok_or(Refusal::NoContext)?);
-    let watched = visit.thread.tracker.settings.errors_are_watched;
+    let watched = visit.thread.tracker.settings.errors_are_watched();
     let may_ask = |which: &u32| {
         !watched || *which < NEW_ATTRIBUTES.0 || device.driver_version >= NEW_ATTRIBUTES.1
     };

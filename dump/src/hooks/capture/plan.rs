@@ -61,7 +61,7 @@ impl Plan {
             plan.add(Source::Global(name, span));
         }
         for &word in &words {
-            plan.add_pointee(word, !settings.errors_are_watched);
+            plan.add_pointee(word, !settings.errors_are_watched());
         }
         for object in named {
             if let Err(why) = plan.add_object(&object) {
