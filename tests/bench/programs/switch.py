@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LOAD, READ_ONLY_AFTER_LOADING, WRITABLE = 1, 0x6474E552, 2
+# Before a path, this gets past the auditor of `cutape run`: see cuda/audit/src/protocol.rs.
+UNREDIRECTED = "/."
 
 
 class Symbol(ctypes.Structure):
@@ -52,9 +54,11 @@ def variables() -> Iterator[tuple[int, int]]:
 
 class Switch:
     def __init__(self, driver: str) -> None:
-        recorder, real = ctypes.CDLL("libcuda.so.1"), ctypes.CDLL(driver)
+        recorder, real = ctypes.CDLL("libcuda.so.1"), ctypes.CDLL(UNREDIRECTED + driver)
         dladdr, symbol = ctypes.CDLL(None).dladdr, Symbol()
         near = address_of(recorder, "cuInit")
+        if near == address_of(real, "cuInit"):
+            raise RuntimeError(f"{driver} led to the recorder, and not past it")
         self.cells: list[tuple[ctypes.c_uint64, int, int]] = []
         for start, count in variables():
             words = memoryview((ctypes.c_char * (8 * count)).from_address(start)).cast("B")
