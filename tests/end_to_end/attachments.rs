@@ -43,10 +43,15 @@ fn every_reader_opens_a_dump_folder_however_it_is_packed() {
     let case = dump_folder();
     let script = r#"set -e
         tar -cf plain.tar.gz -C dump .
-        mkdir -p deep/tmp && cp -r dump deep/tmp/zluda && echo hello > deep/README && echo x > deep/tmp/zluda/app/._log.txt
+        mkdir -p deep/tmp && cp -r dump deep/tmp/zluda && echo hello > deep/README.txt && echo x > deep/tmp/zluda/app/._log.txt
         tar -czf deep.tgz deep
         python3 -m zipfile -c plain.zip dump
         python3 -m zipfile -c nested.zip deep.tgz
+        python3 -m zipfile -c beside.zip deep.tgz deep/README.txt
+        cp -r dump gz && gzip gz/app/log.txt && python3 -m zipfile -c gz.zip gz
+        cp -r dump links && ln -s app links/latest && ln -s "$PWD/dump" links/other && tar -czf links.tgz links
+        tar -Pczf absolute.tgz "$PWD/dump"
+        tar --format=v7 -cf v7.tar dump
         python3 -c 'import os, zipfile
 with zipfile.ZipFile("windows", "w", zipfile.ZIP_DEFLATED) as out:
     for name in os.listdir("dump/app"): out.write("dump/app/" + name, "app\\" + name)'"#;
@@ -60,6 +65,11 @@ with zipfile.ZipFile("windows", "w", zipfile.ZIP_DEFLATED) as out:
         "plain.zip",
         "nested.zip",
         "windows",
+        "beside.zip",
+        "gz.zip",
+        "links.tgz",
+        "absolute.tgz",
+        "v7.tar",
     ] {
         assert_eq!(calls(&case, path), expected, "{path}");
         case.cutape(&["diff", "dump", path]).exits(0);

@@ -22,7 +22,7 @@ fn every_reader_says_of_a_bundle_what_it_says_of_the_trace() {
     assert_has!(
         page,
         "**Verdict**",
-        "got over a failed call",
+        "cuMemsetD8_v2 failed with",
         "CUDA_ERROR_INVALID_VALUE from cuMemsetD8_v2",
         "GPU code",
         "contents of buffers"
@@ -229,4 +229,15 @@ fn a_redacted_bundle_keeps_the_launch_that_a_fault_was_pinned_on() {
         .exits(0);
     let summary = only(case.json(&["summary", "bug"]));
     assert_eq!(summary["fault"]["pinned"], true);
+}
+
+#[test]
+fn a_redacted_bundle_keeps_the_mark_of_a_garbled_ending() {
+    let case = Case::new("variants", "copy").record();
+    case.write("trace/variants/ending.json", "{\"SECRET");
+    case.cutape(&["bundle", "trace", "--out", "bug", "--redact"])
+        .exits(0);
+    assert_lacks!(unpacked(&case, "bug"), "SECRET");
+    let verdict = only(json_lines(&case.cutape(&["why", "bug", "--json"]).stdout));
+    assert_eq!(verdict["incomplete"][0]["reason"], "damage");
 }

@@ -44,6 +44,12 @@ fn arguments_are_left_out_unless_asked_for_and_the_files_are_private() {
         assert_has!(made(command, out, "--with-arguments"), "--key sk-SECRET");
     }
     assert_has!(made("bundle", "bug.tgz", ""), "2,3");
+    meta["command_line"] = json!(["app:--token=SECRET"]);
+    case.write("trace/variants/meta.json", meta.to_string());
+    assert_lacks!(
+        made("bundle", "bug.zip", "") + &made("report", "page", ""),
+        "SECRET"
+    );
 }
 
 #[test]
@@ -179,4 +185,36 @@ fn a_signal_removes_what_was_unpacked_unless_it_is_ignored() {
     case.shell("timeout 60 sh -c 'cat bug.zip > never'")
         .exits(0);
     running.finish().exits(0);
+}
+
+#[test]
+fn a_bundle_of_many_small_modules_is_judged_by_its_real_size() {
+    let (case, mut log) = (Case::empty(), String::new());
+    case.shell("mkdir app").exits(0);
+    for number in 1..=200 {
+        let file = format!("module_{number:04}_01.ptx");
+        case.write(&format!("app/{file}"), images::ptx(&format!("k{number}")));
+        log += &format!(
+            "cuModuleLoadData(module: 0x{number}0, image: 0x1) -> CUDA_SUCCESS\n    Saved module to {file}\n"
+        );
+    }
+    case.write("app/log.txt", log);
+    for name in ["bug.zip", "bug.tgz", "bug.tar.zst"] {
+        case.cutape(&["bundle", "app", "--out", name]).exits(0);
+        let size = || case.path(name).metadata().unwrap().len();
+        let whole = size();
+        for limit in [whole + 2000, whole * 9 / 10] {
+            let words = [
+                "bundle",
+                "app",
+                "--out",
+                name,
+                "--max-size",
+                &limit.to_string(),
+            ];
+            let page = case.cutape(&words).exits(0).stdout;
+            assert!(size() <= limit, "{name} {limit}");
+            assert_eq!(page.contains("Left out"), limit < whole, "{name} {limit}");
+        }
+    }
 }

@@ -6,7 +6,7 @@ use crate::archive::{self, Allowance, limits};
 use crate::text_log::{self, Log};
 use crate::{bundle, scratch};
 use cuda_api::text::counted;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
@@ -45,22 +45,72 @@ pub fn unpacked(path: &Path) -> Result<PathBuf, Error> {
     let mut allowance = Allowance::new(path.metadata().map_or(0, |about| about.len()));
     let mut inner = path.to_owned();
     for _ in 0..=limits::LAYERS {
-        if !archive::is_packed(&inner) {
+        if archive::is_packed(&inner) {
+            let folder = scratch(&inner)?;
+            archive::unpack(&inner, &folder, &mut allowance)
+                .map_err(|cause| Error::Unpack(inner, cause))?;
+            inner = contents(folder);
+            continue;
+        }
+        // Only our own copy may be changed.
+        let archives = if inner == path {
+            Vec::new()
+        } else {
+            archives_to_try(&inner)
+        };
+        if archives.is_empty() {
             return Ok(inner);
         }
-        let folder = scratch(&inner)?;
-        archive::unpack(&inner, &folder, &mut allowance)
-            .map_err(|cause| Error::Unpack(inner, cause))?;
-        inner = contents(folder);
+        for file in archives {
+            unpack_in_place(&file, &mut allowance).map_err(|cause| Error::Unpack(file, cause))?;
+        }
+        inner = contents(inner);
     }
     let cause = io::Error::other("its archives are nested too deeply");
     Err(Error::Unpack(path.to_owned(), cause))
 }
 
-fn contents(folder: PathBuf) -> PathBuf {
-    let entries = WalkDir::new(&folder).into_iter().flatten();
+fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let entries = WalkDir::new(folder).into_iter().flatten();
     let files = entries.filter(|entry| entry.file_type().is_file());
-    let files: Vec<_> = files.map(walkdir::DirEntry::into_path).collect();
+    files.map(walkdir::DirEntry::into_path).collect()
+}
+
+/// The archives in a folder, unless the folder has calls without them.
+fn archives_to_try(folder: &Path) -> Vec<PathBuf> {
+    let mut files = files_in(folder);
+    // Other files are zip archives too, such as wheels and checkpoints.
+    files.retain(|file| {
+        let extension = file.extension().unwrap_or_default().to_ascii_lowercase();
+        matches!(
+            extension.to_str(),
+            Some("zip" | "tar" | "tgz" | "gz" | "zst")
+        ) && archive::is_packed(file)
+    });
+    let has_calls =
+        || is_trace(folder) || text_log::find(folder).iter().any(text_log::holds_a_call);
+    if !files.is_empty() && has_calls() {
+        files.clear();
+    }
+    files
+}
+
+/// Replaces an archive by a folder of its name, and `log.txt.gz` by `log.txt`.
+fn unpack_in_place(file: &Path, allowance: &mut Allowance) -> io::Result<()> {
+    let folder = tempfile::tempdir_in(file.with_file_name(""))?;
+    archive::unpack(file, folder.path(), allowance)?;
+    fs::remove_file(file)?;
+    let plain = file.with_extension("");
+    match &files_in(folder.path())[..] {
+        [only] if only.file_name() == plain.file_name() && !plain.exists() => {
+            fs::rename(only, plain)
+        }
+        _ => fs::rename(folder.path(), file),
+    }
+}
+
+fn contents(folder: PathBuf) -> PathBuf {
+    let files = files_in(&folder);
     let calls = files.iter().filter(|file| file.ends_with(CALLS_FILE));
     let nearest = calls.min_by_key(|file| (file.components().count(), *file));
     let above = nearest.and_then(|file| file.ancestors().nth(2));

@@ -68,6 +68,9 @@ fn name_and_script(command_line: &[String]) -> Vec<String> {
     };
     // A program that sets its title puts its whole command line into the first word.
     let name = first.split_whitespace().next().unwrap_or_default();
+    if !is_plain(name) {
+        return vec![LEFT_OUT.to_owned()];
+    }
     let mut kept = vec![name];
     if is_one_of(&INTERPRETERS, name) {
         kept.extend(script(name, arguments));
@@ -142,6 +145,7 @@ mod tests {
                 "python -m torch.distributed.run t.py",
             ),
             ("worker --token KEY||", "worker …"),
+            ("app:--token=KEY", "…"),
         ] {
             let words: Vec<_> = given.split('|').map(str::to_owned).collect();
             let once = name_and_script(&words);

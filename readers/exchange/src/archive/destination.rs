@@ -60,6 +60,11 @@ fn is_clutter(name: &Path) -> bool {
     })
 }
 
+/// `tar -P` stores names with a leading `/`.
+fn relative(name: &Path) -> &Path {
+    name.strip_prefix("/").unwrap_or(name)
+}
+
 /// An empty folder that is being filled.
 pub struct Destination<'a> {
     pub folder: &'a Path,
@@ -68,6 +73,7 @@ pub struct Destination<'a> {
 
 impl Destination<'_> {
     fn path(&self, name: &Path) -> io::Result<PathBuf> {
+        let name = relative(name);
         let stays = |part| matches!(part, Component::Normal(_) | Component::CurDir);
         if !name.components().all(stays) {
             Err(refusal(name, "would lie outside the archive's folder"))
@@ -82,7 +88,7 @@ impl Destination<'_> {
     fn place(&mut self, name: &Path) -> io::Result<PathBuf> {
         let path = self.path(name)?;
         let mut folder = self.folder.to_owned();
-        for part in name.parent().into_iter().flatten() {
+        for part in relative(name).parent().into_iter().flatten() {
             folder.push(part);
             if !folder.is_dir() {
                 self.allowance.spend(name, 0)?;

@@ -39,6 +39,17 @@ const MAGIC: [(usize, &[u8], Packing); 11] = [
     (257, b"ustar  \0", Packing::Tar),
 ];
 
+/// The oldest tar format has no magic bytes, only a checksum.
+fn is_tar_header(block: &[u8]) -> bool {
+    if block.len() != size_of::<tar::Header>() {
+        return false;
+    }
+    let mut header = tar::Header::from_byte_slice(block).clone();
+    let stated = header.cksum().ok();
+    header.set_cksum();
+    stated == header.cksum().ok()
+}
+
 /// The format of a stream, and the stream again from its start.
 fn recognise(mut input: impl Read) -> io::Result<(Option<Packing>, impl Read)> {
     let mut opening = Vec::new();
@@ -50,6 +61,7 @@ fn recognise(mut input: impl Read) -> io::Result<(Option<Packing>, impl Read)> {
     };
     let found = MAGIC.iter().find(|(at, magic, _)| has(*at, *magic));
     let packing = found.map(|(.., packing)| *packing);
+    let packing = packing.or_else(|| is_tar_header(&opening).then_some(Packing::Tar));
     Ok((packing, io::Cursor::new(opening).chain(input)))
 }
 
@@ -87,10 +99,8 @@ fn unzip(file: File, into: &mut Destination) -> io::Result<()> {
         let member = archive.by_index(index)?;
         // Windows PowerShell separates folders with a backslash.
         let name = member.name()?.replace('\\', "/");
-        if name.ends_with('/') {
+        if name.ends_with('/') || member.is_symlink() {
             into.pass_over(name.as_ref())?;
-        } else if member.is_symlink() {
-            return Err(refusal(name.as_ref(), "is not a plain file"));
         } else {
             // Only the order of the times matters, and their packed form keeps it.
             let modified = member.last_modified().map_or(0, |time| {
@@ -128,13 +138,17 @@ fn untar(input: impl Read, into: &mut Destination) -> io::Result<()> {
         let entry = entry?;
         let name = entry.path()?.into_owned();
         match entry.header().entry_type() {
+            // The oldest format marks a folder only by its name.
+            EntryType::Regular if entry.path_bytes().ends_with(b"/") => into.pass_over(&name)?,
             EntryType::Regular | EntryType::GNUSparse => {
                 allowed.set(entry.size());
                 let modified = entry.header().mtime().unwrap_or(0);
                 into.file(&name, entry.size(), modified, entry)?;
             }
             EntryType::Link => into.second_name(&name, &entry.link_name()?.unwrap_or_default())?,
-            EntryType::Directory | EntryType::XGlobalHeader => into.pass_over(&name)?,
+            EntryType::Directory | EntryType::Symlink | EntryType::XGlobalHeader => {
+                into.pass_over(&name)?
+            }
             _ => return Err(refusal(&name, "is not a plain file")),
         }
         allowed.set(HEADER_BYTES);
@@ -185,7 +199,7 @@ mod tests {
         for (name, kind, data, cause) in [
             ("../out", EntryType::Regular, &b"x"[..], "outside"),
             ("a/../../out", EntryType::Regular, b"x", "outside"),
-            ("link", EntryType::Symlink, b"", "not a plain file"),
+            ("/../out", EntryType::Regular, b"x", "outside"),
             ("link", EntryType::Link, b"", "not a plain file"),
             ("pipe", EntryType::Fifo, b"", "not a plain file"),
             ("name", EntryType::GNULongName, &long, "too long"),
@@ -202,7 +216,7 @@ mod tests {
                 b"x",
             )
         };
-        assert!(outcome(absolute).is_err());
+        outcome(absolute).unwrap();
     }
 
     #[test]

@@ -104,7 +104,12 @@ impl Contents {
     ) -> Result<(), Unfit> {
         let mut room = limit.saturating_sub(summary_bytes + SPARE_BYTES);
         let unpacked = |member: &Member| format.with_headers(&member.name, member.bytes);
-        if self.members.iter().map(unpacked).sum::<u64>() <= room {
+        if self.members.iter().map(unpacked).sum::<u64>() <= room
+            || format.packs_within(
+                self,
+                limit.saturating_sub(format.with_headers(Path::new(""), summary_bytes)),
+            )?
+        {
             return Ok(());
         }
         let mut parcels = self.parcels(
@@ -124,6 +129,7 @@ impl Contents {
                 .flat_map(|process| notes(process, |_| true, true));
             room = room.saturating_sub(notes.map(|note| note.len() as u64).sum());
         }
+        let mut may_be_over = false;
         for Parcel {
             relevance,
             packed_bytes,
@@ -135,15 +141,25 @@ impl Contents {
                     room = left;
                     self.members.extend(members);
                 }
-                (None, Relevance::Calls) => return Err(Unfit::Calls(limit)),
-                (None, Relevance::SuspectCode) => return Err(Unfit::SuspectCode(limit)),
+                (None, Relevance::Calls | Relevance::SuspectCode) => {
+                    (room, may_be_over) = (0, true);
+                    self.members.extend(members);
+                }
                 (None, _) => self
                     .left_out
                     .extend(members.into_iter().map(|one| (relevance, one))),
             }
         }
         self.note_left_out(processes);
-        Ok(())
+        // The estimates are upper bounds, so only the real size can refuse a bundle.
+        if !may_be_over || format.packs_within(self, limit)? {
+            return Ok(());
+        }
+        self.members.retain(|member| member.kind != Kind::Code);
+        Err(match format.packs_within(self, limit)? {
+            true => Unfit::SuspectCode(limit),
+            false => Unfit::Calls(limit),
+        })
     }
 
     /// Takes all members out, and measures them.

@@ -3,7 +3,7 @@
 use crate::bundle::{Contents, Member, SUMMARY_FILE};
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use zip::write::SimpleFileOptions;
 
@@ -63,6 +63,19 @@ impl Format {
         Ok(self.with_headers(&member.name, bytes))
     }
 
+    /// Whether the archive, with an empty summary, really takes at most `limit`.
+    pub(super) fn packs_within(self, contents: &Contents, limit: u64) -> io::Result<bool> {
+        let mut gauge = Gauge {
+            position: 0,
+            end: 0,
+            limit,
+        };
+        match self.write(contents, "", &mut gauge, |_| {}) {
+            _ if gauge.end > limit => Ok(false),
+            written => written.map(|()| true),
+        }
+    }
+
     /// Writes the archive. `progress` is told the size of each file that is done.
     pub fn write(
         self,
@@ -91,6 +104,41 @@ impl Format {
                 tar(members, encoder)?.finish().map(drop)
             }
         }
+    }
+}
+
+/// A file that keeps only its length. It fails the write that passes `limit`, and no later one,
+/// since a zip writer that cannot finish prints a complaint.
+struct Gauge {
+    position: u64,
+    end: u64,
+    limit: u64,
+}
+
+impl Write for Gauge {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let was_within = self.end <= self.limit;
+        self.position += bytes.len() as u64;
+        self.end = self.end.max(self.position);
+        match was_within && self.end > self.limit {
+            true => Err(io::ErrorKind::FileTooLarge.into()),
+            false => Ok(bytes.len()),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Seek for Gauge {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.position = match to {
+            SeekFrom::Start(position) => position,
+            SeekFrom::End(offset) => self.end.saturating_add_signed(offset),
+            SeekFrom::Current(offset) => self.position.saturating_add_signed(offset),
+        };
+        Ok(self.position)
     }
 }
 

@@ -3,7 +3,7 @@
 //! Everything is rebuilt from a list of what may stay, so that padding, and whatever a later
 //! release adds to the format, is left out unless it is named here.
 
-use analysis::ending::Endings;
+use analysis::ending::{self, Endings};
 use cuda_api::schema::Shape;
 use cuda_api::{Call, FUNCTIONS, Function, Role, Value, id};
 use std::collections::HashMap;
@@ -51,9 +51,20 @@ pub fn redact(processes: &[Process], folder: &Path) -> io::Result<()> {
             ..meta(&process.meta)
         };
         writer.finish(&meta, catalog(process))?;
-        Endings::read(&process.folder).write(&folder.join(name))?;
+        copy_endings(&process.folder, &folder.join(name))?;
     }
     Ok(())
+}
+
+/// A file that cannot be read becomes an empty one, which readers take for damage too.
+fn copy_endings(from: &Path, to: &Path) -> io::Result<()> {
+    let has_file = from.join(ending::FILE).exists();
+    match Endings::read(from) {
+        endings if has_file && endings == Endings::default() => {
+            std::fs::write(to.join(ending::FILE), "")
+        }
+        endings => endings.write(to),
+    }
 }
 
 fn numbered<'a>(kind: &str, name: &'a str, seen: &mut HashMap<&'a str, usize>) -> String {

@@ -126,6 +126,23 @@ pub fn import(log: &Log, place: u64, trace: &Path) -> Result<Counted, Error> {
     finish(processes, &name, place, trace)
 }
 
+/// Whether any line of a log starts a call.
+pub fn holds_a_call(log: &Log) -> bool {
+    let Ok(file) = File::open(&log.file) else {
+        return false;
+    };
+    lines::of(file).map_while(Result::ok).any(|line| {
+        !matches!(
+            frame::find(&line.text),
+            Found::Nothing
+                | Found::Opening {
+                    is_certain: false,
+                    ..
+                }
+        )
+    })
+}
+
 /// Whether what follows repeats a call: in cutape's closing lines, or in PowerShell's error record.
 fn quotes_a_call(prefix: &str) -> bool {
     prefix.contains("cutape: ") || prefix.contains("+ CategoryInfo")
