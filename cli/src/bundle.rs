@@ -86,7 +86,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
         match file.get_ref().metadata()?.len() {
             bytes if limit.is_none_or(|limit| bytes <= limit) => Ok(bytes),
             _ => Err(io::Error::other(
-                "it came out larger than --max-size; try a slightly smaller one",
+                "it came out just over --max-size; give a larger size, or a smaller one to leave out more images",
             )),
         }
     })?;

@@ -79,8 +79,9 @@ fn can_follow(event: &Event, first: &Failure) -> bool {
         "CAPTURE_INVALIDATED",
     ];
     let status = event.status_name().unwrap_or_default();
-    // A library passes on the failure of the load, allocation or launch that it made.
-    let is_passed_on = event.status.is_none() && first.purpose != Purpose::Other;
+    // A library passes on the failure of the load, allocation or launch that it made, or of another library.
+    let is_passed_on =
+        event.status.is_none() && (first.purpose != Purpose::Other || first.call.status.is_none());
     CONSEQUENCES.iter().any(|name| status.ends_with(name))
         || first.call.status_name.as_deref() == Some(&*status)
         || is_passed_on
