@@ -51,6 +51,12 @@ test_each!(differs:
     in_place("pool", 1, ["to", "byte 2048 of", "byte 2048 of"]),
     reused_source("pool", 1, ["srcDevice", "byte 2048 of", "byte 2048 of"]),
     other_slice("slice", 1, ["buffer", "byte 1024 of", "byte 2048 of"]),
+    offset("plain", 1, ["buffer", "byte 1024 of", "byte 2048 of"]),
+    segment_sized("plain", 1, ["buffer", "byte 1024 of", "byte 2048 of"]),
+    memset("plain", 1, ["dstDevice", "byte 1024 of", "byte 2048 of"]),
+    used_twice("plain", 1, ["dstDevice", "byte 1024 of", "byte 2048 of"]),
+    stride("structs", 19, ["from byte 28", "(123460)", "(123464)"]),
+    flag("bytes", 1, ["argument 1", "00", "01"]),
 );
 
 fn is_equal(variant: &str, scenario: &str) {
@@ -146,6 +152,18 @@ fn lost_calls_give_no_all_clear_and_no_false_difference() {
         assert_has!(text, "The comparison is incomplete: calls were");
         assert_lacks!(text, "The runs are equal");
     }
+}
+
+#[test]
+fn a_catalog_that_lacks_a_kernel_is_a_gap() {
+    let runs = twins("structs", "none", &[]);
+    let drop_kernel = r#"sed -i '/"entry":"kernel"/d' trace/twins/catalog.jsonl"#;
+    runs[1].shell(drop_kernel).exits(0);
+    let (_, summary) = first_and_summary(&runs, 2);
+    assert_eq!(summary["counts"], json!({}));
+    let outcome = diff(runs.each_ref(), &[]);
+    assert_has!(outcome.stdout, "incomplete: the catalog lacks entries");
+    assert_has!(outcome.stderr, "catalog.jsonl lacks kernel");
 }
 
 #[test]

@@ -46,7 +46,8 @@ SCENARIO(structs) {
         if (has("schedule")) fields.rate = (RUN ? 0.7f : 0.3f) / (step + 7);
         fields.after_rate = local >> 32;
         fields.count = here && changes("count") ? 4 : 3;
-        fields.unset = has("erratic") ? (step + 1) * (RUN ? 2654435761u : 40503u) : 0;
+        fields.unset = has("erratic") ? (step * step + 1) * (RUN ? 2654435761u : 40503u) : 0;
+        if (has("stride")) fields.unset = 123456 + step * (RUN ? 8 : 4);
         fields.scale = here && changes("scale") ? 0.25 : 0.5;
         fields.seed = changes("inner_seed") ? 120000000000002 : 100000000000001;
         for (int i = 0; i < 73; i++) fields.table[i] = local + 16 * i;
@@ -61,7 +62,8 @@ SCENARIO(bytes) {
     unsigned char fields[8] = {1, changes("unread") ? 0xad : 0}, on = !changes("read");
     start();
     OK(launch(own_kernel("flagged"), (void *[]){fields, &on}));
-    OK(launch(own_kernel("empty"), (void *[]){&(char){changes("empty_class") ? 0x41 : 0x2d}}));
+    char only = has("flag") ? RUN : changes("empty_class") ? 0x41 : 0x2d;
+    OK(launch(own_kernel("empty"), (void *[]){&only}));
 }
 
 static void copy_four(CUdeviceptr from, CUdeviceptr to) {
@@ -98,6 +100,14 @@ SCENARIO(slice) {
     CUdeviceptr all = allocate(sizeof data);
     OK(cuMemcpyHtoD_v2(all, data, sizeof data));
     touch(all + (RUN ? 2048 : 1024));
+}
+
+/* Uses another part of an allocation that no allocator divides. */
+SCENARIO(plain) {
+    start();
+    CUdeviceptr part = allocate(has("segment_sized") ? 4 << 20 : 1 << 20) + (RUN ? 2048 : 1024);
+    if (has("memset") || has("used_twice")) OK(cuMemsetD8_v2(part, 0, 256));
+    if (!has("memset")) touch(part);
 }
 
 /* Fills only the start of each buffer. */

@@ -68,9 +68,10 @@ impl Findings {
         self.gaps != [false; 2]
     }
 
-    /// Whether a trace with a gap lacks this call, or its return.
+    /// Whether a trace with a gap lacks this call, its return or its kernel.
     fn is_missing(&self, steps: [Option<&Step>; 2]) -> bool {
         let lacks = |side: usize| match (steps[side], steps[1 - side]) {
+            (Some(own), _) if own.lacks_kernel => true,
             (Some(own), Some(other)) => own.status.is_none() && other.status.is_some(),
             (own, _) => own.is_none(),
         };

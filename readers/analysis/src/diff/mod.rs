@@ -201,9 +201,11 @@ fn compare_processes(
             &mut out.shortfalls[side],
         )
     });
+    let is_pytorch =
+        (processes[0].catalog.kernels.values()).any(|one| one.name.starts_with(padding::PYTORCH));
     let pairing = Pairing {
         objects: Default::default(),
-        places: Default::default(),
+        places: places::Places::new(is_pytorch),
         padding: padding::Padding::new(processes[0], [a.landmarks, b.landmarks]),
         saved: terms.snapshots.then(|| indices[0].saved_launches()),
     };

@@ -6,13 +6,15 @@
 
 use crate::diff::comparison::Ambiguity;
 use crate::diff::limits::PLACES;
-use crate::diff::step::{Weight, hash};
+use crate::diff::step::{BLOCK_ALIGNMENT, Weight, hash};
 use crate::diff::written::{Place, Written, shift};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use std::collections::BTreeSet;
 
 /// How many places below a pointer are tried as the start of the tensor that it is a view of.
 const VIEW_PARENTS: usize = 16;
+/// A run that uses so many aligned places past the starts of its pools may have an allocator.
+const ALLOCATOR_PLACES: usize = 3;
 
 /// One pointer of a pair of calls.
 #[derive(Clone, Copy)]
@@ -55,6 +57,7 @@ pub struct Question {
     pair: u64,
     objection: Objection,
     is_write: bool,
+    is_in_place: bool,
 }
 
 /// What a place stood for at its last use.
@@ -82,6 +85,10 @@ pub struct Places {
     /// The places of the first run in their order.
     ordered: BTreeSet<Place>,
     pairs: HashMap<u64, Pair>,
+    /// The first few aligned places of each run that are not the start of an allocation.
+    inner: [HashSet<Place>; 2],
+    /// Whether the program is known to have a caching allocator.
+    is_known_to_cache: bool,
     pub written: Written,
     /// Counts the pairs of calls.
     pub now: u64,
@@ -98,6 +105,19 @@ pub struct Places {
 }
 
 impl Places {
+    pub fn new(is_known_to_cache: bool) -> Self {
+        Self {
+            is_known_to_cache,
+            ..Self::default()
+        }
+    }
+
+    /// Whether anything but the program itself may have chosen a place.
+    fn may_have_allocator(&self) -> bool {
+        let is_divided = |inner: &HashSet<Place>| inner.len() >= ALLOCATOR_PLACES;
+        self.is_known_to_cache || self.inner.iter().any(is_divided)
+    }
+
     /// Whether these have been one tensor.
     pub fn are_known(&self, places: [Place; 2]) -> bool {
         let pair = self.pairs.get(&hash(places));
@@ -167,7 +187,14 @@ impl Places {
             self.pairs.clear();
         }
         let (places, key) = (pointer.places, hash(pointer.places));
+        for (inner, place @ (_, offset)) in self.inner.iter_mut().zip(places) {
+            let is_block = offset > 0 && offset.is_multiple_of(BLOCK_ALIGNMENT);
+            if is_block && inner.len() < ALLOCATOR_PLACES {
+                inner.insert(place);
+            }
+        }
         let objection = self.objection(pointer);
+        let expects_moves = self.renames && self.may_have_allocator();
         let pair = self.pairs.entry(key).or_insert_with(|| {
             self.renamed += u64::from(!pointer.is_in_place);
             Pair {
@@ -198,13 +225,15 @@ impl Places {
         self.written.cut_where_it_disagrees(places);
         let objection = match objection {
             Objection::Aliased => objection,
-            _ if is_settled || (is_innocent && self.renames) => return None,
+            _ if is_settled => return None,
+            _ if is_innocent && expects_moves => return None,
             _ => pair.objection,
         };
         Some(Question {
             pair: key,
             objection,
             is_write: pointer.access == Access::Writes,
+            is_in_place: pointer.is_in_place,
         })
     }
 
@@ -214,6 +243,7 @@ impl Places {
         let is_confirmed = pair.is_none_or(|pair| pair.is_confirmed);
         match question.objection {
             Objection::Aliased | Objection::Unwritten => Some(Weight::Counts),
+            _ if !question.is_in_place && !self.may_have_allocator() => Some(Weight::Counts),
             Objection::None if is_confirmed || self.renames => None,
             _ if is_confirmed && question.is_write => None,
             Objection::InsideCopy if !is_confirmed && !self.renames => Some(Weight::Counts),

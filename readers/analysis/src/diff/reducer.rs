@@ -45,6 +45,9 @@ pub enum Depth {
 
 /// What one reading of a process does with its steps.
 pub trait Pass {
+    /// Whether every call that names a module or kernel is decoded, so that the catalog notes what it lacks.
+    const CHECKS_CATALOG: bool = false;
+
     /// Counts calls, repeated queries too.
     fn count_calls(&mut self, _: u64) {}
 
@@ -106,6 +109,11 @@ struct Reducer<P> {
 
 impl<P: Pass> Consumer for Reducer<P> {
     const NEEDS_GRAPHS: bool = false;
+
+    fn wants_arguments(&self, event: &Event) -> bool {
+        let concerns = event.concerns;
+        P::CHECKS_CATALOG && (concerns.launches || concerns.graphs || concerns.loads)
+    }
 
     fn skips_polls(&self, _: &Event) -> bool {
         true
@@ -238,8 +246,10 @@ impl<P> Reducer<P> {
         let mut all = call.kernels();
         let (first, others): (_, Vec<_>) = (all.next(), all.collect());
         let (launches, mut kernels) = (first.iter().chain(&others), 0);
+        let mut lacks_kernel = false;
         for (index, launch) in launches.clone().enumerate() {
             let name = self.kernels.get(&launch.kernel).copied();
+            lacks_kernel |= name.is_none() && event.process.catalog.lacks.get().is_some();
             kernels = hash((kernels, name));
             walk.kernel(index, name, launch.kernel);
         }
@@ -284,6 +294,7 @@ impl<P> Reducer<P> {
             asks_device: rules.asks_device,
             releases: rules.releases,
             is_past_gap,
+            lacks_kernel,
             transfer: rules.transfer(call),
             ..step
         }

@@ -13,7 +13,7 @@ pub const PARAMETERS: u32 = 67;
 
 /// Caching allocators align their blocks to at least this.
 pub const BLOCK_ALIGNMENT: u64 = 256;
-/// The smallest allocation that is taken for a pool of such blocks.
+/// The smallest allocation that may be a pool of such blocks.
 const POOL_BYTES: u64 = 64 << 10;
 /// PyTorch asks the driver for multiples of this.
 pub const SEGMENT_BYTES: u64 = 2 << 20;
@@ -213,6 +213,8 @@ pub struct Step {
     pub releases: bool,
     /// Whether earlier calls of its thread may have been dropped from the trace.
     pub is_past_gap: bool,
+    /// Whether it launches a kernel that the catalog lacks.
+    pub lacks_kernel: bool,
     /// For a copy or a memset of one stretch of memory, what it does.
     pub transfer: Option<Transfer>,
     pub snapshot: Option<Box<Snapshot>>,

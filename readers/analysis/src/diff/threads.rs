@@ -58,6 +58,8 @@ pub fn survey(process: &Process, terms: Terms) -> Survey {
 }
 
 impl Pass for Survey {
+    const CHECKS_CATALOG: bool = true;
+
     fn count_calls(&mut self, count: u64) {
         self.calls += count;
     }

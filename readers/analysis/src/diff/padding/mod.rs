@@ -24,7 +24,7 @@ pub const LARGE_STRUCT_BYTES: usize = 512;
 /// A program with addresses in the padding of so many parameters does not clear its structs.
 const LITTERED_PARAMETERS: usize = 4;
 /// Nor does PyTorch, whose kernels' symbols start so.
-const PYTORCH: &str = "_ZN2at";
+pub const PYTORCH: &str = "_ZN2at";
 /// Its small tables of sizes and strides, which are filled only as far as a tensor has dimensions.
 const PYTORCH_TABLES: [&str; 3] = ["::TensorInfo", "::TensorSizeStride", "OffsetCalculator"];
 /// In such a program, so many slots with addresses show that a struct holds a table.
@@ -33,6 +33,31 @@ const TABLE_SLOTS: usize = 3;
 const NEIGHBOURS: usize = 16;
 /// A table fills from its start, so these bytes of a struct are in use.
 const HEAD_BYTES: usize = 16;
+/// So many equal strides, and no other, show a counter.
+const COUNTER_STRIDES: u64 = 3;
+
+/// How a slot's values advance from launch to launch.
+#[derive(Default)]
+struct Progression {
+    last: Option<[u32; 2]>,
+    stride: Option<[u32; 2]>,
+    strides: u64,
+    is_uneven: bool,
+}
+
+impl Progression {
+    fn add(&mut self, values: [u32; 2]) {
+        if let Some(last) = self.last.replace(values).filter(|last| *last != values) {
+            let stride = [0, 1].map(|side| values[side].wrapping_sub(last[side]));
+            self.is_uneven |= *self.stride.get_or_insert(stride) != stride;
+            self.strides += 1;
+        }
+    }
+
+    fn is_steady(&self) -> bool {
+        !self.is_uneven && self.strides >= COUNTER_STRIDES
+    }
+}
 
 /// What the launches have shown of a slot that differed and held no address.
 #[derive(Default)]
@@ -43,7 +68,8 @@ struct Tally {
     /// The key of the first such launch, and the values in it.
     first: Option<(u64, [u32; 2])>,
     /// Whether both runs changed it, each in its own way, between launches that are otherwise equal.
-    is_erratic: bool,
+    changes_apart: bool,
+    progression: Progression,
 }
 
 impl Tally {
@@ -53,7 +79,12 @@ impl Tally {
         self.floats += u64::from(are_floats);
         let (first_key, [first_a, first_b]) = *self.first.get_or_insert((key, [a, b]));
         let changes = [a.wrapping_sub(first_a), b.wrapping_sub(first_b)];
-        self.is_erratic |= key == first_key && !changes.contains(&0) && changes[0] != changes[1];
+        self.changes_apart |= key == first_key && !changes.contains(&0) && changes[0] != changes[1];
+        self.progression.add([a, b]);
+    }
+
+    fn is_erratic(&self) -> bool {
+        self.changes_apart && self.floats < self.count && !self.progression.is_steady()
     }
 }
 
@@ -230,9 +261,10 @@ impl<'a> Padding<'a> {
             return None;
         }
         let is_littered = self.is_littered();
-        if both.len() == 1 || parameter.is_empty_member(both, slot) {
+        let may_be_flag = !is_littered && both.values(slot).iter().all(|value| *value <= 1);
+        if (both.len() == 1 && !may_be_flag) || parameter.is_empty_member(both, slot) {
             Some(Ambiguity::EmptyClass)
-        } else if tally.is_some_and(|tally| tally.is_erratic && tally.floats < tally.count) {
+        } else if tally.is_some_and(Tally::is_erratic) {
             Some(Ambiguity::Erratic)
         } else if parameter.is_in_table(both, slot, is_littered)
             && !(parameter.is_closure && is_last_capture(both, slot))
