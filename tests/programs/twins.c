@@ -1,6 +1,7 @@
 /* Pairs of runs in which equal work looks different, and different work looks equal.
  * The first argument is 1 or 2, the run. The second names what the second run does differently. */
 #include "scenario.h"
+#include <sys/mman.h>
 
 #define RUN (arguments[0][0] - '1')
 static int has(const char *variant) { return strcmp(arguments[1], variant) == 0; }
@@ -34,8 +35,11 @@ SCENARIO(structs) {
     start();
     CUdeviceptr x = allocate(4096), y = allocate(4096);
     Handle opaque = own_kernel("opaque");
-    /* It stands for address randomisation, where that is switched off. */
-    uintptr_t local = (uintptr_t)&fields - 4096 * RUN;
+    /* Each run has its own fixed address: the lower half of a random one may look like a float. */
+    uintptr_t local = RUN ? 0x600190003000 : 0x600090001000;
+    void *host = mmap((void *)local, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(host == (void *)local);
+    OK(cuMemcpyHtoD_v2(x, host, 16));
     for (int step = 0; step < 20; step++) {
         int here = step == 12;
         uint64_t seed = changes("seed") ? 120000000000002 : 100000000000001;
