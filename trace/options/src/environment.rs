@@ -18,9 +18,18 @@ pub const VARIABLES_FILE: &std::ffi::CStr = c"cutape-variables";
 /// `cutape run` among the ancestors fill in.
 pub fn variables() -> impl Fn(&str) -> Option<OsString> {
     let own = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty());
-    let is_lost = own(RUN_ID_VARIABLE).is_none() && !crate::settings::names_folder(&own);
+    let is_lost = own(RUN_ID_VARIABLE).is_none() && !names_folder(&own);
     let of_run = is_lost.then(variables_of_run).flatten().unwrap_or_default();
     move |name| own(name).or_else(|| of_run.get(name).cloned())
+}
+
+/// Whether one of the variables says where the trace goes.
+fn names_folder(look_up: &dyn Fn(&str) -> Option<OsString>) -> bool {
+    // Any text type can stand in for the rules.
+    let mut rows = crate::table::Settings::<regex::Regex>::ROWS.iter();
+    rows.any(|row| {
+        row.name == crate::table::name::out && row.variables().any(|it| look_up(&it).is_some())
+    })
 }
 
 fn variables_of_run() -> Option<BTreeMap<String, OsString>> {

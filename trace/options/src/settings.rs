@@ -9,13 +9,6 @@ use std::ffi::OsString;
 /// ZLUDA's variable that changes only the major number of the compute capability. It has no flag.
 pub const MAJOR_ONLY_VARIABLE: &str = "ZLUDA_OVERRIDE_COMPUTE_CAPABILITY_MAJOR";
 
-/// Whether one of the variables says where the trace goes.
-pub(crate) fn names_folder(look_up: &dyn Fn(&str) -> Option<OsString>) -> bool {
-    // Any text type can stand in for the rules.
-    let mut rows = Settings::<Regex>::ROWS.iter();
-    rows.any(|row| row.name == crate::name::out && row.variables().any(|it| look_up(&it).is_some()))
-}
-
 impl<Rules: Value<Stored = String>> Settings<Rules> {
     /// Reads the variables that `look_up` gives.
     pub fn read(look_up: &dyn Fn(&str) -> Option<OsString>) -> (Self, Vec<Mistake>) {

@@ -6,6 +6,7 @@
 mod gpu_times;
 mod index;
 mod merge;
+mod open;
 mod owned;
 mod process;
 mod records;
