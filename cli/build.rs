@@ -99,8 +99,6 @@ fn build(root: &Path, out: &Path) -> PathBuf {
         .env("CARGO_TARGET_DIR", &folder)
         .env("CARGO_BUILD_BUILD_DIR", &folder)
         .env("CARGO_PROFILE_DEV_DEBUG", "false")
-        // The recorder's fast paths are inlined and laid out by hand.
-        .env("CARGO_PROFILE_RELEASE_LTO", "false")
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()
         .expect("cargo can be started");
