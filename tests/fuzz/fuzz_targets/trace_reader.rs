@@ -11,10 +11,7 @@ use trace_format::block::PAGE;
 use trace_format::read::Process;
 use trace_format::{CALLS_FILE, CATALOG_FILE, META_FILE};
 
-const SAMPLE: &str = concat!(
-    env!("CARGO_MANIFEST_DIR"),
-    "/../samples/trace-v1/launches"
-);
+const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../samples/trace-v1/launches");
 
 /// A process's folder, and the header of its file of calls.
 static SCRATCH: LazyLock<(PathBuf, Vec<u8>)> = LazyLock::new(|| {
