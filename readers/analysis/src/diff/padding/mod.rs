@@ -272,7 +272,7 @@ impl<'a> Padding<'a> {
             Some(Ambiguity::UnusedSlot)
         } else if !is_littered {
             None
-        } else if both.sign(slot, &self.landmarks) == Sign::Hint {
+        } else if both.sign(slot, &self.landmarks) == Sign::Hint || both.keeps_page_offset(slot) {
             Some(Ambiguity::LikeAddress)
         } else if both.is_stack_guard(slot) {
             Some(Ambiguity::StackGuard)

@@ -139,6 +139,16 @@ impl<'a> Both<'a> {
         a as u8 == b as u8 && (1..32).contains(&(a as u8)) && !is_doubled
     }
 
+    /// Whether both runs have it at one offset in different pages, as the lower half of a library's address.
+    pub fn keeps_page_offset(&self, slot: usize) -> bool {
+        const OFFSET: u32 = (1 << 12) - 1;
+        // A `float` or a `double` times a power of two keeps these bits too.
+        const MANTISSA: u32 = (1 << 20) - 1;
+        let [a, b] = self.values(slot);
+        let is_scaled = self.are_floats(slot) && (a ^ b) & MANTISSA == 0;
+        (a ^ b) & OFFSET == 0 && a & OFFSET != 0 && !is_small(a) && !is_small(b) && !is_scaled
+    }
+
     /// Whether it is half of glibc's stack guard in both runs: a zero byte, and seven random ones.
     pub fn is_stack_guard(&self, slot: usize) -> bool {
         let is_guard = |start: usize| {
@@ -270,6 +280,19 @@ mod tests {
                 assert!(signs[slot] == expected[slot], "{name}, slot {slot}");
             }
         }
+    }
+
+    #[test]
+    fn an_address_under_a_cleared_flag_is_told_from_numbers() {
+        let keeps = |words| look(words, |both, _| both.keeps_page_offset(0));
+        // From the parameters of a cuBLAS kernel, in two equal runs.
+        assert!(keeps([0x4_5ce2_6300, 0x4_8a42_6300]));
+        let third = 1f32 / 3.0;
+        assert!(!keeps(
+            [third, 4.0 * third].map(|value| value.to_bits().into())
+        ));
+        assert!(!keeps([1 << 28, 1 << 29]));
+        assert!(!keeps([4097, 8193]));
     }
 
     #[test]
