@@ -105,5 +105,6 @@ CUresult cuLaunchKernel(Handle function, unsigned gx, unsigned gy, unsigned gz, 
 
 CUresult cuLaunchKernelEx(const LaunchConfig *config, Handle function, void **params,
                           void **extra) {
-    return setting("REFUSE_LAUNCH") ?: SIMULATED(cuLaunchKernelEx)(config, function, params, extra);
+    if (setting("REFUSE_LAUNCH")) return logged(setting("REFUSE_LAUNCH"), "cuLaunchKernelEx", NULL);
+    return SIMULATED(cuLaunchKernelEx)(config, function, params, extra);
 }

@@ -39,6 +39,8 @@ pub fn run_with_id(program: &mut Command) -> io::Result<(u32, ExitStatus)> {
     let arrivals = Arrivals::open()?;
     let inherited = signals::block_all();
     let own_id = std::process::id();
+    let mut relay = Relay::start(program);
+    let introduce = relay.introduction();
     // SAFETY: between fork and exec only plain system calls are made.
     unsafe {
         // Were it ignored, the program's exit status would be thrown away.
@@ -48,17 +50,18 @@ pub fn run_with_id(program: &mut Command) -> io::Result<(u32, ExitStatus)> {
             if std::os::unix::process::parent_id() != own_id {
                 libc::raise(libc::SIGKILL);
             }
+            introduce();
+            // This drops the SIGPIPE of a relay that is gone.
+            libc::signal(libc::SIGPIPE, libc::SIG_IGN);
             libc::signal(libc::SIGCHLD, on_child);
             libc::signal(libc::SIGPIPE, ON_BROKEN_PIPE.load(Ordering::Relaxed));
             signals::set_mask(&inherited);
             Ok(())
         });
     }
-    let mut relay = Relay::start(program);
     // Whoever these were sent to, the program was not there to get them.
     let early = arrivals.take();
     let ended = program.spawn().and_then(|mut child| {
-        relay.tell(Message::Started(child.id()));
         for signal in early.iter().filter(|signal| is_for(&child, signal)) {
             signals::send(child.id(), signal.number, signal.value);
         }

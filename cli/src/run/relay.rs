@@ -64,10 +64,21 @@ impl Relay {
 
     /// Tells whether the relay is there to hear it.
     pub fn tell(&mut self, message: Message) -> bool {
-        let mut bytes = [b' '; MESSAGE_BYTES];
         let pipe = self.0.as_mut().and_then(|relay| relay.stdin.as_mut());
-        serde_json::to_writer(&mut bytes[..], &message).is_ok()
-            && pipe.is_some_and(|pipe| pipe.write_all(&bytes).is_ok())
+        pipe.is_some_and(|pipe| send(pipe, &message))
+    }
+
+    /// Gives what the program's process calls before its `exec`, to tell the relay its id. The
+    /// parent could be stopped before it had done so. The call allocates nothing.
+    pub fn introduction(&self) -> impl Fn() + use<> {
+        let pipe = self.0.as_ref().and_then(|relay| relay.stdin.as_ref());
+        let pipe = pipe.and_then(|pipe| pipe.as_fd().try_clone_to_owned().ok());
+        let pipe = pipe.map(File::from);
+        move || {
+            if let Some(mut pipe) = pipe.as_ref() {
+                send(&mut pipe, &Message::Started(std::process::id()));
+            }
+        }
     }
 
     pub fn finish(mut self) {
@@ -87,6 +98,11 @@ pub fn serve_if_asked() {
         unsafe { libc::prctl(libc::PR_SET_NAME, NAME.as_ptr()) };
         std::process::exit(serve().is_err().into());
     }
+}
+
+fn send(pipe: &mut impl Write, message: &Message) -> bool {
+    let mut bytes = [b' '; MESSAGE_BYTES];
+    serde_json::to_writer(&mut bytes[..], message).is_ok() && pipe.write_all(&bytes).is_ok()
 }
 
 /// Gives `None` if the parent has died.
