@@ -126,6 +126,8 @@ impl Rules {
                 "cuEventQuery",
                 "cuStreamQuery",
                 "cuEventElapsedTime",
+                // CuPy destroys an event once a poll has found it complete.
+                "cuEventDestroy",
                 "cuCtxGetCurrent",
             ]) {
             Part::Ignored

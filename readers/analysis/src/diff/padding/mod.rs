@@ -97,6 +97,7 @@ struct Parameter {
     /// How many other slots have looked like the remains of one.
     hinted: usize,
     is_from_pytorch: bool,
+    is_from_cupy: bool,
     is_known_table: bool,
     tallies: HashMap<usize, Tally>,
     loads: Option<Vec<Range<usize>>>,
@@ -200,6 +201,7 @@ impl<'a> Padding<'a> {
                 is_known_table: name.ends_with('>')
                     && PYTORCH_TABLES.iter().any(|table| template.ends_with(table)),
                 is_from_pytorch: kernel.is_some_and(|kernel| kernel.name.starts_with(PYTORCH)),
+                is_from_cupy: kernel.is_some_and(|kernel| kernel.name.starts_with("cupy_")),
                 tallies: HashMap::default(),
                 loads: kernel.and_then(|kernel| self.reads.of(self.process, kernel, index)),
                 wraps_function: name.ends_with('>')
@@ -266,8 +268,9 @@ impl<'a> Padding<'a> {
             Some(Ambiguity::EmptyClass)
         } else if tally.is_some_and(Tally::is_erratic) {
             Some(Ambiguity::Erratic)
-        } else if parameter.is_in_table(both, slot, is_littered)
-            && !(parameter.is_closure && is_last_capture(both, slot))
+        } else if (parameter.is_from_cupy && both.is_indexer_counter(slot))
+            || (parameter.is_in_table(both, slot, is_littered)
+                && !(parameter.is_closure && is_last_capture(both, slot)))
         {
             Some(Ambiguity::UnusedSlot)
         } else if !is_littered {

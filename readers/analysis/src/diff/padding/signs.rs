@@ -149,6 +149,22 @@ impl<'a> Both<'a> {
         (a ^ b) & OFFSET == 0 && a & OFFSET != 0 && !is_small(a) && !is_small(b) && !is_scaled
     }
 
+    /// Whether it lies in the counters of an indexer such as CuPy's, which only the kernel sets:
+    /// a size, the dimensions whose product that is, and a counter for each dimension.
+    pub fn is_indexer_counter(&self, slot: usize) -> bool {
+        let start = self.len() / 2 + 4;
+        let is_indexer = || {
+            let mut words = self.bytes[0][..start].chunks(8).map(little_endian);
+            let size = words.next().filter(|size| *size > 0);
+            size.is_some() && size == words.try_fold(1, u64::checked_mul)
+        };
+        self.len() % 16 == 8
+            && self.len() > 8
+            && self.range(slot).start >= start
+            && self.bytes[0][..start] == self.bytes[1][..start]
+            && is_indexer()
+    }
+
     /// Whether it is half of glibc's stack guard in both runs: a zero byte, and seven random ones.
     pub fn is_stack_guard(&self, slot: usize) -> bool {
         let is_guard = |start: usize| {
@@ -293,6 +309,24 @@ mod tests {
         ));
         assert!(!keeps([1 << 28, 1 << 29]));
         assert!(!keeps([4097, 8193]));
+    }
+
+    #[test]
+    fn only_the_counters_of_an_indexer_are_unset() {
+        let is_counter = |words: [[u64; 3]; 2], slot| {
+            let bytes = words.map(|words| words.map(u64::to_le_bytes).concat());
+            let both = Both {
+                parameter: (0, 0),
+                bytes: [&bytes[0], &bytes[1]],
+                skew: 0,
+                pointers: [&[], &[]],
+            };
+            both.is_indexer_counter(slot)
+        };
+        // From `cupy_sum`, in two equal runs.
+        assert!(is_counter([[32, 32, 0], [32, 32, 8]], 4));
+        assert!(!is_counter([[32, 16, 0], [32, 16, 8]], 4));
+        assert!(!is_counter([[32, 32, 0], [64, 64, 0]], 2));
     }
 
     #[test]
