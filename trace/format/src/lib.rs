@@ -16,6 +16,7 @@ pub mod duration;
 pub mod gpu_time;
 pub mod limits;
 pub mod meta;
+pub mod note;
 pub mod polling;
 pub mod read;
 pub mod record;

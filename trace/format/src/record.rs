@@ -20,6 +20,8 @@ pub const NAME_ONLY: u8 = 4;
 pub const STACK: u8 = 5;
 /// When an earlier launch ran on the GPU. [`crate::gpu_time`] reads the body.
 pub const GPU_TIME: u8 = 6;
+/// Something that is no call. See [`crate::note`].
+pub const NOTE: u8 = 7;
 /// Like [`CALL`], with the body given as changes to an earlier one. See [`crate::delta`].
 pub const CALL_DELTA: u8 = 0x11;
 /// The same for a [`RETURN`].

@@ -5,9 +5,10 @@
 use crate::block::{self, Anchor, CallsHeader, FileHeader, PAGE};
 use crate::catalog::{Catalog, Entry};
 use crate::meta::Meta;
+use crate::note::{self, Note};
 use crate::polling::Loop;
 use crate::read::{RawCall, What};
-use crate::record::{CALL, END, NAME_ONLY, QUERY, REMARK, REPEAT, RETURN};
+use crate::record::{CALL, END, NAME_ONLY, NOTE, QUERY, REMARK, REPEAT, RETURN};
 use crate::{CALLS_FILE, CATALOG_FILE, META_FILE, limits, varint};
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -131,23 +132,22 @@ impl Writer {
         }
     }
 
-    /// Adds a call. Those of one thread must come in their order.
-    pub fn add(&mut self, call: &NewCall) -> io::Result<()> {
-        let open = self.threads.entry(call.thread).or_insert(Open {
+    /// A thread's block, ready for a record that follows `before` of its calls.
+    fn block(&mut self, thread: u32, tid: u32, before: u64, at_ns: u64) -> io::Result<&mut Open> {
+        let open = self.threads.entry(thread).or_insert(Open {
             header: CallsHeader {
-                thread: call.thread,
-                tid: call.tid,
+                thread,
+                tid,
                 sequence: 0,
                 first_call: 0,
                 anchor: Anchor::default(),
             },
             records: Vec::new(),
-            ticks: call.at_ns,
+            ticks: at_ns,
             calls: 0,
             slots: 0,
             repeats: 0,
         });
-        let before = call.number.wrapping_sub(1);
         if open.records.len() >= BLOCK_BYTES || open.calls != before {
             self.length += open.close(&mut self.file)?;
         }
@@ -155,6 +155,27 @@ impl Writer {
             open.header.first_call = before;
             open.header.anchor = Self::anchor(self.start_ns, open.ticks);
         }
+        open.calls = before;
+        Ok(open)
+    }
+
+    /// Adds a note, in its place among its thread's calls.
+    pub fn add_note(&mut self, note: &Note) -> io::Result<()> {
+        let used = note.words.iter().rposition(|&word| word != 0);
+        let words = &note.words[..used.map_or(0, |last| last + 1)];
+        let mut room = [0; size_of::<note::Room>()];
+        (self.block(note.thread, note.tid, note.call, note.at_ns)?).record(
+            NOTE,
+            note.at_ns,
+            note::encode(&mut room, note.kind, words),
+        );
+        Ok(())
+    }
+
+    /// Adds a call. Those of one thread must come in their order.
+    pub fn add(&mut self, call: &NewCall) -> io::Result<()> {
+        let before = call.number.wrapping_sub(1);
+        let open = self.block(call.thread, call.tid, before, call.at_ns)?;
         open.calls = call.number;
         match (call.what, call.slot) {
             (What::NameOnly { name }, _) => open.record(NAME_ONLY, call.at_ns, name),

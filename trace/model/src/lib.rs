@@ -42,7 +42,7 @@ pub use in_flight::InFlight;
 pub use model::{Model, Usage};
 pub use node::{NodeWork, node_work};
 pub use pointers::{Pointer, words};
-pub use reading::{Consumer, Visit, feed, read, read_part, results};
+pub use reading::{Consumer, Visit, feed, feed_note, read, read_part, results};
 pub use state::State;
 pub use status::is_routine;
 pub use transfer::{Direction, Region, Transfer, misses_transfers, transfers};

@@ -2,8 +2,9 @@
 
 use crate::{Allocation, Event, State};
 use cuda_api::Call;
+use trace_format::note::Note;
 use trace_format::polling::Loop;
-use trace_format::read::{Calls, Process, start_ns};
+use trace_format::read::{Calls, Entry, Process, start_ns};
 
 /// A call, and what is known around it.
 #[derive(Clone, Copy)]
@@ -40,6 +41,10 @@ pub trait Consumer {
     /// Takes the same call again, with the allocation that it made and the state that it leaves.
     #[inline(always)]
     fn after(&mut self, visit: Visit) {}
+
+    /// Takes a note, with the state that it leaves.
+    #[inline(always)]
+    fn note(&mut self, note: &Note, process: &Process, state: &State) {}
 
     /// Whether it can do without the successful repeats of a query, which are most of a trace.
     /// If all consumers can, these only reach [`Self::count_skipped`], a little before their time.
@@ -84,10 +89,12 @@ pub fn read(
     let span = ends.max().unwrap_or(0).saturating_sub(first).max(1);
     let mut states: Vec<_> = processes.iter().map(State::new).collect();
     let mut taken = 0u64;
-    let admit = |event: &Event| {
+    let admit = |entry: &Entry| {
         taken += 1;
-        if taken.is_multiple_of(PROGRESS_CALLS) {
-            progress(event.raw.at_ns.saturating_sub(first) as f64 / span as f64);
+        if taken.is_multiple_of(PROGRESS_CALLS)
+            && let Entry::Call(raw) = entry
+        {
+            progress(raw.at_ns.saturating_sub(first) as f64 / span as f64);
         }
         true
     };
@@ -99,21 +106,31 @@ pub fn read(
     states
 }
 
-/// Like [`read`] for a trace that grows: goes on from `states`, with the calls that `admit` accepts.
+/// Like [`read`] for a trace that grows: goes on from `states`, with what `admit` accepts.
 #[inline]
 pub fn read_part<C: Consumer>(
     processes: &[Process],
     mut calls: Calls,
     states: &mut [State],
     consumer: &mut C,
-    mut admit: impl FnMut(&Event) -> bool,
+    mut admit: impl FnMut(&Entry) -> bool,
 ) {
     while !consumer.is_done()
-        && let Some(ref raw) = calls.next_call()
+        && let Some(ref entry) = calls.next_entry()
     {
-        let event = &Event::new(processes, raw);
-        if admit(event) {
-            feed(event, &mut states[raw.process], consumer);
+        match entry {
+            _ if !admit(entry) => {}
+            Entry::Call(raw) => feed(
+                &Event::new(processes, raw),
+                &mut states[raw.process],
+                consumer,
+            ),
+            Entry::Note(note) => feed_note(
+                note,
+                &processes[note.process],
+                &mut states[note.process],
+                consumer,
+            ),
         }
         calls.take_repeats(|process, function| {
             let skips = consumer.skips_repeats(process, function);
@@ -176,6 +193,13 @@ pub fn feed<C: Consumer>(event: &Event, state: &mut State, consumer: &mut C) {
     });
 }
 
+/// Like [`feed`], for a note.
+#[inline]
+pub fn feed_note(note: &Note, process: &Process, state: &mut State, consumer: &mut impl Consumer) {
+    state.note(note);
+    consumer.note(note, process, state);
+}
+
 /// Turns each process's consumer into its result, after [`read`] has given the states.
 pub fn results<C, R>(
     consumers: Vec<C>,
@@ -205,6 +229,11 @@ impl<C: Consumer> Consumer for Vec<C> {
     #[inline(always)]
     fn after(&mut self, visit: Visit) {
         self[visit.event.raw.process].after(visit);
+    }
+
+    #[inline(always)]
+    fn note(&mut self, note: &Note, process: &Process, state: &State) {
+        self[note.process].note(note, process, state);
     }
 
     #[inline(always)]
@@ -245,6 +274,12 @@ impl<A: Consumer, B: Consumer> Consumer for (A, B) {
     fn after(&mut self, visit: Visit) {
         self.0.after(visit);
         self.1.after(visit);
+    }
+
+    #[inline(always)]
+    fn note(&mut self, note: &Note, process: &Process, state: &State) {
+        self.0.note(note, process, state);
+        self.1.note(note, process, state);
     }
 
     #[inline(always)]

@@ -7,9 +7,10 @@ use crate::{
 };
 use cuda_api::{Argument, Call, LEGACY_STREAM, PER_THREAD_STREAM, Role};
 use std::rc::Rc;
+use trace_format::note::Note;
 use trace_format::read::Process;
 
-/// The state of one process. Only [`crate::feed`] advances it.
+/// The state of one process. Only [`crate::feed`] and [`crate::feed_note`] advance it.
 pub struct State {
     /// What the trace leaves out, and so what must not be concluded from it.
     pub coverage: Coverage,
@@ -54,6 +55,12 @@ impl State {
     pub(crate) fn enter(&mut self, event: &Event) {
         self.model.advance(event.raw.at_ns);
         self.is_before_model = event.end_ns() < self.coverage.model_from_ns;
+    }
+
+    /// Takes in what a note says.
+    #[inline]
+    pub(crate) fn note(&mut self, note: &Note) {
+        self.model.advance(note.at_ns);
     }
 
     /// Moves past the last call.

@@ -5,7 +5,7 @@ pub mod queries;
 pub mod withdraw;
 
 use crate::os::{clock, cpu, threads};
-use crate::store::calls_file::{CallsFile, Member, SMALLEST_REGION};
+use crate::store::calls_file::{Member, SMALLEST_REGION};
 use crate::store::delta_bases::{Bases, Topic};
 use crate::store::output::Store;
 use crate::store::region::Region;
@@ -13,8 +13,9 @@ use polling::Polling;
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
 use trace_format::block::{self, CallsHeader};
 use trace_format::delta::{self, Base, Changes};
+use trace_format::note;
 use trace_format::record::{
-    self, CALL, CALL_DELTA, CONTINUED, END, RETURN, RETURN_DELTA, SLOTS, ShortTicks,
+    self, CALL, CALL_DELTA, CONTINUED, END, NOTE, RETURN, RETURN_DELTA, SLOTS, ShortTicks,
 };
 use trace_format::varint::little_endian;
 
@@ -98,15 +99,8 @@ impl Writer {
     #[inline(always)]
     pub fn begin(&mut self, tag: u8, body: &[u8]) -> bool {
         let written = self.write(tag, cpu::ticks(), body);
-        match written {
-            true => self.calls += 1,
-            false => self
-                .store
-                .calls()
-                .into_iter()
-                .for_each(CallsFile::count_lost_call),
-        }
-        written
+        self.calls += u64::from(written);
+        self.count_if_lost(written)
     }
 
     /// Like [`Self::begin`], unless that takes a system call. It may record only what differs from
@@ -227,6 +221,35 @@ impl Writer {
         self.append_quickly(RETURN, cpu::ticks(), |out, ticks| {
             record::write_short(out, ticks, body)
         })
+    }
+
+    /// Records a note, with the time of the record before unless it is `timed`. Gives nothing if
+    /// it is lost, which counts as a lost call.
+    #[inline]
+    pub fn note(&mut self, kind: note::Kind, words: &[u64], timed: bool) -> Option<()> {
+        self.note_quickly(kind, words, timed).or_else(|| {
+            let mut room = [0; size_of::<note::Room>()];
+            let body = note::encode(&mut room, kind, words);
+            let written = self.write_slowly(NOTE, cpu::ticks(), body);
+            self.count_if_lost(written).then_some(())
+        })
+    }
+
+    /// Like [`Self::note`], unless that takes more than a few stores.
+    #[inline(always)]
+    pub fn note_quickly(&mut self, kind: note::Kind, words: &[u64], timed: bool) -> Option<()> {
+        let now = if timed { cpu::ticks() } else { self.last_ticks };
+        self.append_quickly(NOTE, now, |out, ticks| {
+            note::write_untagged(out, ticks, kind, words)
+        })
+    }
+
+    #[inline(always)]
+    fn count_if_lost(&self, written: bool) -> bool {
+        if !written && let Some(file) = self.store.calls() {
+            file.count_lost_call();
+        }
+        written
     }
 
     #[inline(always)]

@@ -6,7 +6,7 @@ use crate::ending;
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 use std::time::Duration;
-use trace_format::read::{Calls, Position, Process, Trace};
+use trace_format::read::{Calls, Entry, Position, Process, Trace};
 use trace_model::{Event, State};
 
 const POLL: Duration = Duration::from_millis(200);
@@ -41,13 +41,16 @@ pub fn follow<E: From<io::Error>>(
         (states, listing.describers) = processes.iter().map(resume).unzip();
         let (mut waiting, mut reached) = (HashSet::new(), HashMap::new());
         let calls = Calls::after(processes, &position);
-        trace_model::read_part(processes, calls, &mut states, &mut listing, |event| {
-            let thread = (event.raw.process, event.raw.thread);
-            if !last_round && !is_complete(event) {
+        trace_model::read_part(processes, calls, &mut states, &mut listing, |entry| {
+            let (thread, place) = entry.place();
+            if let Entry::Call(raw) = entry
+                && !last_round
+                && !is_complete(&Event::new(processes, raw))
+            {
                 waiting.insert(thread);
             }
             let is_due = !waiting.contains(&thread);
-            reached.extend(is_due.then_some((thread, event.raw.number)));
+            reached.extend(is_due.then_some((thread, place)));
             is_due
         });
         let names = processes.iter().map(|process| process.name.clone());
@@ -59,8 +62,8 @@ pub fn follow<E: From<io::Error>>(
         if last_round {
             return Ok(trace);
         }
-        for ((process, thread), number) in reached {
-            position.insert((processes[process].name.clone(), thread), number);
+        for ((process, thread), place) in reached {
+            position.insert((processes[process].name.clone(), thread), place);
         }
         if !ended {
             std::thread::sleep(POLL);

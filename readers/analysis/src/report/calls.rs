@@ -7,8 +7,9 @@ use super::rows::Rows;
 use crate::verdict::FocusSoFar;
 use foldhash::HashSet;
 use serde_json::Value;
+use trace_format::note::Note;
 use trace_format::read::Process;
-use trace_model::{CallKey, Consumer, Event, Visit};
+use trace_model::{CallKey, Consumer, Event, State, Visit};
 
 pub struct CallList<'a> {
     neighbours: Neighbours<'a>,
@@ -40,6 +41,10 @@ fn is_listable(event: &Event) -> bool {
 }
 
 impl Consumer for CallList<'_> {
+    fn note(&mut self, note: &Note, _: &Process, _: &State) {
+        self.neighbours.push_note(self.total, note);
+    }
+
     fn skips_polls(&self, _: &Event) -> bool {
         self.total > SHORT_TRACE
     }

@@ -24,3 +24,5 @@ pub const PTX_BYTES: usize = 32 << 20;
 pub const VERDICT_ITEMS: usize = 4;
 /// The suspects of one trouble.
 pub const LINKED_SUSPECTS: usize = 200;
+/// How many notes wait with the calls that may become neighbours. Older ones take effect early.
+pub const WAITING_NOTES: usize = 1 << 16;

@@ -5,9 +5,11 @@
 //! there, so that they are described as they found their process.
 
 use super::call_row::{self, CallRows, Place};
-use super::limits::{AFTERMATH, CALL_GROUP_BYTES, NEIGHBOURS, SHORT_TRACE};
+use super::limits::{AFTERMATH, CALL_GROUP_BYTES, NEIGHBOURS, SHORT_TRACE, WAITING_NOTES};
 use super::rows::Rows;
 use serde_json::Value;
+use std::collections::VecDeque;
+use trace_format::note::Note;
 use trace_format::read::{OwnedCall, Process};
 use trace_model::{Consumer, Event, State, Visit};
 
@@ -21,6 +23,8 @@ pub struct Neighbours<'a> {
     processes: &'a [Process],
     ring: Vec<Waiting>,
     oldest: usize,
+    /// Each with the number of calls that came before it.
+    notes: VecDeque<(u64, Note)>,
     /// By process, as of the call that last left the ring.
     states: Vec<State>,
     rows: CallRows,
@@ -46,6 +50,7 @@ impl<'a> Neighbours<'a> {
             processes,
             ring: Vec::new(),
             oldest: 0,
+            notes: VecDeque::new(),
             states: processes.iter().map(State::new).collect(),
             rows: CallRows::new(processes),
             focus: None,
@@ -74,6 +79,24 @@ impl<'a> Neighbours<'a> {
         }
     }
 
+    /// Takes a note that follows so many calls.
+    pub fn push_note(&mut self, calls: u64, note: &Note) {
+        if self.notes.len() == WAITING_NOTES {
+            self.apply_note();
+        }
+        self.notes.push_back((calls, *note));
+    }
+
+    fn apply_note(&mut self) {
+        if let Some((_, note)) = self.notes.pop_front() {
+            let (process, state) = (
+                &self.processes[note.process],
+                &mut self.states[note.process],
+            );
+            trace_model::feed_note(&note, process, state, &mut Describe(None));
+        }
+    }
+
     /// Drops the calls that fail `is_wanted`. Only before the ring is full.
     pub fn retain(&mut self, is_wanted: fn(&Event) -> bool) {
         (self.ring).retain(|one| is_wanted(&Event::new(self.processes, &one.call.raw())));
@@ -87,6 +110,14 @@ impl<'a> Neighbours<'a> {
 
     #[inline]
     fn judge(&mut self, slot: usize, is_ending: bool) {
+        let before = self.ring[slot].place.overall;
+        while self
+            .notes
+            .front()
+            .is_some_and(|(calls, _)| *calls <= before)
+        {
+            self.apply_note();
+        }
         let Waiting {
             call,
             place,

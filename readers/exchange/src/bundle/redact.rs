@@ -12,7 +12,7 @@ use std::path::Path;
 use trace_format::catalog::{Catalog, Kernel, Module, Outcome};
 use trace_format::limits::WORDS;
 use trace_format::meta::{Driver, Meta, Options};
-use trace_format::read::{Calls, Process, What};
+use trace_format::read::{Calls, Entry, Process, What};
 use trace_format::record::{self, Body, PieceKind, Pieces};
 use trace_format::write::{NewCall, Writer};
 use trace_model::Event;
@@ -167,7 +167,15 @@ fn copy_calls(process: &Process, writer: &mut Writer) -> io::Result<()> {
     let processes = std::slice::from_ref(process);
     let mut calls = Calls::new(processes);
     let mut bodies: [Body; 2] = Default::default();
-    while let Some(raw) = calls.next_call() {
+    while let Some(entry) = calls.next_entry() {
+        let raw = match entry {
+            Entry::Call(raw) => raw,
+            Entry::Note(note) if note.kind.is_private() => continue,
+            Entry::Note(note) => {
+                writer.add_note(&note)?;
+                continue;
+            }
+        };
         let name;
         let what = match raw.what {
             What::Known { call, outcome } => {

@@ -1,8 +1,9 @@
-//! Merges the calls of all threads and processes by time.
+//! Merges the calls and notes of all threads and processes by time.
 
 use super::Process;
 use super::index::Block;
 use super::thread::Thread;
+use crate::note::Note;
 use crate::polling::Loop;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
@@ -55,14 +56,33 @@ pub enum What<'a> {
     },
 }
 
-/// The last call read of each thread, by process name and thread number.
-pub type Position = HashMap<(String, u32), u64>;
+/// What a thread recorded.
+#[derive(Clone, Copy, Debug)]
+pub enum Entry<'a> {
+    /// A call.
+    Call(RawCall<'a>),
+    /// Something else.
+    Note(Note),
+}
+
+impl Entry<'_> {
+    /// Its process and thread, and how far that thread has been read with it, for a [`Position`].
+    pub fn place(&self) -> ((usize, u32), (u64, u64)) {
+        match self {
+            Self::Call(raw) => ((raw.process, raw.thread), (raw.number, 0)),
+            Self::Note(note) => ((note.process, note.thread), (note.call, note.index)),
+        }
+    }
+}
+
+/// The last call read of each thread and the notes read after it, by process name and thread number.
+pub type Position = HashMap<(String, u32), (u64, u64)>;
 
 /// How far one thread's calls have been read.
 struct Cursor<'a> {
     process: usize,
     blocks: &'a [Block],
-    done: u64,
+    done: (u64, u64),
     /// Made when the thread's time comes, and dropped at its end.
     thread: Option<Box<Thread<'a>>>,
 }
@@ -92,10 +112,10 @@ impl<'a> Calls<'a> {
         for (index, process) in processes.iter().enumerate() {
             for blocks in &process.threads {
                 let key = (process.name.clone(), blocks[0].header.thread);
-                let done = position.get(&key).copied().unwrap_or(0);
+                let done = position.get(&key).copied().unwrap_or_default();
                 let first = blocks
                     .iter()
-                    .rposition(|block| done > 0 && block.header.first_call <= done);
+                    .rposition(|block| block.header.first_call < done.0);
                 let blocks = &blocks[first.unwrap_or(0)..];
                 let start = process.wall_ns(blocks[0].header.anchor.ticks);
                 calls.waiting.push(Reverse((start, calls.cursors.len())));
@@ -110,10 +130,22 @@ impl<'a> Calls<'a> {
         calls
     }
 
-    /// The next call. It borrows the reader's buffers, so this is no `Iterator`.
+    /// The next call or note. It borrows the reader's buffers, so this is no `Iterator`. A note that
+    /// was written during a call comes after that call.
     #[inline(always)]
-    pub fn next_call(&mut self) -> Option<RawCall<'_>> {
+    pub fn next_entry(&mut self) -> Option<Entry<'_>> {
         self.current = self.next_cursor();
+        let cursor = &self.cursors[self.current?];
+        let thread = cursor.thread.as_ref()?;
+        Some(match thread.notes {
+            0 => Entry::Call(thread.call(cursor.process)),
+            _ => Entry::Note(thread.note(cursor.process)),
+        })
+    }
+
+    /// The next call, past any notes.
+    pub fn next_call(&mut self) -> Option<RawCall<'_>> {
+        while matches!(self.next_entry()?, Entry::Note(_)) {}
         let cursor = &self.cursors[self.current?];
         Some(cursor.thread.as_ref()?.call(cursor.process))
     }
@@ -158,7 +190,7 @@ impl<'a> Calls<'a> {
         }
     }
 
-    /// The cursor whose thread holds the next call.
+    /// The cursor whose thread holds the next call or note.
     fn next_cursor(&mut self) -> Option<usize> {
         loop {
             let index = match self.current.take() {
@@ -180,8 +212,8 @@ impl<'a> Calls<'a> {
             let thread = cursor.thread.as_mut()?;
             if thread.advance().is_none() {
                 cursor.thread = None;
-            } else if cursor.done > 0 && thread.number <= cursor.done {
-                thread.skip_polls(cursor.done - thread.number);
+            } else if cursor.done != (0, 0) && (thread.number, thread.notes) <= cursor.done {
+                thread.skip_polls(cursor.done.0 - thread.number);
                 self.current = Some(index);
             } else if self
                 .waiting

@@ -15,7 +15,7 @@ mod saved_buffers;
 mod thread;
 mod zeroed;
 
-pub use merge::{Calls, Position, RawCall, What};
+pub use merge::{Calls, Entry, Position, RawCall, What};
 pub use owned::OwnedCall;
 pub use process::Process;
 pub use runs::{Runs, Trace, is_trace, start_ns};

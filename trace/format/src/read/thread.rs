@@ -1,8 +1,9 @@
 //! Joins one thread's records into whole calls, in the order in which they began.
 
 use super::index::Block;
-use super::records::Records;
+use super::records::{Record, Records};
 use super::{Process, RawCall, What};
+use crate::note::{self, Note};
 use crate::polling::Loop;
 use crate::record::{
     self, CALL, CALL_DELTA, CONTINUED, NAME_ONLY, QUERY, REMARK, REPEAT, REPEAT_BEGUN, RETURN,
@@ -21,7 +22,7 @@ struct Bodies {
     function: u16,
 }
 
-/// Holds a thread's next call.
+/// Holds a thread's next call or note.
 pub struct Thread<'a> {
     process: &'a Process,
     records: Records<'a>,
@@ -32,6 +33,9 @@ pub struct Thread<'a> {
     thread: u32,
     tid: u32,
     pub number: u64,
+    /// How many notes have followed that call. Unless it is 0, the thread is at the last of them.
+    pub notes: u64,
+    note: (note::Kind, [u64; note::WORDS]),
     /// When the call began, or for a repeated query the last time known.
     pub at_ns: u64,
     at_ticks: u64,
@@ -57,6 +61,8 @@ impl<'a> Thread<'a> {
             thread: 0,
             tid: 0,
             number: 0,
+            notes: 0,
+            note: (note::Kind(0), [0; note::WORDS]),
             at_ns: 0,
             at_ticks: u64::MAX,
             end_ticks: 0,
@@ -68,7 +74,7 @@ impl<'a> Thread<'a> {
         }
     }
 
-    /// Moves to the next call, if there is one.
+    /// Moves to the next call or note, if there is one.
     #[inline(always)]
     pub fn advance(&mut self) -> Option<()> {
         self.remarks.clear();
@@ -76,11 +82,14 @@ impl<'a> Thread<'a> {
         loop {
             let record = self.records.next()?;
             if !record.begins_call() {
+                if record.tag == record::NOTE && self.stop_at_note(&record).is_some() {
+                    return Some(());
+                }
                 continue;
             }
             let block = self.records.block?;
             (self.thread, self.tid) = (block.header.thread, block.header.tid);
-            (self.tag, self.number) = (record.tag, self.records.calls);
+            (self.tag, self.number, self.notes) = (record.tag, self.records.calls, 0);
             self.current = match record.tag {
                 QUERY.. => 1 + usize::from(record.tag) % SLOTS,
                 _ => 0,
@@ -116,10 +125,43 @@ impl<'a> Thread<'a> {
                     ticks = self.records.ticks;
                 }
             }
-            if ticks != self.at_ticks {
-                (self.at_ticks, self.at_ns) = (ticks, self.process.wall_ns(ticks));
-            }
+            self.move_to(ticks);
             return Some(());
+        }
+    }
+
+    #[inline(always)]
+    fn move_to(&mut self, ticks: u64) {
+        if ticks != self.at_ticks {
+            (self.at_ticks, self.at_ns) = (ticks, self.process.wall_ns(ticks));
+        }
+    }
+
+    fn stop_at_note(&mut self, record: &Record) -> Option<()> {
+        let header = &self.records.block?.header;
+        self.note = note::decode(self.records.body(record))?;
+        (self.thread, self.tid) = (header.thread, header.tid);
+        // Repeats may have been passed over since the last stop.
+        if self.number != self.records.calls {
+            (self.number, self.notes) = (self.records.calls, 0);
+        }
+        self.notes += 1;
+        self.move_to(self.records.ticks);
+        Some(())
+    }
+
+    /// The note that [`Self::advance`] moved to.
+    #[inline(always)]
+    pub fn note(&self, process: usize) -> Note {
+        Note {
+            process,
+            thread: self.thread,
+            tid: self.tid,
+            call: self.number,
+            index: self.notes,
+            at_ns: self.at_ns,
+            kind: self.note.0,
+            words: self.note.1,
         }
     }
 
