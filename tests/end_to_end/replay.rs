@@ -112,6 +112,48 @@ fn a_list_and_its_constant_table_replay_wherever_they_lie() {
 }
 
 #[test]
+fn another_shape_reaches_the_driver() {
+    // The kernel writes its grid, block and shared memory as seven words.
+    let case = captured(&["shapes"], "shaped@1");
+    for (flag, offset, remark) in [
+        ("--grid=4x6", 8, "the grid is 4x6x1, in place of 4x6x5"),
+        (
+            "--block=7,16,9",
+            16,
+            "the block is 7x16x9, in place of 7x8x9",
+        ),
+        ("--shared=128K", 24, "131072 bytes, in place of 90000 bytes"),
+    ] {
+        let report = case.report(&[flag], 1);
+        let seen = only(buffers_where(&report, "result", "differs"));
+        assert_eq!(seen["first_offset"], offset, "{flag}");
+        assert_has!(only(list(&report["remarks"])), remark);
+    }
+    let same = case.report(&["--grid=4x6x5", "--block=7x8x9", "--shared=90000"], 0);
+    assert_eq!(same["remarks"], json!([]));
+    for flag in ["--grid=0", "--block=1x2x3x4", "--block=x", "--shared=4G"] {
+        assert_has!(case.replay(&[flag]).exits(2).stderr, "invalid value");
+    }
+}
+
+#[test]
+fn the_buffers_that_arguments_name_come_before_the_globals() {
+    let case = captured(&["list"], "sum_list");
+    let described = only(case.json(&["capsule", "1.capsule"]));
+    let named: Vec<_> = (list(&described["params"]).iter())
+        .map(|parameter| parameter["pointers"][0]["buffer"].clone())
+        .collect();
+    let report = case.report(&[], 0);
+    let buffers = list(&report["buffers"]);
+    assert_eq!(column(&buffers[..2], "number"), named);
+    assert_eq!(column(&buffers[4..], "kind"), ["global"; 3]);
+    for text in [case.replay(&[]), case.cutape(&["capsule", "1.capsule"])] {
+        let text = text.exits(0).stdout;
+        assert!(text.rfind("allocation ").unwrap() < text.find("weights").unwrap());
+    }
+}
+
+#[test]
 fn shapes_clusters_cooperation_and_large_shared_memory_are_given_again() {
     let case = captured(&["shapes"], "shaped@1-2");
     for capsule in ["1.capsule", "2.capsule"] {

@@ -179,9 +179,12 @@ fn describe(capsule: &Capsule, terminal: &mut Terminal) -> Result<()> {
         };
         [number, label, kind.into(), address, size, changed.into()]
     };
+    let keys = contents::listing_keys(capsule);
+    let mut order = Vec::from_iter(0..keys.len());
+    order.sort_by_key(|index| keys[*index]);
     let buffers = Table {
         headings: [">number", "buffer", "kind", "address", ">size", "changed"],
-        rows: (0..capsule.buffers().len()).map(buffer).collect(),
+        rows: order.into_iter().map(buffer).collect(),
     };
     Ok(buffers.print(usize::MAX, terminal)?)
 }

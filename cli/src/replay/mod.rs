@@ -9,15 +9,16 @@ use crate::terminal::Terminal;
 use anyhow::{Context, Result};
 use cuda_api::text::{counted, escape};
 use replay::contents::describe_device;
-use replay::{BufferReport, Ending, Options, Report, Tolerance, Verdict};
+use replay::{BufferReport, Ending, Options, Report, Shape, Tolerance, Verdict};
 use serde_json::json;
 use std::io::Write;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use trace_format::buffers::numbers::Type;
 use trace_format::capsule::Capsule;
-use trace_format::duration;
+use trace_format::{duration, size};
 
 /// Run a captured launch again on the first GPU, and compare its results with the recorded ones
 ///
@@ -36,6 +37,18 @@ pub struct Args {
     /// Run the kernel of the same name from this PTX, cubin or fatbin
     #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     module: Option<PathBuf>,
+
+    /// Launch this many blocks, such as 128 or 16x8 [default: as recorded]
+    #[arg(long, value_name = "X[xY[xZ]]", value_parser = dimensions)]
+    grid: Option<[u32; 3]>,
+
+    /// Give each block this many threads, such as 256 or 32x8 [default: as recorded]
+    #[arg(long, value_name = "X[xY[xZ]]", value_parser = dimensions)]
+    block: Option<[u32; 3]>,
+
+    /// Give each block this much dynamic shared memory, such as 4096 or 64K [default: as recorded]
+    #[arg(long, value_name = "SIZE", value_parser = shared_bytes)]
+    shared: Option<u32>,
 
     /// Read what differs as numbers, and report the largest error: u8, i8, u16, i16, u32, i32, u64,
     /// i64, f16, bf16, f32 or f64
@@ -89,6 +102,23 @@ fn not_negative(text: &str) -> Result<f64, &'static str> {
     number.ok_or("it must be a number, 0 or more")
 }
 
+/// Takes commas too, as in CUDA's `dim3`.
+fn dimensions(text: &str) -> Result<[u32; 3], &'static str> {
+    const FORM: &str = "it must be one to three whole numbers above 0, such as 256 or 32x8";
+    let mut all = [1; 3];
+    for (axis, part) in text.split(['x', ',']).enumerate() {
+        let size = part.trim().parse::<NonZeroU32>().map_err(|_| FORM)?;
+        *all.get_mut(axis).ok_or(FORM)? = size.get();
+    }
+    Ok(all)
+}
+
+fn shared_bytes(text: &str) -> Result<u32> {
+    let bytes = size::parse(text)?;
+    // The driver takes the kernel's limit as an `int`.
+    Ok(i32::try_from(bytes).context("it is too large")? as u32)
+}
+
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     Duration::try_from_secs_f64(not_negative(text)?).map_err(|_| "it is too long")
 }
@@ -99,6 +129,11 @@ impl Args {
         Options {
             driver: crate::run::named_driver(self.driver.as_ref()),
             module: self.module.clone(),
+            shape: Shape {
+                grid: self.grid,
+                block: self.block,
+                shared_bytes: self.shared,
+            },
             relocate: match self.addresses {
                 Addresses::Auto => usual.relocate,
                 Addresses::Recorded => false,

@@ -34,6 +34,17 @@ pub fn pointers(capsule: &Capsule, range: Range<usize>) -> Vec<Pointer> {
         .collect()
 }
 
+/// For each buffer, a key that sorts those that the arguments name first, and other globals last.
+pub fn listing_keys(capsule: &Capsule) -> Vec<(usize, bool)> {
+    let key = |buffer: &Buffer| (usize::MAX, matches!(buffer.place, Place::Global { .. }));
+    let mut keys: Vec<_> = capsule.buffers().iter().map(key).collect();
+    for pointer in pointers(capsule, 0..capsule.launch().arguments.len()) {
+        let (first_use, _) = &mut keys[pointer.buffer - 1];
+        *first_use = pointer.at.min(*first_use);
+    }
+    keys
+}
+
 /// The shape of the launch's clusters, if it gave one.
 pub fn cluster(launch: &Launch) -> Option<[u32; 3]> {
     Some(

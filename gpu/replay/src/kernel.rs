@@ -59,17 +59,17 @@ pub fn raise_limits(gpu: &Gpu, launch: &Launch, remarks: &mut Vec<String>) {
 }
 
 /// A function with its arguments, ready to launch.
-pub struct Kernel<'a> {
-    pub launch: &'a Launch,
+pub struct Kernel {
+    pub launch: Launch,
     /// Loaded on the GPU that the methods are given.
     pub function: CUfunction,
     pub arguments: Vec<u8>,
 }
 
-impl Kernel<'_> {
+impl Kernel {
     /// Sets only those that differ: one that the code itself fixes cannot be set at all.
     pub fn set_attributes(&self, gpu: &Gpu, remarks: &mut Vec<String>) {
-        for (id, recorded) in function_attributes(self.launch) {
+        for (id, recorded) in function_attributes(&self.launch) {
             let (attribute, f) = (CUfunction_attribute(id), self.function);
             // SAFETY: the function is loaded, and the only pointer is the output.
             let found = output(|value| unsafe { gpu.cuFuncGetAttribute(value, attribute, f) });
@@ -95,7 +95,7 @@ impl Kernel<'_> {
             block: [bx, by, bz],
             shared_bytes: shared,
             ..
-        } = *self.launch;
+        } = self.launch;
         let (base, mut size) = (self.arguments.as_ptr().cast_mut(), self.arguments.len());
         let mut each: Vec<*mut c_void> = (self.launch.parameters.iter())
             .map(|parameter| base.wrapping_add(parameter.offset as usize).cast())
@@ -112,7 +112,7 @@ impl Kernel<'_> {
             (true, 0) => (null_mut(), null_mut()),
             (true, _) => (null_mut(), packed.as_mut_ptr().cast()),
         };
-        let attributes = attributes(self.launch);
+        let attributes = attributes(&self.launch);
         let mut list: Vec<_> = attributes.iter().map(as_driver_takes_it).collect();
         let config = CUlaunchConfig {
             gridDimX: gx,

@@ -1,6 +1,7 @@
 //! How to replay, and the signs of an attached tool that decide the defaults.
 
 use crate::compare::Tolerance;
+use crate::shape::Shape;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -16,6 +17,8 @@ pub struct Options {
     pub driver: Option<PathBuf>,
     /// PTX, a cubin or a fatbin to run in place of the recorded module.
     pub module: Option<PathBuf>,
+    /// How the launch departs from the recorded one.
+    pub shape: Shape,
     /// Give each buffer an allocation of its own size, anywhere, and relocate known pointers.
     pub relocate: bool,
     /// A debugger or profiler is attached. Neither survives a fresh process once the driver is loaded.
@@ -35,6 +38,7 @@ impl Default for Options {
         Self {
             driver: None,
             module: None,
+            shape: Shape::default(),
             relocate: false,
             has_tool_attached: false,
             tolerance: None,

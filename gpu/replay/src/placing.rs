@@ -6,6 +6,7 @@ use crate::gpu::Gpu;
 use crate::kernel::Kernel;
 use crate::memory::Memory;
 use crate::moves::Moves;
+use crate::shape::Shape;
 use crate::{Error, Options};
 use trace_format::capsule::{Capsule, Place, When, digest};
 
@@ -21,6 +22,7 @@ pub struct Placed<'a> {
     /// How many allocations do not lie at their recorded addresses.
     pub relocated: usize,
     is_relocation_wanted: bool,
+    shape: Shape,
 }
 
 impl<'a> Placed<'a> {
@@ -60,6 +62,7 @@ impl<'a> Placed<'a> {
             addresses,
             relocated,
             is_relocation_wanted: options.relocate,
+            shape: options.shape,
         })
     }
 
@@ -69,11 +72,11 @@ impl<'a> Placed<'a> {
         code: &Code,
         is_swapped: bool,
         remarks: &mut Vec<String>,
-    ) -> Result<(Module<'a>, Kernel<'a>, Memory<'a>), Error> {
+    ) -> Result<(Module<'a>, Kernel, Memory<'a>), Error> {
         let (gpu, launch) = (self.gpu, self.capsule.launch());
         let module = code.load(gpu, launch)?;
         let mut kernel = Kernel {
-            launch,
+            launch: self.shape.applied_to(launch),
             function: code.function(module, &launch.kernel)?,
             arguments: launch.arguments.clone(),
         };

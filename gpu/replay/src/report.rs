@@ -15,11 +15,12 @@ pub struct Report {
     pub device: Device,
     /// How the recorded launch ended.
     pub recorded: Option<Recorded>,
-    /// Whether other code ran.
-    pub swapped: bool,
+    /// Whether other code ran, or the launch had another shape.
+    pub altered: bool,
     /// How the last launch ended.
     pub ending: Ending,
-    /// One for each buffer that was restored, if the launch completed.
+    /// One for each buffer that was restored, if the launch completed. Those that the arguments name
+    /// come first.
     pub buffers: Vec<BufferReport>,
     /// How many launches were compared.
     pub tries: u32,
@@ -104,8 +105,8 @@ impl Report {
         match (self.ending, self.recorded) {
             (Ending::Hung(_), _) => Verdict::Hung,
             (Ending::Failed(_), _) => Verdict::Failed,
-            // With other code, the end of a fault is what the user hoped for.
-            (_, Some(Recorded::Failed(_))) if !self.swapped => Verdict::Differs,
+            // With other code or another shape, the end of a fault is what the user hoped for.
+            (_, Some(Recorded::Failed(_))) if !self.altered => Verdict::Differs,
             (_, Some(Recorded::Failed(_)) | None) => Verdict::NotCompared,
             (_, Some(Recorded::Completed)) => {
                 let verdicts = self.buffers.iter().map(|buffer| buffer.verdict);

@@ -2,12 +2,14 @@
 
 use crate::addresses::Hold;
 use crate::code::Code;
+use crate::contents::listing_keys;
 use crate::gpu::Gpu;
 use crate::kernel::{self, Kernel, Stopwatch};
 use crate::memory::{Memory, Reading};
 use crate::placing::Placed;
 use crate::{BufferReport, Departure, Ending, Error, Options, Report, Variation, Verdict};
 use cuda_driver::CallError;
+use cuda_types::CUresult;
 use trace_format::capsule::{Capsule, MemoryKind, Place};
 
 pub struct Session<'a> {
@@ -39,24 +41,25 @@ impl Session<'_> {
             None => Code::recorded(capsule)?,
         };
         let gpu = &Gpu::open(options.driver.as_deref())?;
+        let (is_swapped, remarks) = (options.module.is_some(), options.shape.departures(launch));
         let mut report = Report {
             device: gpu.about.clone(),
             recorded: capsule.ending(),
-            swapped: options.module.is_some(),
+            altered: is_swapped || !remarks.is_empty(),
             ending: Ending::Completed,
             buffers: Vec::new(),
             tries: 0,
             relocated: 0,
             times: Vec::new(),
-            remarks: Vec::new(),
+            remarks,
         };
-        if report.swapped || gpu.about.capability != launch.device.capability {
+        if is_swapped || gpu.about.capability != launch.device.capability {
             code.check_architecture(&gpu.about)?;
         }
         let placed = Placed::new(gpu, capsule, options, hold, self.insist)?;
         report.relocated = placed.relocated;
         kernel::raise_limits(gpu, launch, &mut report.remarks);
-        let (_, kernel, mut memory) = placed.load(&code, report.swapped, &mut report.remarks)?;
+        let (_, kernel, mut memory) = placed.load(&code, is_swapped, &mut report.remarks)?;
 
         let outcome = (self.compare(gpu, &kernel, &mut memory, &mut report))
             .and_then(|()| self.time(gpu, &kernel, &mut memory, &mut report));
@@ -66,6 +69,11 @@ impl Session<'_> {
             Err(Stop::Launch(failure)) => {
                 gpu.abandon();
                 report.ending = Ending::Failed(failure.status().0);
+                if is_swapped && failure.status().is(CUresult::CUDA_ERROR_INVALID_VALUE) {
+                    let remark =
+                        "code that was built for another shape needs --grid, --block or --shared";
+                    report.remarks.push(remark.into());
+                }
             }
         }
         Ok(report)
@@ -145,6 +153,8 @@ impl Session<'_> {
                 }
             }
         }
+        let keys = listing_keys(self.capsule);
+        buffers.sort_by_key(|buffer| keys[buffer.index]);
         report.buffers = buffers;
         Ok(())
     }

@@ -30,7 +30,7 @@ pub struct Version<'a> {
     stage: &'a Stage<'a>,
     name: &'static str,
     module: Module<'a>,
-    kernel: Kernel<'a>,
+    kernel: Kernel,
     memory: Memory<'a>,
 }
 
@@ -162,7 +162,7 @@ impl Version<'_> {
 
     /// How many blocks of the launch fit on a multiprocessor together, if the driver tells.
     pub fn resident_blocks(&self) -> Option<u32> {
-        let (gpu, launch) = (self.stage.gpu, self.kernel.launch);
+        let (gpu, launch) = (self.stage.gpu, &self.kernel.launch);
         let (function, shared) = (self.kernel.function, launch.shared_bytes as usize);
         let threads = launch.block.into_iter().fold(1, u32::saturating_mul) as i32;
         // SAFETY: the function is loaded, and the only pointer is the output.

@@ -132,6 +132,20 @@ def swapped(case):
         require("another GPU architecture" in report["message"], brief(report))
 
 
+@case_named("replay-more-warps")
+def more_warps(case):
+    command = python_program(case, "triton_warps", "torch", "triton")
+    capsules, _, process = capture(case, command, "--capture", "shift")
+    cubin, shared = process.stdout.split()
+    flags = ["--module", case.folder / cubin]
+    refused = expect(case, capsules[0], "failed", *flags)
+    require(any("--block" in remark for remark in refused["remarks"]), brief(refused))
+    flags += ["--block", "256", "--shared", shared]
+    report = expect(case, capsules[0], "identical", *flags)
+    require(any(buffer["changed"] for buffer in report["buffers"]), "the kernel changed nothing")
+    expect(case, capsules[0], "differs", *flags, "--grid", "4")
+
+
 def portable_ptx(case):
     path = case.folder / "portable.ptx"
     header = ".version 8.0\n.target sm_80\n.address_size 64\n"
