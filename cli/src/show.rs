@@ -31,6 +31,10 @@ pub struct Args {
     #[arg(long, value_name = "REGEX")]
     only: Option<Regex>,
 
+    /// Print whole Python stacks, and not only the innermost line of your own code
+    #[arg(long)]
+    stacks: bool,
+
     /// Go on printing new calls until the program ends
     #[arg(long)]
     follow: bool,
@@ -44,6 +48,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
         json: args.json,
         failed: args.failed,
         only: args.only,
+        stacks: args.stacks,
         palette: Palette::new(name, faint, bad),
         bare: false,
     };

@@ -4,7 +4,7 @@ use crate::os::{self, NoWaitOnce};
 use crate::record::hook::Hook;
 use crate::record::process::{self, Process};
 use crate::store::{Store, settings};
-use crate::track::{Tracker, driver};
+use crate::track::{Tracker, driver, python};
 use crate::{fast, hooks};
 
 /// The process, started if need be. `own_hooks` gives the hooks that every process has.
@@ -24,6 +24,9 @@ pub fn process(own_hooks: fn() -> Vec<&'static dyn Hook>) -> &'static Process {
     let settings = os::uninterrupted(settings::get);
     let named = settings.options.driver.as_ref().map(|path| &*path.0);
     let driver = os::uninterrupted(|| driver::load(named));
+    if !settings.options.no_python {
+        os::uninterrupted(python::interpreter::look_for);
+    }
     process::get_or_start(|| {
         os::uninterrupted(|| {
             let store = Box::leak(Box::new(Store::open(settings, driver)));

@@ -26,7 +26,9 @@ pub unsafe fn integers(start: impl Start, id: u16, words: &[u64; 6], count: usiz
 
 #[inline(always)]
 unsafe fn plain(start: impl Start, id: u16, words: &[u64], invoke: impl Fn(usize) -> u32) -> u32 {
-    let begin = |state: &mut State| begin_plain(&mut state.thread, id, words, 0);
+    let begin = |state: &mut State| {
+        begin_plain(&mut state.thread, id, words, 0).map(|()| state.thread.place_call(id))
+    };
     take(start, PLAIN, id, words, invoke, begin, finish_bare)
 }
 

@@ -27,7 +27,7 @@ pub unsafe fn launch<const N: usize>(start: impl Start, id: u16, words: &[u64; N
             function: id,
             words: words.first_chunk().unwrap_or(&padded),
         };
-        begin_launch(state, words, arguments, &[])
+        begin_launch(state, words, arguments, &[]).map(|()| state.thread.place_launch(words[8]))
     };
     take_own(start, id, words, begin, finish_bare)
 }
@@ -58,7 +58,8 @@ pub unsafe fn launch_ex(start: impl Start, id: u16, words: &[u64; 4]) -> u32 {
             words: &key,
         };
         let structs = &structs[..1 + usize::from(attributes.is_some())];
-        begin_launch(state, words, arguments, structs)
+        let stream = field(offset_of!(CUlaunchConfig, hStream), 8);
+        begin_launch(state, words, arguments, structs).map(|()| state.thread.place_launch(stream))
     };
     take_own(start, id, words, begin, finish_bare)
 }

@@ -22,6 +22,7 @@ pub unsafe fn take(id: u16, words: &[u64], invoke: Invoke) -> Option<u32> {
         Some(writer.last_ticks())
     };
     let start = thread::current().with_writer(begin)?;
+    thread::current().with(|thread| thread.place_call(id));
     let status = call_real(id, invoke);
     if status != 0 {
         // SAFETY: the call is the program's, and is under way.

@@ -11,6 +11,7 @@ mod keep;
 mod shared;
 mod snapshot;
 mod sync;
+mod unknown_python;
 
 use crate::record::hook::Hook;
 use crate::track::Tracker;
@@ -31,6 +32,7 @@ pub fn chosen(tracker: &'static Tracker) -> Vec<&'static dyn Hook> {
         leak(copy_data::hook(shared)),
         leak(backtrace::hook(shared)),
         leak(driver_log::hook()),
+        leak(unknown_python::hook()),
         // A call that this fails never reaches the hooks below.
         leak(inject::hook(shared)),
         leak(gpu_time::hook(shared)),

@@ -11,7 +11,7 @@ use crate::record::hook::{Hook, Interest, Visit};
 use crate::record::open_call::OpenCall;
 use crate::record::process::{self, Plan, Process};
 use crate::record::thread::{self, Thread};
-use crate::record::{lost, query, roles};
+use crate::record::{lost, python, query, roles};
 use crate::store::{delta_bases::Topic, writer::Writer};
 use crate::track::driver;
 use cuda_api::Call;
@@ -130,6 +130,7 @@ unsafe fn begin(thread: &mut Thread, plan: &Plan, open: &mut OpenCall) -> Vec<u8
     }
     if open.wanted {
         write_beginning(thread, plan, open);
+        python::began(thread, open);
     }
     let is_needed = plan.is_decoded || (open.wanted && thread.store.has_log);
     let inputs = if is_needed {
@@ -241,6 +242,7 @@ unsafe fn encode_return(thread: &mut Thread, open: &mut OpenCall, status: u32, w
     if with_outputs && mask != 0 {
         encode::follow(thread, open, mask, pass);
     }
+    python::returned(thread, open, status);
 }
 
 #[inline(always)]

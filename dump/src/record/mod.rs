@@ -7,6 +7,7 @@ mod lines;
 mod lost;
 pub mod open_call;
 pub mod process;
+mod python;
 pub mod query;
 mod roles;
 pub mod thread;

@@ -5,8 +5,8 @@ use crate::os::threads::{self, Local};
 use crate::os::{self, BlockedSignals, known_pages::KnownPages, pages, signals};
 use crate::record::lines::Lines;
 use crate::store::{Store, writer::Writer};
-use crate::track::Tracker;
 use crate::track::known_kernels::{KnownFunctions, KnownKernels};
+use crate::track::{Tracker, python};
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -19,6 +19,7 @@ pub struct Thread {
     pub writer: Writer,
     pub store: &'static Store,
     pub tracker: &'static Tracker,
+    pub python: Option<&'static python::Stacks>,
     errno: &'static Cell<i32>,
     /// The record being built.
     pub body: Body,
@@ -240,6 +241,7 @@ fn new_state<Extra: Default>(start: impl FnOnce() -> &'static Tracker) -> *mut (
                 writer: Writer::new(store),
                 store,
                 tracker,
+                python: tracker.python,
                 errno,
                 body: Body::with_capacity(BODY_BYTES),
                 largest_body: store.calls().map_or(1 << 20, |calls| calls.largest_body()),

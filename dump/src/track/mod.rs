@@ -7,6 +7,7 @@ pub mod kernels;
 pub mod known_kernels;
 pub mod links;
 pub mod modules;
+pub mod python;
 
 use crate::store::{Store, settings::Settings};
 
@@ -18,6 +19,7 @@ pub struct Tracker {
     pub kernels: kernels::Kernels,
     pub links: links::Links,
     pub allocations: allocations::Allocations,
+    pub python: Option<&'static python::Stacks>,
 }
 
 impl Tracker {
@@ -30,6 +32,7 @@ impl Tracker {
             kernels: kernels::Kernels::new(settings, store, modules),
             links: Default::default(),
             allocations: Default::default(),
+            python: python::Stacks::start(store),
         }
     }
 }

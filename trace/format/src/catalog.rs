@@ -3,7 +3,7 @@
 //! It is kept apart from the calls, so names outlive the calls that `--keep` drops. An entry is
 //! appended before the first call that refers to it.
 
-use crate::limits;
+use crate::{limits, python};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead, Read};
@@ -33,6 +33,10 @@ pub enum Entry {
     Object(Object),
     /// A native stack that calls were made from.
     Stack(Stack),
+    /// A function that a Python stack passes through.
+    PythonFunction(python::Function),
+    /// A Python stack that calls were made from.
+    PythonStack(python::Stack),
     /// The recorder's warning.
     Warning {
         /// What went wrong.
@@ -189,6 +193,10 @@ pub struct Catalog {
     pub objects: BTreeMap<u32, Object>,
     /// The stacks, by id.
     pub stacks: BTreeMap<u32, Stack>,
+    /// The functions of Python stacks, by id.
+    pub python_functions: BTreeMap<u32, python::Function>,
+    /// The Python stacks, by id.
+    pub python_stacks: BTreeMap<u32, python::Stack>,
     /// The recorder's warnings.
     pub warnings: Vec<String>,
     /// How many chosen launches had each outcome.
@@ -246,6 +254,10 @@ impl Catalog {
                 Ok(Entry::Kernel(kernel)) => drop(catalog.kernels.insert(kernel.id, kernel)),
                 Ok(Entry::Object(object)) => drop(catalog.objects.insert(object.id, object)),
                 Ok(Entry::Stack(stack)) => drop(catalog.stacks.insert(stack.id, stack)),
+                Ok(Entry::PythonFunction(one)) => {
+                    drop(catalog.python_functions.insert(one.id, one))
+                }
+                Ok(Entry::PythonStack(one)) => drop(catalog.python_stacks.insert(one.id, one)),
                 Ok(Entry::Warning { text }) => catalog.warnings.push(text),
                 Ok(Entry::Inspected { outcome }) => {
                     *catalog.inspected.entry(outcome).or_default() += 1

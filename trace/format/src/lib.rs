@@ -18,6 +18,7 @@ pub mod limits;
 pub mod meta;
 pub mod note;
 pub mod polling;
+pub mod python;
 pub mod read;
 pub mod record;
 pub mod varint;

@@ -12,7 +12,9 @@ pub const NESTING: usize = 64;
 pub const PARAMETER_BYTES: usize = 32 << 10;
 /// The most frames of a native stack. The outermost are left out.
 pub const FRAMES: usize = 128;
-/// The most different stacks of one process.
+/// The same for a Python stack.
+pub const PYTHON_FRAMES: usize = 1024;
+/// The most different stacks of one process, of each of those two kinds.
 pub const STACKS: usize = 1 << 17;
 /// The most problems that a reader lists for one process.
 pub const PROBLEMS: usize = 20;

@@ -22,6 +22,8 @@ pub const STACK: u8 = 5;
 pub const GPU_TIME: u8 = 6;
 /// Something that is no call. See [`crate::note`].
 pub const NOTE: u8 = 7;
+/// Where in a Python program the innermost open call was made. The body is a [`crate::python::StackId`].
+pub const PYTHON: u8 = 8;
 /// Like [`CALL`], with the body given as changes to an earlier one. See [`crate::delta`].
 pub const CALL_DELTA: u8 = 0x11;
 /// The same for a [`RETURN`].

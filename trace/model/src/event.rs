@@ -1,7 +1,7 @@
 //! A call together with the process that made it.
 
 use crate::status::{is_fault, is_routine};
-use crate::{Concerns, Site};
+use crate::{Concerns, PythonStack, Site};
 use cuda_api::{Call, FUNCTIONS, Function, Status};
 use std::borrow::Cow;
 use trace_format::read::{Process, RawCall, What};
@@ -115,6 +115,11 @@ impl<'a> Event<'a> {
             "{}.{}.{}",
             self.process.name, self.raw.thread, self.raw.number
         )
+    }
+
+    /// Where in a Python program it was made, if that was recorded.
+    pub fn python(&self) -> Option<PythonStack> {
+        PythonStack::of(self.process, self.raw.python)
     }
 
     /// Its key.

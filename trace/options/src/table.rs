@@ -56,6 +56,9 @@ options! {
 
         /// Do not save module images
         no_modules: bool, stored bool;
+
+        /// Do not record Python stacks
+        no_python: bool, stored bool;
     }
 
     Some("Looking at launches") => {

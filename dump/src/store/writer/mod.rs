@@ -1,6 +1,7 @@
 //! Writes one thread's records into its block.
 
 mod polling;
+mod python;
 pub mod queries;
 pub mod withdraw;
 

@@ -7,7 +7,7 @@ pub mod palette;
 use crate::gpu_times::GpuTimes;
 use crate::labels;
 use crate::signature::{Signature, Signatures};
-use crate::stacks::{self, Frame};
+use crate::stacks::{self, Frame, python};
 use address::{locate, write_in_brackets};
 use cuda_api::text::plain;
 use cuda_api::{Call, CudaDisplay, Geometry, Role, Style};
@@ -28,6 +28,8 @@ const GRAPH_KERNELS: usize = 32;
 #[derive(Default)]
 pub struct Describer {
     stacks: stacks::Resolver,
+    pub python: python::Written,
+    pub python_form: python::Form,
     gpu_times: GpuTimes,
     signatures: Signatures,
     kernels: HashMap<u32, KernelText>,
@@ -100,6 +102,8 @@ impl Describer {
                 .iter()
                 .for_each(|line| indented(out, line));
         }
+        let place = (self.python).get(event.process, event.raw.python, self.python_form);
+        out.extend_from_slice(place.as_bytes());
     }
 
     /// The lines on what a call loads, launches or puts in a graph.

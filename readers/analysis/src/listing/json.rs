@@ -4,6 +4,7 @@ use super::repeats::Repeats;
 use crate::describe::Describer;
 use crate::describe::address::{is_freed, locate};
 use crate::describe::kernel::KernelText;
+use crate::stacks::python::Form;
 use cuda_api::text::{decimal, escape, hex, hex_bytes, quoted};
 use cuda_api::{Call, CudaDisplay, Geometry, Role, Style};
 use serde_json::json;
@@ -84,6 +85,8 @@ impl Json {
             // Its escapes are JSON's, and cover controls that JSON would leave as they are.
             out.extend(format!(",\"stack\":{}", escape(&json!(*frames).to_string())).bytes());
         }
+        let python = (describer.python).get(event.process, event.raw.python, Form::Json);
+        out.extend_from_slice(python.as_bytes());
         if !event.raw.remarks.is_empty() {
             list(out, ",\"remarks\":", event.raw.remarks, |out, remark| {
                 quoted(out, remark.as_bytes())

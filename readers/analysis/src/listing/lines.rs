@@ -5,6 +5,7 @@ use super::repeats::Repeats;
 use super::text::{self, Text};
 use crate::describe::Describer;
 use crate::describe::palette::Palette;
+use crate::stacks::python::Form;
 use cuda_api::{Call, FUNCTIONS};
 use foldhash::HashMap;
 use regex::Regex;
@@ -25,6 +26,8 @@ pub struct Options {
     pub only: Option<Regex>,
     /// Text without times and threads, as in `log.txt`.
     pub bare: bool,
+    /// Whole Python stacks in text, and not only their leading lines.
+    pub stacks: bool,
     /// The colours of text.
     pub palette: Palette,
 }
@@ -171,6 +174,9 @@ impl Consumer for Listing<'_> {
             return;
         }
         let describer = &mut self.describers[event.raw.process];
+        if self.options.stacks {
+            describer.python_form = Form::Whole;
+        }
         match &self.formats[event.raw.process] {
             Format::Text(_) => describer.last_lines(event, made, &mut self.batch),
             Format::Json(json) => json.end(event, made, describer, &mut self.batch),

@@ -1,5 +1,6 @@
 //! Names the frames of the stacks that `--backtrace` recorded, and says which library called.
 
+pub mod python;
 mod symbols;
 
 use foldhash::HashMap;

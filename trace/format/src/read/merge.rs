@@ -5,6 +5,7 @@ use super::index::Block;
 use super::thread::Thread;
 use crate::note::Note;
 use crate::polling::Loop;
+use crate::python::StackId;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
@@ -37,6 +38,8 @@ pub struct RawCall<'a> {
     pub remarks: &'a [String],
     /// The id of its stack in the catalog, if `--backtrace` chose it.
     pub stack: Option<u32>,
+    /// Where in a Python program it was made.
+    pub python: StackId,
 }
 
 /// The contents of a call.

@@ -5,6 +5,7 @@ use super::records::{Record, Records};
 use super::{Process, RawCall, What};
 use crate::note::{self, Note};
 use crate::polling::Loop;
+use crate::python::StackId;
 use crate::record::{
     self, CALL, CALL_DELTA, CONTINUED, NAME_ONLY, QUERY, REMARK, REPEAT, REPEAT_BEGUN, RETURN,
     RETURN_DELTA, SLOTS,
@@ -42,12 +43,18 @@ pub struct Thread<'a> {
     end_ticks: u64,
     remarks: Vec<String>,
     stack: Option<u32>,
+    python: StackId,
     /// Calls that an earlier look ahead found never to return, last first.
     never_return: Vec<u64>,
     /// Their returns may be among the calls that were dropped to keep the size.
     returns_were_dropped: bool,
     /// Its first calls are not in the blocks.
     starts_late: bool,
+}
+
+#[inline(always)]
+fn python_stack(mut body: &[u8]) -> StackId {
+    StackId(varint::take(&mut body).unwrap_or(0) as u32)
 }
 
 impl<'a> Thread<'a> {
@@ -68,6 +75,7 @@ impl<'a> Thread<'a> {
             end_ticks: 0,
             remarks: Vec::new(),
             stack: None,
+            python: StackId::NONE,
             never_return: Vec::new(),
             returns_were_dropped: false,
             starts_late: blocks.first().is_some_and(|one| one.header.first_call > 0),
@@ -78,7 +86,7 @@ impl<'a> Thread<'a> {
     #[inline(always)]
     pub fn advance(&mut self) -> Option<()> {
         self.remarks.clear();
-        self.stack = None;
+        (self.stack, self.python) = (None, StackId::NONE);
         loop {
             let record = self.records.next()?;
             if !record.begins_call() {
@@ -118,7 +126,7 @@ impl<'a> Thread<'a> {
                 // Half of a dropped call would pass for one that hung.
                 if self.returns_were_dropped && !self.bodies[self.current].returned {
                     self.remarks.clear();
-                    self.stack = None;
+                    (self.stack, self.python) = (None, StackId::NONE);
                     continue;
                 }
                 if record.tag >= REPEAT_BEGUN {
@@ -208,6 +216,7 @@ impl<'a> Thread<'a> {
             repeat: true,
             remarks: &[],
             stack: None,
+            python: StackId::NONE,
             ..self.call(process)
         };
         is_whole.then_some((call, rounds.into()))
@@ -220,6 +229,11 @@ impl<'a> Thread<'a> {
 
     #[inline(always)]
     fn find_return(&mut self) {
+        if self.records.peek() == record::PYTHON
+            && let Some(record) = self.records.next_in_block()
+        {
+            self.python = python_stack(self.records.body(&record));
+        }
         let bodies = &mut self.bodies[self.current];
         bodies.returned = false;
         if !matches!(self.records.peek(), RETURN | RETURN_DELTA) {
@@ -256,6 +270,9 @@ impl<'a> Thread<'a> {
                 }
                 record::STACK if inner.is_empty() => {
                     self.stack = varint::take(&mut ahead.body(&record)).map(|id| id as u32);
+                }
+                record::PYTHON if inner.is_empty() => {
+                    self.python = python_stack(ahead.body(&record))
                 }
                 RETURN | RETURN_DELTA if inner.pop().is_none() => {
                     let bodies = &mut self.bodies[self.current];
@@ -304,6 +321,7 @@ impl<'a> Thread<'a> {
             follows_gap: self.starts_late || self.records.gaps > 0,
             remarks: &self.remarks,
             stack: self.stack,
+            python: self.python,
         }
     }
 }
