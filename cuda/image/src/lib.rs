@@ -5,6 +5,7 @@
 //! - [`split`] cuts a host binary or an archive into its fatbins.
 //! - [`members`] lists the PTX, cubins and LTO IR in any of these.
 //! - [`kernels`] reads kernel signatures from a cubin, and [`variables`] the names of its variables.
+//! - [`ParameterLoads`] says which bytes of its parameters a kernel in a cubin reads.
 //!
 //! The recorder calls this crate inside traced programs. So nothing here panics on any input,
 //! and no size that an image states is allocated before the data has borne it out.
@@ -28,6 +29,7 @@ mod member;
 mod memory;
 pub mod module_dump;
 mod nv_info;
+mod parameter_loads;
 mod split;
 
 pub use assemble::fatbin_of;
@@ -38,5 +40,6 @@ pub use launch_bounds::LaunchBounds;
 pub use locate::{Located, locate};
 pub use member::{Member, MemberKind, Members, members};
 pub use memory::Memory;
+pub use parameter_loads::ParameterLoads;
 pub use split::{Split, split};
 pub use trace_format::catalog::Param;

@@ -12,6 +12,7 @@ pub mod gpu_times;
 pub mod labels;
 pub mod limits;
 pub mod listing;
+pub mod machine;
 mod memory_curve;
 pub mod notable;
 pub mod ptx_errors;

@@ -1,10 +1,10 @@
 //! What a trace says of its modules: which images can be trusted, and which kernels ran.
 
 use analysis::caveats::{Reason, Shortfall};
+use analysis::machine::{self, target};
 use analysis::summary::{ErrorRow, KernelRow, Summary};
 use cuda_image::{Member, MemberKind};
 use ptx_parser::Machine;
-use ptx_parser::isa::Target;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use trace_format::catalog::Module;
@@ -35,15 +35,10 @@ impl Host {
             "CUDA_ERROR_INVALID_PTX",
             "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
         ];
-        let mut capabilities = summary.devices.iter().map(|device| {
-            let (major, minor) = device.compute_capability.split_once('.')?;
-            major.parse().ok().zip(minor.parse().ok())
-        });
         // With devices of several kinds, the trace does not say which a module was meant for.
-        let first = capabilities.next().flatten();
         let machine = Machine {
-            capability: first.filter(|_| capabilities.all(|other| other == first)),
             driver: (summary.driver.version).and_then(|version| version.try_into().ok()),
+            ..machine::with_device(machine::capability(&summary.devices))
         };
         let is_refusal = |row: &ErrorRow| !row.injected && REFUSALS.contains(&&*row.status);
         Self {
@@ -55,7 +50,6 @@ impl Host {
     /// The machine that each of an image's members has to suit. A fatbin rightly holds PTX for
     /// other devices, and libraries load fatbins that they never use.
     pub(crate) fn for_members(self, members: &[Member]) -> Vec<Machine> {
-        let target = |member: &Member| Target::parse(member.architecture.as_ref()?);
         let targets = |kind| {
             members
                 .iter()

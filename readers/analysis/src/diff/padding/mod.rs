@@ -14,7 +14,7 @@ use crate::diff::comparison::Ambiguity;
 use crate::diff::landmarks::Landmarks;
 use crate::diff::step::Weight;
 use foldhash::HashMap;
-use reads::Reads;
+use reads::{Reads, Usage};
 use signs::Sign;
 use std::ops::Range;
 use trace_format::read::Process;
@@ -100,7 +100,7 @@ struct Parameter {
     is_from_cupy: bool,
     is_known_table: bool,
     tallies: HashMap<usize, Tally>,
-    loads: Option<Vec<Range<usize>>>,
+    usage: Option<Usage>,
     /// Whether its type is a template over a lambda or a functor. That is its first member, and is usually empty.
     wraps_function: bool,
     is_closure: bool,
@@ -108,17 +108,28 @@ struct Parameter {
 
 impl Parameter {
     fn is_loaded(&self, bytes: Range<usize>) -> Option<bool> {
-        let overlaps = |load: &Range<usize>| load.start < bytes.end && bytes.start < load.end;
-        Some(self.loads.as_ref()?.iter().any(overlaps))
+        let usage = self.usage.as_ref()?;
+        match usage.ignores(bytes) {
+            true => Some(false),
+            false => usage.is_exact.then_some(true),
+        }
     }
 
     /// Whether the code loads any of the bytes of a slot that differ.
     fn is_change_loaded(&self, both: &Both, slot: usize) -> Option<bool> {
-        self.loads.as_ref()?;
-        let mut changed = both
-            .range(slot)
-            .filter(|at| both.bytes[0][*at] != both.bytes[1][*at]);
-        Some(changed.any(|at| self.is_loaded(at..at + 1) == Some(true)))
+        self.is_loaded(both.changed(slot))
+    }
+
+    /// Whether the code computes with a slot, and both runs have an everyday number there.
+    fn is_used_float(&self, both: &Both, slot: usize) -> bool {
+        (self.usage.as_ref()).is_some_and(|usage| usage.computes_with(both.changed(slot)))
+            && (both.are_floats(slot) || both.are_doubles(slot))
+    }
+
+    /// Whether the code names some bytes of a slot, and none of those that differ.
+    fn follows_narrow_member(&self, both: &Both, slot: usize) -> bool {
+        (self.usage.as_ref())
+            .is_some_and(|usage| usage.names(both.range(slot)) && !usage.names(both.changed(slot)))
     }
 
     fn held_address(&self, slot: usize) -> bool {
@@ -203,7 +214,7 @@ impl<'a> Padding<'a> {
                 is_from_pytorch: kernel.is_some_and(|kernel| kernel.name.starts_with(PYTORCH)),
                 is_from_cupy: kernel.is_some_and(|kernel| kernel.name.starts_with("cupy_")),
                 tallies: HashMap::default(),
-                loads: kernel.and_then(|kernel| self.reads.of(self.process, kernel, index)),
+                usage: kernel.and_then(|kernel| self.reads.of(self.process, kernel, index)),
                 wraps_function: name.ends_with('>')
                     && ["{lambda", "Functor"]
                         .iter()
@@ -216,6 +227,10 @@ impl<'a> Padding<'a> {
         let mut is_open = false;
         for slot in both.differing() {
             if parameter.is_change_loaded(both, slot) == Some(false) {
+                continue;
+            }
+            if parameter.is_used_float(both, slot) {
+                is_open = true;
                 continue;
             }
             let sign = both.sign(slot, &self.landmarks);
@@ -266,6 +281,8 @@ impl<'a> Padding<'a> {
         let may_be_flag = !is_littered && both.values(slot).iter().all(|value| *value <= 1);
         if (both.len() == 1 && !may_be_flag) || parameter.is_empty_member(both, slot) {
             Some(Ambiguity::EmptyClass)
+        } else if parameter.follows_narrow_member(both, slot) {
+            Some(Ambiguity::AfterFlag)
         } else if tally.is_some_and(Tally::is_erratic) {
             Some(Ambiguity::Erratic)
         } else if (parameter.is_from_cupy && both.is_indexer_counter(slot))
@@ -289,12 +306,15 @@ impl<'a> Padding<'a> {
         let parameter = self.parameters.get(&both.parameter)?;
         let mut remark = None;
         for slot in both.differing() {
+            let start = both.range(slot).start;
+            if parameter.is_used_float(both, slot) {
+                return Some((Weight::Counts, start));
+            }
             if parameter.is_change_loaded(both, slot) == Some(false)
                 || both.sign(slot, &self.landmarks) == Sign::Address
             {
                 continue;
             }
-            let start = both.range(slot).start;
             match self.ambiguity(parameter, both, slot) {
                 None => return Some((Weight::Counts, start)),
                 Some(ambiguity) => _ = remark.get_or_insert((Weight::Remark(ambiguity), start)),

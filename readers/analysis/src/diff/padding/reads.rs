@@ -1,6 +1,8 @@
-//! Finds which bytes of its parameters a kernel's PTX loads.
+//! Finds which bytes of its parameters a kernel's code loads.
 
+use crate::machine;
 use crate::signature::ptx_of;
+use cuda_image::{MemberKind, ParameterLoads};
 use foldhash::HashMap;
 use ptx_parser::ast::{BinaryOperator, Function, FunctionKind, Instruction, Operand};
 use ptx_parser::visit::{Visit, walk_instruction};
@@ -8,28 +10,108 @@ use std::ops::Range;
 use trace_format::catalog::Kernel;
 use trace_format::read::Process;
 
+/// What the code shows of one parameter.
+pub struct Usage {
+    loads: ParameterLoads,
+    /// Where the parameter begins among those loads.
+    start: usize,
+    /// Whether they come from PTX. Machine code also loads padding along with its neighbours.
+    pub is_exact: bool,
+}
+
+impl Usage {
+    fn overlap(&self, loads: &[Range<usize>], bytes: &Range<usize>) -> bool {
+        let (start, end) = (self.start + bytes.start, self.start + bytes.end);
+        (loads.iter()).any(|load| load.start < end && start < load.end)
+    }
+
+    /// Whether an instruction names any of these bytes.
+    pub fn names(&self, bytes: Range<usize>) -> bool {
+        self.overlap(&self.loads.named, &bytes)
+    }
+
+    /// Whether floating-point arithmetic is seen to use any of them.
+    pub fn computes_with(&self, bytes: Range<usize>) -> bool {
+        self.overlap(&self.loads.floats, &bytes)
+    }
+
+    /// Whether the kernel cannot read any of them.
+    pub fn ignores(&self, bytes: Range<usize>) -> bool {
+        let others = self.loads.others.as_ref();
+        others.is_some_and(|others| !self.overlap(others, &bytes)) && !self.names(bytes)
+    }
+}
+
 /// The loads from one parameter, unless the code takes its address.
 type Loads = Option<Vec<Range<usize>>>;
 
-/// The loads of one process's kernels. Each image is parsed once, when it is first asked about.
+/// The loads of one process's kernels. Each image is read once, when it is first asked about.
 #[derive(Default)]
 pub struct Reads {
-    by_image: HashMap<String, HashMap<String, Vec<Loads>>>,
+    in_ptx: HashMap<String, HashMap<String, Vec<Loads>>>,
+    in_cubins: HashMap<u32, HashMap<u32, ParameterLoads>>,
 }
 
 impl Reads {
-    /// The bytes of a parameter that are loaded. Code that ignores it altogether does not show
-    /// which of its bytes are padding, and gives nothing.
-    pub fn of(&mut self, process: &Process, kernel: &Kernel, parameter: usize) -> Loads {
+    /// Code that ignores a parameter altogether does not show which of its bytes are padding, and
+    /// gives nothing.
+    pub fn of(&mut self, process: &Process, kernel: &Kernel, parameter: usize) -> Option<Usage> {
+        let place = kernel.params.as_ref()?.get(parameter)?;
+        let module = kernel.module?;
+        let kernels = (self.in_cubins.entry(module))
+            .or_insert_with(|| in_cubins(process, module).unwrap_or_default());
+        let usage = match kernels.get(&kernel.id) {
+            Some(loads) => Usage {
+                loads: loads.clone(),
+                start: place.offset as usize,
+                is_exact: false,
+            },
+            None => self.of_ptx(process, kernel, parameter)?,
+        };
+        usage.names(0..place.size as usize).then_some(usage)
+    }
+
+    fn of_ptx(&mut self, process: &Process, kernel: &Kernel, parameter: usize) -> Option<Usage> {
         let module = process.catalog.modules.get(&kernel.module?)?;
-        let kernels = self.by_image.entry(module.image.clone()?);
+        let kernels = self.in_ptx.entry(module.image.clone()?);
         let kernels = kernels.or_insert_with(|| {
             let texts = ptx_of(process, module).unwrap_or_default();
             texts.iter().flat_map(|text| in_text(text)).collect()
         });
-        let loads = kernels.get(&kernel.name)?.get(parameter)?;
-        loads.clone().filter(|loads| !loads.is_empty())
+        let loads = ParameterLoads {
+            named: kernels.get(&kernel.name)?.get(parameter)?.clone()?,
+            floats: Vec::new(),
+            others: Some(Vec::new()),
+        };
+        Some(Usage {
+            loads,
+            start: 0,
+            is_exact: true,
+        })
     }
+}
+
+/// The loads of a module's launched kernels, by id, in the machine code that the device ran.
+fn in_cubins(process: &Process, module: u32) -> Option<HashMap<u32, ParameterLoads>> {
+    let device = machine::capability(&process.meta.devices)?;
+    let image = machine::image(process, module)?;
+    let entry = process.catalog.modules.get(&module)?;
+    entry.has_contents(&image[..]).ok()?.then_some(())?;
+    let kernels = process.catalog.kernels.values();
+    let mut wanted: Vec<_> = kernels.filter(|one| one.module == Some(module)).collect();
+    let mut found = HashMap::default();
+    for member in machine::preferred(&image, Some(device)) {
+        if wanted.is_empty() || member.kind != MemberKind::Elf || !machine::runs_on(&member, device)
+        {
+            break;
+        }
+        let cubin = member.contents().ok()?;
+        wanted.retain(|kernel| {
+            let loads = ParameterLoads::of(&cubin, &kernel.name);
+            loads.map(|loads| found.insert(kernel.id, loads)).is_none()
+        });
+    }
+    Some(found)
 }
 
 fn in_text(text: &[u8]) -> Vec<(String, Vec<Loads>)> {

@@ -76,6 +76,13 @@ impl<'a> Both<'a> {
         at(slot)..at(slot + 1)
     }
 
+    /// The bytes of a slot from the first that differs to the last.
+    pub fn changed(&self, slot: usize) -> Range<usize> {
+        let (range, [a, b]) = (self.range(slot), self.values(slot));
+        let (first, last) = ((a ^ b).trailing_zeros() / 8, (a ^ b).leading_zeros() / 8);
+        range.start + first as usize..range.start + SLOT - last as usize
+    }
+
     #[inline]
     pub fn values(&self, slot: usize) -> [u32; 2] {
         let range = self.range(slot);
@@ -116,6 +123,12 @@ impl<'a> Both<'a> {
     /// Whether it could be a `float` of everyday size in both runs, or half of such a `double`.
     pub fn are_floats(&self, slot: usize) -> bool {
         self.values(slot).iter().all(|bits| single(*bits).is_some())
+    }
+
+    /// Whether it is half of a `double` of everyday size in both runs.
+    pub fn are_doubles(&self, slot: usize) -> bool {
+        (self.words(slot & !1))
+            .is_some_and(|words| words.iter().all(|bits| double(*bits).is_some()))
     }
 
     /// Whether it is, in both runs, a decimal of few digits or one of a row of equal numbers.

@@ -1,14 +1,32 @@
 //! Explains a module that the driver could not use, or a name that it did not find in one.
 
 use super::explanation::{Explanation, listed};
-use super::{machine, names, ptx};
+use super::{names, ptx};
+use crate::machine;
 use crate::summary::failure::{Failure, Purpose};
 use crate::verdict::next::Next;
 use crate::verdict::trouble::Witness;
 use cuda_image::{Member, MemberKind};
 use cuda_types::CUresult;
 use std::collections::BTreeSet;
-use trace_format::meta::Meta;
+use trace_format::meta::{Device, Meta};
+
+/// Such as `The device is NVIDIA H200 (compute capability 9.0, sm_90).`
+fn devices(meta: &Meta) -> String {
+    let describe = |device: &Device| {
+        let (name, capability) = (&device.name, &device.compute_capability);
+        Some(format!(
+            "{name} (compute capability {capability}, sm_{})",
+            machine::number(device)?
+        ))
+    };
+    let kinds: BTreeSet<_> = meta.devices.iter().filter_map(describe).collect();
+    match &Vec::from_iter(kinds)[..] {
+        [] => "The trace does not give the device's compute capability.".to_owned(),
+        [one] => format!("The device is {one}."),
+        several => format!("The devices are {}.", listed(several)),
+    }
+}
 
 fn targets(members: &[Member], kind: MemberKind) -> Vec<String> {
     let of_kind = members.iter().filter(|member| member.kind == kind);
@@ -29,12 +47,12 @@ fn no_image(module: &str, members: &[Member], meta: &Meta) -> Explanation {
         ([], ptx) => format!("only PTX, for {}", listed(ptx)),
         (built, ptx) => format!("code for {}, and PTX for {}", listed(built), listed(ptx)),
     };
-    let mut cause = format!("{module} has {has}. {}", machine::devices(meta));
+    let mut cause = format!("{module} has {has}. {}", devices(meta));
     let variables = ["CUDA_DISABLE_PTX_JIT", "CUDA_FORCE_PTX_JIT"].into_iter();
     for name in variables.filter(|name| meta.environment.get(*name).is_some_and(|set| set != "0")) {
         cause += &format!(" {name} is set.");
     }
-    let unserved = machine::capability(meta).filter(|device| {
+    let unserved = machine::capability(&meta.devices).filter(|device| {
         !members
             .iter()
             .any(|member| machine::runs_on(member, *device))
@@ -69,7 +87,10 @@ pub fn explain(witness: Witness, failure: &Failure) -> Option<Explanation> {
     let is_refused = failure.purpose == Purpose::Load && !is_unready;
     (has_no_image || is_not_found || is_bad_ptx || is_bad_image || is_refused).then_some(())?;
 
-    let (number, device) = (failure.code.module, machine::capability(&process.meta));
+    let (number, device) = (
+        failure.code.module,
+        machine::capability(&process.meta.devices),
+    );
     let module = number.map_or("The module".to_owned(), |number| format!("Module {number}"));
     let image = number.and_then(|number| machine::image(process, number));
     let members = image
@@ -97,7 +118,7 @@ pub fn explain(witness: Witness, failure: &Failure) -> Option<Explanation> {
             &members,
         ));
     }
-    let devices = machine::devices(&process.meta);
+    let devices = devices(&process.meta);
     let version = crate::labels::driver_version(&process.meta.driver);
     let version = version.map_or(String::new(), |version| {
         format!(" The driver is for {version}.")

@@ -4,7 +4,7 @@
 //! NVIDIA's programming guide. A kernel's own come from its code.
 
 use super::explanation::Explanation;
-use super::machine;
+use crate::machine;
 use crate::summary::code_handles::Raised;
 use crate::summary::failure::Failure;
 use crate::verdict::trouble::Witness;
@@ -217,7 +217,7 @@ pub fn explain(witness: Witness, failure: &Failure) -> Option<Explanation> {
     (geometry.is_some() || failure.shared_limit.is_some()).then_some(())?;
     let (symbol, capability) = (
         failure.code.symbol.as_deref(),
-        machine::capability(&process.meta),
+        machine::capability(&process.meta.devices),
     );
     let image = failure
         .code

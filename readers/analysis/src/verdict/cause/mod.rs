@@ -3,7 +3,6 @@
 mod code;
 mod explanation;
 mod launch;
-mod machine;
 mod memory;
 mod names;
 mod ptx;

@@ -1,7 +1,7 @@
 //! Explains PTX that the driver refused, by checking it against the recorded device and driver.
 
 use super::explanation::Explanation;
-use super::machine;
+use crate::machine;
 use crate::notable::Notable;
 use crate::verdict::next::Next;
 use cuda_api::text::{clipped, counted};
@@ -58,7 +58,7 @@ pub fn explain(
     let chosen = &members.iter().find(is_ptx)?.architecture;
     let machine = Machine {
         driver: (process.meta.driver.version).and_then(|version| version.try_into().ok()),
-        ..machine::with_device(machine::capability(&process.meta))
+        ..machine::with_device(machine::capability(&process.meta.devices))
     };
     let in_file_order = cuda_image::members(image).members;
     let candidates = (1..)

@@ -1,45 +1,22 @@
 //! The recorded device and a module's recorded code, and which of that code the device can run.
 
-use super::explanation::listed;
 use cuda_image::{Member, MemberKind};
 use ptx_parser::Machine;
 use ptx_parser::isa::Target;
-use std::collections::BTreeSet;
-use trace_format::meta::{Device, Meta};
+use trace_format::meta::Device;
 use trace_format::read::Process;
 
 /// A compute capability as targets give it, such as 90.
-fn number(device: &Device) -> Option<u16> {
+pub fn number(device: &Device) -> Option<u16> {
     let (major, minor) = device.compute_capability.split_once('.')?;
     let [major, minor] = [major, minor].map(|part| part.parse::<u8>().ok().map(u16::from));
     Some(10 * major? + minor?).filter(|number| *number > 0)
 }
 
 /// That of the devices, if they all have the same.
-pub fn capability(meta: &Meta) -> Option<u16> {
-    let first = number(meta.devices.first()?)?;
-    (meta
-        .devices
-        .iter()
-        .all(|device| number(device) == Some(first)))
-    .then_some(first)
-}
-
-/// Such as `The device is NVIDIA H200 (compute capability 9.0, sm_90).`
-pub fn devices(meta: &Meta) -> String {
-    let describe = |device: &Device| {
-        let (name, capability) = (&device.name, &device.compute_capability);
-        Some(format!(
-            "{name} (compute capability {capability}, sm_{})",
-            number(device)?
-        ))
-    };
-    let kinds: BTreeSet<_> = meta.devices.iter().filter_map(describe).collect();
-    match &Vec::from_iter(kinds)[..] {
-        [] => "The trace does not give the device's compute capability.".to_owned(),
-        [one] => format!("The device is {one}."),
-        several => format!("The devices are {}.", listed(several)),
-    }
+pub fn capability(devices: &[Device]) -> Option<u16> {
+    let first = number(devices.first()?)?;
+    (devices.iter().all(|device| number(device) == Some(first))).then_some(first)
 }
 
 /// The bytes of a module, if the trace has them.
@@ -48,10 +25,12 @@ pub fn image(process: &Process, number: u32) -> Option<Vec<u8>> {
     std::fs::read(Some(path).filter(|path| path.is_file())?).ok()
 }
 
+/// What a member was compiled for.
 pub fn target(member: &Member) -> Option<Target> {
     Target::parse(member.architecture.as_deref()?)
 }
 
+/// A machine of which only the device is known.
 pub fn with_device(capability: Option<u16>) -> Machine {
     Machine {
         capability: capability.map(|number| (number / 10, number % 10)),
@@ -59,6 +38,7 @@ pub fn with_device(capability: Option<u16>) -> Machine {
     }
 }
 
+/// Whether the device can run a cubin, or the driver compile PTX for it.
 pub fn runs_on(member: &Member, device: u16) -> bool {
     let machine = with_device(Some(device));
     target(member).is_some_and(|target| match member.kind {
