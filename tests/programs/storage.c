@@ -79,6 +79,9 @@ SCENARIO(confined) {
     marks(1, 20000);
     pthread_join(spawn(mark_many, 20001), NULL);
     touch(allocate(256));
+    /* An open folder would lead out of the jail. */
+    struct stat about;
+    for (int number = 3; number < 2048; number++) REQUIRE(fstat(number, &about) != 0 || !S_ISDIR(about.st_mode));
 }
 
 /* From `moved_at` on, the counter is off by `jump` and runs `speed` times as fast. The kernel's

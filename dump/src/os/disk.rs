@@ -1,11 +1,11 @@
-//! Asks about free space, locks a file, and writes in a folder that has no usable path.
+//! Asks about free space and rights, and locks a file.
 
 use crate::os::clock;
 use crate::os::descriptors::to_high_number;
 use std::ffi::CString;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
@@ -79,46 +79,5 @@ pub fn share(file: &File, if_alone: impl FnOnce()) {
     }
     for _ in (0..100).take_while(|_| is_refused(libc::LOCK_SH)) {
         clock::sleep(Duration::from_millis(1));
-    }
-}
-
-/// Whether an open folder has an entry of this name.
-pub fn exists_in(folder: &File, name: &str) -> bool {
-    CString::new(name).is_ok_and(|name| {
-        // SAFETY: the name ends with a NUL, and the other pointer is to a local, for which zeros are valid.
-        unsafe {
-            libc::fstatat(
-                folder.as_raw_fd(),
-                name.as_ptr(),
-                &mut std::mem::zeroed(),
-                0,
-            ) == 0
-        }
-    })
-}
-
-/// Lets `fill` write a file in an open folder, which gets its name only once it is whole.
-pub fn write_in(
-    folder: &File,
-    name: &str,
-    fill: impl FnOnce(File) -> io::Result<()>,
-) -> io::Result<()> {
-    let draft = CString::new(format!("{name}.{:x}.part", clock::now_ns()))?;
-    let (folder, name) = (folder.as_raw_fd(), CString::new(name)?);
-    let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL | libc::O_CLOEXEC;
-    // SAFETY: the names end with a NUL, and the new descriptor is ours alone.
-    unsafe {
-        let file = checked(libc::openat(folder, draft.as_ptr(), flags, 0o666))?;
-        fill(File::from_raw_fd(file))
-            .and_then(|()| {
-                checked(libc::renameat(
-                    folder,
-                    draft.as_ptr(),
-                    folder,
-                    name.as_ptr(),
-                ))
-            })
-            .map(drop)
-            .inspect_err(|_| _ = libc::unlinkat(folder, draft.as_ptr(), 0))
     }
 }

@@ -7,14 +7,16 @@ use crate::store::folder_name::{make_numbered, program_name};
 use crate::store::kept_file::KeptFile;
 use crate::store::settings::Settings;
 use crate::store::space::{Claim, Space, on_disk};
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::collections::BTreeSet;
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use trace_format::block::{Anchor, PAGE};
 use trace_format::catalog::{Entry, image_name};
 use trace_format::meta::Meta;
-use trace_format::{CALLS_FILE, CATALOG_FILE, IMAGES_FOLDER, META_FILE, atomic_file};
+use trace_format::{CALLS_FILE, CATALOG_FILE, IMAGES_FOLDER, META_FILE, atomic_file, late_images};
 
 /// The folder, that of its images, the header of its calls, and the first page of its catalog.
 const FIRST_BYTES: u64 = 4 * PAGE as u64;
@@ -29,7 +31,9 @@ pub struct Folder {
     meta: KeptFile,
     images: PathBuf,
     /// Where images go when their path is out of reach.
-    open_images: Option<KeptFile>,
+    late_images: Option<KeptFile>,
+    /// Those that it holds.
+    late_names: Mutex<BTreeSet<String>>,
     /// The images of the first process of the same name, which can often be linked to.
     earlier_images: PathBuf,
 }
@@ -39,12 +43,10 @@ pub fn make_private(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-/// Opens a process's own folder of images, so that it can write there as any user and under any
-/// root. Nobody else gets to it, because the folder above is private.
-fn open_images(path: PathBuf) -> io::Result<KeptFile> {
-    fs::create_dir(&path)?;
-    fs::set_permissions(&path, Permissions::from_mode(0o1733))?;
-    KeptFile::open(path, File::options().read(true), Mark::Images)
+/// Makes the file to which a process can add images as any user and under any root.
+fn open_late_images(path: PathBuf) -> io::Result<KeptFile> {
+    File::create_new(&path)?;
+    KeptFile::open(path, File::options().append(true), Mark::Images)
 }
 
 impl Folder {
@@ -61,8 +63,10 @@ impl Folder {
         Ok(Self {
             catalog: open(CATALOG_FILE, File::options().append(true), Mark::Catalog)?,
             meta: open(META_FILE, File::options().write(true), Mark::Meta)?,
-            open_images: (may_lose_path.then(|| open_images(path.join(IMAGES_FOLDER)).ok()))
-                .flatten(),
+            late_names: Mutex::default(),
+            late_images: (may_lose_path
+                .then(|| open_late_images(path.join(late_images::FILE)).ok()))
+            .flatten(),
             // Readers know a process's folder by its file of calls, so that comes last.
             calls: CallsFile::create(path.join(CALLS_FILE), start, meta.options.keep, space)?,
             space,
@@ -75,7 +79,7 @@ impl Folder {
     /// Takes no lock, so a forked child may call it.
     pub fn close(&self) {
         let files = [&self.calls.file, &self.catalog, &self.meta];
-        (files.into_iter().chain(&self.open_images)).for_each(|file| file.descriptor.close());
+        (files.into_iter().chain(&self.late_images)).for_each(|file| file.descriptor.close());
     }
 
     /// Whether the folder's path still leads to it.
@@ -128,11 +132,11 @@ impl Folder {
     pub fn append(&self, entry: &Entry) -> io::Result<()> {
         let mut line = serde_json::to_vec(entry)?;
         line.push(b'\n');
-        self.catalog.with(|mut file| {
+        self.catalog.with(|file| {
             let length = file.metadata()?.len();
             let more = on_disk(length + line.len() as u64) - on_disk(length.max(1));
             let claim = self.space.claim_essential(more)?;
-            (file.write_all(&line)).inspect_err(|_| _ = file.set_len(length))?;
+            append_whole(file, &[&line])?;
             claim.keep();
             Ok(())
         })
@@ -141,16 +145,19 @@ impl Folder {
     /// Saves an image under the hash of its contents, unless it is there already.
     pub fn store_image(&self, parts: &[&[u8]], extension: &str) -> io::Result<PathBuf> {
         let name = image_name(parts, extension);
-        let bytes = on_disk(parts.iter().map(|part| part.len() as u64).sum());
+        let length = parts.iter().map(|part| part.len() as u64).sum();
         let within_bound = |write: &dyn Fn() -> io::Result<()>| {
-            let claim = self.space.claim_bulk(bytes)?;
+            let claim = self.space.claim_bulk(on_disk(length))?;
             write().map(|()| claim.keep())
         };
-        if let Some(images) = self.open_images.as_ref().filter(|_| !self.is_in_reach()) {
-            images.with(|folder| match disk::exists_in(folder, &name) {
-                true => Ok(()),
-                false => within_bound(&|| disk::write_in(folder, &name, |file| fill(file, parts))),
-            })?;
+        if let Some(images) = self.late_images.as_ref().filter(|_| !self.is_in_reach()) {
+            let mut names = os::lock(&self.late_names);
+            if !names.contains(&name) {
+                let head = late_images::head(&name, length);
+                let parts = [&[head.as_bytes()], parts].concat();
+                within_bound(&|| images.with(|file| append_whole(file, &parts)))?;
+                names.insert(name.clone());
+            }
             return Ok(self.path.join(IMAGES_FOLDER).join(name));
         }
         let path = self.images.join(&name);
@@ -168,6 +175,13 @@ impl Folder {
 /// Writes a file that is seen either whole or not at all.
 pub fn write_whole(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
     atomic_file::write(path, atomic_file::ORDINARY, |file| fill(file, parts))
+}
+
+/// Appends all of the parts, or none.
+fn append_whole(mut file: &File, parts: &[&[u8]]) -> io::Result<()> {
+    let length = file.metadata()?.len();
+    let written = parts.iter().try_for_each(|part| file.write_all(part));
+    written.inspect_err(|_| _ = file.set_len(length))
 }
 
 fn fill(file: File, parts: &[&[u8]]) -> io::Result<()> {

@@ -1,15 +1,27 @@
-//! Finds reads that run only if a thread happens to see a flag, since it polls without waiting.
+//! Finds accesses that run only if a thread happens to see a flag, since it polls without waiting.
 //!
-//! If every run misses the flag, no block reads the data, and the sender's fence looks needless.
+//! If every run misses the flag, no block touches the data, and the sender's fence looks needless.
 
+use crate::calls::{callee, flatten};
 use crate::effect::{Effect, has, is_address};
-use crate::layout::{LISTENS, LOAD};
+use crate::layout::{LISTENS, LOAD, PLAIN, WRITES};
 use crate::sites::{Hook, Poll};
-use ptx_parser::ast::{Instruction, Operand, Statement, StatementKind};
-use std::collections::{HashMap, HashSet};
+use ptx_parser::ast::{Function, Instruction, Operand, Statement, StatementKind};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 /// Stands among the registers for all of shared memory, through which one thread tells the rest.
 const SHARED: &str = "shared memory";
+/// The same for a thread's own stack, where `-G` keeps variables.
+const STACK: &str = "the stack";
+
+/// What a function does, with those that it calls.
+#[derive(Clone, Default, PartialEq)]
+struct Deeds {
+    listens: bool,
+    /// The number of a plain access.
+    data: Option<u32>,
+    fences: BTreeSet<usize>,
+}
 
 /// A statement of a function.
 struct Node<'t> {
@@ -19,7 +31,16 @@ struct Node<'t> {
     next: Vec<usize>,
 }
 
-impl Node<'_> {
+impl<'t> Node<'t> {
+    fn fence(&self) -> Option<usize> {
+        let hook = self.hook?;
+        matches!(hook.effect, Effect::Fence(_)).then_some(hook.number as usize)
+    }
+
+    fn called<'d>(&self, deeds: &'d HashMap<&str, Deeds>) -> Option<&'d Deeds> {
+        deeds.get(callee(self.instruction?)?)
+    }
+
     /// The address, if it accesses global memory in one of these ways.
     fn address(&self, kinds: u32) -> Option<(&str, i64)> {
         match &self.hook?.effect {
@@ -38,14 +59,46 @@ fn names<'t>(operand: &'t Operand<'t>) -> Vec<&'t str> {
     }
 }
 
-/// The polls of one function, whose statements are given without blocks.
-pub fn find<'t>(statements: &[&'t Statement<'t>], hooks: &'t HashMap<u32, Hook>) -> Vec<Poll> {
-    let nodes = graph(statements, hooks);
-    let heard = heard_registers(&nodes);
+/// The polls of the functions that can run.
+pub fn find<'t>(functions: &[&'t Function<'t>], hooks: &'t HashMap<u32, Hook>) -> Vec<Poll> {
+    let nodes = |function: &&'t Function<'t>| {
+        let statements = flatten(function.body.as_deref().unwrap_or_default());
+        (&*function.name, graph(&statements, hooks))
+    };
+    let graphs: Vec<_> = functions.iter().map(nodes).collect();
+    let deeds = deeds(&graphs);
+    (graphs
+        .iter()
+        .flat_map(|(_, nodes)| in_function(nodes, &deeds)))
+    .collect()
+}
+
+fn deeds<'t>(graphs: &[(&'t str, Vec<Node>)]) -> HashMap<&'t str, Deeds> {
+    let mut all = HashMap::<_, Deeds>::new();
+    let mut has_changed = true;
+    while std::mem::take(&mut has_changed) {
+        for (name, nodes) in graphs {
+            let mut own = all.get(name).cloned().unwrap_or_default();
+            for node in nodes {
+                let called = node.called(&all).cloned().unwrap_or_default();
+                let data = node.address(PLAIN).and(node.hook).map(|hook| hook.number);
+                own.listens |= called.listens || node.address(LISTENS).is_some();
+                own.data = own.data.or(data).or(called.data);
+                own.fences
+                    .extend(called.fences.into_iter().chain(node.fence()));
+            }
+            has_changed |= all.insert(name, own.clone()) != Some(own);
+        }
+    }
+    all
+}
+
+fn in_function(nodes: &[Node], deeds: &HashMap<&str, Deeds>) -> Vec<Poll> {
+    let heard = heard_registers(nodes, deeds);
     if heard.is_empty() {
         return Vec::new();
     }
-    let (joins, mut flags, mut polls) = (joins(&nodes), HashSet::new(), Vec::new());
+    let (joins, mut flags, mut polls) = (joins(nodes), HashSet::new(), Vec::new());
     for (index, node) in nodes.iter().enumerate() {
         let guard = node.instruction.and_then(|it| it.guard.as_deref());
         if guard.is_some_and(|guard| names(guard).iter().any(|name| heard.contains(name))) {
@@ -59,15 +112,17 @@ pub fn find<'t>(statements: &[&'t Statement<'t>], hooks: &'t HashMap<u32, Hook>)
             }
             let decided = || decided.iter().map(|at| &nodes[*at]);
             // A loop that waits reads only the flag again.
-            let is_data = |node: &&Node| {
-                (node.address(LOAD | LISTENS)).is_some_and(|address| !flags.contains(&address))
+            let data = |node: &Node| match node.address(LOAD | LISTENS | WRITES) {
+                Some(address) if flags.contains(&address) => None,
+                Some(_) => node.hook.map(|hook| hook.number),
+                None => node.called(deeds)?.data,
             };
-            let fences = (decided().filter_map(|node| node.hook))
-                .filter(|hook| matches!(hook.effect, Effect::Fence(_)));
-            let read = decided().find(is_data).and_then(|node| node.hook);
-            polls.extend(read.map(|read| Poll {
-                read: read.number,
-                fences: fences.map(|hook| hook.number as usize).collect(),
+            let called = decided().filter_map(|node| node.called(deeds));
+            let fences = (decided().filter_map(Node::fence))
+                .chain(called.flat_map(|called| called.fences.iter().copied()));
+            polls.extend(decided().find_map(data).map(|access| Poll {
+                access,
+                fences: fences.collect(),
             }));
         }
         flags.extend(node.address(LISTENS));
@@ -110,7 +165,7 @@ fn graph<'t>(statements: &[&'t Statement<'t>], hooks: &'t HashMap<u32, Hook>) ->
 }
 
 /// The registers whose values come from an atomic or volatile read of global memory.
-fn heard_registers<'t>(nodes: &[Node<'t>]) -> HashSet<&'t str> {
+fn heard_registers<'t>(nodes: &[Node<'t>], deeds: &HashMap<&str, Deeds>) -> HashSet<&'t str> {
     let (mut feeds, mut pending) = (HashMap::<_, Vec<_>>::new(), Vec::new());
     for node in nodes {
         let Some(instruction) = node.instruction else {
@@ -119,18 +174,20 @@ fn heard_registers<'t>(nodes: &[Node<'t>]) -> HashSet<&'t str> {
         let Some((first, rest)) = instruction.operands.split_first() else {
             continue;
         };
-        let shared = has(instruction, "shared").then_some(SHARED);
-        let results = match is_address(first) {
-            true => shared.into_iter().collect(),
+        let mut addresses = instruction.operands.iter().filter(|one| is_address(one));
+        let is_stack = has(instruction, "local") || addresses.any(|one| names(one) == ["%SP"]);
+        let memory = (has(instruction, "shared").then_some(SHARED)).or(is_stack.then_some(STACK));
+        let results = match is_address(first) && !has(instruction, "param") {
+            true => memory.into_iter().collect(),
             false => names(first),
         };
-        for source in rest.iter().flat_map(names).chain(shared) {
+        for source in rest.iter().flat_map(names).chain(memory) {
             feeds
                 .entry(source)
                 .or_default()
                 .extend(results.iter().copied());
         }
-        if node.address(LISTENS).is_some() {
+        if node.address(LISTENS).is_some() || node.called(deeds).is_some_and(|one| one.listens) {
             pending.extend(results);
         }
     }

@@ -89,6 +89,7 @@ impl<'t> Reader<'t> {
 
     pub fn module(&mut self, module: &'t Module<'t>) {
         let outermost = Names::new(None, declarations(&module.statements));
+        let mut reached = Vec::new();
         for function in module.functions() {
             let Some(body) = &function.body else { continue };
             if !self.calls.reached.contains(&*function.name) || wrapped_fence(function).is_some() {
@@ -107,9 +108,9 @@ impl<'t> Reader<'t> {
                 .chain(function.parameters.iter().flatten());
             self.scope(body, &Names::new(Some(&outermost), formal));
             self.find_barriers(body);
-            let polls = crate::polls::find(&flatten(body), &self.hooks);
-            self.uses.polls.extend(polls);
+            reached.push(function);
         }
+        self.uses.polls = crate::polls::find(&reached, &self.hooks);
     }
 
     fn scope(&mut self, statements: &'t [Statement<'t>], outer: &Names) {

@@ -41,10 +41,10 @@ pub struct Access {
     pub may_be_reduction: bool,
 }
 
-/// A decision on a flag's value, by which a thread may pass over a read.
+/// A decision on a flag's value, by which a thread may pass over an access.
 pub struct Poll {
-    /// The number of that read.
-    pub read: u32,
+    /// The number of that access.
+    pub access: u32,
     /// The fences that depend on the same decision. If one ran, the flag was seen.
     pub fences: Vec<usize>,
 }

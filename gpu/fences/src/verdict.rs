@@ -119,10 +119,12 @@ fn allow_for_missed_flags(survey: &Survey, findings: &mut [Finding]) {
     });
     let mut polls = survey.uses.polls.iter();
     let poll = polls.find(|poll| poll.fences.iter().all(is_idle));
-    let unseen = poll.and_then(|poll| survey.access(poll.read)).map(|read| {
-        let (instruction, place) = (&read.instruction, &read.place);
-        format!("{instruction} at {place} depends on a flag that every run may have missed")
-    });
+    let unseen = poll
+        .and_then(|poll| survey.access(poll.access))
+        .map(|access| {
+            let (instruction, place) = (&access.instruction, &access.place);
+            format!("{instruction} at {place} depends on a flag that every run may have missed")
+        });
     for finding in findings {
         let sign = match finding.verdict {
             Verdict::Remove | Verdict::Narrow => idle.as_ref().or(unseen.as_ref()),

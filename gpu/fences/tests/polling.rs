@@ -5,7 +5,7 @@ use fences::{Evidence, Seen, Survey, Verdict, judge};
 /// The verdict on a sender's fence that no run saw order anything. `ran` is about the receiver's fences.
 fn sender(receiver: &str, ran: &[bool]) -> Verdict {
     let text = format!(
-        ".version 8.6\n.target sm_90\n.address_size 64\n.entry k() {{\n\
+        ".version 8.6\n.target sm_90\n.address_size 64\n{FUNCTIONS}\n.entry k() {{\n\
          .reg .b64 %data, %flag;\n.reg .b32 %r<3>;\n.reg .pred %p, %q;\n.shared .b32 told;\n\
          @%q bra RECEIVE;\nst.global.u32 [%data], 1;\nmembar.gl;\nst.volatile.global.u32 [%flag], 1;\nret;\n\
          RECEIVE:\nld.volatile.global.u32 %r0, [%flag];\n{receiver}\nEND:\nret;\n}}\n"
@@ -21,11 +21,19 @@ fn sender(receiver: &str, ran: &[bool]) -> Verdict {
     judge(&Survey::new(&text, "k").unwrap(), &evidence)[0].verdict
 }
 
+const FUNCTIONS: &str = "
+    .func (.param .b32 value) poll() {
+        .reg .b64 %flag; .reg .b32 %r;
+        atom.global.add.u32 %r, [%flag], 0; st.param.b32 [value], %r; ret;
+    }
+    .func take() { .reg .b64 %data; .reg .b32 %r; ld.global.u32 %r, [%data]; ret; }";
+const CALLED: &str =
+    "{ .param .b32 got; call (got), poll, (); ld.param.b32 %r2, [got]; } setp.eq.u32 %p, %r2, 0;";
 const MISSED: &str = "setp.eq.u32 %p, %r0, 0;";
 const READ: &str = "ld.global.u32 %r1, [%data];";
 
 #[test]
-fn a_read_that_a_missed_flag_skips_withholds_advice() {
+fn an_access_that_a_missed_flag_skips_withholds_advice() {
     let told = "st.shared.u32 [told], %r0; bar.sync 0; ld.shared.u32 %r2, [told];";
     for (receiver, ran) in [
         (
@@ -34,6 +42,9 @@ fn a_read_that_a_missed_flag_skips_withholds_advice() {
         ),
         (format!("{MISSED} membar.gl; @%p bra END; {READ}"), &[true]),
         (format!("{MISSED} @!%p {READ}"), &[]),
+        (format!("{MISSED} @!%p st.global.u32 [%data], 2;"), &[]),
+        (format!("{MISSED} @%p bra END; call take, ();"), &[]),
+        (format!("{CALLED} @%p bra END; {READ}"), &[]),
         (
             format!("{MISSED} @%p ret; ld.volatile.global.u32 %r1, [%data];"),
             &[],
@@ -64,6 +75,7 @@ fn a_receiver_that_waits_or_was_seen_to_read_does_not() {
         ),
         (format!("{MISSED} @%p bra END; membar.gl; {READ}"), &[true]),
         (format!("@%q bra END; {READ}"), &[]),
+        (format!("AGAIN: {CALLED} @%p bra AGAIN; {READ}"), &[]),
     ] {
         assert_eq!(sender(&receiver, ran), Verdict::Narrow, "{receiver}");
     }

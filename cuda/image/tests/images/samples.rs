@@ -91,3 +91,55 @@ fn public_kernels_match_their_sources(folder: &Path) {
     assert_eq!(kernel(file, "big").0, [(0, 4), (4, 20000), (20008, 8)]);
     assert_eq!(kernel(file, "mid").0, [(0, 4), (4, 4000), (4008, 8)]);
 }
+
+/// `ptxas` makes the machine code, from PTX that says what it loads.
+#[test]
+fn parameter_loads_follow_the_source() {
+    const PTX: &str = ".version 8.0\n.target sm_75\n.address_size 64
+        .entry plain(.param .b64 out, .param .align 8 .b8 s[40]) {
+            .reg .b64 %out; .reg .b32 %flag, %count; .reg .f32 %x, %scale; .reg .f64 %y, %bias;
+            ld.param.b64 %out, [out]; ld.param.u8 %flag, [s]; ld.param.f32 %scale, [s+8];
+            ld.param.f64 %bias, [s+16]; ld.param.u32 %count, [s+32];
+            ld.global.f32 %x, [%out]; mul.f32 %x, %x, %scale; st.global.f32 [%out], %x;
+            ld.global.f64 %y, [%out+8]; add.f64 %y, %y, %bias; st.global.f64 [%out+8], %y;
+            add.u32 %count, %count, %flag; st.global.u32 [%out+16], %count;
+        }
+        .entry indexed(.param .b64 out, .param .align 8 .b8 s[40]) {
+            .reg .b64 %out, %at, %i; .reg .b32 %x;
+            ld.param.b64 %out, [out]; ld.global.u64 %i, [%out]; mov.b64 %at, s; add.u64 %at, %at, %i;
+            ld.param.u32 %x, [%at]; st.global.u32 [%out], %x;
+        }
+        .entry addressed(.param .b64 out, .param .align 8 .b8 s[40]) {
+            .reg .b64 %out, %at;
+            ld.param.b64 %out, [out]; mov.b64 %at, s; cvta.param.u64 %at, %at; st.global.u64 [%out], %at;
+        }";
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("k.ptx"), PTX).unwrap();
+    for target in ["sm_75", "sm_80", "sm_90", "sm_100", "sm_120"] {
+        let mut ptxas = std::process::Command::new("ptxas");
+        let ptxas = ptxas.current_dir(&folder).args(["k.ptx", "-o", "k.cubin"]);
+        let Ok(status) = ptxas.args(["-arch", target]).status() else {
+            return test_support::skip("ptxas is not on the path");
+        };
+        assert!(status.success());
+        let cubin = std::fs::read(folder.path().join("k.cubin")).unwrap();
+        let loads = |kernel| cuda_image::ParameterLoads::of(&cubin, kernel);
+        let plain = loads("plain").unwrap();
+        let has = |ranges: &[std::ops::Range<usize>], at: usize| {
+            ranges.iter().any(|range| range.contains(&(8 + at)))
+        };
+        let others = plain.others.expect(target);
+        for at in [0, 8, 16, 20, 32] {
+            assert!(has(&plain.named, at) || has(&others, at), "{target} {at}");
+        }
+        for at in [1, 4, 24, 28] {
+            assert!(!has(&plain.named, at) && !has(&others, at), "{target} {at}");
+        }
+        let floats = (0..40).step_by(4).filter(|at| has(&plain.floats, *at));
+        assert_eq!(Vec::from_iter(floats), [8, 16, 20], "{target}");
+        for kernel in ["indexed", "addressed"] {
+            assert_eq!(loads(kernel).unwrap().others, None, "{target} {kernel}");
+        }
+        assert_eq!(loads("missing"), None);
+    }
+}

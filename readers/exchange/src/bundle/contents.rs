@@ -107,7 +107,7 @@ fn kind_of(relative: &Path) -> Option<Kind> {
         trace_format::buffers::INDEX_FILE | trace_format::buffers::CHUNKS_FILE => {
             Some(Kind::Buffers)
         }
-        LOG_FILE | META_FILE => None,
+        LOG_FILE | META_FILE | trace_format::late_images::FILE => None,
         name if name.ends_with(".part") => None,
         name if name.starts_with("module_") || relative.starts_with(IMAGES_FOLDER) => None,
         _ => Some(Kind::Other),

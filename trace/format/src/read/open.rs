@@ -68,6 +68,7 @@ impl Process {
                 .to_string_lossy()
                 .into_owned(),
             clock: Clock::new(header.start, &jumps, header.latest),
+            unpacked: Default::default(),
             meta,
             catalog,
             header,

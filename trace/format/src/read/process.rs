@@ -6,12 +6,12 @@ use crate::block::FileHeader;
 use crate::catalog::{Catalog, Module};
 use crate::clock::Clock;
 use crate::meta::{Meta, ProcessId, host_name};
-use crate::{CALLS_FILE, IMAGES_FOLDER, META_FILE, VERSION, limits};
+use crate::{CALLS_FILE, IMAGES_FOLDER, META_FILE, VERSION, late_images, limits};
 use std::fs::File;
 use std::io::{self, BufReader, Read};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 /// The trace of one process.
 #[derive(Debug)]
@@ -28,6 +28,8 @@ pub struct Process {
     pub header: FileHeader,
     pub(super) threads: Vec<Vec<Block>>,
     pub(super) clock: Clock,
+    /// Where its [late images](late_images) were unpacked, once one was asked for.
+    pub(super) unpacked: OnceLock<Option<tempfile::TempDir>>,
     pub(super) problems: Mutex<Vec<String>>,
 }
 
@@ -90,11 +92,22 @@ impl Process {
         let name = Path::new(module.image.as_ref()?).file_name()?;
         let own = self.folder.join(IMAGES_FOLDER).join(name);
         let shared = self.folder.join("..").join(IMAGES_FOLDER).join(name);
-        Some(if !own.exists() && shared.exists() {
-            shared
-        } else {
-            own
-        })
+        let late = std::iter::once_with(|| Some(self.late_images()?.join(name))).flatten();
+        let mut places = [own.clone(), shared].into_iter().chain(late);
+        Some(places.find(|path| path.exists()).unwrap_or(own))
+    }
+
+    fn late_images(&self) -> Option<&Path> {
+        let unpack = || {
+            let file = open_plain(&self.folder.join(late_images::FILE)).ok()?;
+            let folder = tempfile::Builder::new()
+                .permissions(PermissionsExt::from_mode(0o700))
+                .tempdir()
+                .ok()?;
+            _ = late_images::unpack(file, folder.path());
+            Some(folder)
+        };
+        Some(self.unpacked.get_or_init(unpack).as_ref()?.path())
     }
 
     /// The damage met so far, each a sentence that names the file.
