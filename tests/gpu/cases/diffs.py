@@ -60,7 +60,12 @@ def record_training(case, changes, *flags):
 
 @case_named("diff-pytorch-scalar")
 def python_scalar(case):
-    values = {"factor": ("(0.5", "(0.25"), "strided": ("(1.5", "(3.0")}
+    values = {
+        "factor": ("(0.5", "(0.25"),
+        "strided": ("(1.5", "(3.0"),
+        # PyTorch multiplies by the reciprocal.
+        "computed": ("(1.29", "(1.19"),
+    }
     original, again, *others = record_training(case, ["none", "none", *values])
     with case.step("unchanged"):
         expect_equal(case, original, again.folder)

@@ -14,6 +14,8 @@ for step in range(3):
     outputs = model(inputs) * (0.25 if change == "factor" else 0.5)
     # A slice with gaps takes the kernel whose closure is mostly unused tables.
     strided = outputs[:, ::2] * (3.0 if change == "strided" else 1.5)
+    # A number that nobody typed has bits like those of an address.
+    strided = strided + outputs[:, 1::2] / (0.7**0.5 if change == "computed" else 0.6**0.5)
     loss = nn.functional.mse_loss(outputs, wanted) + strided.mean()
     optimiser.zero_grad()
     loss.backward()
