@@ -34,6 +34,10 @@ fn variable(name: &str) -> String {
     env::var(name).unwrap_or_else(|_| panic!("cargo did not set {name}"))
 }
 
+fn is_for_target(package: &str) -> bool {
+    package != "blas_offload" || variable("CARGO_CFG_TARGET_ARCH") == "x86_64"
+}
+
 fn main() {
     let root = Path::new(&variable("CARGO_MANIFEST_DIR")).join("..");
     let out = PathBuf::from(variable("OUT_DIR"));
@@ -53,9 +57,10 @@ fn main() {
         "cargo::rustc-env=CUTAPE_AUDITOR_HASH={:016x}",
         hasher.finish()
     );
-    for (_, file) in PACKAGES {
+    for (package, file) in PACKAGES {
         let bytes = built
             .as_ref()
+            .filter(|_| is_for_target(package))
             .map(|folder| fs::read(folder.join(file)).expect("cargo built it"))
             .unwrap_or_default();
         hasher.write(&bytes);
@@ -73,6 +78,7 @@ fn build_auditor(root: &Path, file: &Path) {
         .current_dir(root)
         .args(["cuda/audit/src/lib.rs", "--edition=2024", "--cfg=auditor"])
         .args(["--crate-type=cdylib", "--target", &variable("TARGET")])
+        .args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")))
         .args(["-Cpanic=abort", "-Copt-level=s", "-Clto", "-Cstrip=symbols"])
         .args(["-Clink-arg=-nostdlib", "-Clink-arg=-Wl,-z,defs", "-o"])
         .arg(file)
@@ -94,6 +100,7 @@ fn build(root: &Path, out: &Path) -> PathBuf {
         .args(
             PACKAGES
                 .iter()
+                .filter(|(package, _)| is_for_target(package))
                 .flat_map(|(package, _)| ["--package", package]),
         )
         .env("CARGO_TARGET_DIR", &folder)

@@ -17,6 +17,8 @@ const RECORDER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libdump.so"));
 const AUDITOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/auditor.so"));
 const HELPER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/side_by_side"));
 const OFFLOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libblas_offload.so"));
+/// That library is written for x86-64.
+pub const HAS_OFFLOAD: bool = !OFFLOAD.is_empty();
 const SIMULATED_DRIVER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libsim_driver.so"));
 const DEMO_PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/demo_program"));
 
@@ -29,7 +31,7 @@ const PUBLIC_CACHE: &str = "/var/cache/cutape";
 /// For recording without `cutape run`:
 /// LD_LIBRARY_PATH=$(cutape lib-dir) ZLUDA_DUMP_DIR=dump ./program
 ///
-/// It also holds the library of `cutape offload`:
+/// On x86-64 it also holds the library of `cutape offload`:
 /// LD_PRELOAD=$(cutape lib-dir)/libblas_offload.so ./program
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,7 +44,8 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     let folder = if args.simulated {
         simulated_driver_folder()
     } else {
-        offload_library().and_then(|_| recorder_folder())
+        HAS_OFFLOAD.then(offload_library).transpose()?;
+        recorder_folder()
     }?;
     terminal.write_all(folder.as_os_str().as_bytes())?;
     writeln!(terminal)?;

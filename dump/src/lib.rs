@@ -19,8 +19,12 @@
 //! Its layers are `os`, `store`, `track`, `record`, `fast`, `hooks` and `entry`. Each imports only
 //! those before it.
 
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu")))]
-compile_error!("the recorder supports x86-64 Linux with glibc");
+#[cfg(not(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64"),
+    target_env = "gnu"
+)))]
+compile_error!("the recorder supports x86-64 and aarch64 Linux with glibc");
 
 mod entry;
 mod fast;

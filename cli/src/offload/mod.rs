@@ -5,7 +5,7 @@ pub mod oracle;
 
 use crate::terminal::Terminal;
 use crate::{Outcome, embedded, output_file, run};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use blas_shared::options::{STATISTICS, VARIABLE};
 use blas_shared::tally_memory;
 use std::ffi::OsString;
@@ -16,7 +16,7 @@ use std::process::Command;
 /// Run a program with its BLAS calls on the GPU, where that is faster
 ///
 /// Ends with a table of the calls on stderr, and exits as the program did. Without a GPU or cuBLAS,
-/// the program's own BLAS does everything. A flag --x-y can also be set as the variable
+/// the program's own BLAS does everything. Only for x86-64. A flag --x-y can also be set as the variable
 /// CUTAPE_OFFLOAD_X_Y, and BLAS2CUDA_OPTIONS is honoured. Without this command:
 /// LD_PRELOAD=$(cutape lib-dir)/libblas_offload.so ./program
 #[derive(clap::Args)]
@@ -34,6 +34,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
+    ensure!(
+        embedded::HAS_OFFLOAD,
+        "offload works only on x86-64, and this is {}. Run the program without it, on its own BLAS",
+        std::env::consts::ARCH
+    );
     let mut program = Command::new(&args.program[0]);
     program.args(&args.program[1..]);
     args.options.apply(&mut program)?;

@@ -1,5 +1,6 @@
 //! Reads what the auditor needs of a library, from its file and from the loader's description.
 
+use crate::processor::ELF_MACHINE;
 use crate::system::File;
 use core::ffi::{CStr, c_char};
 
@@ -60,12 +61,11 @@ impl LinkMap {
     }
 }
 
-/// The file's header, if it is that of a library for x86-64.
+/// The file's header, if it is that of a library for this processor.
 fn header(file: &File) -> Option<[u64; 8]> {
-    const SHARED_OBJECT_FOR_X86_64: u32 = 62 << 16 | 3;
+    const SHARED_OBJECT: u32 = ELF_MACHINE << 16 | 3;
     let header: [u64; 8] = file.words_at(0)?;
-    (header[0].to_le_bytes().starts_with(b"\x7fELF\x02")
-        && header[2] as u32 == SHARED_OBJECT_FOR_X86_64)
+    (header[0].to_le_bytes().starts_with(b"\x7fELF\x02") && header[2] as u32 == SHARED_OBJECT)
         .then_some(header)
 }
 

@@ -12,10 +12,11 @@
 mod elf;
 mod environment;
 pub mod hooks;
+#[cfg_attr(target_arch = "aarch64", path = "processor/aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "processor/x86_64.rs")]
+mod processor;
 pub mod protocol;
 mod redirect;
-#[cfg(auditor)]
-mod runtime;
 pub mod stand_in;
 mod static_tls;
 mod system;

@@ -7,6 +7,7 @@
 
 use crate::elf::{self, LinkMap};
 use crate::environment::Start;
+use crate::processor::TLS_ALIGNMENT;
 use crate::system::{self, Identity, Text};
 use core::ffi::{CStr, c_char};
 
@@ -14,8 +15,6 @@ use core::ffi::{CStr, c_char};
 const AUDITOR_SHARE: u64 = 288;
 /// The default of the tunable.
 const OPTIONAL: u64 = 512;
-/// The storage is aligned to this, whatever the reserve.
-const ALIGNMENT: u64 = 64;
 
 const TUNABLE: &[u8] = b"glibc.rtld.optional_static_tls=";
 /// The start of the variable that we add. glibc skips a tunable that it does not know.
@@ -60,10 +59,10 @@ impl Reserve {
             return;
         }
         self.needed += size.next_multiple_of(alignment.max(1));
-        if alignment > ALIGNMENT && library.needs_static_tls() {
+        if alignment > TLS_ALIGNMENT && library.needs_static_tls() {
             restart(start, None);
         } else if self.needed > self.added + AUDITOR_SHARE {
-            let added = self.needed + ALIGNMENT;
+            let added = self.needed + TLS_ALIGNMENT;
             let (mut first, mut second, mut variable) = ([0; 20], [0; 20], Text::EMPTY);
             let total = digits(chosen_by_user(start) + added, &mut second);
             variable.set(&[ADDED, digits(added, &mut first), b":", TUNABLE, total]);

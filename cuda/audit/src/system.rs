@@ -1,8 +1,11 @@
 //! System calls, and a buffer for their paths.
 
+use crate::processor::{self, number};
 use core::ffi::{CStr, c_char};
 
 const PATH_BYTES: usize = 4096;
+/// `AT_FDCWD`.
+const CURRENT_FOLDER: usize = -100isize as usize;
 
 /// A C string. It is empty if what it was set to did not fit.
 pub struct Text([u8; PATH_BYTES]);
@@ -30,7 +33,7 @@ impl Text {
         self.set(&[prefix]);
         let rest = &mut self.0[prefix.len()..];
         // SAFETY: `getcwd` writes at most that many bytes.
-        match unsafe { call(79, [rest.as_mut_ptr() as usize, rest.len()]) } {
+        match unsafe { call(number::GETCWD, [rest.as_mut_ptr() as usize, rest.len()]) } {
             Ok(with_nul) => self.set_from(prefix.len() + with_nul - 1, &[b"/", path]),
             Err(_) => self.set(&[]),
         }
@@ -55,24 +58,17 @@ pub const NO_PERMISSION: Error = Error(13);
 /// # Safety
 /// The arguments must be right for the system call with this number.
 unsafe fn call<const N: usize>(number: usize, arguments: [usize; N]) -> Result<usize, Error> {
-    let argument = |index| arguments.get(index).copied().unwrap_or(0);
-    let result: usize;
+    let all = core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
     // SAFETY: the caller's obligation.
-    unsafe {
-        core::arch::asm!(
-            "syscall",
-            inlateout("rax") number => result,
-            in("rdi") argument(0), in("rsi") argument(1), in("rdx") argument(2),
-            in("r10") argument(3), in("r8") argument(4), in("r9") argument(5),
-            lateout("rcx") _, lateout("r11") _,
-            options(nostack),
-        );
-    }
+    let result = unsafe { processor::system_call(number, all) };
     match result.wrapping_neg() {
         error @ 1..4096 => Err(Error(error)),
         _ => Ok(result),
     }
 }
+
+/// On both processors, the struct begins with an [`Identity`] and is no larger.
+const ROOM_FOR_STAT: [u64; 18] = [0; 18];
 
 /// A file's device and inode.
 #[derive(Clone, Copy, PartialEq)]
@@ -80,21 +76,21 @@ pub struct Identity([u64; 2]);
 
 impl Identity {
     pub fn of(path: &CStr) -> Option<Self> {
-        // SAFETY: `stat` takes a C string.
-        unsafe { Self::ask(4, path.as_ptr() as usize) }
+        let mut about = ROOM_FOR_STAT;
+        let arguments = [
+            CURRENT_FOLDER,
+            path.as_ptr() as usize,
+            about.as_mut_ptr() as usize,
+        ];
+        // SAFETY: `fstatat` takes a C string, and fills in a `struct stat`.
+        unsafe { call(number::FSTATAT, arguments) }.ok()?;
+        Some(Self([about[0], about[1]]))
     }
 
     pub fn of_stderr() -> Option<Self> {
-        // SAFETY: `fstat` takes a number.
-        unsafe { Self::ask(5, 2) }
-    }
-
-    /// # Safety
-    /// The system call must take `file`, and fill in a `struct stat`.
-    unsafe fn ask(number: usize, file: usize) -> Option<Self> {
-        let mut about = [0u64; 18];
-        // SAFETY: the array has that struct's size.
-        unsafe { call(number, [file, about.as_mut_ptr() as usize]) }.ok()?;
+        let mut about = ROOM_FOR_STAT;
+        // SAFETY: `fstat` fills in a `struct stat`.
+        unsafe { call(number::FSTAT, [2, about.as_mut_ptr() as usize]) }.ok()?;
         Some(Self([about[0], about[1]]))
     }
 }
@@ -104,27 +100,38 @@ pub struct File(usize);
 impl File {
     pub fn open(path: &CStr) -> Result<Self, Error> {
         const CLOSE_ON_EXEC_AND_NEVER_BLOCK: usize = 0o2004000;
-        // SAFETY: `open` takes a C string.
-        unsafe { call(2, [path.as_ptr() as usize, CLOSE_ON_EXEC_AND_NEVER_BLOCK]) }.map(Self)
+        let arguments = [
+            CURRENT_FOLDER,
+            path.as_ptr() as usize,
+            CLOSE_ON_EXEC_AND_NEVER_BLOCK,
+        ];
+        // SAFETY: `openat` takes a C string.
+        unsafe { call(number::OPENAT, arguments) }.map(Self)
     }
 
     fn read_start(&self, bytes: &mut [u8]) -> Option<usize> {
         // SAFETY: `pread` writes at most that many bytes.
-        unsafe { call(17, [self.0, bytes.as_mut_ptr() as usize, bytes.len()]) }.ok()
+        unsafe {
+            call(
+                number::PREAD,
+                [self.0, bytes.as_mut_ptr() as usize, bytes.len()],
+            )
+        }
+        .ok()
     }
 
     pub fn words_at<const N: usize>(&self, offset: u64) -> Option<[u64; N]> {
         let mut words = [0; N];
         let arguments = [self.0, words.as_mut_ptr() as usize, 8 * N, offset as usize];
         // SAFETY: `pread` writes at most that many bytes.
-        (unsafe { call(17, arguments) } == Ok(8 * N)).then_some(words)
+        (unsafe { call(number::PREAD, arguments) } == Ok(8 * N)).then_some(words)
     }
 }
 
 impl Drop for File {
     fn drop(&mut self) {
         // SAFETY: `close` gets a descriptor of our own.
-        _ = unsafe { call(3, [self.0]) };
+        _ = unsafe { call(number::CLOSE, [self.0]) };
     }
 }
 
@@ -139,12 +146,12 @@ pub fn is_debugged() -> bool {
 
 pub fn write_to_stderr(text: &str) {
     // SAFETY: `write` reads that many bytes.
-    _ = unsafe { call(1, [2, text.as_ptr() as usize, text.len()]) };
+    _ = unsafe { call(number::WRITE, [2, text.as_ptr() as usize, text.len()]) };
 }
 
 pub fn exit(code: u8) {
     // SAFETY: `exit_group` takes a number.
-    _ = unsafe { call(231, [code.into()]) };
+    _ = unsafe { call(number::EXIT_GROUP, [code.into()]) };
 }
 
 /// The arguments that the kernel was given. A null pointer follows them.
@@ -180,7 +187,11 @@ unsafe fn zeros<T>(count: usize) -> Option<&'static mut [T]> {
     const PRIVATE_AND_ANONYMOUS: usize = 0x22;
     // SAFETY: `mmap` gives that many zero bytes, which nothing else uses.
     unsafe {
-        let start = call(9, [0, bytes, READ_AND_WRITE, PRIVATE_AND_ANONYMOUS]).ok()?;
+        let start = call(
+            number::MMAP,
+            [0, bytes, READ_AND_WRITE, PRIVATE_AND_ANONYMOUS],
+        )
+        .ok()?;
         Some(core::slice::from_raw_parts_mut(start as _, count))
     }
 }
@@ -192,5 +203,10 @@ unsafe fn zeros<T>(count: usize) -> Option<&'static mut [T]> {
 pub unsafe fn execute(path: &CStr, arguments: &[*const c_char], variables: &[*const c_char]) {
     let (arguments, variables) = (arguments.as_ptr() as usize, variables.as_ptr() as usize);
     // SAFETY: the caller's obligation.
-    _ = unsafe { call(59, [path.as_ptr() as usize, arguments, variables]) };
+    _ = unsafe {
+        call(
+            number::EXECVE,
+            [path.as_ptr() as usize, arguments, variables],
+        )
+    };
 }

@@ -7,20 +7,35 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+/// This processor's number in an ELF header, and its folders on Debian.
+const PROCESSOR: (u16, [&str; 2]) = match cfg!(target_arch = "aarch64") {
+    true => (
+        libc::EM_AARCH64,
+        ["/lib/aarch64-linux-gnu", "/usr/lib/aarch64-linux-gnu"],
+    ),
+    false => (
+        libc::EM_X86_64,
+        ["/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu"],
+    ),
+};
+
 const SYSTEM_FOLDERS: [&str; 6] = [
-    "/lib/x86_64-linux-gnu",
-    "/usr/lib/x86_64-linux-gnu",
+    PROCESSOR.1[0],
+    PROCESSOR.1[1],
     "/lib64",
     "/usr/lib64",
     "/lib",
     "/usr/lib",
 ];
 
-const CONTAINER_AND_WSL_FOLDERS: [&str; 4] = [
+/// Those of containers, WSL, NixOS and Jetson.
+const DRIVER_FOLDERS: [&str; 6] = [
     "/usr/local/nvidia/lib64",
     "/usr/local/nvidia/lib",
     "/usr/lib/wsl/lib",
     "/run/opengl-driver/lib",
+    "/usr/lib/aarch64-linux-gnu/nvidia",
+    "/usr/lib/aarch64-linux-gnu/tegra",
 ];
 
 /// The files to try for the library or program that holds an address, or else for the program.
@@ -42,7 +57,7 @@ pub fn candidates(asker: Option<usize>) -> Vec<PathBuf> {
     let usual = (SYSTEM_FOLDERS.iter().map(PathBuf::from))
         // The program may have opened the driver, and left the calls to a library.
         .chain(loader_folders(program_handle()))
-        .chain(CONTAINER_AND_WSL_FOLDERS.iter().map(PathBuf::from));
+        .chain(DRIVER_FOLDERS.iter().map(PathBuf::from));
     let in_folder = |folder: PathBuf| folder.join(SONAME);
     let all = (folders.into_iter().map(in_folder))
         .chain(cached)
@@ -58,7 +73,7 @@ fn is_for_this_process(path: &Path) -> bool {
         && File::open(path).and_then(read).is_ok()
         && match header[..] {
             [0x7f, b'E', b'L', b'F', class, .., machine, _] => {
-                class == libc::ELFCLASS64 && u16::from(machine) == libc::EM_X86_64
+                class == libc::ELFCLASS64 && u16::from(machine) == PROCESSOR.0
             }
             _ => true,
         }

@@ -1,6 +1,6 @@
 //! Keeps our descriptors away from the program's numbers, and never writes to a number that it reused.
 
-use crate::os::cpu::system_call;
+use crate::os::processor::system_call;
 use crate::os::stack::uninterrupted;
 use std::fs::File;
 use std::io::{self, Write};

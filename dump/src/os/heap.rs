@@ -3,7 +3,7 @@
 //! A call may come from a signal handler that interrupted `malloc`, or this allocator, and a fork
 //! may come at any time. Small blocks wait on one list for each size. Large ones are [`pages`].
 
-use crate::os::{cpu, pages};
+use crate::os::{pages, processor};
 use std::alloc::{GlobalAlloc, Layout};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -37,7 +37,7 @@ impl FreeList {
             let first = self.0[0].load(Ordering::Acquire);
             let new = [next(first)?, changes.wrapping_add(1)];
             // SAFETY: the list is aligned.
-            if unsafe { cpu::exchange_pair(&self.0, [first, changes], new) } {
+            if unsafe { processor::exchange_pair(&self.0, [first, changes], new) } {
                 return Some(first);
             }
         }

@@ -1,20 +1,21 @@
 //! Maps shared pages, and reads and changes the protection of the process's own.
 
+use crate::os::pages;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use trace_format::block::PAGE;
 
 /// Shared, writable pages, which are unmapped when this is dropped.
 pub struct Mapping {
+    /// The first byte that was asked for, which need not be the first of a page.
     pub start: usize,
     size: usize,
 }
 
 impl Mapping {
-    /// Maps space that the file has.
+    /// Maps space that the file has, at any offset. Two mappings may then share a page.
     pub fn of_file(file: &File, offset: u64, size: usize) -> io::Result<Self> {
         Self::new(0, file.as_raw_fd(), offset, size).map_err(|cause| match cause.raw_os_error() {
             Some(libc::ENODEV) => io::Error::other(
@@ -31,11 +32,13 @@ impl Mapping {
 
     fn new(flags: i32, descriptor: i32, offset: u64, size: usize) -> io::Result<Self> {
         let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | flags);
+        let lead = offset as usize % pages::size();
+        let first = offset as i64 - lead as i64;
         // SAFETY: a new mapping, at an address that the kernel chooses.
-        match unsafe { libc::mmap(0 as _, size, access, flags, descriptor, offset as i64) } {
+        match unsafe { libc::mmap(0 as _, lead + size, access, flags, descriptor, first) } {
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
-            start => Ok(Self {
-                start: start as usize,
+            page => Ok(Self {
+                start: page as usize + lead,
                 size,
             }),
         }
@@ -44,7 +47,10 @@ impl Mapping {
     /// Makes pages writable. One request costs less than a fault for each page. It also fails
     /// politely where a fault would raise SIGBUS, as on a full file system that cannot reserve space.
     pub fn populate(&self, start: *mut u8, size: usize) -> io::Result<()> {
-        match self.advise(start, size, libc::MADV_POPULATE_WRITE) {
+        match self.advise(
+            pages::around(start as usize, size),
+            libc::MADV_POPULATE_WRITE,
+        ) {
             Err(cause) if cause.raw_os_error() == Some(libc::EFAULT) => {
                 Err(io::ErrorKind::StorageFull.into())
             }
@@ -52,15 +58,20 @@ impl Mapping {
         }
     }
 
-    /// Stops pages counting as the process's memory. Their contents stay.
+    /// Stops the whole pages in a range counting as the process's memory. Their contents stay.
     pub fn evict(&self, start: *mut u8, size: usize) {
-        let _ = self.advise(start, size, libc::MADV_DONTNEED);
+        let (start, page) = (start as usize, pages::size());
+        let inside = start.next_multiple_of(page)..(start + size) / page * page;
+        if !inside.is_empty() {
+            let _ = self.advise(inside, libc::MADV_DONTNEED);
+        }
     }
 
-    fn advise(&self, start: *mut u8, size: usize, advice: i32) -> io::Result<()> {
-        assert!(self.start <= start as usize && start as usize + size <= self.start + self.size);
+    fn advise(&self, range: Range<usize>, advice: i32) -> io::Result<()> {
+        let ours = pages::around(self.start, self.size);
+        assert!(ours.start <= range.start && range.end <= ours.end);
         // SAFETY: the range is ours, and neither advice changes what a shared mapping holds.
-        match unsafe { libc::madvise(start.cast(), size, advice) } {
+        match unsafe { libc::madvise(range.start as _, range.len(), advice) } {
             0 => Ok(()),
             _ => Err(io::Error::last_os_error()),
         }
@@ -69,8 +80,9 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
+        let ours = pages::around(self.start, self.size);
         // SAFETY: the mapping is ours, and nothing points into it any more.
-        unsafe { libc::munmap(self.start as _, self.size) };
+        unsafe { libc::munmap(ours.start as _, ours.len()) };
     }
 }
 
@@ -126,17 +138,17 @@ impl Protections {
     /// # Safety
     /// `address` must be an aligned, mapped word that may hold `value`.
     pub unsafe fn overwrite(&self, address: u64, value: usize) -> io::Result<()> {
-        let (page, access) = ((address & !(PAGE as u64 - 1)) as _, self.at(address));
+        let (page, access) = (pages::around(address as usize, 1), self.at(address));
         let read_only = access & libc::PROT_WRITE == 0;
         let writable = access | libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: the word is aligned and mapped. The page only gains a right, and then loses it again.
         unsafe {
-            if read_only && libc::mprotect(page, PAGE, writable) != 0 {
+            if read_only && libc::mprotect(page.start as _, page.len(), writable) != 0 {
                 return Err(io::Error::last_os_error());
             }
             AtomicUsize::from_ptr(address as _).store(value, Ordering::Release);
             if read_only {
-                libc::mprotect(page, PAGE, access);
+                libc::mprotect(page.start as _, page.len(), access);
             }
         }
         Ok(())

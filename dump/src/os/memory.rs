@@ -1,9 +1,9 @@
 //! The one place that reads and writes the program's memory.
 //!
 //! Direct access trusts a pointer as far as the driver is about to, or just did. Checked access
-//! first asks the kernel whether each page can be read.
+//! first asks the kernel whether each page can be read. It steps by the smallest size of a page.
 
-use crate::os::{cpu::system_call, pages, threads};
+use crate::os::{pages, processor::system_call, threads};
 use std::sync::atomic::{AtomicBool, Ordering};
 use trace_format::block::PAGE;
 use trace_format::record;
@@ -112,7 +112,13 @@ fn probe(address: u64) -> Option<bool> {
 
 /// Whether the kernel maps in these pages as a read would. Older kernels always refuse.
 fn can_populate(first: u64, length: usize) -> bool {
-    let arguments = [first as usize, length, libc::MADV_POPULATE_READ as usize, 0];
+    let whole = pages::around(first as usize, length);
+    let arguments = [
+        whole.start,
+        whole.len(),
+        libc::MADV_POPULATE_READ as usize,
+        0,
+    ];
     // SAFETY: this changes no contents.
     unsafe { system_call(libc::SYS_madvise, arguments) == 0 }
 }

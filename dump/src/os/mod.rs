@@ -1,4 +1,4 @@
-//! All that is particular to Linux or x86-64. No other layer uses `libc` or assembly.
+//! All that is particular to Linux or the processor. No other layer uses `libc` or assembly.
 
 pub mod clock;
 pub mod cpu;
@@ -13,6 +13,7 @@ pub mod mapping;
 pub mod memory;
 pub mod pages;
 pub mod process;
+pub mod processor;
 pub mod signals;
 mod stack;
 mod sync;

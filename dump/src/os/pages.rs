@@ -4,6 +4,7 @@
 //! reserve sees it through. Nothing here takes a lock, so a signal handler or forked child may use it.
 
 use crate::os::threads::errno;
+use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
@@ -69,6 +70,18 @@ impl Bank {
         self.taken.fetch_and(!(bits << first), Ordering::Release);
         Some(())
     }
+}
+
+/// The bytes of one of the kernel's pages: 4 KiB, or on Arm also 16 or 64.
+pub fn size() -> usize {
+    // SAFETY: it takes no pointer, and only reads a variable of the loader's.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// The addresses of all pages that hold a part of a range.
+pub fn around(start: usize, bytes: usize) -> Range<usize> {
+    let size = size();
+    start - start % size..(start + bytes).next_multiple_of(size)
 }
 
 pub fn is_of_reserve(start: *mut u8) -> bool {

@@ -1,6 +1,6 @@
 //! Keeps signals and cancellation from harming our work, and our work from raising signals.
 
-use crate::os::cpu::system_call;
+use crate::os::processor::system_call;
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
 use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU};
 

@@ -5,7 +5,6 @@ use crate::os::{pages, threads};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering};
-use trace_format::block::PAGE;
 
 /// Enough for our parsers, and for a driver that compiles a kernel when we ask about it.
 const BYTES: usize = 16 << 20;
@@ -39,7 +38,7 @@ impl Stack {
         // SAFETY: the mapping is new. Its lowest page becomes the guard.
         unsafe {
             libc::madvise(start.cast(), BYTES, libc::MADV_NOHUGEPAGE);
-            libc::mprotect(start.cast(), PAGE, libc::PROT_NONE);
+            libc::mprotect(start.cast(), pages::size(), libc::PROT_NONE);
         }
         threads::errno().set(saved);
         Some(of(BYTES, start))

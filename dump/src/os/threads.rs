@@ -1,8 +1,9 @@
 //! A thread's own storage, identity and end, and the start of a thread of ours.
 
 use crate::os::hot::HOT;
+use crate::os::processor;
 use crate::os::signals::{BlockedSignals, Signals};
-use std::arch::{asm, global_asm};
+use std::arch::global_asm;
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering, compiler_fence};
@@ -22,6 +23,8 @@ pub struct Local {
     pub interrupting: Cell<Signals>,
     /// A second state, for those calls.
     pub spare_state: Cell<*mut ()>,
+    /// Its last reading of the processor's counter, if that is coarse.
+    pub last_counter: Cell<u64>,
 }
 
 impl Local {
@@ -65,37 +68,20 @@ global_asm!(
 
 #[inline(always)]
 pub fn local() -> &'static Local {
-    let mut address = HOT.local_offset.load(Ordering::Relaxed);
-    if address == 0 {
-        address = offset_by_descriptor();
+    let mut offset = HOT.local_offset.load(Ordering::Relaxed);
+    if offset == 0 {
+        offset = offset_by_descriptor();
     }
-    // SAFETY: the ABI keeps the thread pointer there. The result lasts as long as the thread, and
-    // `Local` is not `Sync`, so no other thread can be given it.
-    unsafe {
-        asm!("add {}, fs:[0]", inout(reg) address, options(nostack, readonly));
-        &*(address as *const Local)
-    }
+    // SAFETY: the variables last as long as the thread, and `Local` is not `Sync`, so no other
+    // thread can be given them.
+    unsafe { &*(processor::from_thread_pointer(offset) as *const Local) }
 }
 
 #[cold]
 #[inline(never)]
 fn offset_by_descriptor() -> isize {
-    let (offset, argument): (isize, isize);
-    // SAFETY: this is the ABI's sequence for a TLS descriptor, which is a function and its argument.
-    unsafe {
-        asm!(
-            "lea rax, [rip + cutape_local@tlsdesc]",
-            "mov r12, rax",
-            "call [rax + cutape_local@tlscall]",
-            "mov r12, [r12 + 8]",
-            out("rax") offset,
-            out("r12") argument,
-            clobber_abi("C"),
-        );
-    }
-    // Where the loader had room beside the program's own variables, the function only gives back
-    // its argument. That is otherwise an address, and so never negative.
-    if offset == argument && offset < 0 {
+    let (offset, is_fixed) = processor::local_offset();
+    if is_fixed {
         HOT.local_offset.store(offset, Ordering::Relaxed);
     }
     offset

@@ -13,9 +13,12 @@
 //! 5. A forked child never touches the GPU, nor a lock that guards it, and no fork comes while
 //!    another thread is inside CUDA.
 //!
+//! It is written for x86-64. For another processor, the crate is empty.
+//!
 //! Each layer imports only those before it: `os`, `settings`, `counters`, `call`, `host_blas`, `cost`,
 //! `gpu`, `objects`, `offload`, `entry`.
 
+#![cfg(target_arch = "x86_64")]
 #![cfg_attr(test, allow(dead_code, unused_imports, reason = "`entry` is left out"))]
 
 mod call;

@@ -6,7 +6,6 @@
 
 use crate::record::{END, ShortTicks};
 use crate::varint;
-use safe_arch as sse;
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
@@ -186,12 +185,23 @@ fn place(offset: usize, size: usize) -> u32 {
 }
 
 /// A bit for each 4 bytes that differ.
+#[cfg(target_arch = "x86_64")]
 #[inline(always)]
 fn differing(old: &[u8; LINE], new: &[u8; LINE]) -> u16 {
+    use safe_arch as sse;
     let (old, new) = (old.as_chunks::<16>().0, new.as_chunks::<16>().0);
     let equal = |at: usize| sse::cmp_eq_mask_i32_m128i(old[at].into(), new[at].into());
     let half = |at: usize| sse::pack_i32_to_i16_m128i(equal(at), equal(at + 1));
     !sse::move_mask_i8_m128i(sse::pack_i16_to_i8_m128i(half(0), half(2))) as u16
+}
+
+/// A bit for each 4 bytes that differ. The compiler turns this into vector instructions.
+#[cfg(not(target_arch = "x86_64"))]
+#[inline(always)]
+fn differing(old: &[u8; LINE], new: &[u8; LINE]) -> u16 {
+    let word = |line: &[u8; LINE], at: usize| u32::from_le_bytes(line.as_chunks().0[at]);
+    let bit = |at: usize| u32::from(word(old, at) != word(new, at)) << at;
+    (0..LINE / 4).map(bit).sum::<u32>() as u16
 }
 
 /// Puts the whole body of a record, whose own body lies at `record` in `block`, into `whole`.

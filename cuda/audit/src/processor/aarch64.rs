@@ -1,0 +1,82 @@
+//! What the auditor needs to know of aarch64, and in place of a C library there.
+
+/// `e_machine` in an ELF header.
+pub const ELF_MACHINE: u32 = 183;
+/// glibc aligns static thread storage to this, whatever its reserve.
+pub const TLS_ALIGNMENT: u64 = 32;
+
+/// Of each system call.
+pub mod number {
+    pub const CLOSE: usize = 57;
+    pub const EXECVE: usize = 221;
+    pub const EXIT_GROUP: usize = 94;
+    pub const FSTAT: usize = 80;
+    pub const FSTATAT: usize = 79;
+    pub const GETCWD: usize = 17;
+    pub const MMAP: usize = 222;
+    pub const OPENAT: usize = 56;
+    pub const PREAD: usize = 67;
+    pub const WRITE: usize = 64;
+}
+
+/// What differs in the [auditor for 32-bit children](crate::stand_in).
+pub mod stand_in {
+    /// What the loader puts for `$PLATFORM` in a 64-bit process.
+    pub const PLATFORMS: [&str; 1] = ["aarch64"];
+    /// And in a 32-bit process.
+    pub const PLATFORMS_32: [&str; 2] = ["v7l", "v8l"];
+    /// `EM_ARM`.
+    pub const MACHINE: u32 = 40;
+    /// Version 5 of the EABI, with either convention for floats.
+    pub const FLAGS: u32 = 5 << 24;
+    /// The largest that there is.
+    pub const PAGE: u32 = 64 << 10;
+    /// `movs r0, #0` and `bx lr`.
+    pub const RETURN_ZERO: &[u8; 4] = b"\x00\x20\x70\x47";
+    /// Added to a function's address, to say that it is Thumb code.
+    pub const CODE_MARK: u32 = 1;
+}
+
+/// # Safety
+/// The arguments must be right for the system call with this number.
+pub unsafe fn system_call(number: usize, [a, b, c, d, e, f]: [usize; 6]) -> usize {
+    let result;
+    // SAFETY: the caller's obligation.
+    unsafe {
+        core::arch::asm!(
+            "svc 0",
+            in("x8") number,
+            inlateout("x0") a => result,
+            in("x1") b, in("x2") c, in("x3") d, in("x4") e, in("x5") f,
+            clobber_abi("C"),
+            options(nostack),
+        );
+    }
+    result
+}
+
+#[cfg(auditor)]
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // SAFETY: it ends the process.
+    unsafe { core::arch::asm!("udf 0", options(noreturn)) }
+}
+
+#[cfg(auditor)]
+core::arch::global_asm!(
+    ".irp name, memcpy, memset, memcmp, bcmp, strlen",
+    ".globl \\name",
+    ".hidden \\name",
+    ".type \\name, @function",
+    ".endr",
+    ".balign 4",
+    "memcpy: cbz x2, 2f; sub x2, x2, 1; ldrb w3, [x1, x2]; strb w3, [x0, x2]; b memcpy",
+    "memset: cbz x2, 2f; sub x2, x2, 1; strb w1, [x0, x2]; b memset",
+    "2: ret",
+    "strlen: mov x1, x0; mov x0, -1",
+    "3: add x0, x0, 1; ldrb w2, [x1, x0]; cbnz w2, 3b; ret",
+    "memcmp: bcmp: mov x3, x0; mov w0, 0",
+    "4: cbz x2, 5f; sub x2, x2, 1",
+    "ldrb w0, [x3], 1; ldrb w4, [x1], 1; subs w0, w0, w4; b.eq 4b",
+    "5: ret",
+);
