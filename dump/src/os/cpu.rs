@@ -1,6 +1,6 @@
 //! What the other layers need of the processor: its counter, its caches and short loads.
 
-use crate::os::{hot::HOT, processor, threads};
+use crate::os::{hot::HOT, processor};
 use std::sync::atomic::Ordering;
 
 /// The bytes of a cache line.
@@ -9,18 +9,10 @@ pub const LINE: usize = 64;
 /// Roughly a millisecond, on any processor. Only for deciding how often to do something.
 pub const MILLISECOND: u64 = 3_000_000;
 
-/// The time. It rises between any two readings of one thread, so a call that another thread's
-/// call has led to begins later than that did. Two threads may read the same.
+/// The time. Whatever follows this reading, on any thread, reads a later one.
 #[inline(always)]
 pub fn ticks() -> u64 {
-    let mut counter = processor::counter();
-    if processor::COUNTER_IS_COARSE {
-        let last = &threads::local().last_counter;
-        while counter == last.get() {
-            counter = processor::counter();
-        }
-        last.set(counter);
-    }
+    let counter = processor::counter();
     counter.wrapping_add(HOT.tick_offset.load(Ordering::Relaxed))
 }
 

@@ -23,8 +23,6 @@ pub struct Local {
     pub interrupting: Cell<Signals>,
     /// A second state, for those calls.
     pub spare_state: Cell<*mut ()>,
-    /// Its last reading of the processor's counter, if that is coarse.
-    pub last_counter: Cell<u64>,
 }
 
 impl Local {

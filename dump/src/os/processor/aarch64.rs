@@ -3,26 +3,34 @@
 use std::arch::asm;
 use std::sync::atomic::AtomicUsize;
 
-/// Whether two readings of the [`counter`] can be equal.
-///
-/// It may step only every 40 ns, even where it counts in nanoseconds.
-pub const COUNTER_IS_COARSE: bool = true;
-
 /// The length of a thunk.
 pub const THUNK_BYTES: usize = 8;
 
-/// Rises by a few in each nanosecond, and is the same on all cores.
+/// Rises by a few in each nanosecond, and is the same on all cores. A later reading is greater.
 ///
 /// The system's counter has any rate up to 1 GHz. It is shifted to between 2.1 and 4.3 GHz, so that
-/// a number of ticks means about the same time on every processor.
+/// a number of ticks means about the same time on every processor. It may step only every 40 ns,
+/// even where it counts in nanoseconds, and readers order the calls of different threads by it. So
+/// this waits for the next step.
 #[inline(always)]
 pub fn counter() -> u64 {
     let (count, hertz): (u64, u64);
-    // SAFETY: Linux lets programs read both registers. Without `isb`, the reading could be early by
+    // SAFETY: Linux lets programs read both registers. Without `isb`, a reading could be early by
     // any number of instructions.
     unsafe {
-        asm!("isb", "mrs {}, cntvct_el0", "mrs {}, cntfrq_el0", out(reg) count, out(reg) hertz,
-            options(nostack, preserves_flags))
+        asm!(
+            "isb",
+            "mrs {count}, cntvct_el0",
+            "mrs {hertz}, cntfrq_el0",
+            "2: isb",
+            "mrs {next}, cntvct_el0",
+            "cmp {next}, {count}",
+            "b.eq 2b",
+            count = out(reg) count,
+            hertz = out(reg) hertz,
+            next = out(reg) _,
+            options(nostack),
+        )
     };
     count << (hertz as u32).leading_zeros()
 }

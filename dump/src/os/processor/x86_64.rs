@@ -3,13 +3,10 @@
 use std::arch::asm;
 use std::sync::atomic::AtomicUsize;
 
-/// Whether two readings of the [`counter`] can be equal.
-pub const COUNTER_IS_COARSE: bool = false;
-
 /// The length of a thunk.
 pub const THUNK_BYTES: usize = 11;
 
-/// Rises by a few in each nanosecond, and is the same on all cores.
+/// Rises by a few in each nanosecond, and is the same on all cores. A later reading is greater.
 #[inline(always)]
 pub fn counter() -> u64 {
     // SAFETY: every x86-64 processor has the instruction.
