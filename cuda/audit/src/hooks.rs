@@ -52,7 +52,8 @@ pub unsafe extern "C" fn construct(_: c_int, arguments: List, variables: List) {
     state.start = Some(start);
 }
 
-/// Agrees on the first version of the interface.
+/// Agrees on a version of the interface. We need only the first, but a loader on Arm that knows the
+/// second refuses that.
 #[cfg_attr(auditor, unsafe(no_mangle))]
 pub unsafe extern "C" fn la_version(newest: c_uint) -> c_uint {
     // SAFETY: the loader is calling.
@@ -61,7 +62,7 @@ pub unsafe extern "C" fn la_version(newest: c_uint) -> c_uint {
         // Before version 2, any auditor sends lazily bound calls through a slow trampoline for good.
         system::exit((newest < 2).into());
     }
-    1
+    newest.min(2)
 }
 
 /// Is told each name that is asked for, and each path that is tried for it.
