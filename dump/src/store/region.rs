@@ -4,7 +4,7 @@ use crate::os::mapping::Mapping;
 use std::fs::File;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering, fence};
 use trace_format::block::{self, PAGE};
 
 /// The bytes of the seal that ends a region.
@@ -92,6 +92,8 @@ impl Region {
             block::block_word(block::FREE, self.room()),
             Ordering::Release,
         );
+        // A reader of the block that was here must not meet new records under its old header.
+        fence(Ordering::Release);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::os::cpu;
 use crate::store::writer::Writer;
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicU8, Ordering, fence};
 use trace_format::record::{self, CALL, END};
 
 /// A call's beginning, which can be taken back as long as it is the last record.
@@ -40,6 +40,8 @@ impl Writer {
         }
         // SAFETY: the record's tag lies in this block, before the cursor.
         unsafe { AtomicU8::from_ptr(call.start) }.store(END, Ordering::Release);
+        // The next record's body must not show under the old tag.
+        fence(Ordering::Release);
         (self.cursor, self.last_ticks) = (call.start, call.ticks_before);
         self.repeats_from = self.cursor;
         self.room += call.length;

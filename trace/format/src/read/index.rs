@@ -1,5 +1,6 @@
 //! Finds the blocks of `calls.bin`, and sorts them by thread.
 
+use super::growing::read_steady;
 use crate::block::{self, CallsHeader, FileHeader, PAGE};
 use crate::varint::little_endian;
 use std::collections::BTreeMap;
@@ -52,7 +53,7 @@ pub fn scan(file: &File, header: &FileHeader, file_length: u64) -> Index {
         let left = file_length - offset;
         let mut bytes = [0; CallsHeader::BYTES];
         let wanted = left.min(bytes.len() as u64) as usize;
-        if let Err(cause) = file.read_exact_at(&mut bytes[..wanted], offset) {
+        if let Err(cause) = read_steady(file, &mut bytes[..wanted], offset) {
             damage.get_or_insert(format!("cannot be read from byte {offset}: {cause}"));
             break;
         }

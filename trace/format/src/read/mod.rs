@@ -4,6 +4,7 @@
 //! one block for each thread that is active at the same time.
 
 mod gpu_times;
+mod growing;
 mod index;
 mod merge;
 mod open;

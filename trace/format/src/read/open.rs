@@ -1,14 +1,13 @@
 //! Opens one process's folder, and notes the damage that shows before its calls are read.
 
 use super::process::{Process, open_plain, read_header, read_meta};
-use super::{Error, index, zeroed};
+use super::{Error, growing::read_steady, index, zeroed};
 use crate::block::PAGE;
 use crate::catalog::Catalog;
 use crate::clock::{Clock, Jump};
 use crate::meta::Meta;
 use crate::{CALLS_FILE, CATALOG_FILE, META_FILE, VERSION};
 use std::io::BufReader;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Mutex;
 
@@ -33,7 +32,7 @@ impl Process {
             header.version == 1 && length >= header.length && index.damage.is_none();
         (index.damage.into_iter()).for_each(|what| note(CALLS_FILE, what));
         let mut page = [0; PAGE];
-        let jumps = (file.read_exact_at(&mut page, 0)).map_or(Vec::new(), |()| Jump::listed(&page));
+        let jumps = read_steady(&file, &mut page, 0).map_or(Vec::new(), |()| Jump::listed(&page));
 
         let meta = read_meta(folder).unwrap_or_else(|cause| {
             note(META_FILE, format!("cannot be read: {cause}"));

@@ -1,6 +1,7 @@
 //! The trace of one process, and the files that it is read from.
 
 use super::Error;
+use super::growing::read_steady;
 use super::index::Block;
 use crate::block::FileHeader;
 use crate::catalog::{Catalog, Module};
@@ -9,7 +10,7 @@ use crate::meta::{Meta, ProcessId, host_name};
 use crate::{CALLS_FILE, IMAGES_FOLDER, META_FILE, VERSION, late_images, limits};
 use std::fs::File;
 use std::io::{self, BufReader, Read};
-use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
@@ -48,8 +49,7 @@ pub(super) fn read_header(folder: &Path) -> Result<(File, FileHeader), Error> {
         Err(cause) => return Err(Error::Io { path, cause }),
     };
     let mut bytes = [0; 8 * FileHeader::WORDS];
-    let header = file
-        .read_exact_at(&mut bytes, 0)
+    let header = read_steady(&file, &mut bytes, 0)
         .ok()
         .and_then(|()| FileHeader::decode(&bytes));
     match header {

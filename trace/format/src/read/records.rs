@@ -1,8 +1,8 @@
 //! Steps through one thread's records, from block to block.
 
-use super::Process;
 use super::index::Block;
 use super::process::open_plain;
+use super::{Process, growing};
 use crate::block::{self, CallsHeader};
 use crate::polling::Loop;
 use crate::record::{
@@ -253,8 +253,12 @@ impl<'a> Records<'a> {
         let file = open_plain(&self.process.folder.join(CALLS_FILE))?;
         bytes.resize(block.length, 0);
         file.read_exact_at(bytes, block.offset)?;
+        // Only a thread's last block can still grow.
+        if self.blocks.is_empty() {
+            growing::settle(&file, bytes, block.offset)?;
+        }
         let mut head = [0; CallsHeader::BYTES];
-        file.read_exact_at(&mut head, block.offset)?;
+        growing::read_later(&file, &mut head, block.offset)?;
         Ok(
             match block::split_block_word(varint::little_endian(&head)) {
                 Some((block::CALLS, size)) if CallsHeader::decode(&head) == block.header => {
