@@ -201,7 +201,9 @@ impl<'a> Both<'a> {
             self.words(slot),
             slot.checked_sub(1).and_then(|at| self.words(at)),
         );
-        if in_both(Landmarks::has_upper_half) || ending.is_some_and(share_page_offset) {
+        if in_both(Landmarks::has_upper_half)
+            || ending.is_some_and(|words| share_page_offset(landmarks, words))
+        {
             return Sign::Address;
         }
         // Where the device's addresses are not chosen at random, their upper halves are small.
@@ -209,8 +211,9 @@ impl<'a> Both<'a> {
             return Sign::Address;
         }
         // A number may lie before padding that holds an address's upper half.
-        let is_whole = starting
-            .is_some_and(|words| are_addresses(landmarks, words) || share_page_offset(words));
+        let is_whole = starting.is_some_and(|words| {
+            are_addresses(landmarks, words) || share_page_offset(landmarks, words)
+        });
         // Allocators and stacks keep an object's alignment from run to run.
         let is_aligned_alike = |alignment| a.wrapping_sub(b).is_multiple_of(alignment);
         let (are_small, are_floats) = (is_small(a) && is_small(b), self.are_floats(slot));
