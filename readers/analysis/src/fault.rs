@@ -1,8 +1,9 @@
 //! Finds the first GPU fault of a process, and the launches that no wait has cleared.
 
 use crate::describe::Describer;
+use crate::launch_numbers::LaunchNumbers;
 use crate::notable::Notable;
-use crate::suspects::{Launch, LaunchNumbers, Suspects};
+use crate::suspects::{Launch, Suspects};
 use cuda_api::Call;
 use serde::Serialize;
 use trace_format::read::Process;
@@ -81,7 +82,7 @@ impl FaultWatch {
         if state.is_captured(event, call) {
             return;
         }
-        let launch = self.numbers.count(event, call, state);
+        let launch = Launch::count(&mut self.numbers, event, call, state);
         match &self.fault {
             Some(fault) if fault.pinned && fault.call.key == event.key() => {
                 self.pinned = Some(launch);

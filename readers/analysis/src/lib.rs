@@ -10,6 +10,7 @@ pub mod ending;
 pub mod fault;
 pub mod gpu_times;
 pub mod labels;
+mod launch_numbers;
 pub mod limits;
 pub mod listing;
 pub mod machine;

@@ -1,13 +1,13 @@
 //! Turns the launches that no wait has cleared into a list of kernels, the likeliest culprit first.
 
+use crate::launch_numbers::{GraphKernel, GraphLaunch, LaunchNumbers};
 use cuda_api::{Call, Role};
 use foldhash::{HashMap, HashSet};
 use regex::Regex;
 use serde::Serialize;
-use std::rc::Rc;
 use std::sync::LazyLock;
 use trace_format::read::Process;
-use trace_model::{CallKey, Event, Executable, Runs, State, Step};
+use trace_model::{CallKey, Event, Origin, Runs, State, Step};
 
 /// The kernels that may have caused a fault or a hang.
 #[derive(Debug, Default, Serialize)]
@@ -36,10 +36,18 @@ pub struct Suspect {
     pub own: Option<bool>,
     /// The id of the call that launched it, or its graph.
     pub call: String,
-    /// The `N` of `--capture KERNEL@N`. A graph's kernel has none, nor has a trace that lacks launches.
+    /// The `N` of `--capture KERNEL@N`. A kernel in a conditional node has none, nor has a trace that lacks launches.
     pub launch: Option<u64>,
     /// Its place among the graph's kernels, from 1.
     pub node: Option<u64>,
+    /// The id of the call that put it in its graph.
+    pub added_by: Option<String>,
+    /// Whether it lies in a conditional node, inside which the recorder cannot follow a graph.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub conditional: bool,
+    /// Where a graph's kernel came from.
+    #[serde(skip)]
+    pub origin: Option<Origin>,
     /// The key of that call.
     #[serde(skip)]
     pub key: CallKey,
@@ -56,50 +64,32 @@ pub(crate) struct Launch {
 
 enum Work {
     /// A kernel's id, and which launch of its name this is.
-    Kernel(u32, u64),
-    Graph(Rc<Executable>),
+    Kernel(u32, Option<u64>),
+    /// With the node that `--sync` pinned a fault on.
+    Graph(GraphLaunch, Option<u64>),
     Unknown,
 }
 
-/// Numbers launches as the recorder does for `--capture`: by name, refused ones included.
-#[derive(Default)]
-pub(crate) struct LaunchNumbers {
-    places_by_id: HashMap<u32, usize>,
-    places_by_name: HashMap<String, usize>,
-    counts: Vec<u64>,
-}
-
-impl LaunchNumbers {
-    /// Takes a launch of a kernel or a graph that is not captured.
+impl Launch {
+    /// Numbers a launch of a kernel or a graph that is not captured.
     #[inline]
-    pub fn count(&mut self, event: &Event, call: &Call, state: &State) -> Launch {
-        let work = match call.function.does(Role::LaunchGraph) {
-            true => state.launched_graph(call).cloned().map(Work::Graph),
-            false => (call.kernels().next())
-                .map(|launch| Work::Kernel(launch.kernel, self.next(event.process, launch.kernel))),
+    pub fn count(numbers: &mut LaunchNumbers, event: &Event, call: &Call, state: &State) -> Self {
+        let work = if !call.function.does(Role::LaunchGraph) {
+            let number = |id| Work::Kernel(id, numbers.kernel(event.process, id));
+            call.kernels().next().map(|one| one.kernel).map(number)
+        } else if let Some(graph) = state.launched_graph(call) {
+            let launch = numbers.graph(event.process, graph);
+            Some(Work::Graph(launch, event.pinned_node()))
+        } else {
+            if !event.failed() {
+                numbers.unknown_graph();
+            }
+            None
         };
-        Launch {
+        Self {
             key: event.key(),
             work: work.unwrap_or(Work::Unknown),
         }
-    }
-
-    #[inline]
-    fn next(&mut self, process: &Process, id: u32) -> u64 {
-        let place = match self.places_by_id.get(&id) {
-            Some(place) => *place,
-            None => {
-                let Some(kernel) = process.catalog.kernels.get(&id) else {
-                    return 0;
-                };
-                let fresh = self.places_by_name.len();
-                let place = *(self.places_by_name.entry(kernel.name.clone())).or_insert(fresh);
-                self.counts.resize(self.places_by_name.len(), 0);
-                *self.places_by_id.entry(id).or_insert(place)
-            }
-        };
-        self.counts[place] += 1;
-        self.counts[place]
     }
 }
 
@@ -118,7 +108,12 @@ impl Suspects {
         };
         let is_numbered = !all.incomplete && !process.cut();
         let mut places = HashMap::default();
-        let mut add = |id: Option<u32>, key: CallKey, launch: Option<u64>, node, times: u64| {
+        let call_id = |key: CallKey| format!("{}.{}.{}", process.name, key.1, key.2);
+        let mut add = |id: Option<u32>,
+                       key: CallKey,
+                       launch: Option<u64>,
+                       node: Option<&GraphKernel>,
+                       times: u64| {
             let Some(kernel) = id.and_then(|id| process.catalog.kernels.get(&id)) else {
                 return all.unnamed_suspects += times;
             };
@@ -130,9 +125,12 @@ impl Suspects {
                     demangled: cuda_api::names::shown(kernel),
                     module: kernel.module,
                     launches: 0,
-                    call: format!("{}.{}.{}", process.name, key.1, key.2),
+                    call: call_id(key),
                     launch: launch.filter(|_| is_numbered),
-                    node,
+                    node: node.map(|one| one.node),
+                    added_by: node.map(|one| call_id(one.step.origin.call)),
+                    conditional: node.is_some_and(|one| one.step.conditional),
+                    origin: node.map(|one| one.step.origin),
                     key,
                     kernel: kernel.id,
                 });
@@ -149,8 +147,13 @@ impl Suspects {
         };
         for Launch { key, work } in &launches {
             match work {
-                Work::Kernel(id, number) => add(Some(*id), *key, Some(*number), None, 1),
-                Work::Graph(graph) => {
+                Work::Kernel(id, number) => add(Some(*id), *key, *number, None, 1),
+                Work::Graph(launch, Some(node)) => {
+                    for one in launch.kernels().filter(|one| one.node == *node) {
+                        add(Some(one.id), *key, one.launch, Some(&one), 1);
+                    }
+                }
+                Work::Graph(launch, None) => {
                     let known = met.len();
                     let kernel_of = |step: &Step| {
                         let trace_model::Work::Kernel(id, _) = step.work else {
@@ -159,11 +162,11 @@ impl Suspects {
                         met.insert(id);
                         Some(id)
                     };
-                    runs.add(graph, kernel_of, &mut count);
+                    runs.add(&launch.graph, kernel_of, &mut count);
                     // A graph is walked only to give a new kernel its place.
                     if met.len() > known {
-                        for (node, (id, _)) in (1..).zip(graph.kernels()) {
-                            add(Some(id), *key, None, Some(node), 0);
+                        for one in launch.kernels() {
+                            add(Some(one.id), *key, one.launch, Some(&one), 0);
                         }
                     }
                 }

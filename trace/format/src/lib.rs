@@ -14,6 +14,7 @@ pub mod clock;
 pub mod delta;
 pub mod duration;
 pub mod gpu_time;
+pub mod graph_marks;
 pub mod late_images;
 pub mod limits;
 pub mod meta;

@@ -186,6 +186,12 @@ impl<'a> Event<'a> {
         words.find(|word| word.starts_with("CUDA_ERROR_"))
     }
 
+    /// The place among its graph's kernels of the one that `--sync` pinned the error on.
+    pub fn pinned_node(&self) -> Option<u64> {
+        let mut remarks = self.remarks_after("--sync: waiting for kernel ");
+        remarks.next()?.split(' ').next()?.parse().ok()
+    }
+
     /// Whether the second driver of `--side-by-side` gave other results for this launch.
     pub fn differs_side_by_side(&self) -> bool {
         self.remarks_after("side by side: ")

@@ -38,7 +38,7 @@ pub use coverage::{Coverage, Gap};
 pub use cuda_api::{MemoryKind, Place};
 pub use effects::ends_capture;
 pub use event::{CallKey, Event, name_with_failure};
-pub use graphs::{Executable, GraphWatch, Lifetime, Runs, Step, Work};
+pub use graphs::{Executable, GraphWatch, Lifetime, Origin, Runs, Step, Work};
 pub use in_flight::InFlight;
 pub use model::{Model, Usage};
 pub use node::{NodeWork, node_work};

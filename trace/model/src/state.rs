@@ -1,7 +1,7 @@
 //! What a process holds at the point that a reader has reached: allocations, captures and graphs.
 
 use crate::contexts::Contexts;
-use crate::graphs::{Captures, Graphs};
+use crate::graphs::{Captures, Graphs, Origin};
 use crate::{
     Allocation, Checkpoint, Concerns, Coverage, Event, Executable, Model, Moment, Stream, coverage,
 };
@@ -61,6 +61,7 @@ impl State {
     #[inline]
     pub(crate) fn note(&mut self, note: &Note) {
         self.model.advance(note.at_ns);
+        self.graphs.note(note);
     }
 
     /// Moves past the last call.
@@ -77,9 +78,9 @@ impl State {
         if (concerns.graphs || (concerns.captures && self.captures.any()))
             && event.raw.at_ns >= self.coverage.calls_from_ns
         {
-            let stream = self.stream(event, call);
-            self.captures.apply(call, stream, &mut self.graphs);
-            self.graphs.apply(call);
+            let (origin, stream) = (Origin::of(event), self.stream(event, call));
+            self.captures.apply(call, origin, stream, &mut self.graphs);
+            self.graphs.apply(call, origin);
         }
         if !concerns.allocations || self.is_before_model {
             return None;

@@ -18,6 +18,7 @@ fn suspect(one: &Suspect) -> Value {
     pruned(json!({
         "call": one.call, "kernel": one.name, "demangled": one.demangled, "launch": one.launch,
         "node": one.node, "launches": one.launches, "module": one.module, "own": one.own,
+        "added_by": one.added_by, "conditional": one.conditional.then_some(true),
     }))
 }
 

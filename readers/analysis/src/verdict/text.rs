@@ -81,10 +81,21 @@ fn suspect_line(suspect: &Suspect, all: bool) -> String {
     };
     let module = suspect.module.map(|number| format!(" in module {number}"));
     let from = if suspect.launches > 1 { "from " } else { "" };
-    let place = match (suspect.launch, suspect.node) {
-        (Some(launch), _) => format!(", {from}its launch {launch}"),
-        (_, Some(node)) => format!(", {from}kernel {node} of a graph"),
-        _ => String::new(),
+    let launch = suspect.launch.map(|launch| format!("its launch {launch}"));
+    let node = suspect
+        .node
+        .zip(suspect.added_by.as_ref())
+        .map(|(node, call)| {
+            let within = match suspect.conditional {
+                true => ", inside a conditional node that cannot be followed",
+                false => "",
+            };
+            format!("kernel {node} of a graph{within}, put there by call {call}")
+        });
+    let place = match (launch, node) {
+        (Some(launch), Some(node)) => format!(", {from}{launch}: {node}"),
+        (Some(one), None) | (None, Some(one)) => format!(", {from}{one}"),
+        (None, None) => String::new(),
     };
     format!(
         "{} x {name}{}{place}",
@@ -98,7 +109,9 @@ pub fn suspects_heading(trouble: &Trouble) -> Option<&'static str> {
     let suspects = trouble.suspects.filter(|suspects| !suspects.is_empty())?;
     let is_the_call = |one: &Suspect| Some(one.key) == trouble.call.map(|call| call.key);
     match &suspects.suspects[..] {
-        [only] if is_the_call(only) && suspects.unnamed_suspects == 0 => None,
+        [only] if is_the_call(only) && only.node.is_none() && suspects.unnamed_suspects == 0 => {
+            None
+        }
         [first, ..] if first.own.is_none() => Some(
             "Suspects, the earliest launches first, since redacted names do not tell which kernels are the program's own:",
         ),

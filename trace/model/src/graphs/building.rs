@@ -1,13 +1,16 @@
 //! Follows graphs as they are built, copied, changed and made executable.
 
-use super::executable::{Executable, GraphKey, NodeKey, Work};
+use super::executable::{Executable, GraphKey, NodeKey, Origin, Work};
 use super::layout::{Content, Graph, Layout};
+use super::marks::Marks;
 use crate::limits::GRAPH_NODES;
 use crate::{NodeWork, node_work};
 use cuda_api::{Argument, Call, Role};
 use foldhash::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
+use trace_format::graph_marks::{MARKED, STRETCHES, stretches};
+use trace_format::note::Note;
 
 #[derive(Default)]
 pub(crate) struct Graphs {
@@ -102,13 +105,26 @@ impl Graphs {
         }
     }
 
-    pub fn apply(&mut self, call: &Call) {
+    pub fn apply(&mut self, call: &Call, origin: Origin) {
         for role in call.function.roles.iter().filter(|_| call.succeeded()) {
-            self.apply_role(call, *role);
+            self.apply_role(call, *role, origin);
         }
     }
 
-    fn apply_role(&mut self, call: &Call, role: Role) -> Option<()> {
+    /// Takes in where the recorder put marks.
+    pub fn note(&mut self, note: &Note) -> Option<()> {
+        matches!(note.kind, MARKED | STRETCHES).then_some(())?;
+        let [handle, kernels, conditionals, fingerprint, ..] = note.words;
+        let graph = Rc::make_mut(self.executables.get_mut(&handle)?);
+        if note.kind == MARKED {
+            graph.marks = Marks::new(graph, [kernels, conditionals, fingerprint]).map(Rc::new);
+        } else {
+            Rc::make_mut(graph.marks.as_mut()?).extend(stretches(note));
+        }
+        Some(())
+    }
+
+    fn apply_role(&mut self, call: &Call, role: Role, origin: Origin) -> Option<()> {
         let output = |argument: Argument| call.value(argument)?.number();
         match role {
             Role::CreateGraph(graph) => drop(self.create_named(output(graph)?)),
@@ -129,12 +145,12 @@ impl Graphs {
             Role::GraphOfNode(graph, node) => self.open_child(output(graph)?, call.word(node))?,
             Role::AddNode(node, graph) => {
                 let key = self.key(call.word(graph))?;
-                let content = self.content(call);
+                let content = self.content(call, origin);
                 let added = self.add(key, content)?;
                 self.name_node(added, output(node)?, true);
             }
             Role::SetNode(node) => {
-                let content = self.content(call);
+                let content = self.content(call, origin);
                 self.set(call.word(node), content);
             }
             Role::RemoveNode(node) => {
@@ -160,20 +176,23 @@ impl Graphs {
                     .insert(call.word(executable), updated.into());
             }
             Role::SetExecutableNode(executable, node) => {
-                let content = match self.content(call) {
+                let content = match self.content(call, origin) {
                     moved @ Content::Owned(_, false) => self.copy_of(&moved),
                     content => content,
                 };
                 let new = match content {
-                    Content::Work(work) => vec![work],
-                    Content::Copied(child) => child.steps().map(|step| step.work.clone()).collect(),
+                    Content::Work(work, origin) => vec![(work, origin)],
+                    Content::Copied(child) => child
+                        .steps()
+                        .map(|step| (step.work.clone(), step.origin))
+                        .collect(),
                     Content::Idle => return None,
                     _ => return self.executables.remove(&call.word(executable)).map(drop),
                 };
                 self.change_steps(call.word(executable), call.word(node), |graph, steps| {
                     let fits = steps.len() == new.len();
-                    for (index, work) in steps.zip(new) {
-                        graph.change(index, |step| step.work = work);
+                    for (index, new) in steps.zip(new) {
+                        graph.change(index, |step| (step.work, step.origin) = new);
                     }
                     fits
                 })?;
@@ -201,10 +220,10 @@ impl Graphs {
         key
     }
 
-    fn content(&mut self, call: &Call) -> Content {
+    fn content(&mut self, call: &Call, origin: Origin) -> Content {
         match node_work(call) {
-            Some(NodeWork::Kernel) => Work::kernel_of(call).map_or(Content::Unknown, Content::Work),
-            Some(NodeWork::Transfers(all)) => Content::Work(Work::Transfers(all.into())),
+            Some(NodeWork::Kernel) => Content::kernel_of(call, origin),
+            Some(NodeWork::Transfers(all)) => Content::Work(Work::Transfers(all.into()), origin),
             Some(NodeWork::Child(graph)) => self
                 .flatten(graph)
                 .map_or(Content::Unknown, |child| Content::Copied(child.into())),
@@ -307,7 +326,7 @@ impl Graphs {
         let graph = self.graphs.get_mut(&key)?;
         graph.nodes = child
             .steps()
-            .map(|step| Content::Work(step.work.clone()))
+            .map(|step| Content::Work(step.work.clone(), step.origin))
             .collect();
         graph.uncertain = child.uncertain || !sure;
         *self.graphs.get_mut(&parent)?.nodes.get_mut(number)? = Content::Owned(vec![key], false);

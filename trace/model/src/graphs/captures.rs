@@ -1,7 +1,7 @@
 //! Follows stream captures, and puts the work of capturing streams into their graphs.
 
 use super::building::Graphs;
-use super::executable::{GraphKey, NodeKey, Work};
+use super::executable::{GraphKey, NodeKey, Origin, Work};
 use super::layout::Content;
 use crate::launch_events::launch_events;
 use crate::{Concerns, Stream};
@@ -31,15 +31,17 @@ impl Captures {
         self.streams.contains_key(&stream)
     }
 
-    pub fn apply(&mut self, call: &Call, stream: Stream, graphs: &mut Graphs) {
+    pub fn apply(&mut self, call: &Call, origin: Origin, stream: Stream, graphs: &mut Graphs) {
         if call.succeeded() {
             for role in call.function.roles {
-                self.apply_role(call, *role, stream, graphs);
+                self.apply_role(call, origin, *role, stream, graphs);
             }
             if Concerns::of(call.function).transfers && self.holds(stream) {
                 let content = match crate::misses_transfers(call) {
                     true => Content::Unknown,
-                    false => Content::Work(Work::Transfers(crate::transfers(call).collect())),
+                    false => {
+                        Content::Work(Work::Transfers(crate::transfers(call).collect()), origin)
+                    }
                 };
                 self.add(stream, content, graphs);
             }
@@ -79,6 +81,7 @@ impl Captures {
     fn apply_role(
         &mut self,
         call: &Call,
+        origin: Origin,
         role: Role,
         stream: Stream,
         graphs: &mut Graphs,
@@ -124,8 +127,7 @@ impl Captures {
             Role::Launch => {
                 launch_events(call).for_each(|event| self.record(event, graph));
                 graph?;
-                let launch = Work::kernel_of(call).map_or(Content::Unknown, Content::Work);
-                self.add(stream, launch, graphs)?;
+                self.add(stream, Content::kernel_of(call, origin), graphs)?;
             }
             Role::LaunchGraph => {
                 let child = graphs.executable(call.word(Argument(0))).cloned();

@@ -1,7 +1,7 @@
 //! The work of a graph, with its nested graphs laid out in one list.
 
-use crate::Transfer;
-use cuda_api::Call;
+use super::marks::Marks;
+use crate::{CallKey, Event, Transfer};
 use foldhash::HashMap;
 use rpds::Vector;
 use std::cell::OnceCell;
@@ -22,11 +22,16 @@ pub enum Work {
     Transfers(Rc<[Transfer]>),
 }
 
-impl Work {
-    /// The launch that a call makes or describes, if the recorder knew its kernel.
-    pub(super) fn kernel_of(call: &Call) -> Option<Self> {
-        let launch = call.kernels().next()?;
-        Some(Self::Kernel(launch.kernel, launch.bytes.into()))
+/// The call that put a piece of work in a graph, or last replaced it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Origin {
+    /// Its key.
+    pub call: CallKey,
+}
+
+impl Origin {
+    pub(crate) fn of(event: &Event) -> Self {
+        Self { call: event.key() }
     }
 }
 
@@ -35,6 +40,8 @@ impl Work {
 pub struct Step {
     /// What it does.
     pub work: Work,
+    /// Where it came from.
+    pub origin: Origin,
     /// Whether it lies in a conditional node, and so may run any number of times.
     pub conditional: bool,
     pub(super) enabled: bool,
@@ -68,6 +75,7 @@ impl Lifetime {
 pub struct Executable {
     /// Whether a node was changed that could not be identified for sure.
     pub uncertain: bool,
+    pub(super) marks: Option<Rc<Marks>>,
     identity: Rc<Identity>,
     steps: Vector<Step>,
     /// How many kernels are turned on.
@@ -103,6 +111,7 @@ impl Executable {
     pub(super) fn new(id: u64, source: GraphKey, steps: Vec<Step>, uncertain: bool) -> Self {
         Self {
             uncertain,
+            marks: None,
             identity: Rc::new(Identity {
                 id,
                 source,
@@ -152,6 +161,10 @@ impl Executable {
         self.steps.iter().filter(|step| step.enabled)
     }
 
+    pub(super) fn every_step(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter()
+    }
+
     /// The id and parameter bytes of each kernel. Counting them takes no time.
     pub fn kernels(&self) -> impl Iterator<Item = (u32, &[u8])> {
         let kernels = self.steps().filter_map(|step| match &step.work {
@@ -190,7 +203,7 @@ impl Executable {
         }
     }
 
-    /// With another graph's work. Nodes keep their identity, and stay on or off.
+    /// With another graph's work. Nodes keep their identity and marks, and stay on or off.
     pub(super) fn updated(&self, mut new: Self) -> Self {
         // A node that could not be identified may have been turned off.
         new.uncertain |= self.uncertain;
@@ -199,14 +212,14 @@ impl Executable {
         }
         let steps = new.steps.iter().zip(&self.steps).map(|(new, old)| Step {
             work: new.work.clone(),
+            origin: new.origin,
             conditional: new.conditional,
             ..*old
         });
-        Self::new(
-            new.id(),
-            self.identity.source,
-            steps.collect(),
-            new.uncertain,
-        )
+        let (source, steps) = (self.identity.source, steps.collect());
+        Self {
+            marks: self.marks.clone(),
+            ..Self::new(new.id(), source, steps, new.uncertain)
+        }
     }
 }

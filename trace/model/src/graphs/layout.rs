@@ -1,7 +1,8 @@
 //! What a graph's nodes hold, and how that becomes one list of steps.
 
-use super::executable::{Executable, GraphKey, NodeKey, Step, Work};
+use super::executable::{Executable, GraphKey, NodeKey, Origin, Step, Work};
 use crate::limits::{GRAPH_DEPTH, GRAPH_NODES};
+use cuda_api::Call;
 use foldhash::HashMap;
 use std::rc::Rc;
 
@@ -14,11 +15,20 @@ pub(super) enum Content {
     Removed,
     /// A kernel, copies or a graph that the trace does not show.
     Unknown,
-    Work(Work),
+    Work(Work, Origin),
     /// Another graph's work as it was when it was copied.
     Copied(Rc<Executable>),
     /// Graphs that the node owns and that can still change, and whether it is conditional.
     Owned(Vec<GraphKey>, bool),
+}
+
+impl Content {
+    /// The launch that a call makes or describes.
+    pub fn kernel_of(call: &Call, origin: Origin) -> Self {
+        call.kernels().next().map_or(Self::Unknown, |launch| {
+            Self::Work(Work::Kernel(launch.kernel, launch.bytes.into()), origin)
+        })
+    }
 }
 
 #[derive(Default)]
@@ -83,8 +93,9 @@ impl<'a> Layout<'a> {
 
     fn place(&mut self, content: &Content, mut site: Site) -> Option<()> {
         self.fuel = self.fuel.checked_sub(1)?;
-        let step = move |work: &Work, conditional: bool| Step {
+        let step = move |work: &Work, origin: Origin, conditional: bool| Step {
             work: work.clone(),
+            origin,
             conditional: conditional || site.conditional,
             enabled: true,
             node: site.node,
@@ -93,11 +104,13 @@ impl<'a> Layout<'a> {
         match content {
             Content::Idle | Content::Removed => {}
             Content::Unknown => return None,
-            Content::Work(work) => self.steps.push(step(work, false)),
+            Content::Work(work, origin) => self.steps.push(step(work, *origin, false)),
             Content::Copied(child) => {
                 self.fuel = self.fuel.checked_sub(child.step_count())?;
                 self.uncertain |= child.uncertain;
-                let steps = child.steps().map(|own| step(&own.work, own.conditional));
+                let steps = child
+                    .steps()
+                    .map(|own| step(&own.work, own.origin, own.conditional));
                 self.steps.extend(steps);
             }
             Content::Owned(keys, conditional) => {

@@ -4,6 +4,7 @@ mod building;
 mod captures;
 mod executable;
 mod layout;
+mod marks;
 mod runs;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,6 @@ mod watch;
 
 pub(crate) use building::Graphs;
 pub(crate) use captures::Captures;
-pub use executable::{Executable, Lifetime, Step, Work};
+pub use executable::{Executable, Lifetime, Origin, Step, Work};
 pub use runs::Runs;
 pub use watch::GraphWatch;

@@ -1,6 +1,6 @@
 //! Graphs are followed through calls that the simulated driver does not have.
 
-use super::{Captures, Graphs, Runs, Work};
+use super::{Captures, Graphs, Origin, Runs, Work};
 use crate::Stream;
 use cuda_api::{Call, FUNCTIONS, id};
 use std::collections::BTreeMap;
@@ -10,6 +10,7 @@ use trace_format::record::{Body, PieceKind, Spot};
 struct Program {
     graphs: Graphs,
     captures: Captures,
+    calls: u64,
 }
 
 impl Program {
@@ -44,8 +45,11 @@ impl Program {
             context: 0,
             tid: 0,
         };
-        self.captures.apply(&call, stream, &mut self.graphs);
-        self.graphs.apply(&call);
+        self.calls += 1;
+        let mut origin = Origin::default();
+        origin.call.2 = self.calls;
+        self.captures.apply(&call, origin, stream, &mut self.graphs);
+        self.graphs.apply(&call, origin);
     }
 
     /// A graph whose nodes have the handles `graph + 1` and so on.
