@@ -332,6 +332,9 @@ impl Page<'_> {
                 self.short(&field.name, LINE_CHARACTERS)
             );
         }
+        if let Some(python) = call.and_then(|call| call.python.as_ref()) {
+            line += &format!(" [{python}]");
+        }
         if let Some(reason) = difference.reason {
             line += &format!(" ({})", reason.readings());
         }

@@ -13,7 +13,7 @@ use trace_model::State;
 /// Print a trace's calls in time order
 ///
 /// A line has the seconds since recording began, the thread, the call, its status and its duration.
-/// Kernels, modules and remarks follow it, indented.
+/// Python lines, ranges, kernels, modules and remarks follow it, indented.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long)]
     failed: bool,
 
-    /// Only calls whose function or kernel matches
+    /// Only calls whose function, kernel, line or function in your Python code, or NVTX range matches
     #[arg(long, value_name = "REGEX")]
     only: Option<Regex>,
 

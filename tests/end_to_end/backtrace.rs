@@ -98,3 +98,39 @@ fn a_file_that_has_changed_or_gone_gives_offsets_and_no_wrong_names() {
         assert!(address(&frame["offset"]) > 0);
     }
 }
+
+fn debug_information_is_found(_: &str, script: &str) {
+    let case = Case::empty().arg("./copy").arg("callers");
+    std::fs::copy(build::program("around"), case.path("copy")).unwrap();
+    case.shell(script).exits(0);
+    let case = case.flags(&["--backtrace", "LaunchKernel"]).record();
+    let frame = &case.calls_of("cuLaunchKernel")[0]["stack"][0];
+    assert_eq!(frame["function"], "run_for");
+    assert_eq!(frame["line"], line_with("/* launch */"));
+}
+
+const SPLIT: &str =
+    "mkdir .debug && objcopy --only-keep-debug --compress-debug-sections copy .debug/copy.debug
+    objcopy --strip-all --add-gnu-debuglink=.debug/copy.debug copy";
+
+test_each!(debug_information_is_found:
+    compressed_with_zlib("objcopy --compress-debug-sections=zlib copy"),
+    compressed_the_old_way("objcopy --compress-debug-sections=zlib-gnu copy"),
+    compressed_with_zstd("objcopy --compress-debug-sections=zstd copy"),
+    in_a_separate_file(SPLIT),
+    in_a_separate_file_without_a_build_id(&format!("objcopy -R .note.gnu.build-id copy && {SPLIT}")),
+);
+
+#[test]
+fn the_debug_file_of_another_build_gives_no_names() {
+    let case = Case::empty().arg("./copy").arg("callers");
+    std::fs::copy(build::program("around"), case.path("copy")).unwrap();
+    case.shell(SPLIT).exits(0);
+    std::fs::copy(build::program("calls"), case.path(".debug/copy.debug")).unwrap();
+    let case = case.flags(&["--backtrace", "LaunchKernel"]).record();
+    let frame = &case.calls_of("cuLaunchKernel")[0]["stack"][0];
+    assert_eq!(
+        (&frame["function"], &frame["line"]),
+        (&Value::Null, &Value::Null)
+    );
+}

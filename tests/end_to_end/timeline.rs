@@ -11,7 +11,7 @@ const ARROWS: &str = "select a.name || ' > ' || b.name || ' on ' || track.name f
     join track on track.id = b.track_id order by b.ts";
 
 /// Writes the timeline, and gives the rows of each query if the trace processor is at hand.
-fn ask<const N: usize>(case: &Case, queries: [&str; N]) -> Option<[Value; N]> {
+pub fn ask<const N: usize>(case: &Case, queries: [&str; N]) -> Option<[Value; N]> {
     case.cutape(&["timeline", "trace", "--out", "timeline"])
         .exits(0);
     let Some(folder) = std::env::var_os("PERFETTO_UI") else {

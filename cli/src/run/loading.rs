@@ -6,6 +6,7 @@ use cuda_audit::protocol::{self, PROBE_VARIABLE, RECORDER_VARIABLE};
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use trace_options::environment::NVTX_VARIABLE;
 
 /// These put their own folder first on `LD_LIBRARY_PATH`, and the real driver is often in it.
 const MPI_LAUNCHERS: [&str; 4] = ["mpirun", "mpiexec", "orterun", "prterun"];
@@ -28,6 +29,9 @@ pub fn arrange(program: &mut Command, driver_is_named: bool, preload: bool) -> R
     let has_driver = driver_is_named || cuda_driver::is_installed();
     if has_driver {
         prepend(program, "LD_LIBRARY_PATH", &folder);
+    }
+    if std::env::var_os(NVTX_VARIABLE).is_none() {
+        program.env(NVTX_VARIABLE, cuda_driver::SONAME);
     }
     let command = Path::new(program.get_program()).file_name();
     let command = command.unwrap_or_default().to_string_lossy();

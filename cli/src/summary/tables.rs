@@ -3,7 +3,7 @@
 use crate::table::{Table, grouped};
 use crate::terminal::Terminal;
 use analysis::gpu_times::GpuTotal;
-use analysis::summary::{FunctionRow, Summary};
+use analysis::summary::{Activity, FunctionRow, Summary};
 use cuda_api::text::clipped;
 use std::io;
 use trace_format::{duration, size};
@@ -108,6 +108,10 @@ pub fn print(summary: &Summary, all: bool, terminal: &mut Terminal) -> io::Resul
 
     gpu_times(summary, characters).print(limit, terminal)?;
     callers(summary).print(limit, terminal)?;
+    let lines = (summary.lines.iter()).map(|row| (row.python.to_string(), row.activity));
+    places("Python line", lines).print(limit, terminal)?;
+    let ranges = (summary.ranges.iter()).map(|row| (clipped(&row.name, characters), row.activity));
+    places("Range", ranges).print(limit, terminal)?;
 
     let rows = summary.kernels.iter().map(|row| {
         [
@@ -179,6 +183,33 @@ fn gpu_times(summary: &Summary, characters: usize) -> Table<6> {
             "Kernel",
         ],
         rows: timed.into_iter().map(row).collect(),
+    }
+}
+
+/// What was done at each line, or in each range.
+fn places(heading: &'static str, rows: impl Iterator<Item = (String, Activity)>) -> Table<5> {
+    let bytes = |bytes| match bytes {
+        0 => "-".to_owned(),
+        bytes => size::format(bytes),
+    };
+    let row = |(name, done): (String, Activity)| {
+        [
+            grouped(done.launches),
+            done.gpu_ns.map_or("-".to_owned(), duration::format),
+            bytes(done.allocated_bytes),
+            bytes(done.block_bytes),
+            name,
+        ]
+    };
+    Table {
+        headings: [
+            ">Launches",
+            ">GPU time",
+            ">Allocated",
+            ">In blocks",
+            heading,
+        ],
+        rows: rows.map(row).collect(),
     }
 }
 

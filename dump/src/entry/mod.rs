@@ -1,6 +1,7 @@
 //! Where the program comes in: the exported stubs, look-ups, private tables and start-up.
 
 mod look_up;
+mod nvtx;
 mod private_tables;
 mod stand_ins;
 mod start;

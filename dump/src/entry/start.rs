@@ -1,5 +1,6 @@
 //! Starts recording, at a process's first call.
 
+use crate::entry::nvtx;
 use crate::os::{self, NoWaitOnce};
 use crate::record::hook::Hook;
 use crate::record::process::{self, Process};
@@ -17,6 +18,7 @@ pub fn process(own_hooks: fn() -> Vec<&'static dyn Hook>) -> &'static Process {
     HANDLERS.get_or_make(|| {
         // The library has its own copy of Rust's runtime, so this is no hook of the program's.
         std::panic::set_hook(Box::new(|_| {}));
+        nvtx::offer();
         // SAFETY: the handler takes no lock and allocates nothing.
         unsafe { os::process::at_fork_in_child(process::abandon) };
     });

@@ -4,6 +4,7 @@ pub mod clock;
 pub mod cpu;
 pub mod descriptors;
 pub mod disk;
+pub mod environment;
 pub mod exports;
 mod heap;
 pub mod hot;

@@ -9,5 +9,6 @@ pub mod open_call;
 pub mod process;
 mod python;
 pub mod query;
+pub mod ranges;
 mod roles;
 pub mod thread;

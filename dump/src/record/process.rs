@@ -2,8 +2,8 @@
 
 use crate::os::NoWaitOnce;
 use crate::record::hook::{Hook, Interest};
-use crate::record::roles;
 use crate::record::thread::{self, Thread};
+use crate::record::{ranges, roles};
 use crate::track::Tracker;
 use cuda_api::{FUNCTIONS, Function, Role};
 use std::sync::OnceLock;
@@ -106,8 +106,12 @@ impl Process {
     pub fn with<R>(&self, work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
         thread::current().with(|thread| {
             let blocks = thread.writer.blocks();
+            if blocks == 0 {
+                ranges::restate(thread);
+            }
             let result = work(thread);
             if thread.writer.blocks() != blocks {
+                ranges::restate(thread);
                 self.hooks.iter().for_each(|hook| hook.block_started());
             }
             result

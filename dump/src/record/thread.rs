@@ -3,7 +3,7 @@
 use crate::os::cpu::rare;
 use crate::os::threads::{self, Local};
 use crate::os::{self, BlockedSignals, known_pages::KnownPages, pages, signals};
-use crate::record::lines::Lines;
+use crate::record::{lines::Lines, ranges::Pushed};
 use crate::store::{Store, writer::Writer};
 use crate::track::known_kernels::{KnownFunctions, KnownKernels};
 use crate::track::{Tracker, python};
@@ -29,6 +29,7 @@ pub struct Thread {
     pub functions: KnownFunctions,
     pub lines: Lines,
     pub pages: KnownPages,
+    pub ranges: Pushed,
 }
 
 /// A thread's state, followed by what the fast paths keep for it.
@@ -249,6 +250,7 @@ fn new_state<Extra: Default>(start: impl FnOnce() -> &'static Tracker) -> *mut (
                 functions: KnownFunctions::default(),
                 lines: Lines::default(),
                 pages: KnownPages::default(),
+                ranges: Pushed::default(),
             },
             extra: Extra::default(),
         })

@@ -4,7 +4,7 @@ use crate::describe::Describer;
 use cuda_api::Status;
 use cuda_types::CUresult;
 use serde::Serialize;
-use trace_model::{CallKey, Event, State};
+use trace_model::{CallKey, Event, PythonStack, State};
 
 /// A single call that is worth showing.
 #[derive(Debug, Serialize)]
@@ -23,6 +23,9 @@ pub struct Notable {
     pub module: Option<u32>,
     /// The call and its remarks as text that is safe to print.
     pub lines: Vec<String>,
+    /// Where in a Python program it was made.
+    #[serde(flatten)]
+    pub python: Option<PythonStack>,
     /// Which call it is.
     #[serde(skip)]
     pub key: CallKey,
@@ -49,6 +52,7 @@ impl Notable {
             function: event.name().into_owned(),
             wall_ns: event.raw.at_ns,
             routine: event.failed_routinely(),
+            python: event.python(),
             key: event.key(),
             status: event.status,
             status_name: event.status_name().map(String::from),

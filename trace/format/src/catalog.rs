@@ -3,6 +3,7 @@
 //! It is kept apart from the calls, so names outlive the calls that `--keep` drops. An entry is
 //! appended before the first call that refers to it.
 
+use crate::nvtx::Named;
 use crate::{limits, python};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -37,6 +38,13 @@ pub enum Entry {
     PythonFunction(python::Function),
     /// A Python stack that calls were made from.
     PythonStack(python::Stack),
+    /// The program named something through NVTX.
+    Name {
+        /// What it named.
+        named: Named,
+        /// The name.
+        name: String,
+    },
     /// The recorder's warning.
     Warning {
         /// What went wrong.
@@ -197,6 +205,8 @@ pub struct Catalog {
     pub python_functions: BTreeMap<u32, python::Function>,
     /// The Python stacks, by id.
     pub python_stacks: BTreeMap<u32, python::Stack>,
+    /// The last name that the program gave to each thread and stream.
+    pub names: BTreeMap<Named, String>,
     /// The recorder's warnings.
     pub warnings: Vec<String>,
     /// How many chosen launches had each outcome.
@@ -258,6 +268,7 @@ impl Catalog {
                     drop(catalog.python_functions.insert(one.id, one))
                 }
                 Ok(Entry::PythonStack(one)) => drop(catalog.python_stacks.insert(one.id, one)),
+                Ok(Entry::Name { named, name }) => drop(catalog.names.insert(named, name)),
                 Ok(Entry::Warning { text }) => catalog.warnings.push(text),
                 Ok(Entry::Inspected { outcome }) => {
                     *catalog.inspected.entry(outcome).or_default() += 1

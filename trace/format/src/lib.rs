@@ -19,6 +19,7 @@ pub mod late_images;
 pub mod limits;
 pub mod meta;
 pub mod note;
+pub mod nvtx;
 pub mod polling;
 pub mod python;
 pub mod read;

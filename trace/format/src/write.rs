@@ -7,8 +7,9 @@ use crate::catalog::{Catalog, Entry};
 use crate::meta::Meta;
 use crate::note::{self, Note};
 use crate::polling::Loop;
+use crate::python::StackId;
 use crate::read::{RawCall, What};
-use crate::record::{CALL, END, NAME_ONLY, NOTE, QUERY, REMARK, REPEAT, RETURN};
+use crate::record::{CALL, END, NAME_ONLY, NOTE, PYTHON, QUERY, REMARK, REPEAT, RETURN};
 use crate::{CALLS_FILE, CATALOG_FILE, META_FILE, limits, varint};
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -31,6 +32,7 @@ pub struct NewCall<'a> {
     pub slot: Option<u8>,
     pub repeat: bool,
     pub remarks: &'a [String],
+    pub python: StackId,
 }
 
 impl<'a> NewCall<'a> {
@@ -46,6 +48,7 @@ impl<'a> NewCall<'a> {
             slot: raw.slot,
             repeat: raw.repeat,
             remarks: &[],
+            python: raw.python,
         }
     }
 }
@@ -192,6 +195,11 @@ impl Writer {
             ) => {
                 open.slots |= slot.map_or(0, |slot| 1 << slot);
                 open.record(slot.map_or(CALL, |slot| QUERY | slot), call.at_ns, body);
+                if call.python.is_known() {
+                    let mut id = [0; varint::MAX_BYTES];
+                    let length = varint::write(&mut id, call.python.0.into());
+                    open.record(PYTHON, call.at_ns, &id[..length]);
+                }
                 for remark in call.remarks {
                     open.record(REMARK, call.at_ns, remark.as_bytes());
                 }
@@ -243,6 +251,8 @@ impl Writer {
             .flat_map(|(outcome, count)| (0..count).map(move |_| Entry::Inspected { outcome }));
         let entries = (catalog.modules.into_values().map(Entry::Module))
             .chain(catalog.kernels.into_values().map(Entry::Kernel))
+            .chain((catalog.python_functions.into_values()).map(Entry::PythonFunction))
+            .chain(catalog.python_stacks.into_values().map(Entry::PythonStack))
             .chain(inspected)
             .chain(warnings.map(|text| Entry::Warning { text }));
         let mut lines = BufWriter::new(File::create_new(self.folder.join(CATALOG_FILE))?);

@@ -2,6 +2,8 @@
 
 use crate::contexts::Contexts;
 use crate::graphs::{Captures, Graphs, Origin};
+use crate::graphs::{Captures, Graphs};
+use crate::ranges::Ranges;
 use crate::{
     Allocation, Checkpoint, Concerns, Coverage, Event, Executable, Model, Moment, Stream, coverage,
 };
@@ -14,6 +16,8 @@ use trace_format::read::Process;
 pub struct State {
     /// What the trace leaves out, and so what must not be concluded from it.
     pub coverage: Coverage,
+    /// The NVTX ranges that are open.
+    pub ranges: Ranges,
     model: Model,
     /// Whether the call being read is one that the model's starting point already holds.
     is_before_model: bool,
@@ -28,6 +32,7 @@ impl State {
         Self {
             coverage,
             model,
+            ranges: Ranges::default(),
             is_before_model: false,
             graphs: Graphs::default(),
             captures: Captures::default(),
@@ -62,6 +67,7 @@ impl State {
     pub(crate) fn note(&mut self, note: &Note) {
         self.model.advance(note.at_ns);
         self.graphs.note(note);
+        self.ranges.note(note);
     }
 
     /// Moves past the last call.

@@ -9,6 +9,11 @@ use std::time::{SystemTime, UNIX_EPOCH};
 /// The variable by which `cutape run` gives all its processes one run id.
 pub const RUN_ID_VARIABLE: &str = "CUTAPE_RUN_ID";
 
+/// Names the library that NVTX loads as its tool. If it is set, another tool has claimed NVTX.
+pub const NVTX_VARIABLE: &str = "NVTX_INJECTION64_PATH";
+/// Has NVTX ask for the driver as a program does, which leads to the recorder and changes no search.
+pub const NVTX_ENTRY: &std::ffi::CStr = c"NVTX_INJECTION64_PATH=libcuda.so.1";
+
 /// The name of the file in memory where `cutape run` keeps its variables, each as `NAME=VALUE` and a NUL.
 pub const VARIABLES_FILE: &std::ffi::CStr = c"cutape-variables";
 

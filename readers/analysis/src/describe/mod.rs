@@ -65,7 +65,13 @@ impl Describer {
     /// The stack of a call, if that was recorded.
     #[inline]
     pub fn stack(&mut self, event: &Event) -> Option<Rc<[Frame]>> {
-        self.stacks.frames(&event.process.catalog, event.raw.stack?)
+        let frames = self
+            .stacks
+            .frames(&event.process.catalog, event.raw.stack?)?;
+        Some(match event.raw.python.is_known() {
+            true => stacks::outside_python(&frames),
+            false => frames,
+        })
     }
 
     /// A call as plain lines, without time or thread.
@@ -73,6 +79,7 @@ impl Describer {
         let (mut out, call, palette) = (Vec::new(), event.call(), Palette::default());
         outcome(event, call.as_ref(), state.model(), &palette, &mut out);
         out.push(b'\n');
+        self.place(event, state, &mut out);
         if let Some(call) = &call {
             self.details(event, call, state, &palette, &mut out);
         }
@@ -81,6 +88,24 @@ impl Describer {
             .lines()
             .map(str::to_owned)
             .collect()
+    }
+
+    /// The lines on where a call was made: in Python, and in which ranges.
+    #[inline]
+    pub fn place(&mut self, event: &Event, state: &State, out: &mut Vec<u8>) {
+        let python = (self.python).get(event.process, event.raw.python, self.python_form);
+        out.extend_from_slice(python.as_bytes());
+        let concerns = event.concerns;
+        let does_work = concerns.launches || concerns.transfers || concerns.allocations;
+        let is_placed =
+            does_work || event.raw.python.is_known() || event.failed() || event.is_unfinished();
+        if state.ranges.changes > 0
+            && is_placed
+            && let ranges @ [_, ..] = state.ranges.of(event)
+        {
+            let names = Vec::from_iter(ranges.iter().map(|range| &*range.name));
+            indented(out, &format!("in range {}", names.join(" > ")));
+        }
     }
 
     /// The lines on the allocation that a call made, its remarks, its time on the GPU and its stack.
@@ -102,8 +127,6 @@ impl Describer {
                 .iter()
                 .for_each(|line| indented(out, line));
         }
-        let place = (self.python).get(event.process, event.raw.python, self.python_form);
-        out.extend_from_slice(place.as_bytes());
     }
 
     /// The lines on what a call loads, launches or puts in a graph.

@@ -123,6 +123,9 @@ pub struct CallText {
     /// The kernel that it launches, or the attribute or symbol that it asks for. Not escaped.
     #[serde(skip)]
     pub topic: Option<String>,
+    /// Where in a Python program it was made.
+    #[serde(flatten)]
+    pub python: Option<trace_model::PythonStack>,
     /// For a process's first difference, the lines of the thread's calls before it.
     pub before: Vec<String>,
     /// Likewise those after it.

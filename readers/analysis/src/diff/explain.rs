@@ -69,6 +69,7 @@ impl Pass for Search {
             function: event.name().into_owned(),
             lines: describer.describe(event, state),
             topic: topic(event, describer),
+            python: event.python(),
             before: Vec::new(),
             after: Vec::new(),
         };

@@ -56,6 +56,11 @@ impl Json {
         let start_ns = raw.timed.then(|| raw.at_ns.saturating_sub(self.origin_ns));
         number(out, ",\"start_ns\":", start_ns);
         number(out, ",\"duration_ns\":", raw.duration_ns);
+        if let ranges @ [_, ..] = state.ranges.of(event) {
+            list(out, ",\"ranges\":", ranges, |out, range| {
+                quoted(out, range.name.as_bytes())
+            });
+        }
         if let Some(call) = call {
             details(event, call, state, describer, out);
         }

@@ -1,6 +1,7 @@
 //! Chooses the calls to list, and writes them in batches.
 
 use super::json::Json;
+use super::places::Places;
 use super::repeats::Repeats;
 use super::text::{self, Text};
 use crate::describe::Describer;
@@ -22,7 +23,7 @@ pub struct Options {
     pub json: bool,
     /// Only calls that returned an error.
     pub failed: bool,
-    /// Only calls whose function or kernel matches.
+    /// Only calls whose function, kernel, Python line or range matches.
     pub only: Option<Regex>,
     /// Text without times and threads, as in `log.txt`.
     pub bare: bool,
@@ -54,6 +55,7 @@ pub(super) struct Listing<'a> {
     matching_functions: Vec<bool>,
     /// Whether each kernel does, by process and id.
     matching_kernels: HashMap<(usize, u32), bool>,
+    places: Places,
     repeats: Repeats,
     /// Whether the call being read is listed.
     is_listed: bool,
@@ -86,6 +88,7 @@ impl<'a> Listing<'a> {
             describers: processes.iter().map(|_| Describer::default()).collect(),
             matching_functions: FUNCTIONS.iter().map(|known| matches(known.name)).collect(),
             matching_kernels: HashMap::default(),
+            places: Places::default(),
             repeats: Repeats::new(),
             is_listed: false,
             batch: Vec::with_capacity(2 * BATCH_BYTES),
@@ -137,7 +140,8 @@ impl Consumer for Listing<'_> {
     const PRINTS_AT_ONCE: bool = true;
 
     fn skips_polls(&self, event: &Event) -> bool {
-        !(self.status_matches(event) && self.function_matches(event))
+        !self.status_matches(event)
+            || !(self.function_matches(event) || self.places.has_matched_range)
     }
 
     #[inline]
@@ -154,6 +158,8 @@ impl Consumer for Listing<'_> {
         self.repeats.notice(event);
         self.is_listed = self.status_matches(event)
             && (self.function_matches(event)
+                || (self.options.only.as_ref())
+                    .is_some_and(|only| self.places.matches(only, event, state))
                 || visit.call.is_some_and(|call| {
                     event.concerns.launches && self.kernel_matches(event, call, state)
                 }));
@@ -161,6 +167,14 @@ impl Consumer for Listing<'_> {
             return;
         }
         let describer = &mut self.describers[event.raw.process];
+        if self.options.stacks {
+            describer.python_form = Form::Whole;
+        }
+        // A call that only its place has chosen is yet to be decoded.
+        let lacks_call = visit.call.is_none() && event.raw.slot.is_none();
+        let decoded = lacks_call.then(|| event.call()).flatten();
+        let call = visit.call.or(decoded.as_ref());
+        let visit = Visit { call, ..visit };
         let (repeats, out) = (&mut self.repeats, &mut self.batch);
         match &self.formats[event.raw.process] {
             Format::Text(text) => text.start(visit, describer, repeats, out),
@@ -174,9 +188,6 @@ impl Consumer for Listing<'_> {
             return;
         }
         let describer = &mut self.describers[event.raw.process];
-        if self.options.stacks {
-            describer.python_form = Form::Whole;
-        }
         match &self.formats[event.raw.process] {
             Format::Text(_) => describer.last_lines(event, made, &mut self.batch),
             Format::Json(json) => json.end(event, made, describer, &mut self.batch),

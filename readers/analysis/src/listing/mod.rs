@@ -3,6 +3,7 @@
 mod follow;
 mod json;
 mod lines;
+mod places;
 mod repeats;
 mod text;
 

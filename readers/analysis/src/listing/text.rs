@@ -69,6 +69,7 @@ impl Text<'_> {
             });
         }
         out.push(b'\n');
+        describer.place(event, state, out);
         if let Some(call) = call {
             describer.details(event, call, state, palette, out);
         }

@@ -26,3 +26,5 @@ pub const VERDICT_ITEMS: usize = 4;
 pub const LINKED_SUSPECTS: usize = 200;
 /// How many notes wait with the calls that may become neighbours. Older ones take effect early.
 pub const WAITING_NOTES: usize = 1 << 16;
+/// The Python lines of one process, and its ranges.
+pub const PLACES: usize = 100;

@@ -1,5 +1,6 @@
 //! Names the frames of the stacks that `--backtrace` recorded, and says which library called.
 
+mod debug_files;
 pub mod python;
 mod symbols;
 
@@ -44,6 +45,27 @@ impl std::fmt::Display for Frame {
             None => write!(f, " in {object}"),
         }
     }
+}
+
+/// The frames that a Python stack does not stand for: not the interpreter's, nor those that start it.
+pub fn outside_python(frames: &[Frame]) -> Rc<[Frame]> {
+    let object = |frame: &Frame| file_name(frame.object.as_deref().unwrap_or("")).to_owned();
+    let is_interpreter = |frame: &&Frame| {
+        let name = object(frame);
+        let version = name.trim_start_matches("lib").strip_prefix("python");
+        version.is_some_and(|version| version.is_empty() || version.starts_with('3'))
+    };
+    let mut kept = Vec::from_iter(
+        frames
+            .iter()
+            .filter(|frame| !is_interpreter(frame))
+            .cloned(),
+    );
+    while kept
+        .pop_if(|frame| object(frame).starts_with("libc.so"))
+        .is_some()
+    {}
+    kept.into()
 }
 
 /// A stack as lines of text, innermost first. A run of nameless frames takes one. Not escaped.

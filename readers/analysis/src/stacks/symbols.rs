@@ -1,18 +1,15 @@
 //! Looks return addresses up in an ELF file's symbols and debug information.
 
+use super::debug_files::{self, Elf};
 use addr2line::gimli::{self, EndianSlice, LittleEndian};
-use object::read::elf::ElfFile64;
-use object::{Endianness, Object, ObjectSection, ObjectSymbol, ReadCache, SymbolKind};
+use object::{Object, ObjectSymbol, SymbolKind};
 use std::borrow::Cow;
-use std::fs::File;
+use std::path::Path;
 use trace_format::catalog;
 
-/// A larger section of debug information is not read. Symbols still name the functions.
-const SECTION_BYTES: u64 = 512 << 20;
 /// The most functions that are shown as inlined at one address.
 const INLINED: usize = 16;
 
-type Elf<'a> = ElfFile64<'a, Endianness, &'a ReadCache<File>>;
 type Lines<'a> = addr2line::Context<EndianSlice<'a, LittleEndian>>;
 
 #[derive(Clone, Default)]
@@ -24,26 +21,27 @@ pub struct Place {
 
 /// At least one place for each of the sorted offsets. Nothing if the file is gone or has changed.
 pub fn resolve(object: &catalog::Object, offsets: &[u64]) -> Option<Vec<Vec<Place>>> {
-    // The path comes from the trace, and opening a pipe would never return.
-    std::fs::metadata(&object.path)
-        .ok()
-        .filter(|about| about.is_file())?;
-    let cache = ReadCache::new(File::open(&object.path).ok()?);
-    let elf = Elf::parse(&cache).ok()?;
-    let digits = |id: &[u8]| {
-        id.iter()
-            .map(|byte| format!("{byte:02x}"))
-            .collect::<String>()
-    };
-    if elf.build_id().ok().flatten().map(digits) != object.build_id {
-        return None;
-    }
+    let path = Path::new(&object.path);
+    let contents = debug_files::open(path, object.build_id.as_deref())?;
+    let elf = Elf::parse(&contents).ok()?;
+    let separate = debug_files::separate(path, &elf);
+    let separate =
+        (separate.as_ref()).and_then(|(path, found)| Some((path, Elf::parse(found).ok()?)));
+    let (path, debug) = separate
+        .as_ref()
+        .map_or((path, &elf), |(path, elf)| (path.as_path(), elf));
+    let supplement = debug_files::supplement(path, debug);
+    let supplement = supplement.as_ref().and_then(|found| Elf::parse(found).ok());
+    let (own, shared) = (sections(debug)?, supplement.as_ref().and_then(sections));
+    let dwarf = own.borrow_with_sup(shared.as_ref(), |bytes| {
+        EndianSlice::new(bytes, LittleEndian)
+    });
     // The call lies just before the address that it returns to.
     let calls: Vec<_> = offsets
         .iter()
         .map(|offset| offset.saturating_sub(1))
         .collect();
-    let lines = debug_information(&elf);
+    let lines = Lines::from_dwarf(dwarf).ok();
     let places = |(&call, symbol): (&u64, Option<String>)| {
         let mut places = lines
             .as_ref()
@@ -59,16 +57,16 @@ pub fn resolve(object: &catalog::Object, offsets: &[u64]) -> Option<Vec<Vec<Plac
     Some(
         calls
             .iter()
-            .zip(symbols(&elf, &calls))
+            .zip(symbols(&elf, debug, &calls))
             .map(places)
             .collect(),
     )
 }
 
 /// Only a symbol that spans an address names it: in a stripped library the nearest one is wrong.
-fn symbols(elf: &Elf, addresses: &[u64]) -> Vec<Option<String>> {
+fn symbols<'a>(elf: &Elf<'a>, debug: &Elf<'a>, addresses: &[u64]) -> Vec<Option<String>> {
     let mut names = vec![None; addresses.len()];
-    let all = elf.dynamic_symbols().chain(elf.symbols());
+    let all = elf.dynamic_symbols().chain(debug.symbols());
     for symbol in all.filter(|symbol| symbol.kind() == SymbolKind::Text) {
         let place = |bound| addresses.partition_point(|&address| address < bound);
         let (start, end) = (
@@ -91,18 +89,11 @@ fn symbols(elf: &Elf, addresses: &[u64]) -> Vec<Option<String>> {
     names
 }
 
-fn debug_information<'a>(elf: &Elf<'a>) -> Option<Lines<'a>> {
+fn sections<'a>(elf: &Elf<'a>) -> Option<gimli::DwarfSections<Cow<'a, [u8]>>> {
     let section = |id: gimli::SectionId| {
-        let found = elf
-            .section_by_name(id.name())
-            .filter(|section| section.size() <= SECTION_BYTES);
-        let bytes = match found.map(|section| section.uncompressed_data()) {
-            Some(Ok(Cow::Borrowed(bytes))) => bytes,
-            _ => &[],
-        };
-        Ok::<_, gimli::Error>(EndianSlice::new(bytes, LittleEndian))
+        Ok::<_, gimli::Error>(debug_files::section(elf, id.name()).unwrap_or_default())
     };
-    Lines::from_dwarf(gimli::Dwarf::load(section).ok()?).ok()
+    gimli::DwarfSections::load(section).ok()
 }
 
 /// Innermost first.

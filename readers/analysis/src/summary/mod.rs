@@ -4,8 +4,10 @@ pub(crate) mod code_handles;
 pub(crate) mod failure;
 mod failures;
 pub(crate) mod holders;
+mod places;
 mod rows;
 
+pub use places::{Activity, LineRow, RangeRow};
 pub use rows::{ErrorRow, FunctionRow, KernelRow, ModuleRow, SideBySide, Summary};
 
 use crate::describe::Describer;
@@ -17,6 +19,7 @@ use crate::{gpu_times, stacks};
 use cuda_api::{Call, FUNCTION_COUNT, FUNCTIONS, Function, Role, Status};
 use failures::FailureWatch;
 use foldhash::HashMap;
+use places::Places;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use trace_format::catalog::Outcome;
@@ -47,6 +50,7 @@ pub(crate) struct Tally {
     library_errors: BTreeMap<(String, String, bool), u64>,
     launches: HashMap<Option<u32>, u64>,
     launches_by_stack: HashMap<u32, u64>,
+    places: Places,
     loads: BTreeMap<u32, Status>,
     threads: HashSet<u32>,
     last_thread: Option<u32>,
@@ -128,6 +132,7 @@ impl Consumer for Tally {
 
     #[inline]
     fn after(&mut self, visit: Visit) {
+        self.places.add_call(visit, &mut self.describer);
         if let Some((made, stack)) = visit.made.zip(visit.event.raw.stack) {
             self.failures.holders.note_stack(made, stack);
         }
@@ -269,6 +274,7 @@ impl Tally {
         let differed = count(Outcome::Differed);
         let compared = differed + count(Outcome::Agreed);
         let endings = Endings::read(&process.folder);
+        let (lines, ranges) = self.places.finish(process);
         let (fault, in_flight) = self.faults.finish(process, state);
 
         Summary {
@@ -309,6 +315,8 @@ impl Tally {
             kernels,
             graphs_gpu: gpu.get(&gpu_times::GRAPHS).copied(),
             callers: stacks::callers(catalog, &self.launches_by_stack),
+            lines,
+            ranges,
             modules: modules.collect(),
             first_failure: self.first_failure,
             unfinished: self.unfinished,

@@ -1,6 +1,7 @@
 //! What a summary holds.
 
 use super::failures::Course;
+use super::places::{LineRow, RangeRow};
 use crate::ending::{Ending, Endings};
 use crate::fault::Fault;
 use crate::gpu_times::GpuTotal;
@@ -70,6 +71,10 @@ pub struct Summary {
     pub graphs_gpu: Option<GpuTotal>,
     /// Launches by the library that made them, if they have stacks.
     pub callers: Vec<CallerRow>,
+    /// By line of Python: most GPU time first, then most launches.
+    pub lines: Vec<LineRow>,
+    /// By NVTX range, in the same order.
+    pub ranges: Vec<RangeRow>,
     /// In the order of loading.
     pub modules: Vec<ModuleRow>,
     /// The first failure that is not routine, or else the first of all.

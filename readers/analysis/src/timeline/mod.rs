@@ -1,17 +1,22 @@
-//! Writes a trace as a timeline that Perfetto opens: threads, streams, arrows and memory.
+//! Writes a trace as a timeline that Perfetto opens: threads, ranges, streams, arrows and memory.
 
 mod perfetto;
+mod ranges;
 
 use crate::describe::Describer;
 use crate::gpu_times::GRAPHS;
 use crate::labels;
 use crate::memory_curve::{Level, MemoryCurve};
+use crate::stacks::python::Form;
 use cuda_api::{Call, LEGACY_STREAM, PER_THREAD_STREAM, Role};
 use foldhash::{HashMap, HashSet};
 use perfetto::{Arrow, Extent, Slice, Track, Writer};
+use ranges::RangeTracks;
 use std::io::{self, Write};
+use trace_format::note::Note;
+use trace_format::nvtx::Named;
 use trace_format::read::{Process, start_ns};
-use trace_model::{Consumer, Event, Stream, Visit};
+use trace_model::{Consumer, Event, State, Stream, Visit};
 
 /// Calls after these carry their arguments only if they failed or have a remark.
 pub const DETAILED_CALLS: u64 = 200_000;
@@ -79,6 +84,15 @@ impl<W: Write> Consumer for Timeline<W> {
         self.canvas.contents.untimed += 1;
     }
 
+    fn note(&mut self, note: &Note, process: &Process, state: &State) {
+        if let Some(change) = &state.ranges.last_change {
+            let (group, canvas) = (&mut self.groups[note.process], &mut self.canvas);
+            let thread = group.thread(process, note.tid, canvas);
+            let at_ns = note.at_ns.saturating_sub(canvas.origin_ns);
+            group.ranges.add(change, thread, at_ns, &mut canvas.writer);
+        }
+    }
+
     fn wants_arguments(&self, event: &Event) -> bool {
         event.concerns.launches
     }
@@ -106,6 +120,11 @@ struct Canvas<W> {
     pids: HashSet<u32>,
 }
 
+/// What the program called something through NVTX, escaped.
+fn given_name(process: &Process, named: Named) -> Option<String> {
+    Some(cuda_api::text::escape(process.catalog.names.get(&named)?).into_owned())
+}
+
 /// The tracks of one process.
 struct Group {
     track: Track,
@@ -113,6 +132,7 @@ struct Group {
     /// Added to its process and thread ids, which another host may have given out too.
     shift: u32,
     threads: HashMap<u32, Track>,
+    ranges: RangeTracks,
     /// By stream and, where times were measured, device. With the end of its last slice.
     streams: HashMap<(Stream, Option<u32>), (Track, u64)>,
     /// Device and pinned memory: the track and its last value.
@@ -138,12 +158,22 @@ impl Group {
             pid: pid + shift,
             shift,
             threads: HashMap::default(),
+            ranges: RangeTracks::default(),
             streams: HashMap::default(),
             memory: [None; 2],
             curve: MemoryCurve::default(),
             kernel_names: HashMap::default(),
             describer: Describer::default(),
         }
+    }
+
+    fn thread(&mut self, process: &Process, tid: u32, canvas: &mut Canvas<impl Write>) -> Track {
+        *self.threads.entry(tid).or_insert_with(|| {
+            let name = given_name(process, Named::Thread(tid));
+            canvas
+                .writer
+                .thread(self.pid, tid.saturating_add(self.shift), name)
+        })
     }
 
     fn add(&mut self, visit: Visit, canvas: &mut Canvas<impl Write>) {
@@ -168,15 +198,11 @@ impl Group {
             .iter()
             .filter_map(|(key, value)| Some((*key, value.as_deref()?)))
             .collect();
-        let tid = event.raw.tid.saturating_add(self.shift);
-        let thread = self
-            .threads
-            .entry(tid)
-            .or_insert_with(|| canvas.writer.thread(self.pid, tid));
+        let thread = self.thread(event.process, event.raw.tid, canvas);
         let start_ns = event.raw.at_ns.saturating_sub(canvas.origin_ns);
         let end_ns = event.end_ns().saturating_sub(canvas.origin_ns);
         canvas.writer.slice(&Slice {
-            track: *thread,
+            track: thread,
             name: &event.name(),
             start_ns,
             extent: match event.raw.duration_ns {
@@ -209,6 +235,10 @@ impl Group {
                 PER_THREAD_STREAM => format!("default stream of thread {}", event.raw.tid),
                 handle => format!("stream {handle:#x}"),
             };
+            let name = match given_name(event.process, Named::Stream(stream.handle)) {
+                Some(given) => format!("{given} ({name})"),
+                None => name,
+            };
             let name = match device {
                 Some(device) => format!("GPU {device}, {name}"),
                 None => format!("queued on {name}"),
@@ -230,6 +260,11 @@ impl Group {
                 (since_origin(event.end_ns()), Extent::Instant)
             }
         };
+        let python = self
+            .describer
+            .python
+            .get(event.process, event.raw.python, Form::Line);
+        let python = Some(python.trim()).filter(|line| !line.is_empty());
         let kernel = call.kernels().next().map_or(GRAPHS, |launch| launch.kernel);
         let name = self.kernel_names.entry(kernel).or_insert_with(|| {
             let known = event.process.catalog.kernels.get(&kernel);
@@ -246,7 +281,7 @@ impl Group {
             start_ns,
             extent,
             arrow: Some(Arrow::To(arrow)),
-            details: &[],
+            details: python.map(|line| ("python", line)).as_slice(),
         });
     }
 

@@ -97,10 +97,10 @@ impl<W: Write> Writer<W> {
         })
     }
 
-    pub fn thread(&mut self, pid: u32, tid: u32) -> Track {
+    pub fn thread(&mut self, pid: u32, tid: u32, name: Option<String>) -> Track {
         self.track(|track| {
             let thread = track.thread.get_or_insert_default();
-            (thread.pid, thread.tid) = (pid, Some(tid));
+            (thread.pid, thread.tid, thread.thread_name) = (pid, Some(tid), name);
         })
     }
 
@@ -164,7 +164,12 @@ impl<W: Write> Writer<W> {
             event.debug_annotations = details.collect();
         });
         if let Extent::Until(end_ns) = slice.extent {
-            self.event(slice.track, END, end_ns, |_| {});
+            self.end(slice.track, end_ns);
         }
+    }
+
+    /// Ends the innermost slice that is unfinished then.
+    pub fn end(&mut self, track: Track, at_ns: u64) {
+        self.event(track, END, at_ns, |_| {});
     }
 }

@@ -8,6 +8,7 @@ mod fit;
 mod format;
 mod markdown;
 mod redact;
+mod redact_python;
 mod verdict;
 
 pub use contents::{Contents, Kind, Member};

@@ -155,6 +155,8 @@ fn catalog(process: &Process) -> Catalog {
         inspected,
         modules: catalog.modules.iter().map(module).collect(),
         kernels: catalog.kernels.iter().map(kernel).collect(),
+        python_functions: super::redact_python::functions(&catalog.python_functions),
+        python_stacks: catalog.python_stacks.clone(),
         warnings: hidden(catalog.warnings.first())
             .into_iter()
             .chain(damage)

@@ -85,6 +85,7 @@ impl Importer {
             }
         };
         self.writer.add(&NewCall {
+            python: Default::default(),
             thread: 1,
             tid: 0,
             number: self.calls,

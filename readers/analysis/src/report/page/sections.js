@@ -122,6 +122,14 @@ function kernels() {
   const rows = [...visible(data.kernels), ...graphs].sort((a, b) => (b.gpu?.total_ns ?? 0) - (a.gpu?.total_ns ?? 0));
   const timed = rows.some((row) => row.gpu);
   const callers = ofProcesses((row) => row.callers.map(([library, launches]) => ({ library, launches })));
+  const places = (heading, key) => {
+    const found = ofProcesses((row) => row[key].map(([name, activity]) => ({ name, ...activity })));
+    return found.length > 0 && table(found, [
+      [heading, "name", (row) => row.name],
+      timed && ["GPU time", "number.bar", (row) => row.gpu_ns ?? undefined, duration],
+      ["Launches", timed ? "number" : "number.bar", (row) => row.launches, count],
+    ]);
+  };
   return [
     table(rows, [
       ["Kernel", "name", (row) => row.name, (name, row) =>
@@ -133,6 +141,8 @@ function kernels() {
       ["Registers", "number", (row) => row.registers],
       ["Module", "number", (row) => row.module],
     ]),
+    places("Python line", "lines"),
+    places("Range", "ranges"),
     callers.length > 0 && table(callers, [["Launched from", "name", (row) => row.library], ["Launches", "number.bar", (row) => row.launches, count]]),
   ];
 }

@@ -50,6 +50,8 @@ pub struct ProcessOrThread {
     pub pid: u32,
     #[prost(uint32, optional, tag = "2")]
     pub tid: Option<u32>,
+    #[prost(string, optional, tag = "5")]
+    pub thread_name: Option<String>,
     #[prost(string, optional, tag = "6")]
     pub process_name: Option<String>,
 }
