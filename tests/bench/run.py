@@ -16,6 +16,7 @@ import comparing
 import fences
 import growth
 import offload
+import python_stacks
 import report
 import scale
 import training
@@ -26,6 +27,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "calls": call_cost.calls,
     "launch": call_cost.launch,
     "drop-in": call_cost.drop_in,
+    "python-stack": python_stacks.stack,
     "step": training.step,
     "whole-run": training.whole_run,
     "memory": scale.memory,
@@ -42,7 +44,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
 GROUPS = {
     "offload": ["gemm", "managed"],
     "gpu": ["calls", "launch", "drop-in", "step", "whole-run", "fences"],
-    "host": ["memory", "threads", "readers", "report", "diff", "growth", "keep"],
+    "host": ["python-stack", "memory", "threads", "readers", "report", "diff", "growth", "keep"],
 }
 
 

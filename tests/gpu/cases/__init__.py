@@ -6,6 +6,7 @@ import importlib
 TOPICS = [
     "replay_frameworks",
     "frameworks",
+    "python_lines",
     "offload",
     "bundles",
     "diffs",
