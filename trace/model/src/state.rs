@@ -2,7 +2,6 @@
 
 use crate::contexts::Contexts;
 use crate::graphs::{Captures, Graphs, Origin};
-use crate::graphs::{Captures, Graphs};
 use crate::ranges::Ranges;
 use crate::{
     Allocation, Checkpoint, Concerns, Coverage, Event, Executable, Model, Moment, Stream, coverage,
