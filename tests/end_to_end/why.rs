@@ -377,6 +377,7 @@ fn the_programs_own_kernels_lead_the_suspects_everywhere() {
 #[test]
 fn a_live_job_hangs_once_nothing_has_moved_for_a_while() {
     let case = Case::new("troubles", "waits_for_ever").driver("faulty");
+    let case = case.flags(&["--marks", "off"]);
     let mut program = case.start(Mode::Run);
     program.wait_for("blocked in the driver");
     let script = "until ! \"$CUTAPE\" why trace; do sleep 0.2; done";

@@ -9,6 +9,7 @@ mod demangle;
 mod display;
 pub mod injection;
 mod launch;
+mod library_kernels;
 pub mod names;
 mod role;
 pub mod schema;

@@ -1,6 +1,7 @@
 //! Short names for kernels, such as `vectorized_elementwise_kernel<log>` for 400 characters of templates.
 
 use crate::demangle;
+pub use crate::library_kernels::is_of_a_library;
 use std::collections::{BTreeMap, HashMap};
 use trace_format::catalog::Kernel;
 use trace_format::read::Process;

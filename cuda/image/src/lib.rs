@@ -16,6 +16,7 @@ mod assemble;
 mod classify;
 mod compression;
 mod cubin;
+mod early_trigger;
 mod elf_extent;
 mod error;
 mod fatbin;

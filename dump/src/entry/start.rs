@@ -34,6 +34,7 @@ pub fn process(own_hooks: fn() -> Vec<&'static dyn Hook>) -> &'static Process {
             let store = Box::leak(Box::new(Store::open(settings, driver)));
             let tracker = Box::leak(Box::new(Tracker::new(settings, store)));
             let process = Process::new(tracker, [own_hooks(), hooks::chosen(tracker)].concat());
+            fast::marks::open(&process);
             fast::open(&process);
             process
         })

@@ -5,7 +5,8 @@
 
 #![expect(unsafe_op_in_unsafe_fn, reason = "all have the one obligation above")]
 
-use crate::fast::path::{Start, State, finish_bare, take_own};
+use crate::fast::marks;
+use crate::fast::path::{ONLY_RECORDED, Start, State, finish_bare, take, with_words};
 use crate::fast::recent_launches::{self, Arguments, Launches, Structs};
 use crate::os::{cpu::rare, memory};
 use crate::record::{encode, thread::Thread};
@@ -29,7 +30,7 @@ pub unsafe fn launch<const N: usize>(start: impl Start, id: u16, words: &[u64; N
         };
         begin_launch(state, words, arguments, &[]).map(|()| state.thread.place_launch(words[8]))
     };
-    take_own(start, id, words, begin, finish_bare)
+    take_marked(start, id, words, begin)
 }
 
 /// `cuLaunchKernelEx`.
@@ -61,7 +62,18 @@ pub unsafe fn launch_ex(start: impl Start, id: u16, words: &[u64; 4]) -> u32 {
         let stream = field(offset_of!(CUlaunchConfig, hStream), 8);
         begin_launch(state, words, arguments, structs).map(|()| state.thread.place_launch(stream))
     };
-    take_own(start, id, words, begin, finish_bare)
+    take_marked(start, id, words, begin)
+}
+
+#[inline(always)]
+unsafe fn take_marked<const N: usize>(
+    start: impl Start,
+    id: u16,
+    words: &[u64; N],
+    begin: impl FnOnce(&mut State) -> Option<()>,
+) -> u32 {
+    let invoke = move |real| marks::around(id, words, || with_words(words)(real));
+    take(start, ONLY_RECORDED, id, words, invoke, begin, finish_bare)
 }
 
 #[inline(always)]

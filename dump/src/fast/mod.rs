@@ -8,6 +8,7 @@ mod launch;
 mod launch_order;
 mod launch_parts;
 mod ledger;
+pub mod marks;
 mod path;
 mod query;
 mod recent_launches;

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering;
 use trace_format::record::SUCCESS;
 
 /// No option needs more of a function's calls than their record.
-const ONLY_RECORDED: u8 = 1;
+pub const ONLY_RECORDED: u8 = 1;
 /// And that record is only the arguments and the status.
 pub const PLAIN: u8 = 2;
 

@@ -8,6 +8,7 @@ mod driver_log;
 mod gpu_time;
 mod inject;
 mod keep;
+mod marks;
 mod shared;
 mod snapshot;
 mod sync;
@@ -26,6 +27,7 @@ pub fn chosen(tracker: &'static Tracker) -> Vec<&'static dyn Hook> {
         Some(shared.graph_capture_hook()),
         leak(keep::hook(shared)),
         leak(compute_capability::hook(shared)),
+        leak(marks::hook(shared)),
         leak(sync::hook(shared)),
         leak(snapshot::hook(shared)),
         leak(capture::hook(shared)),

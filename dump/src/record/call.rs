@@ -176,6 +176,9 @@ unsafe fn finish(
     status: u32,
 ) {
     let (now, plan) = (cpu::ticks(), &process.plans[usize::from(open.function.id)]);
+    if status != 0 {
+        process.with(|thread| thread.tracker.marks.notice_failure(status));
+    }
     // A call whose hooks want only failures has not kept its inputs.
     let words =
         (status != 0 && inputs.is_empty() && !hooks.is_empty()).then(|| only_words(process, open));

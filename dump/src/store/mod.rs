@@ -8,6 +8,7 @@ mod folder_name;
 mod identity;
 mod kept_file;
 mod log;
+pub mod marks_file;
 mod output;
 mod region;
 pub mod settings;

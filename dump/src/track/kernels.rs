@@ -2,6 +2,7 @@
 
 use crate::os::{self, Locked, hot::HOT, lock};
 use crate::store::{Store, settings::Settings};
+use crate::track::marks::{board::BOARD, overlap::Overlap};
 use crate::track::{kernel_layout, modules::Modules};
 use cuda_api::HandleKind;
 use std::collections::BTreeMap;
@@ -16,6 +17,9 @@ pub struct Kernel {
     pub layout: Layout,
     /// Whether its launches pass the filter.
     pub wanted: bool,
+    /// Whether it is the program's own, and not of a well-known library.
+    pub is_own: bool,
+    pub overlap: Overlap,
 }
 
 /// What it takes to record a kernel's arguments.
@@ -240,6 +244,9 @@ impl Kernels {
             kind: HandleKind::CuFunction,
             ..tables.origins.get(&kernel)?.clone()
         };
+        if origin.kernel.as_ref().is_some_and(|kernel| kernel.is_own) {
+            BOARD.add_own_kernel(function);
+        }
         tables.insert(function, origin);
         Some(())
     }
@@ -296,6 +303,10 @@ impl Kernels {
         let filter = self.settings.options.kernel_filter();
         let passes = || filter.passes(&cuda_api::names::all(&entry.name));
         let wanted = filter.is_empty() || os::uninterrupted(passes);
+        let is_own = !cuda_api::names::is_of_a_library(&entry.name);
+        if is_own {
+            BOARD.add_own_kernel(handle);
+        }
         let ends = entry.params.iter().flatten().map(|param| param.range().end);
         let size = ends.max().unwrap_or(0);
 
@@ -316,6 +327,8 @@ impl Kernels {
                     entry,
                     layout,
                     wanted,
+                    is_own,
+                    overlap: Overlap::default(),
                 });
                 tables.by_name.insert(key, kernel.clone());
                 kernel

@@ -26,6 +26,12 @@ impl KnownKernels {
         })
     }
 
+    /// Whether it is one of the program's own kernels, and the thread has met it.
+    #[inline]
+    pub fn is_own(&self, handle: u64) -> bool {
+        self.by_handle.get(&handle).is_some_and(|one| one.is_own)
+    }
+
     /// The layout of a kernel that the thread has met, if its launches are wanted.
     #[inline(always)]
     pub fn layout(&self, handle: u64) -> Option<&Layout> {

@@ -6,6 +6,7 @@ pub mod kernel_layout;
 pub mod kernels;
 pub mod known_kernels;
 pub mod links;
+pub mod marks;
 pub mod modules;
 pub mod python;
 
@@ -20,6 +21,8 @@ pub struct Tracker {
     pub links: links::Links,
     pub allocations: allocations::Allocations,
     pub python: Option<&'static python::Stacks>,
+    pub marks: marks::memory::MarkMemory,
+    pub triggers: marks::overlap::Triggers,
 }
 
 impl Tracker {
@@ -33,6 +36,8 @@ impl Tracker {
             links: Default::default(),
             allocations: Default::default(),
             python: python::Stacks::start(store),
+            marks: marks::memory::MarkMemory::new(settings, store),
+            triggers: Default::default(),
         }
     }
 }

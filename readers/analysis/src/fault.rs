@@ -1,4 +1,4 @@
-//! Finds the first GPU fault of a process, and the launches that no wait has cleared.
+//! Finds the first GPU fault of a process, and the launches that no wait or mark has cleared.
 
 use crate::describe::Describer;
 use crate::launch_numbers::LaunchNumbers;
@@ -6,6 +6,7 @@ use crate::notable::Notable;
 use crate::suspects::{Launch, Suspects};
 use cuda_api::Call;
 use serde::Serialize;
+use trace_format::note::Note;
 use trace_format::read::Process;
 use trace_model::{Concerns, Event, InFlight, State};
 
@@ -18,7 +19,7 @@ pub struct Fault {
     pub pinned: bool,
     /// The guilty launch, or the call at which the fault showed.
     pub call: Notable,
-    /// Unless it is pinned: the kernels launched since the last clean wait.
+    /// Unless it is pinned: the kernels that may have been running.
     #[serde(flatten)]
     pub suspects: Suspects,
     /// If it is pinned: the launch's kernel, or those of its graph.
@@ -40,7 +41,7 @@ pub(crate) struct FaultWatch {
 impl FaultWatch {
     #[inline]
     pub fn follows(&self, concerns: Concerns) -> bool {
-        concerns.waits && !self.in_flight.is_empty()
+        self.in_flight.follows(concerns)
     }
 
     #[inline]
@@ -74,7 +75,7 @@ impl FaultWatch {
     pub fn add(&mut self, event: &Event, call: &Call, state: &State) {
         let concerns = event.concerns;
         if !concerns.launches {
-            if self.fault.is_none() && (concerns.waits || concerns.transfers) {
+            if self.fault.is_none() && self.in_flight.follows(concerns) {
                 self.in_flight.drop_finished(event, call, state);
             }
             return;
@@ -93,16 +94,43 @@ impl FaultWatch {
         }
     }
 
-    /// The fault, or else the launches that were still to be waited for at the end.
+    #[inline]
+    pub fn note(&mut self, note: &Note) {
+        self.in_flight.note(note);
+    }
+
+    /// The launches that may be running, by the marks as they are now.
+    pub fn in_flight(&self, process: &Process, state: &State) -> Suspects {
+        let marks = process.marks();
+        let streams = self.in_flight.progress(marks.as_ref(), process);
+        Suspects::among(&streams, marks.as_ref(), process, state)
+    }
+
+    /// The launches that may have been running when a fault stopped the GPU.
+    fn at_fault(&self, process: &Process, state: &State) -> Suspects {
+        let marks = process.marks();
+        match (marks.as_ref()).and_then(|marks| self.in_flight.progress_at_fault(marks, process)) {
+            Some(streams) => Suspects::among(&streams, marks.as_ref(), process, state),
+            None => Suspects::among(
+                &self.in_flight.progress(None, process),
+                None,
+                process,
+                state,
+            ),
+        }
+    }
+
+    /// The fault, or else the launches that may have been running at the end.
     pub fn finish(mut self, process: &Process, state: &State) -> (Option<Fault>, Suspects) {
-        let (launches, forgotten) = self.in_flight.take();
-        let in_flight = || Suspects::of(launches, forgotten, process, state);
-        let Some(mut fault) = self.fault else {
-            return (None, in_flight());
+        let Some(mut fault) = self.fault.take() else {
+            return (None, self.in_flight(process, state));
         };
         match fault.pinned {
-            true => fault.culprits = Suspects::of(Vec::from_iter(self.pinned), 0, process, state),
-            false => fault.suspects = in_flight(),
+            true => {
+                let launches = Vec::from_iter(&self.pinned);
+                fault.culprits = Suspects::of(launches, 0, None, process, state);
+            }
+            false => fault.suspects = self.at_fault(process, state),
         }
         (Some(fault), Suspects::default())
     }

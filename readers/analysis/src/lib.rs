@@ -20,6 +20,7 @@ pub mod ptx_errors;
 pub mod report;
 pub mod signature;
 pub mod stacks;
+pub mod stream_places;
 pub mod summary;
 pub mod suspects;
 pub mod timeline;

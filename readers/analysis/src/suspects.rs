@@ -1,13 +1,13 @@
-//! Turns the launches that no wait has cleared into a list of kernels, the likeliest culprit first.
+//! Turns the launches that no wait or mark has cleared into a list of kernels, the likeliest culprit first.
 
 use crate::launch_numbers::{GraphKernel, GraphLaunch, LaunchNumbers};
+use crate::stream_places::{Place, StreamPlace};
 use cuda_api::{Call, Role};
 use foldhash::{HashMap, HashSet};
-use regex::Regex;
 use serde::Serialize;
-use std::sync::LazyLock;
+use trace_format::marks::MarkValues;
 use trace_format::read::Process;
-use trace_model::{CallKey, Event, Origin, Runs, State, Step};
+use trace_model::{CallKey, Event, Origin, Progress, Runs, State, Step};
 
 /// The kernels that may have caused a fault or a hang.
 #[derive(Debug, Default, Serialize)]
@@ -18,9 +18,18 @@ pub struct Suspects {
     pub unnamed_suspects: u64,
     /// Whether launches may be missing from the trace.
     pub incomplete: bool,
+    /// Where each stream with unfinished launches stands.
+    #[serde(skip)]
+    pub streams: Vec<StreamPlace>,
+    /// When the progress marks that narrowed these down were read. Nothing without marks.
+    #[serde(skip)]
+    pub sampled_ns: Option<u64>,
+    /// When a mark was last seen to change.
+    #[serde(skip)]
+    pub moved_ns: Option<u64>,
 }
 
-/// One kernel, and its earliest launch that no wait has cleared.
+/// One kernel, and its earliest launch that no wait or mark has cleared.
 #[derive(Debug, Serialize)]
 pub struct Suspect {
     /// Its symbol.
@@ -29,7 +38,7 @@ pub struct Suspect {
     pub demangled: String,
     /// Its module's number.
     pub module: Option<u32>,
-    /// How often it was launched since the last clean wait.
+    /// How many such launches it has.
     pub launches: u64,
     /// Whether its name is not that of a well-known library's kernel. A redacted name does not tell.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -91,13 +100,52 @@ impl Launch {
             work: work.unwrap_or(Work::Unknown),
         }
     }
+
+    /// What it runs. `marks` are given if it may be running.
+    fn places(&self, wall_ns: u64, is_numbered: bool, _marks: Option<&MarkValues>) -> Vec<Place> {
+        let (kernel, launch) = match self.work {
+            Work::Kernel(id, number) => (Some(id), number.filter(|_| is_numbered)),
+            Work::Graph(..) | Work::Unknown => (None, None),
+        };
+        vec![Place {
+            key: self.key,
+            kernel,
+            launch,
+            node: None,
+            wall_ns,
+        }]
+    }
 }
 
 impl Suspects {
+    /// Those that may be running. `streams` were worked out from `marks`.
+    pub(crate) fn among(
+        streams: &[Progress<Launch>],
+        marks: Option<&MarkValues>,
+        process: &Process,
+        state: &State,
+    ) -> Self {
+        let mut running = Vec::from_iter(streams.iter().flat_map(|stream| &stream.running));
+        running.sort_by_key(|(began_ns, _)| *began_ns);
+        let launches = running.into_iter().map(|(_, launch)| *launch).collect();
+        let forgotten = streams.iter().map(|stream| stream.forgotten).sum();
+        let all = Self::of(launches, forgotten, marks, process, state);
+        let is_numbered = !all.incomplete && !process.cut();
+        let places = |launch: &Launch, wall_ns: u64, may_run: bool| {
+            launch.places(wall_ns, is_numbered, marks.filter(|_| may_run))
+        };
+        let place = |stream| StreamPlace::of(stream, marks.is_some(), places);
+        Self {
+            streams: streams.iter().filter_map(place).collect(),
+            ..all
+        }
+    }
+
     /// `launches` are in their order, and `forgotten` counts those that there was no room for.
     pub(crate) fn of(
-        launches: Vec<Launch>,
+        launches: Vec<&Launch>,
         forgotten: u64,
+        marks: Option<&MarkValues>,
         process: &Process,
         state: &State,
     ) -> Self {
@@ -105,6 +153,9 @@ impl Suspects {
             suspects: Vec::new(),
             unnamed_suspects: forgotten,
             incomplete: state.coverage.work.is_some(),
+            streams: Vec::new(),
+            sampled_ns: marks.map(MarkValues::sampled_ns),
+            moved_ns: marks.and_then(MarkValues::moved_ns),
         };
         let is_numbered = !all.incomplete && !process.cut();
         let mut places = HashMap::default();
@@ -121,7 +172,7 @@ impl Suspects {
                 all.suspects.push(Suspect {
                     name: kernel.name.clone(),
                     own: (!process.meta.redacted)
-                        .then(|| !is_of_a_library(&cuda_api::demangle(&kernel.name))),
+                        .then(|| !cuda_api::names::is_of_a_library(&kernel.name)),
                     demangled: cuda_api::names::shown(kernel),
                     module: kernel.module,
                     launches: 0,
@@ -145,7 +196,7 @@ impl Suspects {
                 *in_graphs.entry(id).or_default() += times;
             }
         };
-        for Launch { key, work } in &launches {
+        for Launch { key, work } in launches {
             match work {
                 Work::Kernel(id, number) => add(Some(*id), *key, *number, None, 1),
                 Work::Graph(launch, Some(node)) => {
@@ -185,45 +236,5 @@ impl Suspects {
     /// Whether the trace shows no launch at all.
     pub fn is_empty(&self) -> bool {
         self.suspects.is_empty() && self.unnamed_suspects == 0
-    }
-}
-
-/// Goes by the kernel's outermost namespace, or by how the library starts its kernels' names.
-fn is_of_a_library(demangled: &str) -> bool {
-    static LIBRARIES: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"(?x) ^(void\x20)? (\(anonymous\x20namespace\)::)? (
-            (at|at_cuda_detail|c10|c10d|caffe2|pytorch_flash|flash|Eigen|tensorflow|stream_executor|xla
-                |cub|thrust|cutlass|magma\w*)::
-            | (cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|cupy_|cutlass\w*_|_5x_cudnn|nccl|nvjet_
-                |fmha_cutlass|xmma_|sm\d+_xmma|(maxwell|volta|turing|ampere|hopper)_
-                |gemv2?[NT]|gemvx|gemmk1_|gemmSN_|splitKreduce_|implicit_convolve))";
-        Regex::new(pattern).expect("a valid pattern")
-    });
-    LIBRARIES.is_match(demangled)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::is_of_a_library;
-
-    #[test]
-    fn a_kernel_that_only_takes_a_librarys_types_is_the_programs_own() {
-        for library in [
-            "void at::native::(anonymous namespace)::CatArrayBatchedCopy<float>(float*)",
-            "nvjet_sm90_tst_64x8_64x16_4x1_v_bz_bias_TNT",
-            "void cublasLt::splitKreduce_kernel<32, 16>(int)",
-            "sm80_xmma_gemm_f32f32",
-            "ncclDevKernel_AllReduce_Sum_f32_RING_LL(ncclDevKernelArgs)",
-        ] {
-            assert!(is_of_a_library(library), "{library}");
-        }
-        for own in [
-            "scatter_stats",
-            "void my_op<c10::Half>(at::PackedTensorAccessor32<c10::Half, 2>)",
-            "attention",
-            "cube::render(float*)",
-        ] {
-            assert!(!is_of_a_library(own), "{own}");
-        }
     }
 }

@@ -5,6 +5,7 @@ use crate::context_stack::{CURRENT, current, pop, push};
 use crate::device::{require_device, require_init};
 use crate::entry_point::{Status, require};
 use crate::errors::INVALID_CONTEXT;
+use crate::execution::wait;
 use crate::handles::Handle;
 use crate::state::{state, state_in_context};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -37,7 +38,22 @@ fn create(context: Out<Handle>, device: i32) -> Status {
     })
 }
 
+/// The number that `cuCtxGetId` gives.
+pub fn id(context: Handle) -> Status<u64> {
+    match context {
+        PRIMARY => Ok(PRIMARY as u64),
+        _ => state()?.contexts.id(context).map_err(|_| INVALID_CONTEXT),
+    }
+}
+
 entry_points! {
+    fn [cuCtxGetId @ 12000] (context: Handle, number: Out<u64>) {
+        number.set(id(if context == 0 { current()? } else { context })?)
+    }
+    fn [cuThreadExchangeStreamCaptureMode @ 10010] (mode: Out<u32>) {
+        thread_local!(static MODE: std::cell::Cell<u32> = const { std::cell::Cell::new(0) });
+        mode.set(MODE.replace(mode.get()?))
+    }
     fn [cuCtxCreate_v2 @ 3020] (context: Out<Handle>, _flags: u32, device: i32) {
         create(context, device)
     }
@@ -93,11 +109,11 @@ entry_points! {
         version.set(3020)
     }
     fn [cuCtxSynchronize @ 2000] () {
-        state_in_context()?.wait_for_device()
+        wait(|| state_in_context()?.wait_for_device())
     }
     fn [cuCtxSynchronize_v2 @ 13000] (context: Handle) {
         require_live(if context == 0 { current()? } else { context })?;
-        state()?.wait_for_device()
+        wait(|| state()?.wait_for_device())
     }
     fn [cuDevicePrimaryCtxRetain @ 7000] (context: Out<Handle>, device: i32) {
         retain_primary(context, device)

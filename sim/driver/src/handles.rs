@@ -10,6 +10,8 @@ pub type Handle = usize;
 pub struct Handles<T, const KIND: usize> {
     slots: Vec<Option<T>>,
     free: Vec<usize>,
+    /// For each slot: how many objects it has held.
+    lives: Vec<u32>,
 }
 
 impl<T, const KIND: usize> Handles<T, KIND> {
@@ -20,21 +22,30 @@ impl<T, const KIND: usize> Handles<T, KIND> {
         Self {
             slots: Vec::new(),
             free: Vec::new(),
+            lives: Vec::new(),
         }
     }
 
     pub fn add(&mut self, value: T) -> Handle {
         let index = self.free.pop().unwrap_or_else(|| {
             self.slots.push(None);
+            self.lives.push(0);
             self.slots.len() - 1
         });
         self.slots[index] = Some(value);
+        self.lives[index] += 1;
         Self::FIRST + index * Self::STEP
     }
 
     pub fn get(&mut self, handle: Handle) -> Status<&mut T> {
         let slot = self.slots.get_mut(Self::index(handle)?);
         slot.and_then(Option::as_mut).ok_or(INVALID_HANDLE)
+    }
+
+    /// A number that no other object gets, not even one with the same handle.
+    pub fn id(&mut self, handle: Handle) -> Status<u64> {
+        self.get(handle)?;
+        Ok(u64::from(self.lives[Self::index(handle)?]) << 44 | handle as u64)
     }
 
     pub fn remove(&mut self, handle: Handle) -> Status<T> {

@@ -1,12 +1,13 @@
-//! Every route by which a kernel is launched. A launch is checked, and nothing runs.
+//! Every route by which a kernel is launched. A launch is checked, and its outcome acted out.
 
 use crate::arguments::In;
 use crate::device::MAX_THREADS_PER_BLOCK;
 use crate::entry_point::{Status, require};
 use crate::errors::INVALID_VALUE;
+use crate::execution::Outcome;
 use crate::handles::Handle;
 use crate::state::state;
-use crate::stream::enqueue;
+use crate::stream::{enqueue, enqueue_kernel};
 use cuda_types::{CUDA_LAUNCH_PARAMS, CUlaunchConfig};
 
 /// The size of the parameter area that `cuParamSet*` writes into.
@@ -34,9 +35,29 @@ impl Launch {
         check_shape(self.grid, self.block)
     }
 
-    fn start(&self, stream: Handle) -> Status {
+    pub fn prepare(&self) -> Status<Prepared> {
         self.check()?;
-        enqueue(stream, || Ok(()))
+        let mut state = state()?;
+        let name = &state.function_or_kernel(self.function)?.name;
+        Ok(Prepared {
+            outcome: Outcome::of_kernel(&name.to_string_lossy()),
+        })
+    }
+
+    fn start(&self, stream: Handle) -> Status {
+        enqueue_kernel(stream, self.prepare()?)
+    }
+}
+
+/// A launch that has been accepted, and no longer points to the caller's memory.
+#[derive(Clone)]
+pub struct Prepared {
+    outcome: Outcome,
+}
+
+impl Prepared {
+    pub fn run(&self) -> Outcome {
+        self.outcome
     }
 }
 

@@ -1,4 +1,4 @@
-//! A small simulated CUDA driver for tests and the demo. It runs no kernels.
+//! A small simulated CUDA driver for tests and the demo. It runs no kernels, but acts out hangs and faults.
 //!
 //! Memory holds real bytes, handles are checked and reused, and images are read for their
 //! kernels and globals. Work on a stream is done at once, unless the stream is being captured.
@@ -17,6 +17,7 @@ mod copy;
 mod device;
 mod error_texts;
 mod errors;
+mod execution;
 mod export_table;
 mod function;
 mod graph;

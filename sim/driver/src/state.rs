@@ -2,12 +2,14 @@
 
 use crate::address_space::{AddressSpace, Block};
 use crate::entry_point::Status;
+use crate::execution::Stalls;
 use crate::handles::{Handle, Handles};
 use crate::objects::{Capture, Event, Function, Graph, Link, Module};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub struct State {
     pub memory: AddressSpace,
+    pub stalls: Stalls,
     pub contexts: Handles<(), 1>,
     pub streams: Handles<Option<Capture>, 2>,
     pub events: Handles<Event, 3>,
@@ -26,6 +28,7 @@ pub struct State {
 
 static STATE: Mutex<State> = Mutex::new(State {
     memory: AddressSpace::new(),
+    stalls: Stalls::new(),
     contexts: Handles::new(),
     streams: Handles::new(),
     events: Handles::new(),

@@ -3,11 +3,14 @@
 use crate::arguments::Out;
 use crate::entry_point::{Status, require};
 use crate::errors::*;
+use crate::execution::{Outcome, perform, wait};
 use crate::handles::Handle;
+use crate::launch::Prepared;
 use crate::objects::Capture;
 use crate::state::{State, state, state_in_context};
 use cuda_types::{CUresult, CUstreamCaptureStatus as CaptureStatus};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Instant;
 
 /// The null stream, `CU_STREAM_LEGACY` and `CU_STREAM_PER_THREAD`.
@@ -30,9 +33,10 @@ impl State {
         Ok(self.streams.get(stream)?.as_mut())
     }
 
-    /// Waits for every stream, which no capture survives.
+    /// Asks about every stream, which no capture survives.
     pub fn wait_for_device(&mut self) -> Status {
-        self.streams.values().flatten().try_for_each(Capture::spoil)
+        (self.streams.values().flatten()).try_for_each(Capture::spoil)?;
+        self.stalls.query_all()
     }
 }
 
@@ -43,7 +47,27 @@ pub fn enqueue(stream: Handle, work: impl Fn() -> Status + Send + Sync + 'static
         capture.graph.add(Arc::new(work));
         return Ok(());
     }
-    work()
+    perform(stream, || work().map(|()| Outcome::Done))
+}
+
+/// Like [`enqueue`], for a kernel.
+pub fn enqueue_kernel(stream: Handle, kernel: Prepared) -> Status {
+    if state_in_context()?.capture(stream)?.is_some() {
+        return enqueue(stream, || Ok(()));
+    }
+    perform(stream, || Ok(kernel.run()))
+}
+
+fn query(stream: Handle) -> Status {
+    let mut state = state_in_context()?;
+    state.capture(stream)?.map_or(Ok(()), Capture::spoil)?;
+    state.stalls.query(stream)
+}
+
+fn query_event(event: Handle) -> Status {
+    let mut state = state()?;
+    state.events.get(event)?;
+    state.stalls.query(event)
 }
 
 fn create(stream: Out<Handle>) -> Status {
@@ -58,13 +82,33 @@ entry_points! {
         create(stream)
     }
     fn [cuStreamDestroy_v2 @ 4000] (stream: Handle) {
-        state()?.streams.remove(stream).map(drop)
+        state()?.streams.remove(stream)?;
+        state().map(|mut state| state.stalls.forget(stream))
     }
-    fn [
-        cuStreamSynchronize @ 2000, cuStreamSynchronize_ptsz @ 7000,
-        cuStreamQuery @ 2000, cuStreamQuery_ptsz @ 7000
-    ] (stream: Handle) {
-        state_in_context()?.capture(stream)?.map_or(Ok(()), Capture::spoil)
+    fn [cuStreamSynchronize @ 2000, cuStreamSynchronize_ptsz @ 7000] (stream: Handle) {
+        wait(|| query(stream))
+    }
+    fn [cuStreamQuery @ 2000, cuStreamQuery_ptsz @ 7000] (stream: Handle) {
+        query(stream)
+    }
+    fn [cuStreamGetId @ 12000, cuStreamGetId_ptsz @ 12000] (stream: Handle, id: Out<u64>) {
+        id.set(match DEFAULT_STREAMS.contains(&stream) {
+            true => crate::context::id(crate::context_stack::current()?)? + stream.max(1) as u64,
+            false => state()?.streams.id(stream)?,
+        })
+    }
+    fn [cuStreamWriteValue32_v2 @ 11070, cuStreamWriteValue32_v2_ptsz @ 11070] (
+        stream: Handle, address: usize, value: u32, _flags: u32,
+    ) {
+        require(address.is_multiple_of(4), INVALID_VALUE)?;
+        state_in_context()?.memory.pieces(address, 4)?;
+        enqueue(stream, move || {
+            let state = state()?;
+            let host = state.memory.pieces(address, 4)?[0].0;
+            // SAFETY: the word is aligned, and the lock keeps its memory from being freed.
+            unsafe { AtomicU32::from_ptr(host as *mut u32) }.store(value, Ordering::Release);
+            Ok(())
+        })
     }
     fn [cuStreamGetCtx @ 9020, cuStreamGetCtx_ptsz @ 9020] (stream: Handle, context: Out<Handle>) {
         let mut state = state()?;
@@ -76,7 +120,9 @@ entry_points! {
     ) {
         let mut state = state_in_context()?;
         state.capture(stream)?;
-        state.events.get(event).map(drop)
+        state.events.get(event)?;
+        state.stalls.follow(stream, event);
+        Ok(())
     }
     fn [cuStreamAddCallback @ 5000, cuStreamAddCallback_ptsz @ 7000] (
         stream: Handle, callback: Option<extern "C" fn(Handle, CUresult, usize)>, data: usize,
@@ -129,16 +175,22 @@ entry_points! {
         event.set_with(|| Ok(state_in_context()?.events.add(None)))
     }
     fn [cuEventDestroy_v2 @ 4000] (event: Handle) {
-        state()?.events.remove(event).map(drop)
+        state()?.events.remove(event)?;
+        state().map(|mut state| state.stalls.forget(event))
     }
     fn [cuEventRecord @ 2000, cuEventRecord_ptsz @ 7000] (event: Handle, stream: Handle) {
         let mut state = state_in_context()?;
         state.capture(stream)?;
         *state.events.get(event)? = Some(Instant::now());
+        state.stalls.forget(event);
+        state.stalls.follow(event, stream);
         Ok(())
     }
-    fn [cuEventQuery @ 2000, cuEventSynchronize @ 2000] (event: Handle) {
-        state()?.events.get(event).map(drop)
+    fn [cuEventQuery @ 2000] (event: Handle) {
+        query_event(event)
+    }
+    fn [cuEventSynchronize @ 2000] (event: Handle) {
+        wait(|| query_event(event))
     }
     fn [cuEventElapsedTime @ 2000, cuEventElapsedTime_v2 @ 12080] (
         milliseconds: Out<f32>, start: Handle, end: Handle,

@@ -17,6 +17,7 @@ pub mod gpu_time;
 pub mod graph_marks;
 pub mod late_images;
 pub mod limits;
+pub mod marks;
 pub mod meta;
 pub mod note;
 pub mod nvtx;

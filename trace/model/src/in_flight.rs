@@ -1,13 +1,25 @@
 //! Keeps launches until a wait that succeeds shows that they ran without a fault.
 //!
-//! Waits of one stream for another are not followed, so a launch may be kept longer than needed.
+//! A wait clears only its own stream, so a launch may be kept longer than needed. Each is kept with
+//! its progress marks, whose values are known only for the end of the trace.
 
 use crate::launch_events::launch_events;
 use crate::limits::{HANDLES, LAUNCHES_IN_FLIGHT};
-use crate::{Direction, Event, Place, State, Stream, Transfer, transfers};
-use cuda_api::{Argument, Call, Role, StreamOperand};
+use crate::progress::{Detour, Entry, Progress, Span};
+use crate::{Concerns, Direction, Event, Place, State, Stream, Transfer, transfers};
+use cuda_api::{Argument, Call, LEGACY_STREAM, Role, StreamOperand};
 use foldhash::HashMap;
 use std::collections::{BTreeMap, VecDeque};
+use trace_format::marks::{Mark, MarkValues, Placed, Side};
+use trace_format::note::Note;
+use trace_format::read::Process;
+
+/// How far back a stream's launches are searched for a mark, or for the launch of one.
+const SEARCHED: usize = 64;
+/// The most events that one launch is known to wait for.
+const GATES: usize = 16;
+/// Threads whose last launches are told apart. A mark that comes too late for that is dropped.
+const THREADS: usize = 16;
 
 /// A stream in one of its lives. The lanes of a context sort together.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,9 +64,32 @@ impl Lane {
     }
 }
 
+/// An event's last record.
+#[derive(Clone, Copy)]
+struct Record {
+    lane: Lane,
+    at_ns: u64,
+    /// The last mark before it.
+    mark: Option<Mark>,
+    /// How many graphs had been launched. A later one may record the event again, unseen.
+    graph_launches: u64,
+}
+
+fn span_of(event: &Event) -> Span {
+    Span {
+        thread: event.raw.thread,
+        call: event.raw.number,
+        began_ns: event.raw.at_ns,
+        ended_ns: if event.is_unfinished() {
+            u64::MAX
+        } else {
+            event.end_ns()
+        },
+    }
+}
+
 struct Queue<T> {
-    /// Each with the time at which its call returned.
-    launches: VecDeque<(u64, T)>,
+    launches: VecDeque<Entry<T>>,
     /// Earlier launches that there was no room for.
     forgotten: u64,
 }
@@ -62,8 +97,13 @@ struct Queue<T> {
 /// Something about each launch that no wait has yet shown to be done.
 pub struct InFlight<T> {
     queues: BTreeMap<Lane, Queue<T>>,
-    /// The lane and time of each event's last record.
-    events: HashMap<u64, (Lane, u64)>,
+    events: HashMap<u64, Record>,
+    /// What lies behind each lane's last launch.
+    detours: BTreeMap<Lane, Box<Detour>>,
+    /// The lane of the last launch, and that of each thread's, by its number.
+    last_lane: Lane,
+    thread_lanes: [Lane; THREADS],
+    graph_launches: u64,
     count: usize,
     /// The launches of queues that there was no room for.
     forgotten: u64,
@@ -74,6 +114,10 @@ impl<T> Default for InFlight<T> {
         Self {
             queues: BTreeMap::new(),
             events: HashMap::default(),
+            detours: BTreeMap::new(),
+            last_lane: Lane::default(),
+            thread_lanes: [Lane::default(); THREADS],
+            graph_launches: 0,
             count: 0,
             forgotten: 0,
         }
@@ -87,10 +131,19 @@ impl<T> InFlight<T> {
         self.count == 0
     }
 
+    /// Whether [`Self::drop_finished`] can learn something from a call with these concerns.
+    #[inline]
+    pub fn follows(&self, concerns: Concerns) -> bool {
+        match concerns.waits {
+            true => !self.is_empty(),
+            false => concerns.captures,
+        }
+    }
+
     /// The launches, those of each stream in their order.
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         let launches = self.queues.values().flat_map(|queue| &queue.launches);
-        launches.map(|(_, launch)| launch)
+        launches.map(|entry| &entry.launch)
     }
 
     /// Adds the launch that a call makes.
@@ -107,6 +160,15 @@ impl<T> InFlight<T> {
             }
         }
         let lane = Lane::of(event, call, state);
+        let mut detour = self.detours.remove(&lane);
+        let last = std::mem::replace(&mut self.last_lane, lane);
+        let is_legacy = |lane: Lane| lane.stream.is_some_and(|one| one.handle == LEGACY_STREAM);
+        if last != lane && (is_legacy(last) || is_legacy(lane)) {
+            // The legacy stream and most others wait for each other.
+            detour.get_or_insert_default();
+        }
+        self.thread_lanes[event.raw.thread as usize % THREADS] = lane;
+        self.graph_launches += u64::from(call.function.does(Role::LaunchGraph));
         let queue = self.queues.entry(lane).or_insert_with(|| Queue {
             launches: VecDeque::new(),
             forgotten: 0,
@@ -116,12 +178,93 @@ impl<T> InFlight<T> {
         } else {
             self.count += 1;
         }
-        queue.launches.push_back((event.end_ns(), launch));
+        queue.launches.push_back(Entry {
+            span: span_of(event),
+            before: None,
+            after: None,
+            detour,
+            launch,
+        });
     }
 
-    /// Drops the launches that a call shows to have run.
+    /// Gives a launch its mark, if the note is of one.
+    #[inline]
+    pub fn note(&mut self, note: &Note) -> Option<()> {
+        let Placed { mark, side, call } = Placed::of(note)?;
+        let lane = &self.thread_lanes[note.thread as usize % THREADS];
+        let mut recent = self
+            .queues
+            .get_mut(lane)?
+            .launches
+            .iter_mut()
+            .rev()
+            .take(SEARCHED);
+        let entry = recent.find(|one| (one.span.thread, one.span.call) == (note.thread, call))?;
+        match side {
+            Side::Before => entry.before = Some(mark),
+            Side::After => entry.after = Some(mark),
+        }
+        Some(())
+    }
+
+    /// How far each stream had come, by these values of the marks. Without any, all may be running.
+    pub fn progress(&self, values: Option<&MarkValues>, process: &Process) -> Vec<Progress<'_, T>> {
+        // The mark of a lost launch would pass for that of the one before.
+        let values = values.filter(|_| process.header.lost == 0);
+        let lanes = self.queues.iter().map(|(lane, queue)| {
+            let marks = queue
+                .launches
+                .iter()
+                .flat_map(|one| [one.before, one.after]);
+            let mut words = marks.flatten().map(|mark| mark.word);
+            let first = words.next();
+            // A lane that is known only by its handle may stand for several streams.
+            let is_one_stream = lane.number != 0 || words.all(|word| Some(word) == first);
+            let values = values.filter(|_| is_one_stream);
+            Progress::of(lane.stream, &queue.launches, queue.forgotten, values)
+        });
+        let mut all = Vec::from_iter(lanes);
+        if let Some(first) = all.first_mut() {
+            first.forgotten += self.forgotten;
+        }
+        all
+    }
+
+    /// Like [`Self::progress`], for when a fault stopped the GPU. Gives nothing unless the marks
+    /// are of that moment, and leave a launch that can have caused it.
+    pub fn progress_at_fault(
+        &self,
+        values: &MarkValues,
+        process: &Process,
+    ) -> Option<Vec<Progress<'_, T>>> {
+        let all = self.progress(Some(values), process);
+        let has_suspect = all.iter().any(|stream| !stream.running.is_empty());
+        (values.are_after_fault() && has_suspect).then_some(all)
+    }
+
+    /// The last mark that a lane surely has before the work of a call.
+    fn mark_before(&self, lane: Lane, call: &Span) -> Option<Mark> {
+        let recent = self.queues.get(&lane)?.launches.iter().rev().take(SEARCHED);
+        (recent.filter(|one| one.span.precedes(call))).find_map(|one| one.after.or(one.before))
+    }
+
+    /// Takes work other than a launch that may hold a lane up, perhaps until an event.
+    fn add_detour(&mut self, lane: Lane, call: Span, event: Option<u64>) {
+        if self.detours.len() >= HANDLES {
+            self.detours.pop_first();
+        }
+        let gates = &mut self.detours.entry(lane).or_default().gates;
+        let record = event.and_then(|event| self.events.get(&event));
+        let record = record.filter(|record| record.graph_launches == self.graph_launches);
+        if let Some(mark) = record.and_then(|record| record.mark) {
+            gates.truncate(GATES - 1);
+            gates.push((call, mark));
+        }
+    }
+
+    /// Drops the launches that a call shows to have run, and follows what else it puts in a stream.
     pub fn drop_finished(&mut self, event: &Event, call: &Call, state: &State) {
-        if self.is_empty() || !call.succeeded() {
+        if !call.succeeded() {
             return;
         }
         // A call that names no stream is never part of a capture.
@@ -130,6 +273,10 @@ impl<T> InFlight<T> {
         let (lane, now) = (|| Lane::of(event, call, state), event.raw.at_ns);
         for role in call.function.roles {
             match *role {
+                Role::Enqueue if !is_captured => self.add_detour(lane(), span_of(event), None),
+                Role::FollowEvent(handle) if !is_captured => {
+                    self.add_detour(lane(), span_of(event), Some(call.word(handle)));
+                }
                 Role::WaitForContext => {
                     let given = Some(call.word(Argument(0))).filter(|given| *given != 0);
                     for lane in self.lanes_in(given.unwrap_or(state.context(event)), state) {
@@ -138,15 +285,21 @@ impl<T> InFlight<T> {
                 }
                 Role::WaitForStream if !is_captured => self.drop_until(lane(), now),
                 Role::WaitForEvent(handle) => {
-                    if let Some((lane, recorded)) = self.events.remove(&call.word(handle)) {
-                        self.drop_until(lane, recorded);
+                    if let Some(record) = self.events.remove(&call.word(handle)) {
+                        self.drop_until(record.lane, record.at_ns);
                     }
                 }
                 Role::RecordEvent(handle) if !is_captured => {
                     if self.events.len() >= HANDLES {
                         self.events.clear();
                     }
-                    self.events.insert(call.word(handle), (lane(), now));
+                    let record = Record {
+                        lane: lane(),
+                        at_ns: now,
+                        mark: self.mark_before(lane(), &span_of(event)),
+                        graph_launches: self.graph_launches,
+                    };
+                    self.events.insert(call.word(handle), record);
                 }
                 Role::RecordEvent(handle) | Role::ForgetEvent(handle) => {
                     self.events.remove(&call.word(handle));
@@ -154,7 +307,7 @@ impl<T> InFlight<T> {
                 _ => {}
             }
         }
-        if event.concerns.transfers && is_blocking_read(call, state) {
+        if event.concerns.transfers && !self.is_empty() && is_blocking_read(call, state) {
             self.drop_until(lane(), now);
         }
     }
@@ -179,7 +332,7 @@ impl<T> InFlight<T> {
         let done = queue
             .launches
             .iter()
-            .take_while(|(end, _)| *end <= time)
+            .take_while(|entry| entry.span.ended_ns <= time)
             .count();
         queue.launches.drain(..done);
         self.count -= done;
@@ -201,9 +354,9 @@ impl<T> InFlight<T> {
             .into_values()
             .flat_map(|queue| queue.launches)
             .collect();
-        launches.sort_by_key(|(end, _)| *end);
+        launches.sort_by_key(|entry| entry.span.ended_ns);
         (
-            launches.into_iter().map(|(_, launch)| launch).collect(),
+            launches.into_iter().map(|entry| entry.launch).collect(),
             forgotten,
         )
     }

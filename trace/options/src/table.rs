@@ -10,7 +10,7 @@
 //! - `stored TYPE`: it goes into `meta.json`, where readers find it as `meta.options.x_y`.
 
 use crate::row::options;
-use crate::value::{Capability, Folder, KeepSize, LaunchChoice, Library, Size, Value};
+use crate::value::{Capability, Folder, KeepSize, LaunchChoice, Library, MarkChoice, Size, Value};
 use regex::Regex;
 
 options! {
@@ -62,6 +62,9 @@ options! {
     }
 
     Some("Looking at launches") => {
+        /// Have the GPU mark its progress at every launch, or at none [default: where it is cheap, and every 8 launches]
+        marks: Option<MarkChoice>, stored Option<String>;
+
         /// Wait after each launch, so that a GPU fault is pinned on the launch that caused it
         sync: bool, stored bool;
 

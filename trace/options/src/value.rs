@@ -45,6 +45,8 @@ pub enum Form {
 pub enum Invalid {
     #[error("{0:?} is neither 1 nor 0")]
     Switch(String),
+    #[error("{0:?} is neither all nor off")]
+    Marks(String),
     #[error(transparent)]
     Size(#[from] NotASize),
     #[error("{0:?} is too small: give at least 256K")]
@@ -178,6 +180,32 @@ impl Value for KeepSize {
 
     fn stored(&self) -> u64 {
         self.0
+    }
+}
+
+/// Which launches get progress marks, other than by default.
+#[derive(Clone, Copy, PartialEq)]
+pub enum MarkChoice {
+    /// Every launch.
+    All,
+    /// None.
+    Off,
+}
+
+impl Value for MarkChoice {
+    const FORM: Form = Form::Word("WHICH", &["all", "off"]);
+    type Stored = String;
+
+    fn parse(text: &OsStr) -> Result<Self, Invalid> {
+        match text.to_str() {
+            Some("all") => Ok(Self::All),
+            Some("off") => Ok(Self::Off),
+            _ => Err(Invalid::Marks(text.display().to_string())),
+        }
+    }
+
+    fn stored(&self) -> String {
+        if *self == Self::All { "all" } else { "off" }.to_owned()
     }
 }
 

@@ -34,9 +34,15 @@ struct Doubted {
     id: String,
 }
 
+impl Doubted {
+    fn clear(&self) {
+        (self.arguments.iter()).for_each(|argument| argument.has_run_cleanly.set(true));
+    }
+}
+
 impl Drop for Doubted {
     fn drop(&mut self) {
-        (self.arguments.iter()).for_each(|argument| argument.has_run_cleanly.set(true));
+        self.clear();
     }
 }
 
@@ -108,19 +114,32 @@ impl Doubts {
                 self.in_flight.push(event, call, state, launch);
             } else if let Some(fault) = event.pinned_error() {
                 // The recorder waited for this launch, and for each one before it.
-                self.weigh(fault, &[launch], false, event, findings);
+                self.weigh(fault, &[&launch], false, event, findings);
             }
-        } else if concerns.waits || concerns.transfers {
+        } else if self.in_flight.follows(concerns) {
             self.in_flight.drop_finished(event, call, state);
         }
         if let Some(fault) = event
             .status
             .filter(|_| event.shows_fault() && !self.is_empty())
         {
-            let (launches, forgotten) = self.in_flight.take();
-            let has_unseen = forgotten > 0 || state.coverage.work.is_some();
+            let (all, process) = (std::mem::take(&mut self.in_flight), event.process);
+            let streams =
+                (process.marks()).and_then(|marks| all.progress_at_fault(&marks, process));
+            let streams = streams.unwrap_or_else(|| all.progress(None, process));
+            let finished = streams.iter().flat_map(|stream| &stream.finished);
+            (finished.filter_map(|(_, launch)| launch.doubted.as_deref())).for_each(Doubted::clear);
+            let running = streams.iter().flat_map(|stream| &stream.running);
+            let launches = Vec::from_iter(running.map(|(_, launch)| *launch));
+            let has_unseen =
+                streams.iter().any(|stream| stream.forgotten > 0) || state.coverage.work.is_some();
             self.weigh(&fault.to_string(), &launches, has_unseen, event, findings);
         }
+    }
+
+    #[inline]
+    pub fn note(&mut self, note: &trace_format::note::Note) {
+        self.in_flight.note(note);
     }
 
     #[inline]
@@ -146,7 +165,7 @@ impl Doubts {
     fn weigh(
         &mut self,
         fault: &str,
-        launches: &[Launch],
+        launches: &[&Launch],
         has_unseen: bool,
         event: &Event,
         findings: &mut Findings,

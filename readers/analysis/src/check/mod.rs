@@ -130,6 +130,11 @@ pub(crate) struct Checker {
 }
 
 impl Consumer for Checker {
+    #[inline]
+    fn note(&mut self, note: &trace_format::note::Note, _: &Process, _: &State) {
+        self.addresses.doubts.note(note);
+    }
+
     fn skips_polls(&self, _: &Event) -> bool {
         true
     }

@@ -65,6 +65,11 @@ pub(crate) struct Tally {
 }
 
 impl Consumer for Tally {
+    #[inline]
+    fn note(&mut self, note: &trace_format::note::Note, _: &Process, _: &State) {
+        self.faults.note(note);
+    }
+
     fn skips_polls(&self, event: &Event) -> bool {
         event.function.is_some()
     }

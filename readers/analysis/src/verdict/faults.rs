@@ -3,6 +3,7 @@
 use super::next::Next;
 use super::trouble::{Kind, Trouble, Weight, Witness};
 use crate::fault::Fault;
+use crate::suspects::Suspects;
 
 /// What a kernel did to get this error. Reads on from its name.
 fn deed(status: &str) -> Option<&'static str> {
@@ -25,6 +26,32 @@ fn is_of_the_hardware(status: &str) -> bool {
     status.ends_with("_UNCORRECTABLE") || status == "CUDA_ERROR_CONTAINED"
 }
 
+/// Whether progress marks leave a single launch.
+fn is_the_one(all: &Suspects) -> bool {
+    let is_all = all.sampled_ns.is_some() && all.unnamed_suspects == 0 && !all.incomplete;
+    is_all && matches!(&all.suspects[..], [only] if only.launches == 1)
+}
+
+fn next_step(witness: Witness, all: &Suspects) -> Next {
+    let has_fewer_marks = all.sampled_ns.is_some() && witness.summary.options.marks.is_none();
+    match () {
+        _ if is_the_one(all) => look_for_pointers(),
+        _ if has_fewer_marks => Next::record("find the launch", &["--marks", "all"]),
+        _ => Next::record(
+            "find the launch and who made it",
+            &["--sync", "--backtrace", "Launch"],
+        ),
+    }
+}
+
+fn look_for_pointers() -> Next {
+    Next::read(
+        "look for freed or stray pointers among its arguments",
+        "check",
+        &[],
+    )
+}
+
 fn cause(fault: &Fault, deed: &str) -> String {
     let reporter = &fault.call.function;
     let known = match fault.pinned {
@@ -42,6 +69,13 @@ fn cause(fault: &Fault, deed: &str) -> String {
                 "A kernel of this launch {deed}. The run waited after each launch, so this is the one."
             )
         }
+        ([only], false) if is_the_one(known) => format!(
+            "{} {deed}. {reporter} only reported that: by the progress marks, no other launch was running.",
+            only.demangled
+        ),
+        _ if known.sampled_ns.is_some() && !known.is_empty() => format!(
+            "A kernel {deed}. {reporter} only reported that: by the progress marks, the suspects are the launches that may have been running."
+        ),
         ([only], false) if is_all => format!(
             "A kernel {deed}. {reporter} only reported that: {} is the only kernel that was launched since the last clean wait.",
             only.demangled
@@ -72,12 +106,12 @@ pub fn of(witness: Witness<'_>) -> Option<Trouble<'_>> {
         Some(deed) if fault.pinned => (
             format!("This launch crashed with {status}"),
             cause(fault, deed),
-            Next::read("look for freed or stray pointers among its arguments", "check", &[]),
+            look_for_pointers(),
         ),
         Some(deed) => (
             format!("A kernel crashed with {status}"),
             cause(fault, deed),
-            Next::record("find the launch and who made it", &["--sync", "--backtrace", "Launch"]),
+            next_step(witness, &fault.suspects),
         ),
     };
     Some(Trouble {

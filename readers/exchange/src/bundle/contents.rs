@@ -100,7 +100,7 @@ pub struct Contents {
 /// draft that a killed recorder left, which may hold the command line.
 fn kind_of(relative: &Path) -> Option<Kind> {
     match &*relative.to_string_lossy() {
-        CALLS_FILE => Some(Kind::Calls),
+        CALLS_FILE | trace_format::marks::FILE => Some(Kind::Calls),
         // The checkpoints of `--keep` stand for the calls that it dropped.
         name if name.starts_with("allocations") => Some(Kind::Calls),
         CATALOG_FILE | analysis::ending::FILE => Some(Kind::Description),

@@ -51,6 +51,9 @@ pub fn redact(processes: &[Process], folder: &Path) -> io::Result<()> {
             ..meta(&process.meta)
         };
         writer.finish(&meta, catalog(process))?;
+        if let Some(marks) = process.marks() {
+            marks.write(&folder.join(&name))?;
+        }
         copy_endings(&process.folder, &folder.join(name))?;
     }
     Ok(())

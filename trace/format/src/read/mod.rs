@@ -6,6 +6,7 @@
 mod gpu_times;
 mod growing;
 mod index;
+mod marks;
 mod merge;
 mod open;
 mod owned;

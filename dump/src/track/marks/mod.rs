@@ -1,0 +1,7 @@
+//! What progress marks need to know: their memory, the streams, the kernels and the budget.
+
+pub mod board;
+pub mod budget;
+pub mod memory;
+pub mod overlap;
+mod pinned;

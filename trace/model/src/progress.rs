@@ -1,0 +1,113 @@
+//! Works out from progress marks which of a stream's launches had finished, and which had started.
+//!
+//! A mark belongs to a launch. Other threads' launches are on a known side of it only if their
+//! calls did not overlap with that launch's.
+
+use crate::Stream;
+use std::collections::VecDeque;
+use trace_format::marks::{Mark, MarkValues};
+
+/// When a thread was inside a call.
+#[derive(Clone, Copy)]
+pub(crate) struct Span {
+    pub thread: u32,
+    pub call: u64,
+    pub began_ns: u64,
+    /// The highest value if it never returned.
+    pub ended_ns: u64,
+}
+
+impl Span {
+    /// Whether all that it put in a stream surely lies before all that another call put there.
+    pub fn precedes(&self, later: &Self) -> bool {
+        match self.thread == later.thread {
+            true => self.call < later.call,
+            false => self.ended_ns < later.began_ns,
+        }
+    }
+}
+
+/// Work between two launches that can hold a stream up, such as a wait for an event.
+#[derive(Default)]
+pub(crate) struct Detour {
+    /// Marks of other streams that must be reached first, each with the call that waits.
+    pub gates: Vec<(Span, Mark)>,
+}
+
+/// A launch in its stream.
+pub(crate) struct Entry<T> {
+    pub span: Span,
+    pub before: Option<Mark>,
+    pub after: Option<Mark>,
+    /// What lies between the last launch and this one, and so before its mark.
+    pub detour: Option<Box<Detour>>,
+    pub launch: T,
+}
+
+/// How far one stream had come. Each launch comes with the time at which its call began.
+pub struct Progress<'a, T> {
+    /// None for launches that span devices.
+    pub stream: Option<Stream>,
+    /// Those that had ended, although no wait showed it.
+    pub finished: Vec<(u64, &'a T)>,
+    /// Those that may have started, and are not known to have ended.
+    pub running: Vec<(u64, &'a T)>,
+    /// Those that had not started.
+    pub waiting: Vec<(u64, &'a T)>,
+    /// Further ones that may be running, for which there was no room.
+    pub forgotten: u64,
+    /// Whether one of them was surely running.
+    pub is_busy: bool,
+    /// When the stream was last seen to reach a mark.
+    pub moved_ns: Option<u64>,
+}
+
+impl<'a, T> Progress<'a, T> {
+    pub(crate) fn of(
+        stream: Option<Stream>,
+        entries: &'a VecDeque<Entry<T>>,
+        forgotten: u64,
+        values: Option<&MarkValues>,
+    ) -> Self {
+        let reached = |mark: Option<Mark>| values?.has_reached(mark?);
+        let passed = (entries.iter())
+            .rposition(|one| [one.before, one.after].map(reached).contains(&Some(true)));
+        let is_gated = |one: &Entry<T>| {
+            let mut gates = one.detour.iter().flat_map(|detour| &detour.gates);
+            gates
+                .any(|(wait, mark)| wait.precedes(&one.span) && reached(Some(*mark)) == Some(false))
+        };
+        let is_held = |one: &Entry<T>| reached(one.before) == Some(false) || is_gated(one);
+        let mut rest = entries.iter().skip(passed.unwrap_or(0));
+        let stop = rest.find(|one| is_held(one) || reached(one.after) == Some(false));
+        let passed = passed.map(|place| &entries[place]);
+        let last_mark = passed.and_then(|one| one.after.or(one.before));
+        let mut progress = Self {
+            stream,
+            finished: Vec::new(),
+            running: Vec::new(),
+            waiting: Vec::new(),
+            forgotten: if passed.is_some() { 0 } else { forgotten },
+            is_busy: stop.is_some_and(|one| !is_held(one) || one.detour.is_none()),
+            moved_ns: last_mark.and_then(|mark| Some(values?.get(mark.word)?.changed_ns)),
+        };
+        for entry in entries {
+            let is_finished = reached(entry.after) == Some(true)
+                || passed.is_some_and(|passed| entry.span.precedes(&passed.span));
+            let is_waiting =
+                || is_held(entry) || stop.is_some_and(|stop| stop.span.precedes(&entry.span));
+            let list = match () {
+                _ if is_finished => &mut progress.finished,
+                _ if is_waiting() => &mut progress.waiting,
+                _ => {
+                    let is_let_in = entry.detour.is_none() || reached(entry.before) == Some(true);
+                    progress.is_busy &= is_let_in;
+                    &mut progress.running
+                }
+            };
+            list.push((entry.span.began_ns, &entry.launch));
+        }
+        progress.is_busy &= !progress.running.is_empty();
+        progress
+    }
+}
