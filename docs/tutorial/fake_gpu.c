@@ -27,6 +27,11 @@ int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned gr
                                      shared_bytes, stream, arguments, extra);
 }
 
+/* A fault stops the stream, so the recorder's progress marks are no longer written. */
+int cuStreamWriteValue32_v2(void *stream, uint64_t address, unsigned value, unsigned flags) {
+    return pending ? reported : SIMULATED(cuStreamWriteValue32_v2)(stream, address, value, flags);
+}
+
 int cuCtxSynchronize(void) { return reported = pending; }
 
 int cuStreamSynchronize(void *stream) {
