@@ -13,6 +13,7 @@ from pathlib import Path
 import baseline
 import call_cost
 import comparing
+import features
 import fences
 import growth
 import offload
@@ -29,6 +30,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "drop-in": call_cost.drop_in,
     "python-stack": python_stacks.stack,
     "step": training.step,
+    "features": features.features,
     "whole-run": training.whole_run,
     "memory": scale.memory,
     "threads": scale.threads,
@@ -43,7 +45,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
 }
 GROUPS = {
     "offload": ["gemm", "managed"],
-    "gpu": ["calls", "launch", "drop-in", "step", "whole-run", "fences"],
+    "gpu": ["calls", "launch", "drop-in", "step", "features", "whole-run", "fences"],
     "host": ["python-stack", "memory", "threads", "readers", "report", "diff", "growth", "keep"],
 }
 

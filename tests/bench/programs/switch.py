@@ -5,13 +5,16 @@ that are the recorder's, and exchanges them for the real driver's. It serves onl
 """
 
 import ctypes
+import mmap
 import struct
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
 LOAD, READ_ONLY_AFTER_LOADING, WRITABLE = 1, 0x6474E552, 2
 # Before a path, this gets past the auditor of `cutape run`: see cuda/audit/src/protocol.rs.
 UNREDIRECTED = "/."
+REPORT_BLOCK = "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
 
 
 class Symbol(ctypes.Structure):
@@ -31,14 +34,31 @@ def address_of(library: ctypes.CDLL, name: str) -> int:
     return ctypes.cast(library[name], ctypes.c_void_p).value or 0
 
 
-def variables() -> Iterator[tuple[int, int]]:
-    """The start and the number of words of each library's writable data, but the driver's."""
+def libraries() -> dict[str, int]:
+    """The address of each loaded library but the driver, by its path."""
     starts: dict[str, int] = {}
     for line in Path("/proc/self/maps").read_text().splitlines():
         span, _, offset, *_, path = line.split()
         if ".so" in path and "libcuda.so" not in path and not int(offset, 16):
             starts.setdefault(path, int(span.split("-")[0], 16))
-    for path, base in starts.items():
+    return starts
+
+
+def block_cell() -> tuple[ctypes.c_uint64, int, int]:
+    """Where PyTorch's allocator keeps the function that it reports blocks to, and both functions."""
+    starts = libraries()
+    path = next(path for path in starts if path.endswith("/libc10_cuda.so"))
+    imports = subprocess.check_output(["readelf", "-rW", path], text=True).splitlines()
+    at = starts[path] + next(int(line.split()[0], 16) for line in imports if REPORT_BLOCK in line)
+    page = ctypes.c_void_p(at - at % mmap.PAGESIZE)
+    ctypes.CDLL(None).mprotect(page, mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_WRITE)
+    cell = ctypes.c_uint64.from_address(at)
+    return cell, cell.value, address_of(ctypes.CDLL(path), REPORT_BLOCK)
+
+
+def variables() -> Iterator[tuple[int, int]]:
+    """The start and the number of words of each library's writable data, but the driver's."""
+    for path, base in libraries().items():
         with open(path, "rb") as file:
             magic, table, count = struct.unpack("<4s28xQ16xH", file.read(58))
             if magic != b"\x7fELF":
@@ -59,6 +79,7 @@ class Switch:
         near = address_of(recorder, "cuInit")
         if near == address_of(real, "cuInit"):
             raise RuntimeError(f"{driver} led to the recorder, and not past it")
+        self.blocks = block_cell()
         self.cells: list[tuple[ctypes.c_uint64, int, int]] = []
         for start, count in variables():
             words = memoryview((ctypes.c_char * (8 * count)).from_address(start)).cast("B")
@@ -72,6 +93,8 @@ class Switch:
                         cell = ctypes.c_uint64.from_address(start + 8 * index)
                         self.cells.append((cell, word, bare))
 
-    def record(self, wanted: bool) -> None:
+    def record(self, wanted: bool, blocks: bool) -> None:
+        cell, recorded, bare = self.blocks
+        cell.value = recorded if blocks else bare
         for cell, recorded, bare in self.cells:
             cell.value = recorded if wanted else bare

@@ -3,7 +3,8 @@
 With a number, it takes that many steps and ends. With `turns` or `profiled-turns`, it prints its
 pid and then answers each line `steps COUNT 1` on stdin with the mean nanoseconds of a step.
 With `switched-turns DRIVER` it must be traced. It then takes one step for each line: through the
-recorder for `recorded`, and straight to the driver for `bare`.
+recorder for `recorded`, and straight to the driver for `bare`. `recorded-without-blocks` bypasses
+it only for the blocks of PyTorch's allocator.
 """
 
 import os
@@ -61,7 +62,7 @@ def take_turns(driver: str | None = None) -> None:
     print(os.getpid(), flush=True)
     for line in sys.stdin:
         if switch:
-            switch.record(line.startswith("recorded"))
+            switch.record(line.startswith("recorded"), blocks=line.startswith("recorded "))
         else:
             # The first step of a turn finds the caches filled by another process.
             step()
