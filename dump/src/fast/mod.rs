@@ -10,6 +10,7 @@ mod launch_parts;
 mod ledger;
 pub mod marks;
 mod path;
+mod pytorch;
 mod query;
 mod recent_launches;
 

@@ -5,7 +5,7 @@
 
 #![expect(unsafe_op_in_unsafe_fn, reason = "all have the one obligation above")]
 
-use crate::fast::{ledger, recent_launches::Launches};
+use crate::fast::{ledger, pytorch, recent_launches::Launches};
 use crate::os::{cpu::rare, hot::HOT};
 use crate::record::call::{Invoke, call_real, finish_begun, forward};
 use crate::record::{open_call::OpenCall, process::Process, thread};
@@ -84,6 +84,7 @@ pub unsafe fn take_own<const N: usize>(
 #[inline(never)]
 unsafe fn leave(start: impl Start, id: u16, words: &[u64], invoke: Invoke) -> u32 {
     attach(start);
+    pytorch::watch_before(id);
     ledger::take(id, words, invoke)
         .unwrap_or_else(|| forward(&mut OpenCall::new(id, words, &[]), invoke))
 }

@@ -29,7 +29,7 @@ impl Loaded {
 type Visitor<'a> = &'a mut dyn FnMut(&dl_phdr_info) -> bool;
 
 /// Goes on while `visit` gives true. Unlike `dladdr`, this does not wait for a `dlopen` to end.
-fn each(mut visit: Visitor) {
+pub(super) fn each(mut visit: Visitor) {
     unsafe extern "C" fn step(info: *mut dl_phdr_info, _: usize, data: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid description, and the visitor that it was given below.
         c_int::from(!unsafe { (*data.cast::<Visitor>())(&*info) })
@@ -100,7 +100,7 @@ fn links_to_driver(info: &dl_phdr_info, dynamic: &Range<usize>) -> bool {
     })
 }
 
-fn segments(info: &dl_phdr_info, kind: u32) -> impl Iterator<Item = Range<usize>> {
+pub(super) fn segments(info: &dl_phdr_info, kind: u32) -> impl Iterator<Item = Range<usize>> {
     // SAFETY: the loader keeps the headers for as long as the walk lasts.
     let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
     let headers = headers.iter().filter(move |header| header.p_type == kind);

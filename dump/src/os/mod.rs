@@ -8,6 +8,7 @@ pub mod environment;
 pub mod exports;
 mod heap;
 pub mod hot;
+pub mod imports;
 pub mod known_pages;
 pub mod loader;
 pub mod mapping;

@@ -1,5 +1,6 @@
 //! Records a call: one begin, the real call and one finish, with the options' hooks in between.
 
+pub mod blocks;
 pub mod call;
 pub mod encode;
 pub mod hook;

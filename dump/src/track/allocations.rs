@@ -4,7 +4,7 @@ use crate::os::{cpu, lock};
 use cuda_api::{Call, Function};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use trace_model::{Ledger, Model, Moment, Usual};
+use trace_model::{BlockChange, Ledger, Model, Moment, Stamp, Usual};
 
 /// A reader compares times in nanoseconds, and this many ticks are surely more than one.
 const CLEAR_GAP: u64 = 64;
@@ -45,9 +45,17 @@ impl Allocations {
         [&self.has_model, &self.has_ledger].map(|flag| flag.load(Ordering::Relaxed))
     }
 
+    pub fn is_kept(&self) -> bool {
+        self.kept().contains(&true)
+    }
+
+    pub fn has_model(&self) -> bool {
+        self.kept()[0]
+    }
+
     /// Whether a function's calls must be applied.
     pub fn follows(&self, function: &Function) -> bool {
-        self.kept().contains(&true) && Model::affects(function)
+        self.is_kept() && Model::affects(function)
     }
 
     /// What a function does, if [`Self::enter`] can stand in for [`Self::apply`].
@@ -85,6 +93,22 @@ impl Allocations {
     pub fn enter(&self, end: u64, work: impl FnOnce(&mut Ledger, u64)) {
         let accounts = &mut *lock(&self.accounts);
         work(&mut accounts.ledger, end.max(accounts.earliest_end));
+    }
+
+    /// Applies what an allocator did, and has `record` write its note in the same step.
+    pub fn change_blocks(&self, change: BlockChange, stack: u32, tid: u32, record: impl FnOnce()) {
+        if !self.is_kept() {
+            return record();
+        }
+        let ([has_model, has_ledger], mut accounts) = (self.kept(), lock(&self.accounts));
+        let at = cpu::ticks();
+        record();
+        if has_model {
+            (accounts.model).change_blocks(change, stack, Stamp { tid, at });
+        }
+        if has_ledger {
+            (accounts.ledger).change_blocks(change, stack, Stamp { tid, at });
+        }
     }
 
     /// About the most memory that a checkpoint takes.

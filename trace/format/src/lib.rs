@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod allocator;
 pub mod atomic_file;
 pub mod block;
 pub mod buffers;

@@ -57,6 +57,18 @@ pub struct End {
     pub site: Site,
 }
 
+/// How far an allocation is known to be cut into blocks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Division {
+    #[default]
+    None,
+    /// It has had blocks, and may hold other data between them.
+    Partial,
+    /// All that is in use of it lies in blocks.
+    Whole,
+}
+
 /// A range of addresses that the driver gave out, or an array.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Allocation {
@@ -88,8 +100,8 @@ pub struct Allocation {
     /// How often another process's memory was opened again, and not yet closed.
     pub(crate) reopened: u32,
     /// The number of the physical block that it maps, or 0.
-    #[serde(default)]
-    pub(crate) block: u64,
+    #[serde(default, rename = "block")]
+    pub(crate) physical: u64,
     /// Whether it maps another's memory, or is an array that has no memory of its own.
     #[serde(default)]
     pub(crate) borrowed: bool,
@@ -99,6 +111,11 @@ pub struct Allocation {
     /// The bytes of an array's element, or 0.
     #[serde(default)]
     pub(crate) element: u8,
+    /// The id of the Python stack that made it, or 0.
+    #[serde(skip)]
+    pub stack: u32,
+    #[serde(default)]
+    pub(crate) division: Division,
 }
 
 impl Allocation {
@@ -118,10 +135,12 @@ impl Allocation {
             context: 0,
             owner: 0,
             reopened: 0,
-            block: 0,
+            physical: 0,
             borrowed: false,
             on_host: false,
             element: 0,
+            stack: 0,
+            division: Division::None,
         }
     }
 
@@ -143,6 +162,11 @@ impl Allocation {
     /// Whether it lies in the host's memory.
     pub fn is_host(&self) -> bool {
         self.on_host || matches!(self.kind, MemoryKind::Pinned | MemoryKind::Registered)
+    }
+
+    /// Whether an allocator has cut blocks from it.
+    pub fn is_divided(&self) -> bool {
+        self.division != Division::None
     }
 
     /// Whether it came from a pool, whatever kind of memory that holds.

@@ -1,126 +1,292 @@
-//! The physical memory behind mappings. A block counts once, however often it is mapped, from its
-//! creation until its last reference and its last mapping are gone.
+//! The blocks into which a caching allocator cuts the driver's allocations. A tensor lies in one.
 
-use crate::{Allocation, Model};
+use crate::allocation::Division;
+use crate::limits::FREED_BLOCKS;
+use crate::{BlockChange, BlockSource, MemoryKind, Model, Usage};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// On which thread and when an allocator did something.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stamp {
+    /// The thread's id in the operating system.
+    pub tid: u32,
+    /// The time, on the clock of the model's calls.
+    pub at: u64,
+}
+
+/// Memory that an allocator gave out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Block {
-    handle: u64,
-    /// 0 if it is imported.
-    size: u64,
-    on_host: bool,
-    imported: bool,
-    /// When the call that gave its handle returned.
-    ready: u64,
-    references: u64,
-    mappings: u64,
+    /// Counts a process's blocks from 1.
+    pub id: u64,
+    /// Its first byte.
+    pub address: u64,
+    /// Its size, as the allocator rounded it.
+    pub size: u64,
+    /// The id of the Python stack that asked for it, or 0.
+    pub stack: u32,
+    /// Who told of it.
+    pub source: BlockSource,
+    /// Its start.
+    pub made: Stamp,
+    /// Its end, if it has had one.
+    pub freed: Option<Stamp>,
+    /// Whether it lies in the host's memory.
+    pub on_host: bool,
 }
 
 impl Block {
-    pub fn own(size: u64, on_host: bool, ready: u64) -> Self {
-        Self {
-            size,
-            on_host,
-            ready,
-            ..Self::default()
+    /// The address after its last byte.
+    #[inline]
+    pub fn end(&self) -> u64 {
+        self.address.saturating_add(self.size)
+    }
+}
+
+/// What a checkpoint holds of the blocks, besides their rows.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BlockTotals {
+    pub count: u64,
+    /// The end of each run of blocks that were made during a capture, by its start. A graph uses
+    /// these at each launch, whatever the allocator has said of them since.
+    pub graph_pools: BTreeMap<u64, u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Blocks {
+    pub totals: BlockTotals,
+    pub live: BTreeMap<u64, Block>,
+    /// The parts of freed blocks that have not been given out again: each one's end, by its start.
+    freed: BTreeMap<u64, (u64, Block)>,
+    usage: Usage,
+}
+
+/// Takes a range out of a map of ranges that do not overlap. `end` finds where an entry ends.
+fn cut<T: Copy>(map: &mut BTreeMap<u64, T>, range: Range<u64>, end: fn(&mut T) -> &mut u64) {
+    while let Some((&start, entry)) = map.range_mut(..range.end).next_back()
+        && *end(entry) > range.start
+    {
+        let (whole, has_tail) = (*entry, *end(entry) > range.end);
+        *end(entry) = range.start;
+        if start >= range.start {
+            map.remove(&start);
+        }
+        if has_tail {
+            map.insert(range.end, whole);
+        }
+        if start <= range.start {
+            break;
         }
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Blocks {
-    count: u64,
-    by_number: BTreeMap<u64, Block>,
-    /// The number behind each handle.
-    numbers: BTreeMap<u64, u64>,
+impl BlockTotals {
+    /// Counts a new block, and gives its id.
+    #[inline]
+    pub fn add(&mut self, mut range: Range<u64>, is_capturing: bool) -> u64 {
+        if is_capturing && !range.is_empty() {
+            while let Some((&start, &end)) = self.graph_pools.range(..=range.end).next_back()
+                && end >= range.start
+            {
+                self.graph_pools.remove(&start);
+                range = range.start.min(start)..range.end.max(end);
+            }
+            self.graph_pools.insert(range.start, range.end);
+        }
+        self.count = self.count.wrapping_add(1);
+        self.count
+    }
 }
 
 impl Blocks {
-    pub fn convert_times(&mut self, convert: impl Fn(u64) -> u64) {
-        for block in self.by_number.values_mut() {
-            block.ready = convert(block.ready);
-        }
-    }
-
-    fn find(&mut self, handle: u64) -> Option<(u64, &mut Block)> {
-        let number = *self.numbers.get(&handle)?;
-        Some((number, self.by_number.get_mut(&number)?))
+    fn last_overlap(&self, range: &Range<u64>) -> Option<Block> {
+        let (_, block) = self.live.range(..range.end).next_back()?;
+        (block.end() > range.start).then_some(*block)
     }
 }
 
 impl Model {
-    pub(crate) fn create_block(&mut self, handle: u64, mut block: Block) {
-        // The handle is given out again, so another thread is releasing it.
-        if let Some((number, old)) = self.blocks.find(handle) {
-            old.references = 0;
-            self.free_block_if_unused(number);
-        }
-        (block.handle, block.references) = (handle, 1);
-        self.usage(block.on_host)
-            .change(u64::saturating_add, block.size);
-        let blocks = &mut self.blocks;
-        blocks.count = blocks.count.saturating_add(1);
-        blocks.numbers.insert(handle, blocks.count);
-        blocks.by_number.insert(blocks.count, block);
+    /// The live block that holds an address, and the address's offset in it.
+    #[inline]
+    pub fn block(&self, address: u64) -> Option<(&Block, u64)> {
+        let (start, block) = self.blocks.live.range(..=address).next_back()?;
+        (address < block.end()).then_some((block, address - start))
     }
 
-    pub(crate) fn import_block(&mut self, handle: u64, ready: u64) {
-        match self.blocks.find(handle) {
-            Some((_, known)) if known.references > 0 => {
-                known.references = known.references.saturating_add(1)
+    /// The freed block that last held an address, if none has held it since and no graph can use it.
+    #[inline]
+    pub fn freed_block(&self, address: u64) -> Option<(&Block, u64)> {
+        let (_, (end, block)) = self.blocks.freed.range(..=address).next_back()?;
+        (address < *end && self.graph_pool(address).is_none())
+            .then(|| (block, address - block.address))
+    }
+
+    /// The adjacent memory around an address that blocks took while a graph was being captured.
+    pub fn graph_pool(&self, address: u64) -> Option<Range<u64>> {
+        let pools = &self.blocks.totals.graph_pools;
+        let (start, end) = pools.range(..=address).next_back()?;
+        Some(*start..*end).filter(|pool| pool.contains(&address))
+    }
+
+    /// Whether an address is known to lie in memory that an allocator holds and has not given out.
+    pub fn is_spare(&self, address: u64) -> bool {
+        let is_wholly_told =
+            || (self.find(address)).is_some_and(|found| found.0.division == Division::Whole);
+        self.block(address).is_none()
+            && self.graph_pool(address).is_none()
+            && (self.freed_block(address).is_some() || is_wholly_told())
+    }
+
+    /// The part of an allocation that a pointer's data lies in, if an allocator has told.
+    ///
+    /// That is its block. But graphs reuse their memory unseen, so between captures a pointer into
+    /// that gets all of [`Self::graph_pool`].
+    pub fn part(&self, address: u64) -> Option<Range<u64>> {
+        let block = (self.block(address)).map(|(block, _)| block.address..block.end());
+        match (block, self.graph_pool(address)) {
+            (Some(block), Some(pool)) if self.captures == 0 => {
+                Some(block.start.min(pool.start)..block.end.max(pool.end))
             }
-            _ => {
-                let block = Block {
-                    imported: true,
-                    ..Block::own(0, false, ready)
-                };
-                self.create_block(handle, block);
-            }
+            (block, pool) => block.or(pool),
         }
     }
 
-    pub(crate) fn retain_block(&mut self, handle: u64, number: u64) -> Option<()> {
-        let block = self.blocks.by_number.get_mut(&number)?;
-        block.references = block.references.saturating_add(1);
-        self.blocks.numbers.insert(handle, number);
+    /// What a kernel may use through a pointer: its [part](Self::part), or else its allocation,
+    /// with mappings that touch as one. An address that is [spare](Self::is_spare) has nothing.
+    pub fn extent(&self, address: u64) -> Option<Range<u64>> {
+        self.part(address).or_else(|| {
+            let (allocation, offset) = self.find(address).filter(|_| !self.is_spare(address))?;
+            match allocation.kind {
+                MemoryKind::Mapped => self.indexes.run(address),
+                _ => Some(address - offset..(address - offset).saturating_add(allocation.size?)),
+            }
+        })
+    }
+
+    /// The live blocks, in the order of their addresses.
+    pub fn live_blocks(&self) -> impl Iterator<Item = &Block> {
+        self.blocks.live.values()
+    }
+
+    /// How many blocks were made.
+    pub fn block_count(&self) -> u64 {
+        self.blocks.totals.count
+    }
+
+    /// The device memory in live blocks.
+    pub fn block_usage(&self) -> Usage {
+        self.blocks.usage
+    }
+
+    /// Takes in what an allocator did. `stack` is the id of the caller's Python stack, or 0.
+    pub fn change_blocks(&mut self, change: BlockChange, stack: u32, stamp: Stamp) {
+        match change {
+            BlockChange::Made {
+                address,
+                size,
+                source,
+            } => {
+                let range = address..address.saturating_add(size);
+                let id = self.blocks.totals.add(range, self.captures > 0);
+                self.insert_block(Block {
+                    id,
+                    address,
+                    size,
+                    stack,
+                    source,
+                    made: stamp,
+                    freed: None,
+                    on_host: false,
+                });
+            }
+            BlockChange::Freed { address, source } => self.free_block(address, source, stamp),
+            BlockChange::Cleared { address, size } => {
+                let inside = (self.blocks.live).range(address..address.saturating_add(size));
+                for address in Vec::from_iter(inside.map(|(address, _)| *address)) {
+                    self.free_block(address, BlockSource::Nvtx, stamp);
+                }
+            }
+            BlockChange::RanOut { .. } => {}
+        }
+    }
+
+    /// Ignores a block outside the driver's memory, and one inside a block of another allocator.
+    pub(crate) fn insert_block(&mut self, mut block: Block) -> Option<()> {
+        let range = Some(block.address..block.end()).filter(|range| !range.is_empty())?;
+        block.on_host = self.divide_for(&block)?;
+        while let Some(old) = self.blocks.last_overlap(&range) {
+            if old.source != block.source && old.address <= range.start && range.end <= old.end() {
+                return None;
+            }
+            self.remove_block(old.address);
+        }
+        cut(&mut self.blocks.freed, range, |(end, _)| end);
+        if !block.on_host {
+            self.blocks.usage.change(u64::saturating_add, block.size);
+            (self.holders).change(block.stack, block.size, u64::saturating_add);
+        }
+        self.blocks.live.insert(block.address, block);
         Some(())
     }
 
-    pub(crate) fn release_block(&mut self, handle: u64, start: u64) -> Option<()> {
-        let (number, block) = self
-            .blocks
-            .find(handle)
-            .filter(|found| found.1.ready <= start)?;
-        block.references = block.references.saturating_sub(1);
-        self.free_block_if_unused(number)
+    /// Marks the allocations under a block. Says whether they are the host's, if there are any.
+    fn divide_for(&mut self, block: &Block) -> Option<bool> {
+        let (first, _) = self.find(block.address)?;
+        let on_host = first.is_host();
+        if first.division == Division::None || first.end() < block.end() {
+            // PyTorch cuts a segment from its start. Another's pool may hold data that nobody tells of.
+            let is_own = first.kind == MemoryKind::Mapped || first.address == block.address;
+            let division = match block.source {
+                BlockSource::PyTorch if is_own => Division::Whole,
+                _ => Division::Partial,
+            };
+            self.divide(first.address.min(block.address)..block.end(), division);
+        }
+        Some(on_host)
     }
 
-    pub(crate) fn map_block(&mut self, handle: u64, mapping: &mut Allocation) -> Option<()> {
-        let (number, block) = self.blocks.find(handle)?;
-        block.mappings = block.mappings.saturating_add(1);
-        (mapping.block, mapping.on_host, mapping.borrowed) =
-            (number, block.on_host, block.imported);
-        Some(())
-    }
-
-    pub(crate) fn unmap_block(&mut self, number: u64) -> Option<()> {
-        let block = self.blocks.by_number.get_mut(&number)?;
-        block.mappings = block.mappings.saturating_sub(1);
-        self.free_block_if_unused(number)
-    }
-
-    fn free_block_if_unused(&mut self, number: u64) -> Option<()> {
-        let block = self.blocks.by_number.get(&number)?;
-        if block.references == 0 && block.mappings == 0 {
-            let block = self.blocks.by_number.remove(&number)?;
-            self.usage(block.on_host)
-                .change(u64::saturating_sub, block.size);
-            if self.blocks.numbers.get(&block.handle) == Some(&number) {
-                self.blocks.numbers.remove(&block.handle);
+    /// Marks the allocations that start in a range. From now on their blocks count in their place.
+    pub(crate) fn divide(&mut self, range: Range<u64>, division: Division) {
+        for (_, allocation) in self.live.range_mut(range) {
+            if allocation.division == Division::None {
+                self.holders.hold(allocation, u64::saturating_sub);
+                allocation.division = division;
+                self.holders.hold(allocation, u64::saturating_add);
             }
         }
-        Some(())
+    }
+
+    fn remove_block(&mut self, address: u64) -> Option<Block> {
+        self.settle_peak();
+        let block = self.blocks.live.remove(&address)?;
+        if !block.on_host {
+            self.blocks.usage.change(u64::saturating_sub, block.size);
+            (self.holders).change(block.stack, block.size, u64::saturating_sub);
+        }
+        self.indexes.note_change(address..block.end());
+        Some(block)
+    }
+
+    fn free_block(&mut self, address: u64, source: BlockSource, stamp: Stamp) {
+        if (self.blocks.live.get(&address)).is_some_and(|block| block.source == source)
+            && let Some(mut block) = self.remove_block(address)
+        {
+            if self.blocks.freed.len() >= FREED_BLOCKS {
+                self.blocks.freed.clear();
+            }
+            block.freed = Some(stamp);
+            self.blocks.freed.insert(address, (block.end(), block));
+        }
+    }
+
+    /// Forgets all about the blocks in memory that has gone back to the driver.
+    pub(crate) fn drop_blocks(&mut self, range: Range<u64>) {
+        while let Some(block) = self.blocks.last_overlap(&range) {
+            self.remove_block(block.address);
+        }
+        cut(&mut self.blocks.freed, range.clone(), |(end, _)| end);
+        cut(&mut self.blocks.totals.graph_pools, range, |end| end);
     }
 }

@@ -4,8 +4,8 @@
 //! call ends only those allocations that were there when it began.
 
 use crate::arrays;
-use crate::blocks::Block;
 use crate::indexes::Holder;
+use crate::physical::Physical;
 use crate::{Allocation, Cause, End, MemoryKind, Model, Moment, NodeWork, Site, node_work};
 use cuda_api::{Argument, Call, Function, NodeKind, Role, Value};
 use cuda_types::{CUmemAllocationType, CUmemLocationType, CUresult};
@@ -230,18 +230,18 @@ impl Effect<'_> {
             Role::DevicePool(pool) => self.name_pool(pool, None, None)?,
             Role::CreateBlock(handle, size, properties) => {
                 let location = call.value(properties).and_then(|all| all.field("location"));
-                let block = Block::own(call.word(size), location.is_some_and(is_host), end);
-                self.model.create_block(self.number(handle)?, block);
+                let block = Physical::own(call.word(size), location.is_some_and(is_host), end);
+                self.model.create_physical(self.number(handle)?, block);
             }
-            Role::ImportBlock(handle) => self.model.import_block(self.number(handle)?, end),
+            Role::ImportBlock(handle) => self.model.import_physical(self.number(handle)?, end),
             Role::RetainBlock(handle, address) => {
-                let block = self.model.find(call.word(address))?.0.block;
-                self.model.retain_block(self.number(handle)?, block)?;
+                let block = self.model.find(call.word(address))?.0.physical;
+                self.model.retain_physical(self.number(handle)?, block)?;
             }
-            Role::ReleaseBlock(handle) => self.model.release_block(call.word(handle), start)?,
+            Role::ReleaseBlock(handle) => self.model.release_physical(call.word(handle), start)?,
             Role::FromBlock(handle) => {
                 let made = self.made.as_mut()?;
-                self.model.map_block(call.word(handle), made)?;
+                self.model.map_physical(call.word(handle), made)?;
                 let mut pending = self.model.pending.iter_mut();
                 pending.find(|one| one.id == made.id)?.clone_from(made);
             }

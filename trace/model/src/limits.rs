@@ -2,6 +2,8 @@
 
 /// Ended allocations that are remembered until their addresses are used again.
 pub const ENDED: usize = 1 << 14;
+/// Parts of freed blocks that are remembered until their addresses are used again.
+pub const FREED_BLOCKS: usize = 1 << 17;
 /// Changes to allocations that a reader can catch up on.
 pub const CHANGES: usize = 1 << 14;
 /// How many ended allocations of each sort, usual and other, a checkpoint holds.
@@ -16,7 +18,7 @@ pub const PENDING: usize = 1 << 10;
 pub const IPC_BLOCK: u64 = 2 << 20;
 /// The size of a file of checkpoints, and of what it expands to.
 pub const CHECKPOINT_BYTES: u64 = 256 << 20;
-/// The live allocations of a checkpoint.
+/// The live allocations of a checkpoint, and its live blocks.
 pub const CHECKPOINT_ALLOCATIONS: usize = 1 << 22;
 /// The nodes of one graph, with those of its nested graphs. A larger one counts as unknown.
 pub const GRAPH_NODES: usize = 1 << 18;

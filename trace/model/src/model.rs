@@ -2,8 +2,10 @@
 
 use crate::blocks::Blocks;
 use crate::contexts::Contexts;
+use crate::holders::Holders;
 use crate::indexes::Indexes;
 use crate::limits::{ENDED, PENDING};
+use crate::physical::PhysicalMemory;
 use crate::{Allocation, Cause, End, MemoryKind, Site};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -49,7 +51,8 @@ pub struct Model {
     pub(crate) libraries: BTreeMap<u64, u64>,
     /// The kind of each pool whose memory is not a device's own.
     pub(crate) pools: BTreeMap<u64, MemoryKind>,
-    pub(crate) blocks: Blocks,
+    #[serde(rename = "blocks")]
+    pub(crate) physical: PhysicalMemory,
     pub(crate) contexts: Contexts,
     pub(crate) captures: u32,
     pub(crate) runtime: bool,
@@ -62,6 +65,13 @@ pub struct Model {
     pub(crate) host: Usage,
     #[serde(skip)]
     pub(crate) indexes: Indexes,
+    #[serde(skip)]
+    pub(crate) blocks: Blocks,
+    #[serde(skip)]
+    pub(crate) holders: Holders,
+    /// The id of the Python stack of the call being applied, or 0.
+    #[serde(skip)]
+    pub(crate) stack: u32,
     /// The contexts that ended in the last call.
     #[serde(skip)]
     pub(crate) ended_contexts: Vec<u64>,
@@ -231,7 +241,7 @@ impl Model {
             kind => of_pool.unwrap_or(kind),
         };
         let mut new = Allocation::new(self.count.wrapping_add(1), kind, address, made, ready);
-        (new.size, new.context) = (size, context);
+        (new.size, new.context, new.stack) = (size, context, self.stack);
         new.on_host = kind == Graph && of_pool == Some(Pinned);
         new
     }
@@ -261,6 +271,7 @@ impl Model {
                 self.retire(old, replaced);
             }
             self.account(&allocation, u64::saturating_add);
+            self.holders.hold(&allocation, u64::saturating_add);
             self.indexes.add(&allocation);
             self.arrays.insert(allocation.address, allocation);
             return;
@@ -274,6 +285,7 @@ impl Model {
             widen(&mut self.graph_span, range);
         }
         self.account(&allocation, u64::saturating_add);
+        self.holders.hold(&allocation, u64::saturating_add);
         self.indexes.add(&allocation);
         self.live.insert(allocation.address, allocation);
     }
@@ -288,7 +300,12 @@ impl Model {
     /// Takes an allocation that has left the live ones.
     pub(crate) fn retire(&mut self, mut allocation: Allocation, end: End) {
         self.account(&allocation, u64::saturating_sub);
-        self.unmap_block(allocation.block);
+        self.settle_peak();
+        self.holders.hold(&allocation, u64::saturating_sub);
+        if allocation.is_divided() {
+            self.drop_blocks(allocation.address..allocation.end());
+        }
+        self.unmap_physical(allocation.physical);
         self.indexes.remove(&allocation);
         self.ends = self.ends.wrapping_add(1);
         allocation
@@ -317,10 +334,10 @@ impl Model {
         }
     }
 
-    /// A mapping of a known block is left out, since the block counts.
+    /// A mapping of known physical memory is left out, since that counts.
     #[inline]
     pub(crate) fn account(&mut self, allocation: &Allocation, change: Change) {
-        let counts = allocation.is_owned() && allocation.block == 0 && !allocation.borrowed;
+        let counts = allocation.is_owned() && allocation.physical == 0 && !allocation.borrowed;
         if let Some(size) = allocation.size.filter(|_| counts) {
             self.usage(allocation.is_host()).change(change, size);
         }

@@ -67,6 +67,12 @@ impl State {
         self.model.advance(note.at_ns);
         self.graphs.note(note);
         self.ranges.note(note);
+        if note.at_ns >= self.coverage.model_from_ns
+            && let Some((change, stack)) = crate::BlockChange::decode(note)
+        {
+            let (tid, at) = (note.tid, note.at_ns);
+            (self.model).change_blocks(change, stack, crate::Stamp { tid, at });
+        }
     }
 
     /// Moves past the last call.

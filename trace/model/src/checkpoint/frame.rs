@@ -1,5 +1,6 @@
 //! The bytes of one checkpoint. `docs/memory.md` describes them.
 
+use crate::blocks::BlockTotals;
 use crate::contexts::Stacks;
 use crate::{Model, Usage};
 use serde::{Deserialize, Serialize};
@@ -40,6 +41,8 @@ impl Totals {
 pub struct Head<'a> {
     pub ticks: u64,
     pub totals: Totals,
+    #[serde(default)]
+    pub blocks: Cow<'a, BlockTotals>,
     /// If they have changed.
     pub stacks: Option<Stacks>,
     /// In a file's first frame: all but the rows.

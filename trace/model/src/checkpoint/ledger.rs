@@ -4,12 +4,14 @@
 //! [`Model`], and is kept for the reader to apply again. So a frame costs as much as has changed
 //! since the last one, and an allocation that came and went between two costs nothing.
 
+use super::block_rows::BlockRows;
 use super::frame::{Frame, Head, Totals, put_number, put_section, table};
 use super::places::{Places, slot};
 use super::row::{KINDS, Row, ended_words};
 use crate::effects::pool_argument;
 use crate::limits::ENDED_IN_CHECKPOINT;
 use crate::model::widen;
+use crate::{BlockChange, BlockSource, Stamp};
 use crate::{Cause, End, MemoryKind, Model, Moment, NodeWork, Site, node_work};
 use cuda_api::schema::Shape;
 use cuda_api::{Argument, Call, Function, Role};
@@ -81,6 +83,7 @@ pub struct Ledger {
     last_context: u64,
     /// A few rows that have ended, each in a slot that its address chooses.
     ended: Vec<Option<(Row, End)>>,
+    blocks: BlockRows,
     /// Whether there is a frame that the changes build on.
     has_base: bool,
     /// How many rows were there at the last frame.
@@ -162,6 +165,22 @@ impl Ledger {
             Usual::PopContext => contexts.pop(moment.tid),
         }
         self.stacks_changed = true;
+    }
+
+    /// Takes in what an allocator did, like [`Model::change_blocks`].
+    #[inline]
+    pub fn change_blocks(&mut self, change: BlockChange, stack: u32, stamp: Stamp) {
+        if let BlockChange::Made {
+            address,
+            source: BlockSource::PyTorch,
+            ..
+        } = change
+            && let Some(row) = self.rows.last_mut().filter(|row| row.address == address)
+        {
+            row.mark_as_segment();
+        }
+        let applied = self.blocks.apply(change, (stack, stamp), &mut self.rest);
+        self.is_incomplete |= applied.is_none();
     }
 
     #[cold]
@@ -336,7 +355,8 @@ impl Ledger {
     /// About the most memory that making and compressing a frame takes.
     pub fn frame_bytes(&self) -> usize {
         let others = self.rest.live.len() + self.rest.arrays.len();
-        8 * ROW_BYTES * self.rows.len() + 2048 * others + 4 * self.calls.len() + (1 << 20)
+        let rows = self.rows.len() + 4 * self.blocks.count();
+        8 * ROW_BYTES * rows + 2048 * others + 4 * self.calls.len() + (1 << 20)
     }
 
     /// What changed since the last frame, if there is one.
@@ -358,6 +378,7 @@ impl Ledger {
         let head = serde_json::to_vec(&Head {
             ticks,
             totals: Totals::of(&self.rest),
+            blocks: Cow::Borrowed(&self.rest.blocks.totals),
             stacks: has_stacks.then(|| self.rest.contexts.stacks()),
             model: (!self.has_base).then_some(Cow::Borrowed(&self.rest)),
         })
@@ -365,17 +386,19 @@ impl Ledger {
         let added = table(self.rows[self.saved..].iter().map(Row::words));
         let removed = table(self.removed.iter().map(|id| [*id]));
         let ended = table(self.ended.iter().flatten().map(ended_words));
+        let gone = self.removed.len() + self.blocks.removed_count();
+        let blocks = self.blocks.tables(!self.has_base);
         let mut bytes = Vec::new();
-        for section in [&head, &self.calls, &added, &removed, &ended] {
+        let sections = [&head, &self.calls, &added, &removed, &ended];
+        for section in sections.into_iter().chain(&blocks) {
             put_section(&mut bytes, section);
         }
         let needed = if self.has_base {
-            added.len()
+            added.len() + blocks[0].len()
         } else {
             bytes.len()
         };
-        self.needed_bytes =
-            (self.needed_bytes + needed).saturating_sub(ROW_BYTES * self.removed.len());
+        self.needed_bytes = (self.needed_bytes + needed).saturating_sub(ROW_BYTES * gone);
         self.written_bytes += bytes.len();
         (self.has_base, self.saved) = (true, self.rows.len());
         self.calls.clear();

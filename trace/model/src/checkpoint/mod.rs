@@ -1,5 +1,6 @@
 //! A model as it was at one time, which outlives the calls that `--keep` drops.
 
+mod block_rows;
 mod frame;
 mod ledger;
 mod places;
@@ -46,6 +47,7 @@ impl Checkpoint {
             .filter(|checkpoint| checkpoint.ticks >= ticks)
             .min_by_key(|checkpoint| checkpoint.ticks)?;
         restore::index(&mut first.model);
+        first.model.recount_holders();
         Some(first)
     }
 
@@ -64,7 +66,10 @@ impl Checkpoint {
                 end.site.at = convert(end.site.at);
             }
         }
-        model.blocks.convert_times(convert);
+        for block in model.blocks.live.values_mut() {
+            block.made.at = convert(block.made.at);
+        }
+        model.physical.convert_times(convert);
         model
     }
 }

@@ -1,6 +1,7 @@
 //! Builds a model from the frames of a file of checkpoints.
 
 use super::Checkpoint;
+use super::block_rows::RestoredBlocks;
 use super::frame::{Frame, Head, rows, take_section};
 use super::row::{Row, ended_allocation};
 use crate::limits::{CHECKPOINT_ALLOCATIONS, CHECKPOINT_BYTES, ENDED_IN_CHECKPOINT};
@@ -13,11 +14,15 @@ use trace_format::varint;
 /// The first checkpoint that is not from before `ticks`, if all frames up to it are sound.
 pub fn first_from(mut stored: &[u8], ticks: u64) -> Option<Checkpoint> {
     let (mut model, mut live, mut room) = (None, BTreeMap::new(), CHECKPOINT_BYTES);
+    let mut blocks = RestoredBlocks::default();
     loop {
         let Frame(bytes) = Frame::take(&mut stored, room)?;
         room -= bytes.len() as u64;
         let mut bytes = bytes.as_slice();
         let [head, calls, added, removed, ended] = [(); 5].map(|()| take_section(&mut bytes));
+        let [added_blocks, removed_blocks] =
+            [(); 2].map(|()| take_section(&mut bytes).unwrap_or_default());
+        blocks.take(added_blocks, removed_blocks)?;
         let head: Head = serde_json::from_slice(head?).ok()?;
         let mut rest = match head.model {
             Some(whole) => {
@@ -45,6 +50,7 @@ pub fn first_from(mut stored: &[u8], ticks: u64) -> Option<Checkpoint> {
             for row in live.values() {
                 add_live(&mut rest, row.allocation()?);
             }
+            blocks.restore(head.blocks.into_owned(), &mut rest)?;
             return Some(Checkpoint {
                 ticks: head.ticks,
                 model: rest,

@@ -1,5 +1,6 @@
 //! An allocation of the usual sort, in seven words.
 
+use crate::allocation::Division;
 use crate::{Allocation, Cause, End, MemoryKind, Site};
 
 /// The kinds that a row can hold. A row stores its kind's position, so add only at the end.
@@ -10,7 +11,10 @@ pub const KINDS: [MemoryKind; 5] = {
 /// The same for the ways in which one ends.
 const CAUSES: [Cause; 2] = [Cause::Freed, Cause::Context];
 
-/// An allocation that has a size, and no name, alias, module or block.
+/// In a row's origin: it is a segment of PyTorch's.
+const SEGMENT: u64 = 1 << 56;
+
+/// An allocation that has a size, and no name, alias, module or physical memory.
 #[derive(Clone, Copy)]
 pub struct Row {
     pub id: u64,
@@ -53,12 +57,21 @@ impl Row {
         KINDS.get(unpack(self.origin, 0).0) == Some(&MemoryKind::Pinned)
     }
 
+    #[inline]
+    pub fn mark_as_segment(&mut self) {
+        self.origin |= SEGMENT;
+    }
+
     /// Gives nothing for a row that no recorder writes.
     pub fn allocation(&self) -> Option<Allocation> {
         let (kind, made) = unpack(self.origin, self.at);
         Some(Allocation {
             size: Some(Some(self.size).filter(|size| *size > 0)?),
             context: self.context,
+            division: match self.origin & SEGMENT {
+                0 => Division::None,
+                _ => Division::Whole,
+            },
             ..Allocation::new(self.id, *KINDS.get(kind)?, self.address, made, self.ready)
         })
     }

@@ -1,0 +1,41 @@
+//! Records what a caching allocator does, and tells the options that follow it.
+
+use crate::record::process::{self, Process};
+use crate::record::thread::Thread;
+use cuda_api::id;
+use trace_model::BlockChange;
+
+/// Whether the trace is to hold blocks. They mean nothing without the allocations that they lie in.
+pub fn are_wanted(process: &Process) -> bool {
+    process.plans[usize::from(id::cuMemAlloc_v2)].wanted
+}
+
+/// The id of the Python stack that goes with a change, or 0.
+#[inline(always)]
+pub fn stack(thread: &mut Thread, change: BlockChange) -> u32 {
+    let _ = (thread, change.has_stack());
+    0
+}
+
+/// Takes a change on the thread that made it, which must have been given its state.
+pub fn announce(change: BlockChange) {
+    let Some(process) = process::started() else {
+        return;
+    };
+    let (allocations, is_wanted) = (&process.tracker.allocations, are_wanted(process));
+    let done = process.with(|thread| {
+        let (stack, tid) = (stack(thread, change), thread.writer.tid);
+        allocations.change_blocks(change, stack, tid, || {
+            if is_wanted {
+                change.encode(stack, |kind, words| thread.writer.note(kind, words, true));
+            }
+        });
+        if allocations.has_model() {
+            (process.hooks.iter()).for_each(|hook| hook.block_changed(thread, change));
+        }
+    });
+    // A reader that missed a block would take its users for users of freed memory.
+    if let Some(file) = process.tracker.store.calls().filter(|_| done.is_none()) {
+        file.count_lost_call();
+    }
+}
