@@ -6,11 +6,13 @@ use crate::traces::TraceArgs;
 use crate::{Outcome, numbers, output_file};
 use analysis::labels;
 use anyhow::{Result, bail};
-use cuda_api::text::{clipped, counted};
+use cuda_api::text::{clipped, counted, escape};
+use serde_json::{Value, json};
 use std::io::Write;
 use trace_format::buffers::When;
 use trace_format::read::{SavedBuffer, Trace};
 use trace_format::size;
+use trace_model::PythonStack;
 
 const NAME_CHARACTERS: usize = 80;
 
@@ -69,7 +71,7 @@ fn list(trace: &Trace, as_json: bool, terminal: &mut Terminal) -> Result<()> {
     let mut listed = 0;
     for saved in SavedBuffer::all(&trace.processes) {
         match saved {
-            Ok(saved) if as_json => writeln!(terminal, "{}", saved.json())?,
+            Ok(saved) if as_json => writeln!(terminal, "{}", escape(&json(&saved).to_string()))?,
             Ok(saved) => table.rows.push(row(&saved, trace.processes.len() > 1)),
             Err(error) => terminal.warning(error),
         }
@@ -109,10 +111,33 @@ fn occasion(saved: &SavedBuffer) -> String {
     format!("launch {launch} of {}", clipped(&name, NAME_CHARACTERS))
 }
 
+fn block_stack(saved: &SavedBuffer) -> Option<PythonStack> {
+    PythonStack::of(saved.process, saved.buffer.block?.stack)
+}
+
+/// Such as `block 17 from train.py:40 in step`.
+fn block(saved: &SavedBuffer) -> Option<String> {
+    let id = saved.buffer.block?.id;
+    let line = block_stack(saved).map(|line| format!(" from {line}"));
+    Some(format!("block {id}{}", line.unwrap_or_default()))
+}
+
+fn json(saved: &SavedBuffer) -> Value {
+    let mut all = saved.json();
+    if let Some(block) = saved.buffer.block {
+        all["block"] = json!({"address": all["address"], "size": all["bytes"], "id": block.id});
+        if let Some(stack) = block_stack(saved) {
+            stack.add_to(&mut all["block"]);
+        }
+    }
+    all
+}
+
 fn row(saved: &SavedBuffer, name_process: bool) -> [String; 7] {
     let buffer = &saved.buffer;
     let offsets: Vec<_> = buffer.offsets.iter().map(|at| format!("+{at}")).collect();
     let process = name_process.then(|| format!(" in {}", labels::process(saved.process)));
+    let block = block(saved).map(|block| format!(": {block}"));
     [
         saved.number.to_string(),
         when(saved).to_owned(),
@@ -123,13 +148,16 @@ fn row(saved: &SavedBuffer, name_process: bool) -> [String; 7] {
         format!("{:#x}", buffer.address),
         size::format(buffer.bytes),
         clipped(&offsets.join(" "), NAME_CHARACTERS / 2),
-        occasion(saved) + &process.unwrap_or_default(),
+        occasion(saved) + &process.unwrap_or_default() + &block.unwrap_or_default(),
     ]
 }
 
 fn show(saved: &SavedBuffer, args: &Args, terminal: &mut Terminal) -> Result<()> {
     let buffer = &saved.buffer;
     let allocation = buffer.allocation.map(|id| format!(" in allocation {id}"));
+    let allocation = block(saved)
+        .map(|block| format!(", {block}"))
+        .or(allocation);
     let source = numbers::Source {
         number: saved.number,
         bytes: buffer.bytes,
@@ -141,7 +169,7 @@ fn show(saved: &SavedBuffer, args: &Args, terminal: &mut Terminal) -> Result<()>
             buffer.address,
             allocation.unwrap_or_default()
         ),
-        json: saved.json(),
+        json: json(saved),
         reader: &|range, take| {
             trace_format::buffers::read(&saved.process.folder, buffer, range, take)
         },

@@ -21,7 +21,7 @@ const AMBIGUOUS_POINTERS: usize = 5;
 /// Find misuse of the Driver API
 ///
 /// Reports use-after-free, double-free, out-of-bounds, invalid-pointer, stale-handle and
-/// uninitialized-read, each with the history of its allocation. Exits with 1 if there are findings,
+/// uninitialized-read, each with the history of its allocation or tensor. Exits with 1 if there are findings,
 /// and otherwise with 2 if the trace is incomplete.
 #[derive(clap::Args)]
 pub struct Args {
@@ -91,7 +91,10 @@ fn print(finding: &Finding, process: Option<&Process>, terminal: &mut Terminal) 
     writeln!(terminal, "{bad}{kind}{bad:#}: {message}")?;
     for earlier in &finding.history {
         let by = by(earlier.function, earlier.start_ns, earlier.tid);
-        writeln!(terminal, "  {} {by}", earlier.what)?;
+        let block = (finding.block.as_ref()).filter(|_| earlier.what == "allocated");
+        let line = block.and_then(|block| Some(format!(", from {}", block.python.as_ref()?)));
+        let line = line.unwrap_or_default();
+        writeln!(terminal, "  {} {by}{line}", earlier.what)?;
     }
     if finding.id.is_some() {
         let again = match finding.count {

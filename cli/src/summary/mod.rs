@@ -1,5 +1,6 @@
 //! `cutape summary`: prints what each process of a trace did.
 
+mod holders;
 mod tables;
 
 use crate::table::grouped;
@@ -80,6 +81,7 @@ fn print(
         if is_alone {
             print_verdict(terminal)?;
         }
+        holders::print_tables(&summary.memory.holding, args.all, terminal)?;
         tables::print(summary, args.all, terminal)?;
     }
     Ok(())
@@ -123,6 +125,7 @@ fn heading(summary: &Summary, process: &Process, terminal: &mut Terminal) -> io:
         writeln!(terminal, "graph launches: {graphs}, which ran {kernels}")?;
     }
     writeln!(terminal, "memory: {}", memory(&summary.memory))?;
+    holders::print_blocks(&summary.memory.holding, terminal)?;
     for caveat in caveats::with_warnings(process) {
         writeln!(terminal, "{warning}note:{warning:#} {}", escape(&caveat))?;
     }

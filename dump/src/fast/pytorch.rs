@@ -118,7 +118,7 @@ unsafe extern "C-unwind" fn on_usage(
         Err(_) => BlockChange::Freed { address, source },
     };
     let note = |state: &mut thread::State<Launches>| {
-        let stack = blocks::stack(&mut state.thread, change);
+        let stack = blocks::stack(&state.thread, change);
         change.encode(stack, |kind, words| {
             state.thread.writer.note_quickly(kind, words, true)
         })

@@ -82,6 +82,7 @@ impl Snapshot {
                 kernel: Some(launch.kernel.entry.id),
                 launch: Some(launch.number),
                 allocation: span.allocation,
+                block: span.block,
                 address: span.address,
                 bytes: span.bytes,
                 offsets,

@@ -12,9 +12,11 @@ pub fn are_wanted(process: &Process) -> bool {
 
 /// The id of the Python stack that goes with a change, or 0.
 #[inline(always)]
-pub fn stack(thread: &mut Thread, change: BlockChange) -> u32 {
-    let _ = (thread, change.has_stack());
-    0
+pub fn stack(thread: &Thread, change: BlockChange) -> u32 {
+    match change.has_stack() {
+        true => thread.python_stack().0,
+        false => 0,
+    }
 }
 
 /// Takes a change on the thread that made it, which must have been given its state.

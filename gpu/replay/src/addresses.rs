@@ -181,6 +181,7 @@ mod tests {
             place: Place::Memory { address, kind },
             bytes,
             allocation: None,
+            part: None,
         }
     }
 

@@ -4,7 +4,8 @@ use cuda_api::Status;
 use serde::Serialize;
 use std::ops::Range;
 use trace_format::capsule::{
-    Attribute, BLOCK_BYTES, Buffer, Capsule, Device, Ending, Error, Launch, MemoryKind, Place, When,
+    Attribute, BLOCK_BYTES, Buffer, Capsule, Device, Ending, Error, Launch, MemoryKind, Part,
+    Place, When,
 };
 
 /// A word of a parameter that points into a buffer.
@@ -107,7 +108,11 @@ pub fn kind(place: &Place) -> &'static str {
 pub fn label(buffer: &Buffer) -> String {
     match (&buffer.place, buffer.allocation) {
         (Place::Global { name, .. }, _) => format!("global {name}"),
-        (Place::Memory { .. }, Some(id)) => format!("allocation {id}"),
+        (Place::Memory { .. }, Some(id)) => match buffer.part {
+            Some(Part::Block(block)) => format!("block {block}"),
+            Some(Part::Margin) => "margin".into(),
+            None => format!("allocation {id}"),
+        },
         (Place::Memory { .. }, None) => "memory".into(),
         (Place::Array(shape), _) => {
             let lengths = shape.extent.iter().filter(|&&length| length > 0);

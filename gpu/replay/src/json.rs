@@ -13,6 +13,8 @@ struct BufferJson<'a, More> {
     kind: &'static str,
     name: Option<&'a str>,
     allocation: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    part: Option<trace_format::capsule::Part>,
     address: Option<String>,
     bytes: u64,
     #[serde(flatten)]
@@ -29,6 +31,7 @@ fn buffer<More>(capsule: &Capsule, index: usize, more: More) -> BufferJson<'_, M
             _ => None,
         },
         allocation: buffer.allocation,
+        part: buffer.part,
         address: buffer.address().map(|address| format!("{address:#x}")),
         bytes: buffer.bytes,
         more,

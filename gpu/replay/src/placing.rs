@@ -8,7 +8,7 @@ use crate::memory::Memory;
 use crate::moves::Moves;
 use crate::shape::Shape;
 use crate::{Error, Options};
-use trace_format::capsule::{Capsule, Place, When, digest};
+use trace_format::capsule::{Capsule, Part, Place, When, digest};
 
 /// A relocated buffer keeps its address modulo this, which is what an allocation guarantees.
 const ALIGNMENT: u64 = 256;
@@ -47,6 +47,7 @@ impl<'a> Placed<'a> {
                 Place::Memory { address, .. } if addresses::holds(&claim.spans, address) => {
                     Some(address)
                 }
+                _ if buffer.part == Some(Part::Margin) => None,
                 Place::Memory { address, .. } => {
                     relocated += 1;
                     let lead = address % ALIGNMENT;

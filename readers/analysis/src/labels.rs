@@ -3,7 +3,7 @@
 use cuda_api::text::{clipped, decimal, escape};
 use trace_format::meta::{Device, Driver};
 use trace_format::read::Process;
-use trace_model::Allocation;
+use trace_model::{Allocation, Block};
 
 /// A process's folder name, after its rank and host if it has a rank. Safe to print.
 pub fn process(process: &Process) -> String {
@@ -36,6 +36,11 @@ pub fn driver_version(driver: &Driver) -> Option<String> {
 /// Its name and compute capability. Not escaped.
 pub fn device(device: &Device) -> String {
     format!("{} ({})", device.name, device.compute_capability)
+}
+
+/// Such as `block 17 (512 bytes)`.
+pub fn block(block: &Block) -> String {
+    format!("block {} ({} bytes)", block.id, block.size)
 }
 
 /// Such as `allocation #3 (plain, 256 bytes)`. Not escaped.

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use trace_model::{Direction, Executable, Model, Place, Runs, State, Step, Transfer, Work};
 
 /// A process's memory. A figure that the trace cannot give is left out.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Memory {
     /// The most device memory that it owned at one time.
     pub peak_bytes: Option<u64>,
@@ -25,6 +25,9 @@ pub struct Memory {
     pub on_host_bytes: Option<u64>,
     /// Copied in a direction that only the allocations could tell, while those were unknown.
     pub unknown_direction_bytes: Option<u64>,
+    /// Who held it.
+    #[serde(flatten)]
+    pub holding: crate::summary::holders::Holding,
 }
 
 /// What some copies moved.
@@ -143,6 +146,7 @@ impl Traffic {
             on_device_bytes: bytes(Direction::OnDevice),
             on_host_bytes: bytes(Direction::OnHost),
             unknown_direction_bytes: copied.map(|bytes| bytes[4]),
+            holding: Default::default(),
         }
     }
 }

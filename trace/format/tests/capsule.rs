@@ -31,6 +31,7 @@ fn memory(address: u64, bytes: usize) -> Buffer {
     Buffer {
         place: Place::Memory { address, kind },
         bytes: bytes as u64,
+        part: None,
         allocation: Some(1),
     }
 }

@@ -115,6 +115,13 @@ impl Model {
         (address < block.end()).then_some((block, address - start))
     }
 
+    /// Like [`Self::block`], but between captures nothing in a [graph's pool](Self::graph_pool):
+    /// graphs, and the frameworks that manage them, reuse that memory unseen.
+    #[inline]
+    pub fn sure_block(&self, address: u64) -> Option<(&Block, u64)> {
+        (self.block(address)).filter(|_| self.captures > 0 || self.graph_pool(address).is_none())
+    }
+
     /// The freed block that last held an address, if none has held it since and no graph can use it.
     #[inline]
     pub fn freed_block(&self, address: u64) -> Option<(&Block, u64)> {
@@ -141,8 +148,7 @@ impl Model {
 
     /// The part of an allocation that a pointer's data lies in, if an allocator has told.
     ///
-    /// That is its block. But graphs reuse their memory unseen, so between captures a pointer into
-    /// that gets all of [`Self::graph_pool`].
+    /// That is its [block](Self::sure_block), or else all of its [graph's pool](Self::graph_pool).
     pub fn part(&self, address: u64) -> Option<Range<u64>> {
         let block = (self.block(address)).map(|(block, _)| block.address..block.end());
         match (block, self.graph_pool(address)) {
@@ -163,6 +169,11 @@ impl Model {
                 _ => Some(address - offset..(address - offset).saturating_add(allocation.size?)),
             }
         })
+    }
+
+    /// The first live block that does not start before an address.
+    pub fn next_block(&self, address: u64) -> Option<&Block> {
+        Some(self.blocks.live.range(address..).next()?.1)
     }
 
     /// The live blocks, in the order of their addresses.

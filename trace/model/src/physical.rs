@@ -90,7 +90,7 @@ impl Model {
 
     pub(crate) fn release_physical(&mut self, handle: u64, start: u64) -> Option<()> {
         let (number, block) = self
-            .blocks
+            .physical
             .find(handle)
             .filter(|found| found.1.ready <= start)?;
         block.references = block.references.saturating_sub(1);

@@ -101,6 +101,7 @@ impl State {
             start: event.raw.at_ns,
             end: event.end_ns(),
         };
+        self.model.stack = event.raw.python.0;
         let made = self.model.apply_at_start(call, moment);
         made.filter(|_| self.coverage.allocations.is_none())
     }

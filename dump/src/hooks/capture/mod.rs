@@ -3,6 +3,7 @@
 mod code;
 mod description;
 mod history;
+mod margins;
 mod objects;
 mod plan;
 mod refusal;

@@ -1,5 +1,6 @@
 //! Decides which memory goes into a capsule, following pointers as it is written.
 
+use crate::hooks::capture::margins;
 use crate::hooks::capture::objects::{Backing, Made, Objects};
 use crate::hooks::capture::refusal::Refusal;
 use crate::hooks::capture::source::{Reader, Source};
@@ -15,6 +16,8 @@ use trace_model::{MemoryKind, Model};
 
 /// No mipmap has more levels.
 const LEVELS: u32 = 32;
+/// A parameter up to this size has no unused slots, so that a freed block in it is meant.
+const SMALL_PARAMETER_BYTES: usize = 64;
 
 #[derive(Default)]
 pub struct Plan {
@@ -28,6 +31,10 @@ pub struct Plan {
     settled: BTreeMap<u64, u64>,
     /// Their arrays are indexes of `sources`.
     objects: Vec<Object>,
+    /// Whether allocations are taken whole, whatever blocks they hold.
+    ignores_blocks: bool,
+    /// The surroundings of blocks, which are added last.
+    margins: Vec<Span>,
     bytes: u64,
     budget: u64,
     /// How many buffers were left out for the budget, and their size.
@@ -47,6 +54,7 @@ impl Plan {
         let mut plan = Self {
             model: tracker.allocations.read(Model::clone),
             budget: u64::MAX,
+            ignores_blocks: settings.options.capture_all_memory,
             ..Self::default()
         };
         let words: Vec<_> = trace_model::words(&launch.arguments, 0)
@@ -62,6 +70,12 @@ impl Plan {
         }
         for &word in &words {
             plan.add_pointee(word, !settings.errors_are_watched());
+        }
+        for parameter in launch.kernel.entry.params.iter().flatten() {
+            let bytes = launch.arguments.get(parameter.range()).unwrap_or_default();
+            for (_, word) in trace_model::words(bytes, parameter.range().start) {
+                plan.add_spare(word, bytes.len() <= SMALL_PARAMETER_BYTES);
+            }
         }
         for object in named {
             if let Err(why) = plan.add_object(&object) {
@@ -128,15 +142,58 @@ impl Plan {
             return;
         }
         let before = word.wrapping_sub(1);
-        let span = Clue::new(&self.model, word).span(may_fail).or_else(|| {
-            (!self.is_settled(before)).then(|| Clue::new(&self.model, before).span(false))?
-        });
-        if let Some(span) = span
-            .filter(|span| self.settled.get(&span.address) != Some(&(span.address + span.bytes)))
+        // An old pointer to a freed block is far likelier than an end pointer.
+        if self.add_clue(&self.clue(word), may_fail).is_none()
+            && self.model.freed_block(word).is_none()
+            && !self.is_settled(before)
         {
-            self.settled.insert(span.address, span.address + span.bytes);
-            self.add(Source::Memory(span));
+            self.add_clue(&self.clue(before), false);
         }
+    }
+
+    fn clue(&self, word: u64) -> Clue {
+        match self.ignores_blocks {
+            true => Clue::of_allocation(&self.model, word),
+            false => Clue::new(&self.model, word),
+        }
+    }
+
+    /// Gives nothing if it leads to no memory.
+    fn add_clue(&mut self, clue: &Clue, may_fail: bool) -> Option<()> {
+        let span = clue.span(may_fail)?;
+        let end = span.address + span.bytes;
+        if self.settled.get(&span.address) < Some(&end) {
+            self.settled.insert(span.address, end);
+            if self.add(Source::Memory(span)).is_some() {
+                self.margins.extend(clue.surroundings());
+            }
+        }
+        Some(())
+    }
+
+    /// Adds what an argument may mean that points to memory which no block has now. If it
+    /// `is_meant`, that is the block that ends there and the one that was there.
+    fn add_spare(&mut self, word: u64, is_meant: bool) {
+        if self.ignores_blocks || !self.model.is_spare(word) {
+            return;
+        }
+        self.margins.extend(self.clue(word).surroundings());
+        if is_meant {
+            self.add_clue(&self.clue(word.wrapping_sub(1)), false);
+            if let Some(freed) = Clue::of_freed(&self.model, word) {
+                self.add_clue(&freed, false);
+            }
+        }
+    }
+
+    /// The next source to write. Margins follow when no pointer leads any further.
+    fn next_source(&mut self) -> Option<Source> {
+        if self.written.len() == self.sources.len() {
+            for span in margins::uncovered(std::mem::take(&mut self.margins), &self.sources) {
+                self.add(Source::Margin(span));
+            }
+        }
+        self.sources.get(self.written.len()).cloned()
     }
 
     fn add_array(&mut self, handle: u64) -> Result<usize, Refusal> {
@@ -183,8 +240,8 @@ impl Plan {
         Ok(())
     }
 
-    /// Notes one word for each allocation that a block points into.
-    fn scan(&self, block: &[u8], found: &mut BTreeMap<u64, u64>) {
+    /// Notes one word for each allocation, or part of one, that some bytes point into.
+    fn scan(&self, block: &[u8], found: &mut BTreeMap<(u64, u64), u64>) {
         let span = self.model.span();
         let words = block
             .as_chunks()
@@ -198,7 +255,14 @@ impl Plan {
                 .or_else(|| self.model.find(word.wrapping_sub(1)));
             // A graph's memory is there only while the graph runs, and this pointer may be stale.
             if let Some((allocation, _)) = held.filter(|held| held.0.kind != MemoryKind::Graph) {
-                found.entry(allocation.id).or_insert(word);
+                let part =
+                    (self.model.part(word)).or_else(|| self.model.part(word.wrapping_sub(1)));
+                let key = (allocation.id, part.map_or(0, |part| part.start));
+                // A pointer into a block says more than one to its end.
+                let known = found.entry(key).or_insert(word);
+                if key.1 != 0 {
+                    *known = word.min(*known);
+                }
             }
         }
     }
@@ -206,13 +270,15 @@ impl Plan {
     /// Writes every buffer, and those that it points to. Gives them in the capsule's order.
     pub fn write(&mut self, stream: &Stream, writer: &mut Writer) -> Result<Vec<Source>, Refusal> {
         let (mut reader, mut kept) = (Reader::new(stream), Vec::new());
-        while let Some(source) = self.sources.get(self.written.len()).cloned() {
+        while let Some(source) = self.next_source() {
             let (mut found, mut unreadable) = (BTreeMap::new(), false);
             let index = writer.add(source.buffer(), |offset, block| {
                 let read = reader.read(&source, offset, block);
                 unreadable = read.is_err();
                 read.map_err(std::io::Error::other)?;
-                self.scan(block, &mut found);
+                if !matches!(source, Source::Margin(_)) {
+                    self.scan(block, &mut found);
+                }
                 Ok(())
             });
             self.written.push(index.as_ref().ok().copied());

@@ -6,7 +6,7 @@ use crate::hooks::shared::stream::Stream;
 use crate::track::driver::Real;
 use cuda_driver::DriverApi;
 use cuda_types::{CUDA_ARRAY3D_DESCRIPTOR, CUDA_MEMCPY3D, CUmemorytype};
-use trace_format::capsule::{ArrayShape, Buffer, MemoryKind, Place};
+use trace_format::capsule::{ArrayShape, Buffer, MemoryKind, Part, Place};
 use trace_model::MemoryKind as Seen;
 
 /// The granularity of mappings, so that no copy spans two.
@@ -16,6 +16,8 @@ const WINDOW_BYTES: u64 = 2 << 20;
 #[derive(Clone)]
 pub enum Source {
     Memory(Span),
+    /// What lies beside blocks.
+    Margin(Span),
     Global(String, Span),
     Array(u64, ArrayShape),
 }
@@ -47,14 +49,14 @@ impl Source {
 
     pub fn bytes(&self) -> u64 {
         match self {
-            Self::Memory(span) | Self::Global(_, span) => span.bytes,
+            Self::Memory(span) | Self::Margin(span) | Self::Global(_, span) => span.bytes,
             Self::Array(_, shape) => shape.bytes(),
         }
     }
 
     pub fn buffer(&self) -> Buffer {
         let (place, allocation) = match self {
-            Self::Memory(span) => {
+            Self::Memory(span) | Self::Margin(span) => {
                 let kind = match span.kind {
                     Seen::Async | Seen::Pooled | Seen::Graph => MemoryKind::Pooled,
                     Seen::Mapped => MemoryKind::Virtual,
@@ -75,6 +77,11 @@ impl Source {
             place,
             bytes: self.bytes(),
             allocation,
+            part: match self {
+                Self::Memory(span) => span.block.map(|block| Part::Block(block.id)),
+                Self::Margin(_) => Some(Part::Margin),
+                _ => None,
+            },
         }
     }
 }
@@ -83,6 +90,7 @@ impl std::fmt::Display for Source {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
             Self::Memory(span) => span.fmt(f),
+            Self::Margin(span) => write!(f, "the margin at {:#x}", span.address),
             Self::Global(name, _) => write!(f, "the variable {name}"),
             Self::Array(handle, _) => write!(f, "the array {handle:#x}"),
         }
@@ -128,9 +136,10 @@ impl<'a> Reader<'a> {
     fn load(&mut self, source: &Source, offset: u64) -> Result<(), ReadError> {
         self.used = 0;
         match source {
-            Source::Memory(span) | Source::Global(_, span) => {
+            Source::Memory(span) | Source::Margin(span) | Source::Global(_, span) => {
+                let room = WINDOW_BYTES - (span.address + offset) % WINDOW_BYTES;
                 self.window
-                    .resize((span.bytes - offset).min(WINDOW_BYTES) as usize, 0);
+                    .resize((span.bytes - offset).min(room) as usize, 0);
                 span.read(self.stream, offset, &mut self.window)
             }
             Source::Array(handle, shape) => {

@@ -6,10 +6,15 @@ use crate::track::driver::{Real, current_device};
 use cuda_driver::{DriverApi, output};
 use cuda_types::CUmemLocationType;
 use std::ops::Range;
-use trace_model::{Allocation, MemoryKind, Model};
+use trace_format::buffers::SavedBlock;
+use trace_format::python::StackId;
+use trace_model::{Allocation, Block, MemoryKind, Model};
 
 /// A word outside this is no device address, and the driver is not asked about it.
 const DEVICE_ADDRESSES: Range<u64> = 1 << 32..1 << 57;
+
+/// How far outside its blocks a kernel may stray and still replay as it ran.
+const MARGIN: u64 = 32 << 10;
 
 /// Why memory could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -20,11 +25,12 @@ pub enum ReadError {
     Host(u64),
 }
 
-/// An allocation, or mappings that touch: an array of PyTorch's can straddle those.
+/// An allocator's block, an allocation, or mappings that touch: an array can straddle those.
 #[derive(Clone, Copy)]
 pub struct Span {
     /// The id of its first allocation, unless only the driver knows of it.
     pub allocation: Option<u64>,
+    pub block: Option<SavedBlock>,
     pub kind: MemoryKind,
     /// Its first byte, as the device sees it.
     pub address: u64,
@@ -38,12 +44,51 @@ pub struct Clue {
     address: u64,
     /// The allocation that holds it, among the mappings that touch that.
     allocations: Vec<Allocation>,
+    /// The part of those that matters, if an allocator has told. Empty if it has not given it out.
+    part: Option<Range<u64>>,
+    block: Option<SavedBlock>,
 }
 
 impl Clue {
     pub fn new(model: &Model, address: u64) -> Self {
+        let spare = || model.is_spare(address).then_some(address..address);
+        let block = model.sure_block(address).map(|(block, _)| block);
+        Self::of_part(model, address, model.part(address).or_else(spare), block)
+    }
+
+    /// Like [`Self::new`], for the block that was last at an address and has been freed.
+    pub fn of_freed(model: &Model, address: u64) -> Option<Self> {
+        let (block, _) = model.freed_block(address)?;
+        // Other blocks may have taken some of it since.
+        let is_its = |at: &u64| (model.freed_block(*at)).is_some_and(|found| found.0 == block);
+        let start = Some(block.address).filter(is_its)?;
+        let next = model
+            .next_block(start)
+            .map_or(u64::MAX, |next| next.address);
+        let part = Some(start..block.end().min(next)).filter(|part| part.contains(&address))?;
+        Some(Self::of_part(model, address, Some(part), Some(block)))
+    }
+
+    /// Like [`Self::new`], as if there were no blocks.
+    pub fn of_allocation(model: &Model, address: u64) -> Self {
+        Self::of_part(model, address, None, None)
+    }
+
+    fn of_part(
+        model: &Model,
+        address: u64,
+        part: Option<Range<u64>>,
+        block: Option<&Block>,
+    ) -> Self {
+        let near = part.as_ref().map_or(0..u64::MAX, with_margins);
         let find = |address: u64| model.find(address).map(|found| found.0);
-        let mapping = |address| find(address).filter(|found| found.kind == MemoryKind::Mapped);
+        let mapping = |address| {
+            find(address).filter(|found| {
+                found.kind == MemoryKind::Mapped
+                    && found.address < near.end
+                    && near.start < found.end()
+            })
+        };
         let allocations = match mapping(address) {
             Some(held) => {
                 let below = std::iter::successors(Some(held), |one| mapping(one.address - 1));
@@ -55,11 +100,45 @@ impl Clue {
         Self {
             address,
             allocations,
+            part,
+            block: block.map(|block| SavedBlock {
+                id: block.id,
+                stack: StackId(block.stack),
+            }),
         }
     }
 
     /// A context must be current. With `may_fail`, the driver is asked what the model cannot say.
-    pub fn span(self, may_fail: bool) -> Option<Span> {
+    pub fn span(&self, may_fail: bool) -> Option<Span> {
+        let Some(part) = &self.part else {
+            return self.whole(may_fail);
+        };
+        (!part.is_empty()).then_some(())?;
+        let span = self.narrowed(part.clone())?;
+        let block = self.block;
+        Some(Span { block, ..span })
+    }
+
+    /// The part with its margins, or in spare memory just those. An allocation has none.
+    pub fn surroundings(&self) -> Option<Span> {
+        self.narrowed(with_margins(self.part.as_ref()?))
+    }
+
+    fn narrowed(&self, range: Range<u64>) -> Option<Span> {
+        let whole = self.whole(false)?;
+        let offset = |at: u64| {
+            let start = whole.host.unwrap_or(whole.address);
+            at.saturating_sub(start).min(whole.bytes)
+        };
+        let first = self.allocations.iter().find(|one| one.end() > range.start);
+        Some(Span {
+            allocation: first.map(|one| one.id),
+            ..whole.between(offset(range.start), offset(range.end))
+        })
+        .filter(|span| span.bytes > 0)
+    }
+
+    fn whole(&self, may_fail: bool) -> Option<Span> {
         let Some(first) = self.allocations.first() else {
             return may_fail.then(|| Span::from_driver(self.address))?;
         };
@@ -79,6 +158,10 @@ impl Clue {
     }
 }
 
+fn with_margins(part: &Range<u64>) -> Range<u64> {
+    part.start.saturating_sub(MARGIN)..part.end.saturating_add(MARGIN)
+}
+
 /// Whether the current device was given no access to a mapping.
 fn is_closed(address: u64) -> bool {
     let kind = CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE;
@@ -92,6 +175,7 @@ impl Span {
     fn new(allocation: &Allocation, bytes: u64) -> Self {
         Self {
             allocation: Some(allocation.id),
+            block: None,
             kind: allocation.kind,
             address: allocation.alias.unwrap_or(allocation.address),
             bytes,
@@ -105,6 +189,7 @@ impl Span {
     pub fn unseen(address: u64, bytes: u64) -> Self {
         Self {
             allocation: None,
+            block: None,
             kind: MemoryKind::Plain,
             address,
             bytes,
@@ -119,6 +204,17 @@ impl Span {
             && unsafe { Real.cuMemGetAddressRange_v2(&mut start, &mut bytes, address) }.is_ok();
         Some(Self::unseen(start, bytes as u64))
             .filter(|span| known && span.offset_of(address).is_some())
+    }
+
+    /// What lies between two offsets in it.
+    pub fn between(&self, from: u64, to: u64) -> Self {
+        Self {
+            block: None,
+            address: self.address + from,
+            bytes: to - from,
+            host: self.host.map(|host| host + from),
+            ..*self
+        }
     }
 
     /// How far into it an address lies, whether as the host or as the device sees it.
@@ -138,9 +234,10 @@ impl Span {
 impl std::fmt::Display for Span {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let size = trace_format::size::format(self.bytes);
-        match self.allocation {
-            Some(id) => write!(f, "allocation {id} ({size})"),
-            None => write!(f, "the {size} at {:#x}", self.address),
+        match (self.block, self.allocation) {
+            (Some(block), _) => write!(f, "block {} ({size})", block.id),
+            (None, Some(id)) => write!(f, "allocation {id} ({size})"),
+            (None, None) => write!(f, "the {size} at {:#x}", self.address),
         }
     }
 }

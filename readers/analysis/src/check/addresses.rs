@@ -1,11 +1,12 @@
 //! Checks the addresses that copies, memsets, frees and kernels are given.
 
 use super::Kind;
+use super::blocks::{self, BEFORE_START};
 use super::doubts::Doubts;
 use super::finding::{Innocence, Problem};
 use crate::describe::Describer;
 use crate::labels::allocation as label;
-use crate::signature::{Class, Signature};
+use crate::signature::{Class, Parameter, Signature};
 use cuda_api::{Call, Role};
 use cuda_types::{CUdevice_attribute, CUresult};
 use std::ops::Range;
@@ -17,8 +18,6 @@ use trace_model::{
 
 /// Programs put small and negative numbers in pointers that they do not use.
 const REAL_ADDRESSES: Range<u64> = 1 << 16..1 << 63;
-/// A pointer may lie this far before its array, for indices that do not start at 0.
-const BEFORE_START: u64 = 64;
 /// The driver's own allocations lie within this distance of the program's.
 const DRIVER_NEIGHBOURHOOD: u64 = 64 << 30;
 /// Kernel names in messages are cut to this many characters.
@@ -174,6 +173,9 @@ impl Addresses {
             let room = array.size?.saturating_sub(region.offset);
             return (reach > room).then(|| overrun(array, region.offset, room));
         };
+        if let Some(problem) = blocks::region(address, reach, verb, model) {
+            return Some(problem);
+        }
         // Anything else may be the program's own memory, at an address that the driver once had.
         let is_device = region.place == Place::Device;
         if !(is_device || refused) || model.graph_may_hold(address) {
@@ -239,6 +241,16 @@ impl Addresses {
 
     fn kernel(&mut self, id: u32, signature: &Signature, bytes: &[u8], model: &Model) {
         for (position, (parameter, word)) in (1u64..).zip(signature.arguments(bytes)) {
+            if model.block_count() > 0 && blocks::holds_only_pointers(parameter) {
+                for (_, address) in trace_model::words(word, 0) {
+                    let argument = || argument_name(position, parameter, signature);
+                    let problem = blocks::pointer(address, (signature, bytes), argument, model);
+                    self.problems.extend(problem.map(|problem| Problem {
+                        subject: (problem.subject.0, u64::from(id) << 32 | position),
+                        ..problem
+                    }));
+                }
+            }
             let Ok(address) = word.try_into().map(u64::from_le_bytes) else {
                 continue;
             };
@@ -255,12 +267,6 @@ impl Addresses {
                 ended.map_or(0, |(ended, _)| ended.id),
                 u64::from(id) << 32 | position,
             );
-            let argument = || {
-                let name = parameter.name.as_ref();
-                let name = name.map_or(String::new(), |name| format!(" ({name})"));
-                let kernel: String = signature.name.chars().take(NAME_CHARACTERS).collect();
-                format!("argument {position}{name} of kernel {kernel}")
-            };
             let is_before_start = model
                 .find(address + BEFORE_START)
                 .is_some_and(|(_, offset)| offset < BEFORE_START);
@@ -292,7 +298,7 @@ impl Addresses {
             if innocence.is_some() && self.doubts.has_run_cleanly(subject, address) {
                 continue;
             }
-            let argument = argument();
+            let argument = argument_name(position, parameter, signature);
             let problem = match ended {
                 Some((ended, offset)) => {
                     let freed = label(ended);
@@ -318,6 +324,13 @@ impl Addresses {
             });
         }
     }
+}
+
+fn argument_name(position: u64, parameter: &Parameter, signature: &Signature) -> String {
+    let name = parameter.name.as_ref();
+    let name = name.map_or(String::new(), |name| format!(" ({name})"));
+    let kernel: String = signature.name.chars().take(NAME_CHARACTERS).collect();
+    format!("argument {position}{name} of kernel {kernel}")
 }
 
 /// Whether an aligned word of a launch's arguments, also inside a struct, lies in an allocation.

@@ -4,8 +4,9 @@ use crate::limits::FINDINGS;
 use foldhash::HashMap;
 use serde::{Serialize, Serializer};
 use std::collections::hash_map::Entry;
+use trace_format::python::StackId;
 use trace_format::read::Process;
-use trace_model::{Allocation, Cause, Site};
+use trace_model::{Allocation, Block, Cause, Model, PythonStack, Site};
 
 /// A kind of misuse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -14,7 +15,7 @@ pub enum Kind {
     UseAfterFree,
     /// Memory is freed again.
     DoubleFree,
-    /// A copy or a memset runs past the end of its allocation.
+    /// A copy or a memset runs past the end of its allocation or block.
     OutOfBounds,
     /// A pointer lies in no allocation.
     InvalidPointer,
@@ -80,6 +81,9 @@ pub struct Finding {
     pub count: u64,
     /// The allocation in question.
     pub allocation: Option<AllocationRow>,
+    /// The allocator's block in question.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub block: Option<BlockRow>,
     /// The calls that made and ended the allocation, or ended the handle.
     pub history: Vec<HistoryRow>,
     /// The call and its remarks as text that is safe to print.
@@ -101,12 +105,26 @@ pub struct AllocationRow {
     pub name: Option<String>,
 }
 
+/// A block in a finding.
+#[derive(Debug, Serialize)]
+pub struct BlockRow {
+    /// Its id.
+    pub id: u64,
+    /// Its first byte.
+    pub address: String,
+    /// Its size.
+    pub size: u64,
+    /// Where it was allocated.
+    #[serde(flatten)]
+    pub python: Option<PythonStack>,
+}
+
 /// An earlier call that explains a finding.
 #[derive(Debug, Serialize)]
 pub struct HistoryRow {
     /// What it did, such as `allocated` or `freed`.
     pub what: &'static str,
-    /// Its function.
+    /// Its function, or for a block its allocator.
     pub function: &'static str,
     /// Its thread.
     pub tid: u32,
@@ -124,6 +142,7 @@ pub(super) struct Problem {
     pub message: String,
     pub subject: Subject,
     pub allocation: Option<Allocation>,
+    pub block: Option<Block>,
     pub history: Vec<(&'static str, Site)>,
     /// For a kernel argument that may be right: its value, and how it may be.
     pub doubt: Option<(u64, Innocence)>,
@@ -147,8 +166,22 @@ impl Problem {
             message,
             subject,
             allocation: None,
+            block: None,
             history: Vec::new(),
             doubt: None,
+        }
+    }
+
+    /// A loop makes the same mistake with a new block each time, so its line tells mistakes apart.
+    pub fn about_block(kind: Kind, message: String, block: &Block, model: &Model) -> Self {
+        let origin = match block.stack {
+            0 => block.address,
+            stack => stack.into(),
+        };
+        Self {
+            allocation: model.find(block.address).map(|found| found.0.clone()),
+            block: Some(*block),
+            ..Self::new(kind, message, (!origin, 0))
         }
     }
 
@@ -213,6 +246,18 @@ impl Findings {
             tid: site.tid,
             start_ns: since_start(site),
         });
+        let of_block = problem.block.iter().flat_map(|block| {
+            let stamps = [("allocated", Some(block.made)), ("freed", block.freed)];
+            stamps.into_iter().filter_map(|(what, stamp)| {
+                Some(HistoryRow {
+                    what,
+                    function: block.source.name(),
+                    tid: stamp?.tid,
+                    start_ns: stamp?.at.saturating_sub(self.origin_ns),
+                })
+            })
+        });
+        let history = history.chain(of_block).collect();
         self.all.push(Finding {
             kind: problem.kind,
             function: site.function_name(),
@@ -230,7 +275,13 @@ impl Findings {
                 size: allocation.size,
                 name: allocation.name,
             }),
-            history: history.collect(),
+            block: problem.block.map(|block| BlockRow {
+                id: block.id,
+                address: format!("{:#x}", block.address),
+                size: block.size,
+                python: PythonStack::of(process, StackId(block.stack)),
+            }),
+            history,
             lines: lines(),
         });
     }

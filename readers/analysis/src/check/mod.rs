@@ -1,12 +1,13 @@
 //! Finds misuse of the Driver API. Where a correct program could look the same, it stays silent.
 
 mod addresses;
+mod blocks;
 mod doubts;
 mod finding;
 mod handles;
 mod unwritten;
 
-pub use finding::{AllocationRow, Finding, HistoryRow, Kind};
+pub use finding::{AllocationRow, BlockRow, Finding, HistoryRow, Kind};
 
 use crate::caveats::{self, Reason, Shortfall};
 use crate::describe::Describer;

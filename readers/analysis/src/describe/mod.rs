@@ -1,6 +1,7 @@
 //! A call as text: its line, and below it the kernels, remarks and stack that belong to it.
 
 pub mod address;
+mod blocks;
 pub mod kernel;
 pub mod palette;
 
@@ -32,6 +33,7 @@ pub struct Describer {
     pub python_form: python::Form,
     gpu_times: GpuTimes,
     signatures: Signatures,
+    blocks: blocks::BlockLines,
     kernels: HashMap<u32, KernelText>,
 }
 
@@ -161,6 +163,11 @@ impl Describer {
             }
             out.push(b'\n');
             kernel.write_arguments(launch.bytes, state.model(), out);
+        }
+        if (concerns.launches || concerns.transfers)
+            && let Some(model) = state.model().filter(|model| model.block_count() > 0)
+        {
+            self.blocks.write(event, call, model, out);
         }
         if concerns.launches && call.function.does(Role::LaunchGraph) {
             match state.launched_graph(call) {

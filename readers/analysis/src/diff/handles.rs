@@ -32,6 +32,7 @@ impl Handles {
             origin,
             maker,
             pool: Pool::Nowhere,
+            block: None,
             starts_blank: false,
         };
         let handle = Handle { object, source };

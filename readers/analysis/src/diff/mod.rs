@@ -6,6 +6,7 @@
 //! `judge` decides, `findings` keeps the first few of each kind, and `explain` reads those calls again.
 
 mod align;
+mod blocks;
 mod comparison;
 mod contents;
 mod endings;
@@ -204,6 +205,7 @@ fn compare_processes(
     let is_pytorch =
         (processes[0].catalog.kernels.values()).any(|one| one.name.starts_with(padding::PYTORCH));
     let pairing = Pairing {
+        blocks: Default::default(),
         objects: Default::default(),
         places: places::Places::new(is_pytorch),
         padding: padding::Padding::new(processes[0], [a.landmarks, b.landmarks]),

@@ -1,5 +1,6 @@
 //! Compares two steps field by field, and learns on the way which objects and tensors correspond.
 
+use crate::diff::blocks::BlockPairs;
 use crate::diff::comparison::Ambiguity;
 use crate::diff::contents::SavedLaunches;
 use crate::diff::landmarks::are_addresses;
@@ -65,6 +66,7 @@ impl Mismatch {
 pub struct Pairing<'a> {
     pub objects: Objects,
     pub places: Places,
+    pub blocks: BlockPairs,
     pub padding: Padding<'a>,
     /// Present if both runs saved the buffers of launches.
     pub saved: Option<SavedLaunches>,
@@ -78,6 +80,32 @@ fn embedded_at(leaf: &Leaf) -> Option<usize> {
 }
 
 impl Pairing<'_> {
+    /// Like [`Self::objects`]. Where both runs know the block, that needs no guess at a placement.
+    #[inline]
+    fn pointers(
+        &mut self,
+        steps: [&Step; 2],
+        leaf: &Leaf,
+        both @ [(a, at_a, _), (b, at_b, _)]: [(Object, u64, Use); 2],
+        manner: Manner,
+    ) -> Option<State> {
+        let (Some(of_a), Some(of_b)) = (a.block, b.block) else {
+            return self.objects(steps, leaf, both, manner);
+        };
+        let (places, byte) = ([(a.id, at_a), (b.id, at_b)], embedded_at(leaf));
+        // An old pointer in a struct leads to where one tensor lay in both runs.
+        let may_be_old = byte.is_some() && self.places.are_known(places);
+        let is_weak = byte.is_some() && steps[0].bytes.len() >= LARGE_STRUCT_BYTES;
+        let guess = self.objects(steps, leaf, both, manner);
+        let binds = manner == Manner::InOrder && !is_weak;
+        match (self.blocks.agree(places, [of_a, of_b], binds), byte) {
+            (true, _) => None,
+            _ if is_weak || may_be_old => guess,
+            (false, None) => DIFFERS,
+            (false, Some(_)) => Some(State::OpenPointer),
+        }
+    }
+
     /// Compares two uses of a handle, or two pointers. `leaf` is that of the first run.
     #[inline]
     fn objects(
@@ -149,7 +177,7 @@ impl Pairing<'_> {
     fn leaves(&mut self, steps: [&Step; 2], [a, b]: [&Leaf; 2], manner: Manner) -> Option<State> {
         match (a.atom, b.atom) {
             (Atom::Object(x, at_x, use_x), Atom::Object(y, at_y, use_y)) => {
-                self.objects(steps, a, [(x, at_x, use_x), (y, at_y, use_y)], manner)
+                self.pointers(steps, a, [(x, at_x, use_x), (y, at_y, use_y)], manner)
             }
             (Atom::Any, _) | (_, Atom::Any) => None,
             (Atom::Loose(a), Atom::Loose(b)) => {

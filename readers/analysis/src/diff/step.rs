@@ -1,5 +1,6 @@
 //! A call reduced to what should be the same in two runs.
 
+use crate::diff::blocks::InBlock;
 use crate::diff::comparison::Ambiguity;
 use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
@@ -35,6 +36,8 @@ pub struct Object {
     pub pool: Pool,
     /// Whether it is memory that holds nothing until a call writes it.
     pub starts_blank: bool,
+    /// For a pointer, the allocator's block that it leads into.
+    pub block: Option<InBlock>,
 }
 
 /// Where else an allocator may have put a tensor that lies in an allocation.
@@ -63,6 +66,7 @@ impl Object {
             },
             starts_blank: matches!(allocation.kind, Plain | Pitched | Async | Pooled | Mapped)
                 && !allocation.is_host(),
+            block: None,
         }
     }
 

@@ -1,8 +1,9 @@
 //! A call as a line of JSON.
 
+use super::block_keys::{BlockKeys, Lines};
 use super::repeats::Repeats;
 use crate::describe::Describer;
-use crate::describe::address::{is_freed, locate};
+use crate::describe::address::{Spot, is_freed, locate};
 use crate::describe::kernel::KernelText;
 use crate::stacks::python::Form;
 use cuda_api::text::{decimal, escape, hex, hex_bytes, quoted};
@@ -16,6 +17,7 @@ pub struct Json {
     /// The parts of a line that depend on the process alone: before a call's number, and after.
     fixed: [Vec<u8>; 2],
     origin_ns: u64,
+    block_lines: Lines,
 }
 
 impl Json {
@@ -31,6 +33,7 @@ impl Json {
         Self {
             fixed: [id, fields],
             origin_ns,
+            block_lines: Lines::default(),
         }
     }
 
@@ -62,7 +65,7 @@ impl Json {
             });
         }
         if let Some(call) = call {
-            details(event, call, state, describer, out);
+            details(event, call, state, describer, &self.block_lines, out);
         }
     }
 
@@ -162,16 +165,25 @@ fn details(
     call: &Call,
     state: &State,
     describer: &mut Describer,
+    lines: &Lines,
     out: &mut Vec<u8>,
 ) {
     let (concerns, model) = (event.concerns, state.model());
+    let blocks = &BlockKeys::new(event.process, lines);
     if let Some(module) = call.module() {
         number(out, ",\"module\":", Some(module.into()));
     }
     if let Some(launch) = call.kernels().next()
         && let Some(known) = describer.kernel(event.process, launch.kernel)
     {
-        kernel(known, &Geometry::of(call, 0), launch.bytes, model, out);
+        kernel(
+            known,
+            &Geometry::of(call, 0),
+            launch.bytes,
+            model,
+            blocks,
+            out,
+        );
     }
     if concerns.launches && call.function.does(Role::LaunchGraph) {
         match state.launched_graph(call) {
@@ -189,16 +201,16 @@ fn details(
             out,
             ",\"transfers\":",
             trace_model::transfers(call),
-            |out, each| transfer(&each, model, out),
+            |out, each| transfer(&each, model, blocks, out),
         );
     }
     if (concerns.launches || concerns.transfers) && state.is_captured(event, call) {
         out.extend_from_slice(b",\"captured\":true");
     }
     if let Some(freed) = call.freed()
-        && let Some((freed, _)) = model.and_then(|model| locate(model, freed, true))
+        && let Some(freed) = model.and_then(|model| locate(model, freed, true))
     {
-        allocation(freed, out);
+        allocation(freed.allocation, out);
     }
 }
 
@@ -212,24 +224,31 @@ fn allocation(allocation: &Allocation, out: &mut Vec<u8>) {
 }
 
 /// The keys that say where a pointer leads.
-fn place((allocation, offset): (&Allocation, u64), out: &mut Vec<u8>) {
-    number(out, ",\"allocation\":", Some(allocation.id));
-    number(out, ",\"offset\":", Some(offset));
-    if is_freed(allocation) {
+fn place(spot: Spot, blocks: &BlockKeys, out: &mut Vec<u8>) {
+    number(out, ",\"allocation\":", Some(spot.allocation.id));
+    number(out, ",\"offset\":", Some(spot.offset));
+    if is_freed(spot.allocation) {
         out.extend_from_slice(b",\"freed\":true");
+    }
+    if let Some(found) = spot.block {
+        blocks.write(found, out);
     }
 }
 
-fn transfer(transfer: &Transfer, model: Option<&Model>, out: &mut Vec<u8>) {
+fn transfer(transfer: &Transfer, model: Option<&Model>, blocks: &BlockKeys, out: &mut Vec<u8>) {
     let side = |out: &mut Vec<u8>, before, region: Region| {
         address(out, before, region.address().unwrap_or(region.base));
         let found = model.and_then(|model| match region.address() {
             Some(address) => locate(model, address, region.place != Place::Host),
-            None => Some((model.array(region.base)?, region.offset)),
+            None => Some(Spot {
+                allocation: model.array(region.base)?,
+                offset: region.offset,
+                block: None,
+            }),
         });
         if let Some(found) = found {
-            place(found, out);
-            text(out, ",\"name\":", found.0.name.as_deref());
+            place(found, blocks, out);
+            text(out, ",\"name\":", found.allocation.name.as_deref());
         }
         out.push(b'}');
     };
@@ -250,6 +269,7 @@ fn kernel(
     geometry: &Geometry,
     bytes: &[u8],
     model: Option<&Model>,
+    blocks: &BlockKeys,
     out: &mut Vec<u8>,
 ) {
     out.extend_from_slice(b",\"kernel\":{\"name\":");
@@ -289,7 +309,7 @@ fn kernel(
                     .filter_map(|(at, word)| Some((at, locate(model, word, bytes.len() == 8)?)));
                 list(out, ",\"pointers\":", pointers, |out, (at, found)| {
                     number(out, "{\"at\":", Some(at as u64));
-                    place(found, out);
+                    place(found, blocks, out);
                     out.push(b'}');
                 });
             }

@@ -1,5 +1,6 @@
 //! Lists calls, one a line, as text or JSON.
 
+mod block_keys;
 mod follow;
 mod json;
 mod lines;

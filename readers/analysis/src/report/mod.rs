@@ -176,6 +176,7 @@ fn process_rows(trace: &Trace, summaries: &[Summary], reports: &[Report]) -> Row
             "unchecked": unchecked.map(|sentence| shown(&sentence)).collect::<Value>(),
             "doubts": report.ambiguous_pointers.iter().map(|remark| shown(remark)).collect::<Value>(),
             "memory": summary.memory,
+            "holders": summary.memory.holding.rows_for_page(),
             "graphs_gpu": summary.graphs_gpu,
             "lines": summary.lines.iter().take(limits::PLACES).map(|row| json!([shown(&row.python.to_string()), row.activity])).collect::<Value>(),
             "ranges": summary.ranges.iter().take(limits::PLACES).map(|row| json!([shown(&row.name), row.activity])).collect::<Value>(),

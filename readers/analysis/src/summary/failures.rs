@@ -320,8 +320,9 @@ impl FailureWatch {
             code,
             shared_limit: call.and_then(shared_limit_set),
             asked_bytes: call.and_then(asked_bytes),
-            held: (state.model().filter(|_| ran_out))
-                .map(|model| self.holders.held(model, is_host)),
+            held: (state.model().filter(|_| ran_out)).map(|model| {
+                (self.holders).refused(event, model, (call.and_then(asked_bytes), is_host))
+            }),
             free_and_total: None,
             driver_log: logged.map(str::to_owned).collect(),
             work_followed: false,

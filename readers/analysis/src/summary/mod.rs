@@ -7,6 +7,7 @@ pub(crate) mod holders;
 mod places;
 mod rows;
 
+pub use holders::{BlockFigures, Held, Holder, Holding, Shortage};
 pub use places::{Activity, LineRow, RangeRow};
 pub use rows::{ErrorRow, FunctionRow, KernelRow, ModuleRow, SideBySide, Summary};
 
@@ -66,8 +67,9 @@ pub(crate) struct Tally {
 
 impl Consumer for Tally {
     #[inline]
-    fn note(&mut self, note: &trace_format::note::Note, _: &Process, _: &State) {
+    fn note(&mut self, note: &trace_format::note::Note, process: &Process, state: &State) {
         self.faults.note(note);
+        self.failures.holders.note(note, process, state);
     }
 
     fn skips_polls(&self, event: &Event) -> bool {
@@ -220,7 +222,8 @@ impl Tally {
     }
 
     pub fn finish(mut self, process: &Process, state: &State) -> Summary {
-        let memory = self.traffic.finish(state);
+        let mut memory = self.traffic.finish(state);
+        memory.holding = self.failures.holders.finish(process, state);
         let known = FUNCTIONS
             .iter()
             .map(|function| function.name.to_owned())

@@ -118,6 +118,7 @@ pub fn of(witness: Witness<'_>, hang_ns: Option<u64>) -> Vec<Trouble<'_>> {
         true => of_open(witness, open, Weight::Harmful),
         false => of_open(witness, open, weight_of_open(witness, open, hang_ns)),
     }));
+    troubles.extend(cause::memory::refused_by_allocator(witness));
     let mut add = |failure, weight, remark: &str| {
         let mut trouble = trouble(witness, failure, weight);
         trouble.cause += remark;

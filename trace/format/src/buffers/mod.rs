@@ -40,6 +40,9 @@ pub struct Buffer {
     pub launch: Option<u64>,
     /// The id of the allocation on the device.
     pub allocation: Option<u64>,
+    /// The allocator's block that it is, if it is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub block: Option<SavedBlock>,
     /// The device address of its first byte. 0 for a copy to or from an array.
     pub address: u64,
     /// Its length.
@@ -50,6 +53,15 @@ pub struct Buffer {
     pub changed: Option<bool>,
     /// Where each of its chunks lies.
     pub chunks: Vec<Frame>,
+}
+
+/// Names a block of a caching allocator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedBlock {
+    /// Its id among the blocks of the trace.
+    pub id: u64,
+    /// The Python stack that allocated it.
+    pub stack: crate::python::StackId,
 }
 
 /// The moment at which a buffer was saved.

@@ -4,7 +4,7 @@ use crate::capsule::flaw::Flaw;
 use crate::capsule::{BLOCK_BYTES, limits};
 use serde::{Deserialize, Serialize};
 
-/// An allocation, a module's global or a CUDA array. Buffers are indexed in the order written.
+/// An allocation or a part of one, a module's global or a CUDA array. Buffers are indexed in the order written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Buffer {
     /// Where it lies.
@@ -13,6 +13,19 @@ pub struct Buffer {
     pub bytes: u64,
     /// Its id among the allocations of the trace.
     pub allocation: Option<u64>,
+    /// Which part of that it is, if an allocator has cut it into blocks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<Part>,
+}
+
+/// A part of an allocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    /// The allocator's block with this id.
+    Block(u64),
+    /// What lay beside the blocks. It is of use only at its recorded address.
+    Margin,
 }
 
 /// How a kernel reaches a buffer.

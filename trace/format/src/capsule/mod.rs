@@ -12,7 +12,7 @@ pub mod limits;
 mod read;
 mod write;
 
-pub use buffer::{ArrayShape, Buffer, MemoryKind, Place};
+pub use buffer::{ArrayShape, Buffer, MemoryKind, Part, Place};
 pub use framing::{BLOCK_BYTES, Digest, VERSION, digest};
 pub use launch::{
     Attribute, Device, Ending, FUNCTION_ATTRIBUTES, Launch, Object, Resource, Sampling,

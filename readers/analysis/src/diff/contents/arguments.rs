@@ -1,7 +1,7 @@
 //! Compares the memory behind the arguments of one launch.
 //!
-//! A trace does not say where a tensor ends. So in an allocation that tensors share, and in memory
-//! that nothing has filled, a byte counts only if the launch, a copy or a memset wrote it.
+//! A trace says at most where a tensor's block ends. So in memory that tensors share or reuse, and in
+//! memory that nothing has filled, a byte counts only if the launch, a copy or a memset wrote it.
 
 use super::bytes::{Differing, Start, Wanted, compare};
 use super::launches::Memory;

@@ -180,10 +180,13 @@ impl<'a> Contents<'a> {
         };
         let found = holders(when)?;
         let (mut starts, buffer) = (found.map(|(_, start)| start), found[0].1.buffer);
+        let is_block = found.iter().any(|(_, start)| start.buffer.block.is_some());
         let memory = match (
             argument.memory.clone(),
             self.unfilled.get(&buffer.allocation),
         ) {
+            // A block is rounded up, and starts with what its last holder left.
+            (None | Some(Memory::Whole { .. }), _) if is_block => Memory::Shared { written: 0 },
             (Some(Memory::Whole { only_written: None }), ranges) => Memory::Whole {
                 only_written: ranges.cloned(),
             },

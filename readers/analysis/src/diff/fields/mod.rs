@@ -362,12 +362,20 @@ impl<'a> Walk<'a> {
         if self.is_query || self.terms.flat {
             object.pool = Pool::Nowhere;
         }
+        let address = allocation.address.wrapping_add(offset);
+        let model =
+            (self.model).filter(|_| allocation.is_divided() && object.pool != Pool::Nowhere);
+        let block = model.and_then(|model| model.sure_block(address));
+        object.block = block.and_then(|(block, offset)| {
+            let id = block.id.try_into().ok()?;
+            Some(crate::diff::blocks::InBlock { id, offset })
+        });
         if let Some(snapshot) = &mut self.snapshot {
-            let address = allocation.address.wrapping_add(offset);
             snapshot.addresses.push((self.leaves.len(), address));
         }
-        self.push(Atom::Object(object, at, usage), || {
-            format!("byte {offset} of {}", labels::allocation(allocation))
+        self.push(Atom::Object(object, at, usage), || match block {
+            Some((block, offset)) => format!("byte {offset} of {}", labels::block(block)),
+            None => format!("byte {offset} of {}", labels::allocation(allocation)),
         });
     }
 

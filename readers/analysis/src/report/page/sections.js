@@ -71,6 +71,27 @@ const processes = () => table(visible(data.processes.map((row, process) => ({ ..
 ], false);
 
 function memory() {
+  const holders = (heading, of) => {
+    const rows = visible(data.processes.flatMap((row, process) => (row.holders[of] ?? []).map(([line, size, pieces]) => ({ line, size, pieces, process }))));
+    return rows.length > 0 && table(rows, [
+      [heading, "name", (row) => row.line], ["Size", "number.bar", (row) => row.size, bytes], ["Pieces", "number", (row) => row.pieces, count],
+    ]);
+  };
+  const allocators = visible(data.processes.flatMap((row, process) => (row.memory.blocks ? [{ ...row.memory.blocks, process }] : [])));
+  const parts = [
+    memoryPlot(),
+    allocators.length > 0 && table(allocators, [
+      ["Allocator's blocks", "number", (row) => row.count, count],
+      ["Peak used", "number", (row) => row.peak_bytes, bytes],
+      ["Peak reserved", "number", (row) => row.peak_reserved_bytes, bytes],
+    ]),
+    holders("Held at the peak by", "peak"),
+    holders("Held when memory ran out by", "shortage"),
+  ].filter(Boolean);
+  return parts.length > 1 ? parts : parts[0];
+}
+
+function memoryPlot() {
   const [width, height, left, top, bottom] = [1120, 170, 70, 10, 148];
   const plots = visible(data.plots);
   // A step is its place, then the most and the last of device memory, then those of pinned memory.

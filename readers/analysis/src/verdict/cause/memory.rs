@@ -1,11 +1,12 @@
 //! Explains running out of memory: what was asked for, what was held, and by what.
 
 use super::explanation::Explanation;
+use crate::ending::Ending;
 use crate::stacks::{self, Resolver};
 use crate::summary::failure::Failure;
-use crate::summary::holders::Holder;
+use crate::summary::holders::{Held, Holder};
 use crate::verdict::next::Next;
-use crate::verdict::trouble::Witness;
+use crate::verdict::trouble::{Kind, Trouble, Weight, Witness};
 use cuda_api::text::counted;
 use cuda_types::CUresult;
 use trace_format::catalog::Catalog;
@@ -30,10 +31,14 @@ fn holder_lines(
         count if holder.largest.saturating_mul(count) == holder.bytes => format!(" of {largest}"),
         _ => format!(" of up to {largest}"),
     };
-    let first = format!(
-        "    {bytes} in {}{each}",
-        counted(holder.count, "allocation")
-    );
+    let piece = match holder.has_blocks {
+        true => "block",
+        false => "allocation",
+    };
+    let mut first = format!("    {bytes} in {}{each}", counted(holder.count, piece));
+    if let Some(python) = &holder.python {
+        first += &format!(", from {python}");
+    }
     let frames = holder
         .stack
         .filter(|_| holder.bytes >= held / STACK_SHARE)
@@ -59,6 +64,41 @@ pub fn explain(witness: Witness, failure: &Failure) -> Option<Explanation> {
             "{asked}. The trace does not show what the process held."
         )));
     };
+    Some(with_holders(witness, &asked, held, failure.free_and_total))
+}
+
+/// The trouble of a program that failed after PyTorch had refused it memory without the driver.
+pub fn refused_by_allocator(witness: Witness<'_>) -> Option<Trouble<'_>> {
+    let (course, holding) = (&witness.summary.course, &witness.summary.memory.holding);
+    let shortage = holding.out_of_memory.as_ref()?;
+    let is_explained = (course.open.as_ref()).is_some_and(|open| open.held.is_some());
+    let is_last = shortage.after_blocks == Some(holding.blocks?.count);
+    let gave_up = matches!(witness.ending(), Some(Ending::ExitCode(code)) if code != 0);
+    (is_last && gave_up && !is_explained).then_some(())?;
+    let place = shortage.python.as_ref().map(|line| format!(" at {line}"));
+    let asked = format!(
+        "The program asked for {}{}",
+        size::format(shortage.asked_bytes?),
+        place.unwrap_or_default()
+    );
+    let mut found = with_holders(witness, &asked, &shortage.held, None);
+    found.cause += " The driver refused nothing, so look for a limit such as `torch.cuda.set_per_process_memory_fraction`.";
+    let title = "PyTorch's allocator ran out of memory".to_owned();
+    Some(Trouble {
+        process: Some(witness.index),
+        evidence: found.evidence,
+        next: found.next,
+        at_ns: shortage.at_ns,
+        ..Trouble::new(Kind::FailedCall, Weight::Fatal, title, found.cause)
+    })
+}
+
+fn with_holders(
+    witness: Witness,
+    asked: &str,
+    held: &Held,
+    free_and_total: Option<(u64, u64)>,
+) -> Explanation {
     let kind = if held.is_host {
         "pinned host"
     } else {
@@ -68,7 +108,15 @@ pub fn explain(witness: Witness, failure: &Failure) -> Option<Explanation> {
         "{asked} while the process held {} of {kind} memory.",
         size::format(held.bytes)
     );
-    if let Some((free, total)) = failure.free_and_total.filter(|_| !held.is_host) {
+    if held.reserved_bytes > 0 {
+        cause += &format!(
+            " Its caching allocator had reserved {}, of which {} was in use and {} was not.",
+            size::format(held.reserved_bytes),
+            size::format(held.block_bytes),
+            size::format(held.reserved_bytes.saturating_sub(held.block_bytes))
+        );
+    }
+    if let Some((free, total)) = free_and_total.filter(|_| !held.is_host) {
         cause += &format!(
             " The device had {} free, of {}.",
             size::format(free),
@@ -89,7 +137,8 @@ pub fn explain(witness: Witness, failure: &Failure) -> Option<Explanation> {
     if !evidence.is_empty() {
         evidence.insert(0, "The largest holders:".to_owned());
     }
-    let next = match held.holders.iter().any(|holder| holder.stack.is_some()) {
+    let is_placed = |one: &Holder| one.stack.is_some() || one.python.is_some() || one.has_blocks;
+    let next = match held.holders.iter().any(is_placed) {
         _ if evidence.is_empty() => Next::shell("see what else uses the GPU", "nvidia-smi"),
         true => Next::read("see memory over time", "report", &["--out", "report.html"]),
         false => Next::record(
@@ -97,9 +146,9 @@ pub fn explain(witness: Witness, failure: &Failure) -> Option<Explanation> {
             &["--backtrace", "MemAlloc|MemMap|MemHost"],
         ),
     };
-    Some(Explanation {
+    Explanation {
         cause,
         evidence,
         next: Some(next),
-    })
+    }
 }

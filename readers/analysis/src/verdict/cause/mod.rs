@@ -3,7 +3,7 @@
 mod code;
 mod explanation;
 mod launch;
-mod memory;
+pub mod memory;
 mod names;
 mod ptx;
 mod start;
