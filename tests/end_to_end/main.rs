@@ -59,6 +59,7 @@ mod simulated_driver;
 mod snapshots;
 mod stored_formats;
 mod survive;
+mod tensors;
 mod text_logs;
 mod timeline;
 mod tutorial;

@@ -18,6 +18,7 @@ TOPICS = [
     "fences",
     "stored_capsules",
     "snapshots",
+    "tensors",
     "runtimes",
     "modules",
     "arguments",
