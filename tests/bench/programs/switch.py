@@ -45,7 +45,7 @@ def libraries() -> dict[str, int]:
 
 
 def block_cell() -> tuple[ctypes.c_uint64, int, int]:
-    """Where PyTorch's allocator keeps the function that it reports blocks to, and both functions."""
+    """Where the allocator keeps the function that it reports blocks to, and both functions."""
     starts = libraries()
     path = next(path for path in starts if path.endswith("/libc10_cuda.so"))
     imports = subprocess.check_output(["readelf", "-rW", path], text=True).splitlines()
