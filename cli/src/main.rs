@@ -22,6 +22,7 @@ mod summary;
 mod table;
 mod terminal;
 mod timeline;
+mod top;
 mod traces;
 mod why;
 
@@ -59,6 +60,7 @@ enum Command {
     Demo(demo::Args),
     LibDir(embedded::Args),
     Why(why::Args),
+    Top(top::Args),
     Show(show::Args),
     Summary(summary::Args),
     Check(check::Args),
@@ -84,6 +86,7 @@ impl Command {
             Self::Demo(args) => demo::run(args, terminal),
             Self::LibDir(args) => embedded::run(args, terminal),
             Self::Why(args) => why::run(args, terminal),
+            Self::Top(args) => top::run(args, terminal),
             Self::Show(args) => show::run(args, terminal),
             Self::Summary(args) => summary::run(args, terminal),
             Self::Check(args) => check::run(args, terminal),

@@ -43,6 +43,8 @@ mv "$scratch/kernels" images/REGISTERS.tsv
 
 nvcc -ptx -arch=sm_75 -o ptx/sm_75.ptx reduction.cu
 nvcc -ptx -arch=sm_90a -lineinfo reduction.cu -o - | sed "s|$PWD/||; s|\"/.*/|\"|" >ptx/lines.ptx
+nvcc -ptx -arch=sm_90 -lineinfo inlined.cu -o - | sed "s|$PWD/||" >"$scratch/inlined.ptx"
+(cd "$scratch" && ptxas -arch=sm_90 -lineinfo -o inlined.cubin inlined.ptx) && mv "$scratch/inlined.cubin" .
 sed '0,/add\.f32/s//add.f33/' ptx/sm_75.ptx >ptx/wrong_type.ptx
 sed 's/%f<[0-9]*>/%f<2>/' ptx/sm_75.ptx >ptx/undeclared.ptx
 

@@ -4,6 +4,7 @@ mod backtrace;
 mod capture;
 mod compute_capability;
 mod copy_data;
+mod core_dump;
 mod driver_log;
 mod gpu_time;
 mod inject;
@@ -33,6 +34,7 @@ pub fn chosen(tracker: &'static Tracker) -> Vec<&'static dyn Hook> {
         leak(capture::hook(shared)),
         leak(copy_data::hook(shared)),
         leak(backtrace::hook(shared)),
+        leak(core_dump::hook(shared)),
         leak(driver_log::hook()),
         leak(unknown_python::hook()),
         // A call that this fails never reaches the hooks below.

@@ -4,12 +4,15 @@
 
 pub mod caveats;
 pub mod check;
+pub mod core_dump;
+pub mod core_fault;
 mod describe;
 pub mod diff;
 pub mod ending;
 pub mod fault;
 pub mod gpu_times;
 pub mod labels;
+mod launch_details;
 mod launch_numbers;
 pub mod limits;
 pub mod listing;
@@ -24,5 +27,6 @@ pub mod stream_places;
 pub mod summary;
 pub mod suspects;
 pub mod timeline;
+pub mod top;
 pub mod traffic;
 pub mod verdict;

@@ -11,6 +11,8 @@ TOPICS = [
     "bundles",
     "diffs",
     "ranks",
+    "hangs",
+    "core_dumps",
     "around_calls",
     "tools",
     "loading",

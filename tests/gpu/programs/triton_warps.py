@@ -1,4 +1,4 @@
-"""Runs a Triton kernel with 4 warps and builds it for 8. Prints that cubin's name and shared memory."""
+"""Runs a Triton kernel with 4 warps, builds it for 8, and prints that file and its shared size."""
 
 from pathlib import Path
 

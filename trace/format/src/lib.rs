@@ -12,6 +12,7 @@ pub mod buffers;
 pub mod capsule;
 pub mod catalog;
 pub mod clock;
+pub mod core_dump;
 pub mod delta;
 pub mod duration;
 pub mod gpu_time;

@@ -68,6 +68,11 @@ options! {
         /// Wait after each launch, so that a GPU fault is pinned on the launch that caused it
         sync: bool, stored bool;
 
+        /// Have the driver write a core dump at a GPU fault, for the source line; the program ends there
+        ///
+        /// The driver aborts the process, which never sees the error. `cutape why` reads the dump.
+        core: bool;
+
         /// Save the buffers that these launches refer to, before and after; see `cutape buffer`
         ///
         /// N counts each matching kernel's launches from 1. Without it, every launch is saved.

@@ -283,7 +283,9 @@ impl Tally {
         let compared = differed + count(Outcome::Agreed);
         let endings = Endings::read(&process.folder);
         let (lines, ranges) = self.places.finish(process);
-        let (fault, in_flight) = self.faults.finish(process, state);
+        let (mut fault, mut in_flight) = self.faults.finish(process, state);
+        let suspects = (fault.as_mut()).map_or(&mut in_flight, |fault| &mut fault.suspects);
+        let core = crate::core_fault::CoreFault::of(process, state, suspects);
 
         Summary {
             ending: endings.own,
@@ -316,6 +318,7 @@ impl Tally {
             memory,
             fault,
             in_flight,
+            core,
             course: self.failures.finish(process, state, &mut self.describer),
             span_ns: self.last_ns.saturating_sub(process.header.start.wall_ns),
             functions,

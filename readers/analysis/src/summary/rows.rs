@@ -91,6 +91,8 @@ pub struct Summary {
     #[serde(skip)]
     pub(crate) course: Course,
     #[serde(skip)]
+    pub(crate) core: Option<crate::core_fault::CoreFault>,
+    #[serde(skip)]
     pub(crate) endings: Endings,
 }
 

@@ -35,6 +35,7 @@ impl Verdict<'_> {
         object["survived"] = json!(self.survived.map(|call| {
             json!({"call": call.id, "function": call.function, "status": call.status_name})
         }));
+        object["ranks"] = json!(self.ranks);
         object["notes"] = json!(self.notes);
         object["incomplete"] = json!(self.shortfalls);
         pruned(object)
@@ -43,7 +44,7 @@ impl Verdict<'_> {
     fn trouble_json(&self, trouble: &Trouble, audience: &Audience) -> Value {
         let process = trouble.process.map(|index| &self.processes[index]);
         let suspects = trouble.suspects.into_iter().flat_map(|all| &all.suspects);
-        pruned(json!({
+        let mut object = pruned(json!({
             "kind": trouble.kind,
             "process": process.map(|one| &one.name),
             "rank": process.and_then(|one| one.meta.rank),
@@ -56,7 +57,12 @@ impl Verdict<'_> {
             "evidence": trouble.evidence_lines(true),
             "suspects": suspects.map(suspect).collect::<Value>(),
             "unnamed_suspects": trouble.suspects.map(|all| all.unnamed_suspects).filter(|count| *count > 0),
+            "streams": trouble.streams,
             "next": trouble.next.as_ref().and_then(|next| next.command(audience)),
-        }))
+        }));
+        if let Some(core) = trouble.core {
+            super::cores::add_json(core, &mut object);
+        }
+        object
     }
 }

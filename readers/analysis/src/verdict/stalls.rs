@@ -1,16 +1,19 @@
 //! Words how a process ended or got stuck: signals, hangs, and calls that never returned.
 
 use super::next::Next;
+use super::streams::whereabouts;
 use super::trouble::{Kind, Trouble, Weight, Witness};
 use crate::ending::Ending;
 use crate::notable::Notable;
+use crate::stream_places::StreamPlace;
 use cuda_api::text::counted;
 use trace_format::duration;
 
 /// A job hangs once nothing has moved for this long.
-const HANG_NS: u64 = 2_000_000_000;
+pub const HANG_NS: u64 = 2_000_000_000;
 /// Processes that end within this time of each other may have been stopped together.
 const TOGETHER_NS: u64 = 100_000_000;
+const MAY_BE_STUCK: &str = "may be slow, looping, or waiting for another process.";
 const SIGABRT: i32 = 6;
 const SIGKILL: i32 = 9;
 const SIGTERM: i32 = 15;
@@ -29,6 +32,11 @@ pub fn is_a_stop(ending: Ending) -> bool {
         Ending::Signal(_) => !is_a_crash(ending),
         Ending::ExitCode(code) => ending == TIMED_OUT || [130, 137, 143].contains(&code),
     }
+}
+
+/// Watchdogs, such as NCCL's, abort a process that waits for too long.
+pub fn is_an_abort(ending: Ending) -> bool {
+    ending == Ending::Signal(SIGABRT)
 }
 
 /// A process's own ending, if it is bad. A program that ends well often kills its workers.
@@ -80,17 +88,55 @@ pub fn waiting_call(witness: Witness<'_>) -> Option<&Notable> {
     stuck_call(witness).filter(|call| call.may_wait).or(polling)
 }
 
+/// The streams that marks show to be in a kernel.
+pub fn busy_streams(witness: Witness<'_>) -> impl Iterator<Item = &StreamPlace> {
+    let streams = witness.summary.in_flight.streams.iter();
+    streams.filter(move |stream| stream.is_busy && !witness.is_torn)
+}
+
+/// What the stream that has been in a kernel for longest is in, and since when.
+fn busiest(witness: Witness) -> Option<(String, u64)> {
+    let stream = busy_streams(witness).min_by_key(|stream| stream.since_ns)?;
+    Some((whereabouts(witness.process, stream)?, stream.since_ns?))
+}
+
+/// A kernel that has not ended, in a process that does not wait for it in a call, and in which
+/// nothing moved from `moved_ns` to `until_ns`. `title` is given the kernel and the time.
+fn unawaited<'a>(
+    witness: Witness<'a>,
+    (moved_ns, until_ns): (u64, u64),
+    title: impl FnOnce(&str, &str) -> String,
+) -> Option<Trouble<'a>> {
+    let (kernel, since_ns) = busiest(witness)?;
+    (until_ns.saturating_sub(since_ns.max(moved_ns)) >= HANG_NS).then_some(())?;
+    let title = title(&kernel, &duration::format(until_ns - since_ns));
+    let cause = format!("No thread waits for it in a CUDA call. It {MAY_BE_STUCK}");
+    Some(Trouble {
+        process: Some(witness.index),
+        suspects: Some(&witness.summary.in_flight),
+        next: Some(next_step(witness, true)),
+        at_ns: since_ns,
+        ..Trouble::new(Kind::Hang, Weight::Stalled, title, cause)
+    })
+}
+
+fn next_step(witness: Witness, is_in_a_kernel: bool) -> Next {
+    let is_pinned = busy_streams(witness).any(|stream| stream.running.len() == 1);
+    match is_in_a_kernel && !is_pinned && !witness.summary.options.sync {
+        true => Next::record("find the launch that does not end", &["--sync"]),
+        false => Next::read("see what each thread did", "show", &[]),
+    }
+}
+
 /// Adds the call that a thread is in, the other threads' calls, and the work that it may wait for.
 fn inside<'a>(witness: Witness<'a>, call: &'a Notable, trouble: Trouble<'a>) -> Trouble<'a> {
     let summary = witness.summary;
     let others = summary.unfinished.iter().filter(|one| one.key != call.key);
     let line =
         |one: &Notable| format!("Thread {} had not returned from {}.", one.tid, one.function);
-    let waits_for_work = call.may_wait && !summary.in_flight.is_empty();
-    let next = match waits_for_work && trouble.kind == Kind::Hang && !summary.options.sync {
-        true => Next::record("find the launch that does not end", &["--sync"]),
-        false => Next::read("see what each thread did", "show", &[]),
-    };
+    let is_held_up = call.may_wait || busiest(witness).is_some();
+    let waits_for_work = is_held_up && !summary.in_flight.is_empty();
+    let next = next_step(witness, waits_for_work && trouble.kind == Kind::Hang);
     Trouble {
         evidence: others.map(line).collect(),
         suspects: waits_for_work.then_some(&summary.in_flight),
@@ -99,21 +145,26 @@ fn inside<'a>(witness: Witness<'a>, call: &'a Notable, trouble: Trouble<'a>) -> 
     }
 }
 
-fn waits_for(witness: Witness, call: &Notable) -> &'static str {
-    match call.may_wait && !witness.summary.in_flight.is_empty() {
-        true => {
-            "A kernel that was launched since the last clean wait may be slow, looping, or waiting for another process."
+fn waits_for(witness: Witness, call: &Notable) -> String {
+    match busiest(witness) {
+        Some((kernel, _)) => format!("The GPU has not got past {kernel}, which {MAY_BE_STUCK}"),
+        None if call.may_wait && !witness.summary.in_flight.is_empty() => {
+            format!("A kernel that was launched since the last clean wait {MAY_BE_STUCK}")
         }
-        false => "The trace shows no kernel that the call could be waiting for.",
+        None => "The trace shows no kernel that the call could be waiting for.".to_owned(),
     }
 }
 
 /// A running process that waits, in a job in which nothing has moved since `moved_ns`.
 pub fn hang(witness: Witness<'_>, moved_ns: u64, now_ns: u64) -> Option<Trouble<'_>> {
-    let call = stuck_call(witness).or(waiting_call(witness))?;
+    witness.summary.running.then_some(())?;
+    let Some(call) = stuck_call(witness).or(waiting_call(witness)) else {
+        let title = |kernel: &str, time: &str| format!("The GPU has been in {kernel} for {time}");
+        return unawaited(witness, (moved_ns, now_ns), title);
+    };
     let waited_ns = now_ns.saturating_sub(call.wall_ns);
     let still_ns = now_ns.saturating_sub(moved_ns);
-    (witness.summary.running && waited_ns.min(still_ns) >= HANG_NS).then_some(())?;
+    (waited_ns.min(still_ns) >= HANG_NS).then_some(())?;
     let (thread, function, waited) = (call.tid, &call.function, duration::format(waited_ns));
     let title = match call.status {
         None => format!("Thread {thread} has been in {function} for {waited}"),
@@ -141,7 +192,12 @@ pub fn vanished(witness: Witness<'_>) -> Option<Trouble<'_>> {
     // Programs that end well often leave a helper thread waiting.
     let was_left =
         |call: &Notable| call.tid != summary.pid && call.wall_ns < summary.course.acted_ns;
-    let call = stuck_call(witness).filter(|call| !was_left(call))?;
+    let Some(call) = stuck_call(witness).filter(|call| !was_left(call)) else {
+        let times = (witness.moved_ns(), summary.in_flight.sampled_ns?);
+        return unawaited(witness, times, |kernel, time| {
+            format!("The GPU had been in {kernel} for {time} when the process was last seen")
+        });
+    };
     let (state, cause) = match summary.end_unknown {
         true => (
             "was last seen in",
@@ -213,7 +269,7 @@ pub fn deserter<'a>(witnesses: &[Witness<'a>]) -> Option<Trouble<'a>> {
 
 /// Whether nothing had moved for long when the process ended, or for most of its time limit.
 fn hung_in(witness: Witness, call: &Notable) -> bool {
-    let since_ns = call.wall_ns.max(witness.summary.course.moved_ns);
+    let since_ns = call.wall_ns.max(witness.moved_ns());
     let worked_ns = since_ns.saturating_sub(witness.process.header.start.wall_ns);
     let endings = witness.summary.endings;
     let is_timed_out = endings.program == Some(TIMED_OUT);
@@ -254,9 +310,15 @@ pub fn bad_ending<'a>(witness: Witness<'a>, subject: &str, ending: Ending) -> Tr
             "Something outside CUDA stopped it.",
         ),
     };
-    // Watchdogs, such as NCCL's, abort a process that waits for too long.
-    let is_abort = ending == Ending::Signal(SIGABRT) && !witness.summary.in_flight.is_empty();
+    let is_abort =
+        is_an_abort(ending) && !witness.is_dumped() && !witness.summary.in_flight.is_empty();
     let hung = waiting.filter(|call| (is_a_stop(ending) || is_abort) && hung_in(witness, call));
+    let ended_ns = (witness.summary.endings.ended_ns).filter(|_| is_a_stop(ending) || is_abort);
+    let left_running = ended_ns.and_then(|ended_ns| {
+        unawaited(witness, (witness.moved_ns(), ended_ns), |kernel, time| {
+            format!("The GPU had been in {kernel} for {time} when the {subject} {ending}")
+        })
+    });
     let trouble = if let Some(call) = hung {
         let waited = (witness.summary.endings.ended_ns).map(|ended_ns| {
             format!(
@@ -270,7 +332,7 @@ pub fn bad_ending<'a>(witness: Witness<'a>, subject: &str, ending: Ending) -> Tr
             call.function,
             waited.unwrap_or_default()
         );
-        let mut cause = waits_for(witness, call).to_owned();
+        let mut cause = waits_for(witness, call);
         if is_abort {
             cause += " A watchdog, such as NCCL's, may have aborted the process for that.";
         }
@@ -279,6 +341,8 @@ pub fn bad_ending<'a>(witness: Witness<'a>, subject: &str, ending: Ending) -> Tr
             call,
             Trouble::new(Kind::Hang, Weight::Stalled, title, cause),
         )
+    } else if let Some(trouble) = left_running.filter(|_| stuck_call(witness).is_none()) {
+        trouble
     } else if let Some(call) = stuck_call(witness) {
         let cause = format!(
             "Thread {} never returned from {}. {reason}",

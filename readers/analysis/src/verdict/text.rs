@@ -1,6 +1,7 @@
 //! A verdict as lines of text.
 
 use super::next::Audience;
+use super::streams::Stalled;
 use super::trouble::{Kind, Trouble};
 use super::whole::Verdict;
 use crate::notable::Notable;
@@ -12,6 +13,7 @@ use trace_format::DRIVER_LOG;
 const SUSPECTS: usize = 12;
 const OWN_SUSPECTS: usize = 40;
 const OTHER_TROUBLES: usize = 8;
+const RANKS: usize = 16;
 /// Enough for a graph launch with its kernels and their arguments.
 const EVIDENCE_LINES: usize = 70;
 const LINE_CHARACTERS: usize = 400;
@@ -104,11 +106,17 @@ fn suspect_line(suspect: &Suspect, all: bool) -> String {
     )
 }
 
-/// What introduces [`suspect_lines`], unless the trouble's call says all that they would.
+/// What introduces [`suspect_lines`], unless the trouble's evidence says all that they would.
 pub fn suspects_heading(trouble: &Trouble) -> Option<&'static str> {
     let suspects = trouble.suspects.filter(|suspects| !suspects.is_empty())?;
     let is_the_call = |one: &Suspect| Some(one.key) == trouble.call.map(|call| call.key);
+    let streams = &trouble.streams;
+    let are_in_evidence = !streams.is_empty()
+        && streams.len() == suspects.streams.len()
+        && streams.iter().all(Stalled::names_all);
     match &suspects.suspects[..] {
+        _ if trouble.core.is_some_and(|core| core.fitting == 1) => None,
+        _ if are_in_evidence && suspects.unnamed_suspects == 0 && !suspects.incomplete => None,
         [only] if is_the_call(only) && only.node.is_none() && suspects.unnamed_suspects == 0 => {
             None
         }
@@ -220,6 +228,13 @@ impl Verdict<'_> {
                     audience,
                 ));
             }
+        }
+        if !self.ranks.is_empty() {
+            let most = if audience.all { usize::MAX } else { RANKS };
+            out.add(Tone::Plain, "The ranks, the furthest behind first:");
+            out.indent(self.ranks.iter().take(most).map(|one| one.text.clone()));
+            let more = self.ranks.len().saturating_sub(most);
+            out.indent((more > 0).then(|| format!("and {more} more")));
         }
         if !others.is_empty() {
             let command = audience.reading("why", &["--all"]);

@@ -1,6 +1,8 @@
 //! One thing that went wrong, in words.
 
 use super::next::Next;
+use super::streams::Stalled;
+use crate::core_fault::CoreFault;
 use crate::ending::Ending;
 use crate::notable::Notable;
 use crate::summary::Summary;
@@ -70,6 +72,10 @@ pub struct Trouble<'a> {
     pub suspects: Option<&'a Suspects>,
     /// What to try next.
     pub next: Option<Next>,
+    /// For a hang, the streams with unfinished launches.
+    pub(super) streams: Vec<Stalled>,
+    /// The core dump that shows it.
+    pub(super) core: Option<&'a CoreFault>,
     pub(super) weight: Weight,
     pub(super) at_ns: u64,
 }
@@ -87,6 +93,8 @@ impl<'a> Trouble<'a> {
             evidence: Vec::new(),
             suspects: None,
             next: None,
+            streams: Vec::new(),
+            core: None,
             weight,
             at_ns: u64::MAX,
         }
@@ -128,7 +136,29 @@ impl Witness<'_> {
 
     /// When it ended or, if that is unknown, its last call did.
     pub fn ended_ns(&self) -> u64 {
-        let last_ns = (self.process.header.start.wall_ns).saturating_add(self.summary.span_ns);
-        self.summary.endings.ended_ns.unwrap_or(last_ns)
+        (self.summary.endings.ended_ns).unwrap_or(self.last_call_ns())
+    }
+
+    /// Whether the driver stopped it for a core dump, which takes seconds and ends in an abort.
+    pub fn is_dumped(&self) -> bool {
+        (self.summary.core.as_ref()).is_some_and(CoreFault::shows_fault)
+    }
+
+    pub fn last_call_ns(&self) -> u64 {
+        (self.process.header.start.wall_ns).saturating_add(self.summary.span_ns)
+    }
+
+    /// When it was last known to be there, if more than its calls tell that.
+    pub fn until_ns(&self, now_ns: u64) -> Option<u64> {
+        let sampled_ns = self.summary.in_flight.sampled_ns;
+        (self.summary.running.then_some(now_ns))
+            .or(self.summary.endings.ended_ns)
+            .or(sampled_ns.map(|ns| ns.max(self.last_call_ns())))
+    }
+
+    /// When a call last got something done, or the GPU last passed a mark.
+    pub fn moved_ns(&self) -> u64 {
+        let marked_ns = self.summary.in_flight.moved_ns.unwrap_or(0);
+        self.summary.course.moved_ns.max(marked_ns)
     }
 }

@@ -1,8 +1,10 @@
 //! Weighs the troubles of all processes against each other.
 
+use super::ranks::{self, Standing};
 use super::trouble::{Kind, Trouble, Weight, Witness};
-use super::{failed_calls, faults, stalls};
+use super::{cores, failed_calls, faults, stalls, streams};
 use crate::caveats::{self, Reason, Shortfall};
+use crate::core_fault::CoreFault;
 use crate::ending::{self, Ending, Endings};
 use crate::labels;
 use crate::notable::Notable;
@@ -31,6 +33,8 @@ pub struct Verdict<'a> {
     pub notes: Vec<String>,
     /// What the trace lacks by accident.
     pub shortfalls: Vec<Shortfall>,
+    /// Where each rank stands, if some have been still for long.
+    pub(super) ranks: Vec<Standing>,
     pub(super) processes: &'a [Process],
 }
 
@@ -69,7 +73,14 @@ impl<'a> Verdict<'a> {
             .collect();
 
         let mut notes = Vec::new();
-        let troubles = troubles(&witnesses, &mut notes);
+        let now_ns = ending::now_ns();
+        let moved_ns = witnesses.iter().map(Witness::moved_ns).max().unwrap_or(0);
+        let mut troubles = troubles(&witnesses, (moved_ns, now_ns), &mut notes);
+        let ranks = ranks::compare(&witnesses, &mut troubles, moved_ns, now_ns);
+        troubles.sort_by_key(|trouble| (trouble.weight, trouble.at_ns));
+        for trouble in &mut troubles {
+            add_launches(trouble, &witnesses, now_ns);
+        }
         let survived = witnesses
             .iter()
             .filter_map(|&one| failed_calls::survived(one));
@@ -90,7 +101,32 @@ impl<'a> Verdict<'a> {
             survived,
             notes,
             shortfalls,
+            ranks,
             processes: &trace.processes,
+        }
+    }
+
+    /// What a core dump shows without a trace.
+    pub fn of_dump(core: &'a CoreFault) -> Self {
+        let troubles = Vec::from_iter(cores::alone(core));
+        let (kind, title, cause) = match troubles.first() {
+            Some(first) => (first.kind, first.title.clone(), first.cause.clone()),
+            None => (
+                Kind::Unknown,
+                "The dump cannot tell whether anything went wrong".to_owned(),
+                cores::note(core).unwrap_or_default(),
+            ),
+        };
+        Self {
+            kind,
+            title,
+            cause,
+            troubles,
+            survived: None,
+            notes: Vec::new(),
+            shortfalls: Vec::new(),
+            ranks: Vec::new(),
+            processes: &[],
         }
     }
 
@@ -143,13 +179,28 @@ impl<'a> Verdict<'a> {
     }
 }
 
-fn troubles<'a>(witnesses: &[Witness<'a>], notes: &mut Vec<String>) -> Vec<Trouble<'a>> {
-    let now_ns = ending::now_ns();
-    let moved_ns = witnesses
-        .iter()
-        .map(|one| one.summary.course.moved_ns)
-        .max()
-        .unwrap_or(0);
+/// Gives a hang the kernels that its streams are in, and a fault the arguments of a lone suspect.
+fn add_launches(trouble: &mut Trouble, witnesses: &[Witness], now_ns: u64) {
+    let Some((index, suspects)) = trouble.process.zip(trouble.suspects) else {
+        return;
+    };
+    let witness = witnesses[index];
+    if trouble.kind == Kind::Hang {
+        trouble.streams = streams::of(witness.process, &suspects.streams, witness.until_ns(now_ns));
+        let lines = (trouble.streams.iter()).flat_map(|one| one.lines(witness.summary.running));
+        trouble.evidence.extend(lines);
+    } else if trouble.kind == Kind::GpuFault && trouble.core.is_none() {
+        trouble
+            .evidence
+            .extend(streams::lone_launch(witness.process, suspects));
+    }
+}
+
+fn troubles<'a>(
+    witnesses: &[Witness<'a>],
+    (moved_ns, now_ns): (u64, u64),
+    notes: &mut Vec<String>,
+) -> Vec<Trouble<'a>> {
     let program = witnesses
         .iter()
         .filter_map(|one| one.summary.endings.program);
@@ -160,6 +211,7 @@ fn troubles<'a>(witnesses: &[Witness<'a>], notes: &mut Vec<String>) -> Vec<Troub
     let mut is_program_named = false;
     for &witness in witnesses {
         let stall = stalls::hang(witness, moved_ns, now_ns).or_else(|| stalls::vanished(witness));
+        let stall = stall.filter(|_| !witness.is_dumped());
         let end = stalls::bad_own_ending(witness).map(|ending| {
             let is_program = witness.is_alone && program.is_none_or(|program| program == ending);
             is_program_named |= is_program || program == Some(ending);
@@ -176,7 +228,10 @@ fn troubles<'a>(witnesses: &[Witness<'a>], notes: &mut Vec<String>) -> Vec<Troub
         let hang = stops.find(|trouble| trouble.kind == Kind::Hang);
         let hang_ns = hang.and_then(|hang| Some(hang.call?.wall_ns));
 
-        let mut own = Vec::from_iter(faults::of(witness));
+        let dumped = cores::of(witness);
+        let unread = witness.summary.core.as_ref().filter(|_| dumped.is_none());
+        notes.extend(unread.and_then(cores::note));
+        let mut own = Vec::from_iter(dumped.or_else(|| faults::of(witness)));
         own.extend(failed_calls::of(witness, hang_ns));
         own.extend(stall);
         if let Some((end, subject, ending)) = end {
@@ -193,9 +248,10 @@ fn troubles<'a>(witnesses: &[Witness<'a>], notes: &mut Vec<String>) -> Vec<Troub
         {
             notes.push(note);
         }
-        if own
-            .iter()
-            .all(|trouble| trouble.call.is_none_or(|call| call.status.is_some()))
+        if !witness.is_dumped()
+            && own
+                .iter()
+                .all(|trouble| trouble.call.is_none_or(|call| call.status.is_some()))
         {
             let room = UNFINISHED_CALLS.saturating_sub(notes.len());
             notes.extend(stalls::unfinished_calls(witness).take(room));
@@ -222,7 +278,6 @@ fn troubles<'a>(witnesses: &[Witness<'a>], notes: &mut Vec<String>) -> Vec<Troub
             notes.push(format!("The program {ending}."));
         }
     }
-    troubles.sort_by_key(|trouble| (trouble.weight, trouble.at_ns));
     troubles
 }
 

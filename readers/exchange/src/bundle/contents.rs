@@ -108,6 +108,7 @@ fn kind_of(relative: &Path) -> Option<Kind> {
             Some(Kind::Buffers)
         }
         LOG_FILE | META_FILE | trace_format::late_images::FILE => None,
+        trace_format::core_dump::PATTERN_FILE => None,
         name if name.ends_with(".part") => None,
         name if name.starts_with("module_") || relative.starts_with(IMAGES_FOLDER) => None,
         _ => Some(Kind::Other),

@@ -76,7 +76,10 @@ fn inventory(contents: &Contents, redacted: bool) -> impl Iterator<Item = String
         ),
         (Kind::Code, "the program's GPU code"),
         (Kind::Buffers, "contents of buffers"),
-        (Kind::Other, "other files of the trace, such as capsules"),
+        (
+            Kind::Other,
+            "other files of the trace, such as capsules and core dumps",
+        ),
     ];
     kinds.into_iter().filter_map(|(kind, words)| {
         row(

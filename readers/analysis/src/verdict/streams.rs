@@ -1,0 +1,202 @@
+//! Says which kernel each stream of a stalled process is in, and what waits behind it.
+
+use crate::launch_details::{self, Detail};
+use crate::stream_places::{Place, StreamPlace};
+use crate::suspects::Suspects;
+use cuda_api::text::clipped;
+use cuda_api::{LEGACY_STREAM, PER_THREAD_STREAM};
+use serde::Serialize;
+use trace_format::duration;
+use trace_format::read::Process;
+
+/// The streams of a process that are described.
+const STREAMS: usize = 32;
+/// The launches that are described of a stream that may be in any of them.
+const LAUNCHES: usize = 8;
+const NAME_CHARACTERS: usize = 200;
+
+/// A stream with unfinished launches.
+#[derive(Debug, Serialize)]
+pub struct Stalled {
+    /// Its handle.
+    stream: String,
+    /// Whether marks show that one of `running` is on the GPU.
+    busy: bool,
+    /// How long it has not moved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    still_ns: Option<u64>,
+    /// The first few launches that may have started, and are not known to have finished.
+    running: Vec<Launch>,
+    /// How many there are in all.
+    unfinished: usize,
+    /// How many more have not started.
+    waiting: u64,
+    /// The first few of those.
+    next: Vec<Launch>,
+    #[serde(skip)]
+    name: String,
+}
+
+#[derive(Debug, Serialize)]
+struct Launch {
+    call: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kernel: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    launch: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node: Option<u64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    lines: Vec<String>,
+    #[serde(skip)]
+    name: String,
+}
+
+/// What to call the kernel of a launch.
+fn kernel_name(process: &Process, place: &Place) -> String {
+    match place.kernel.and_then(|id| process.catalog.kernels.get(&id)) {
+        Some(kernel) => clipped(&cuda_api::names::shown(kernel), NAME_CHARACTERS),
+        None => "a graph or an unknown kernel".to_owned(),
+    }
+}
+
+/// What a stream that is busy is in, such as `spin` or `spin or one of the 3 launches after it`.
+pub(crate) fn whereabouts(process: &Process, stream: &StreamPlace) -> Option<String> {
+    let (first, others) = stream.running.split_first()?;
+    let name = kernel_name(process, first);
+    Some(match others {
+        [] => name,
+        [second] => format!("{name} or {}", kernel_name(process, second)),
+        _ => format!("{name} or one of the {} launches after it", others.len()),
+    })
+}
+
+pub(super) fn counted_launches(count: u64) -> String {
+    format!("{count} launch{}", if count == 1 { "" } else { "es" })
+}
+
+/// Reads on from a kernel's name, such as `, its launch 3`.
+pub(super) fn ordinal(launch: Option<u64>, node: Option<u64>) -> String {
+    let launch = launch.map(|launch| format!(", its launch {launch}"));
+    let node = node.map(|node| format!(", kernel {node} of a graph"));
+    launch.into_iter().chain(node).collect()
+}
+
+impl Launch {
+    fn of(process: &Process, place: &Place, details: &[Detail]) -> Self {
+        let is_it = |one: &&Detail| (one.place.key, one.place.node) == (place.key, place.node);
+        let kernel = place.kernel.and_then(|id| process.catalog.kernels.get(&id));
+        let (_, thread, number) = place.key;
+        Self {
+            call: format!("{}.{thread}.{number}", process.name),
+            kernel: kernel.map(|kernel| kernel.name.clone()),
+            launch: place.launch,
+            node: place.node,
+            lines: (details.iter().find(is_it)).map_or(Vec::new(), |one| one.lines.clone()),
+            name: kernel_name(process, place),
+        }
+    }
+
+    fn title(&self) -> String {
+        self.name.clone() + &ordinal(self.launch, self.node)
+    }
+}
+
+/// The streams of a process as they were at `until_ns`, the busy ones first.
+pub(super) fn of(
+    process: &Process,
+    streams: &[StreamPlace],
+    until_ns: Option<u64>,
+) -> Vec<Stalled> {
+    let mut streams = Vec::from_iter(streams);
+    streams.sort_by_key(|one| (!one.is_busy, one.running.is_empty(), one.since_ns));
+    streams.truncate(STREAMS);
+    let described = (streams.iter().filter(|one| one.running.len() <= LAUNCHES))
+        .flat_map(|one| &one.running)
+        .filter(|place| place.kernel.is_some());
+    let (details, _) = launch_details::find(process, described, usize::MAX, |_| true);
+    let launches = |places: &[Place]| -> Vec<Launch> {
+        let first = places.iter().take(LAUNCHES);
+        first
+            .map(|one| Launch::of(process, one, &details))
+            .collect()
+    };
+    let stalled = |one: &StreamPlace| Stalled {
+        stream: format!("{:#x}", one.stream.handle),
+        busy: one.is_busy,
+        still_ns: (until_ns.zip(one.since_ns).filter(|_| one.is_busy))
+            .map(|(until, since)| until.saturating_sub(since)),
+        running: launches(&one.running),
+        unfinished: one.running.len(),
+        waiting: one.waiting,
+        next: launches(&one.next),
+        name: match one.stream.handle {
+            LEGACY_STREAM => "The default stream".to_owned(),
+            PER_THREAD_STREAM => "A thread's default stream".to_owned(),
+            handle => format!("Stream {handle:#x}"),
+        },
+    };
+    streams.into_iter().map(stalled).collect()
+}
+
+/// The lines on the only launch that may have been running, if there is just one.
+pub(super) fn lone_launch(process: &Process, suspects: &Suspects) -> Vec<String> {
+    let mut running = suspects.streams.iter().flat_map(|one| &one.running);
+    let is_all = suspects.unnamed_suspects == 0 && !suspects.incomplete;
+    let only = (running.next()).filter(|_| is_all && running.next().is_none());
+    let (details, count) = launch_details::find(process, only.into_iter(), 1, |_| true);
+    let lines = |Detail { place, lines, .. }| {
+        let ordinal = ordinal(place.launch, place.node);
+        let title = format!("The launch of {}{ordinal}:", kernel_name(process, &place));
+        [title].into_iter().chain(lines)
+    };
+    (details.into_iter().filter(|_| count == 1))
+        .flat_map(lines)
+        .collect()
+}
+
+impl Stalled {
+    /// Whether its lines name each launch that it may be in.
+    pub(super) fn names_all(&self) -> bool {
+        self.unfinished <= LAUNCHES && self.running.iter().all(|one| one.kernel.is_some())
+    }
+
+    /// Lines of evidence. `is_live` is whether its process is still running.
+    pub(super) fn lines(&self, is_live: bool) -> Vec<String> {
+        let (is_in, waits) = match (self.busy, is_live) {
+            (true, true) => ("has been in", "waits"),
+            (true, false) => ("had been in", "waited"),
+            (false, true) => ("may still be in", "waits"),
+            (false, false) => ("may still have been in", "waited"),
+        };
+        let time = self.still_ns.map(duration::format);
+        let time = time.map_or(String::new(), |time| format!(" for {time}"));
+        let (stream, count) = (&self.name, self.unfinished);
+        let mut lines = vec![match &self.running[..] {
+            [] => format!("{stream} {waits} for another stream."),
+            [only] => {
+                let ordinal = ordinal(only.launch, only.node);
+                format!("{stream} {is_in} {}{time}{ordinal}:", only.name)
+            }
+            _ if count > LAUNCHES => format!("{stream} {is_in} one of {count} launches{time}."),
+            _ => format!("{stream} {is_in} one of these {count} launches{time}:"),
+        }];
+        match &self.running[..] {
+            [only] => lines.extend(only.lines.iter().cloned()),
+            several if count <= LAUNCHES => {
+                for launch in several {
+                    lines.push(format!("    {}", launch.title()));
+                    lines.extend(launch.lines.iter().map(|line| format!("    {line}")));
+                }
+            }
+            _ => {}
+        }
+        if self.waiting > 0 {
+            let mut names: Vec<_> = self.next.iter().map(|one| &*one.name).collect();
+            names.extend((self.waiting > self.next.len() as u64).then_some("…"));
+            let launches = counted_launches(self.waiting);
+            lines.push(format!("    behind it: {launches} ({})", names.join(", ")));
+        }
+        lines
+    }
+}
