@@ -212,23 +212,25 @@ fn a_kernel_that_faults_leaves_a_capsule_that_says_so() {
 
 #[test]
 fn a_launch_without_a_capsule_is_told_why() {
-    for (scenario, flags, why) in [
-        ("captured_graph", &["--capture", "axpy"][..], "graph"),
-        (
-            "plain",
-            &["--capture", "axpy", "--no-modules"],
-            "was not saved",
-        ),
-    ] {
-        let case = captured("launches", scenario, flags);
-        assert!(capsules(&case).is_empty());
-        assert_has!(
-            case.calls_of("cuLaunchKernel")[0]["remarks"],
-            "no capsule",
-            why
-        );
-        assert_has!(case.outcome.stderr, "capsule");
-    }
+    let case = captured("launches", "plain", &["--capture", "axpy", "--no-modules"]);
+    assert!(capsules(&case).is_empty());
+    assert_has!(
+        case.calls_of("cuLaunchKernel")[0]["remarks"],
+        "no capsule",
+        "was not saved"
+    );
+    assert_has!(case.outcome.stderr, "capsule");
+}
+
+#[test]
+fn a_captured_launch_gets_its_capsule_when_its_graph_runs() {
+    let case = captured("launches", "captured_graph", &["--capture", "axpy"]);
+    assert_has!(
+        case.calls_of("cuLaunchKernel")[0]["remarks"],
+        "no capsule",
+        "graph"
+    );
+    assert_eq!(one(capsules(&case)).launch().number, 1);
 }
 
 #[test]

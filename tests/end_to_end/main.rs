@@ -31,6 +31,7 @@ mod extract;
 mod fences;
 mod gpu_time;
 mod hangs;
+mod graphs;
 mod hardship;
 mod incomplete_traces;
 mod inject;

@@ -102,7 +102,9 @@ fn snapshots_are_skipped_with_a_remark_during_a_capture() {
     let case = Case::new("launches", "captured_graph")
         .flags(&["--snapshot", "axpy|touch"])
         .record();
-    assert_eq!(buffers(&case), [Value::Null; 0]);
+    let mut functions = column(&buffers(&case), "function");
+    functions.dedup();
+    assert_eq!(functions, ["cuGraphLaunch"]);
     assert_has!(case.calls_of("cuLaunchKernel")[0]["remarks"], "captur");
 }
 

@@ -7,6 +7,7 @@ mod copy_data;
 mod core_dump;
 mod driver_log;
 mod gpu_time;
+mod graphs;
 mod inject;
 mod keep;
 mod marks;
@@ -29,9 +30,9 @@ pub fn chosen(tracker: &'static Tracker) -> Vec<&'static dyn Hook> {
         leak(keep::hook(shared)),
         leak(compute_capability::hook(shared)),
         leak(marks::hook(shared)),
-        leak(sync::hook(shared)),
-        leak(snapshot::hook(shared)),
-        leak(capture::hook(shared)),
+        shared.graphs().watched_by(sync::hook(shared)),
+        shared.graphs().watched_by(snapshot::hook(shared)),
+        shared.graphs().watched_by(capture::hook(shared)),
         leak(copy_data::hook(shared)),
         leak(backtrace::hook(shared)),
         leak(core_dump::hook(shared)),
@@ -39,6 +40,8 @@ pub fn chosen(tracker: &'static Tracker) -> Vec<&'static dyn Hook> {
         leak(unknown_python::hook()),
         // A call that this fails never reaches the hooks below.
         leak(inject::hook(shared)),
+        // Nor does a call that this makes in its own way.
+        leak(graphs::hook(shared)),
         leak(gpu_time::hook(shared)),
     ];
     hooks.into_iter().flatten().collect()

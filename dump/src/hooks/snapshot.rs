@@ -1,11 +1,14 @@
 //! `--snapshot`: saves the buffers that a launch refers to, before and after it.
 
+use crate::hooks::shared::graphs::stepping::KernelWatcher;
 use crate::hooks::shared::launches::{Chooser, EVERY_LAUNCH, Launch};
 use crate::hooks::shared::span::{Clue, Span};
-use crate::hooks::shared::{Shared, saving::Saving, stream::Stream};
+use crate::hooks::shared::stream::{Halt, Stream};
+use crate::hooks::shared::{Shared, saving::Saving};
 use crate::os;
 use crate::record::hook::{Hook, Interest, Visit};
 use cuda_api::{Function, Role};
+use std::fmt::Display;
 use trace_format::buffers::{Buffer, Contents, SNAPSHOT_REMARK, Store, When};
 
 struct Snapshot {
@@ -16,7 +19,7 @@ struct Snapshot {
 /// A launch, with the buffers that were saved before it.
 struct Before(Launch, Vec<(Span, Buffer, Contents)>);
 
-pub fn hook(shared: &'static Shared) -> Option<impl Hook> {
+pub fn hook(shared: &'static Shared) -> Option<impl Hook + KernelWatcher> {
     let choice = shared.options.snapshot.as_ref()?;
     Some(Snapshot {
         chooser: shared.chooser(Some(choice), EVERY_LAUNCH, "snapshot"),
@@ -41,6 +44,30 @@ impl Hook for Snapshot {
         self.chooser.after(visit);
         if let Some(before) = visit.take().filter(|_| visit.call.succeeded()) {
             os::uninterrupted(|| self.save_after(visit, before));
+        }
+    }
+}
+
+impl KernelWatcher for Snapshot {
+    fn wants(&self, launch: &Launch) -> bool {
+        self.chooser.wants(launch)
+    }
+
+    fn refuse(&self, visit: &mut Visit, _: &[&Launch], why: &dyn Display) {
+        visit.remark(&format!("no snapshot: {why}"));
+    }
+
+    fn before_kernel(&self, visit: &mut Visit, launch: &Launch) {
+        if self.chooser.admits(visit, launch)
+            && let Some(before) = self.save_before(visit, launch.clone())
+        {
+            visit.keep(before);
+        }
+    }
+
+    fn after_kernel(&self, visit: &mut Visit, _: &Launch, queued: Result<(), Halt>) {
+        if let Some(before) = visit.take().filter(|_| queued.is_ok()) {
+            self.save_after(visit, before);
         }
     }
 }

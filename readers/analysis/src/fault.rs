@@ -128,7 +128,8 @@ impl FaultWatch {
         match fault.pinned {
             true => {
                 let launches = Vec::from_iter(&self.pinned);
-                fault.culprits = Suspects::of(launches, 0, None, process, state);
+                let marks = process.marks().filter(|marks| marks.are_after_fault());
+                fault.culprits = Suspects::of(launches, 0, marks.as_ref(), process, state);
             }
             false => fault.suspects = self.at_fault(process, state),
         }

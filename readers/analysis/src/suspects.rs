@@ -86,6 +86,8 @@ impl Launch {
         let work = if !call.function.does(Role::LaunchGraph) {
             let number = |id| Work::Kernel(id, numbers.kernel(event.process, id));
             call.kernels().next().map(|one| one.kernel).map(number)
+        } else if event.is_injected() {
+            None
         } else if let Some(graph) = state.launched_graph(call) {
             let launch = numbers.graph(event.process, graph);
             Some(Work::Graph(launch, event.pinned_node()))
@@ -102,18 +104,41 @@ impl Launch {
     }
 
     /// What it runs. `marks` are given if it may be running.
-    fn places(&self, wall_ns: u64, is_numbered: bool, _marks: Option<&MarkValues>) -> Vec<Place> {
-        let (kernel, launch) = match self.work {
-            Work::Kernel(id, number) => (Some(id), number.filter(|_| is_numbered)),
-            Work::Graph(..) | Work::Unknown => (None, None),
-        };
-        vec![Place {
+    fn places(&self, wall_ns: u64, is_numbered: bool, marks: Option<&MarkValues>) -> Vec<Place> {
+        let place = |kernel, launch: Option<u64>, node| Place {
             key: self.key,
             kernel,
-            launch,
-            node: None,
+            launch: launch.filter(|_| is_numbered),
+            node,
             wall_ns,
-        }]
+        };
+        let of_node = |one: GraphKernel| place(Some(one.id), one.launch, Some(one.node));
+        match (&self.work, self.work.nodes_in_doubt(marks)) {
+            (_, Some(nodes)) => nodes.into_iter().map(of_node).collect(),
+            (Work::Kernel(id, number), _) => vec![place(Some(*id), *number, None)],
+            _ => vec![place(None, None, None)],
+        }
+    }
+}
+
+impl Work {
+    /// The kernels of a graph that may be running, if `--sync` or the graph's marks name any.
+    fn nodes_in_doubt(&self, marks: Option<&MarkValues>) -> Option<Vec<GraphKernel<'_>>> {
+        let Self::Graph(launch, pinned) = self else {
+            return None;
+        };
+        let nodes: Vec<_> = match pinned {
+            Some(node) => launch.kernels().filter(|one| one.node == *node).collect(),
+            None => {
+                let marks = marks?;
+                let open = launch.graph.may_be_running(|word| marks.value(word))?;
+                let kernels = launch.kernels().zip(open);
+                kernels
+                    .filter_map(|(one, is_open)| is_open.then_some(one))
+                    .collect()
+            }
+        };
+        (!nodes.is_empty()).then_some(nodes)
     }
 }
 
@@ -197,14 +222,15 @@ impl Suspects {
             }
         };
         for Launch { key, work } in launches {
+            if let Some(nodes) = work.nodes_in_doubt(marks) {
+                for one in &nodes {
+                    add(Some(one.id), *key, one.launch, Some(one), 1);
+                }
+                continue;
+            }
             match work {
                 Work::Kernel(id, number) => add(Some(*id), *key, *number, None, 1),
-                Work::Graph(launch, Some(node)) => {
-                    for one in launch.kernels().filter(|one| one.node == *node) {
-                        add(Some(one.id), *key, one.launch, Some(&one), 1);
-                    }
-                }
-                Work::Graph(launch, None) => {
+                Work::Graph(launch, _) => {
                     let known = met.len();
                     let kernel_of = |step: &Step| {
                         let trace_model::Work::Kernel(id, _) = step.work else {

@@ -3,12 +3,14 @@
 use crate::arguments::In;
 use crate::device::MAX_THREADS_PER_BLOCK;
 use crate::entry_point::{Status, require};
-use crate::errors::INVALID_VALUE;
+use crate::errors::{ILLEGAL_ADDRESS, INVALID_VALUE};
 use crate::execution::Outcome;
 use crate::handles::Handle;
+use crate::kernel_arguments::{Effect, KernelArguments, effect_of};
 use crate::state::state;
 use crate::stream::{enqueue, enqueue_kernel};
 use cuda_types::{CUDA_LAUNCH_PARAMS, CUlaunchConfig};
+use std::sync::Arc;
 
 /// The size of the parameter area that `cuParamSet*` writes into.
 const OLD_PARAMETER_BYTES: usize = 4096;
@@ -35,29 +37,54 @@ impl Launch {
         check_shape(self.grid, self.block)
     }
 
-    pub fn prepare(&self) -> Status<Prepared> {
+    /// Only a launch that `is_kept` for later, or whose kernel has an effect, has its arguments read.
+    fn prepare(&self, is_kept: bool) -> Status<Prepared> {
         self.check()?;
         let mut state = state()?;
-        let name = &state.function_or_kernel(self.function)?.name;
+        let function = state.function_or_kernel(self.function)?;
+        let name = function.name.to_string_lossy();
+        let effect = effect_of(&name);
+        let arguments = (is_kept || effect.is_some()).then(|| {
+            // SAFETY: the Driver API requires a launch to describe its kernel's arguments.
+            unsafe { KernelArguments::copy(&function.params, self.params, self.extra) }
+        });
         Ok(Prepared {
-            outcome: Outcome::of_kernel(&name.to_string_lossy()),
+            function: self.function,
+            grid: self.grid,
+            block: self.block,
+            arguments: Arc::new(arguments.transpose()?.unwrap_or_default()),
+            effect,
+            outcome: Outcome::of_kernel(&name),
         })
     }
 
+    pub fn prepare_to_keep(&self) -> Status<Prepared> {
+        self.prepare(true)
+    }
+
     fn start(&self, stream: Handle) -> Status {
-        enqueue_kernel(stream, self.prepare()?)
+        let is_captured = matches!(state()?.capture(stream), Ok(Some(_)));
+        enqueue_kernel(stream, self.prepare(is_captured)?)
     }
 }
 
 /// A launch that has been accepted, and no longer points to the caller's memory.
 #[derive(Clone)]
 pub struct Prepared {
+    pub function: Handle,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub arguments: Arc<KernelArguments>,
+    effect: Option<Effect>,
     outcome: Outcome,
 }
 
 impl Prepared {
     pub fn run(&self) -> Outcome {
-        self.outcome
+        match (self.effect).map(|effect| effect(&self.arguments, self.block[0] as usize)) {
+            Some(Err(_)) => Outcome::Fault(ILLEGAL_ADDRESS),
+            _ => self.outcome,
+        }
     }
 }
 

@@ -1,11 +1,9 @@
 //! What lies behind each kind of handle.
 
-use crate::entry_point::Status;
+use crate::graph_nodes::Graph;
 use crate::handles::Handle;
 use crate::jit_log::JitLog;
 use std::ffi::CString;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 pub struct Function {
@@ -35,22 +33,6 @@ pub struct Link {
     pub log: JitLog,
     pub entries: Vec<u8>,
     pub result: Vec<u8>,
-}
-
-pub type Work = Arc<dyn Fn() -> Status + Send + Sync>;
-
-#[derive(Clone, Default)]
-pub struct Graph {
-    pub nodes: Vec<(Handle, Work)>,
-}
-
-impl Graph {
-    pub fn add(&mut self, work: Work) -> Handle {
-        static NEXT_NODE: AtomicUsize = AtomicUsize::new(0x180 << 32);
-        let node = NEXT_NODE.fetch_add(0x40, Relaxed);
-        self.nodes.push((node, work));
-        node
-    }
 }
 
 /// The graph that a stream is recording.

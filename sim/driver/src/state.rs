@@ -3,8 +3,10 @@
 use crate::address_space::{AddressSpace, Block};
 use crate::entry_point::Status;
 use crate::execution::Stalls;
+use crate::graph_executable::Executable;
+use crate::graph_nodes::Graph;
 use crate::handles::{Handle, Handles};
-use crate::objects::{Capture, Event, Function, Graph, Link, Module};
+use crate::objects::{Capture, Event, Function, Link, Module};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub struct State {
@@ -21,7 +23,7 @@ pub struct State {
     pub kernels: Handles<Handle, 7>,
     pub links: Handles<Link, 8>,
     pub graphs: Handles<Graph, 9>,
-    pub executable_graphs: Handles<Graph, 10>,
+    pub executable_graphs: Handles<Arc<Executable>, 10>,
     pub physical_memory: Handles<Arc<Block>, 11>,
     pub arrays: Handles<(), 12>,
 }

@@ -4,6 +4,7 @@ use crate::arguments::Out;
 use crate::entry_point::{Status, require};
 use crate::errors::*;
 use crate::execution::{Outcome, perform, wait};
+use crate::graph_nodes::Content;
 use crate::handles::Handle;
 use crate::launch::Prepared;
 use crate::objects::Capture;
@@ -44,7 +45,7 @@ impl State {
 pub fn enqueue(stream: Handle, work: impl Fn() -> Status + Send + Sync + 'static) -> Status {
     if let Some(capture) = state_in_context()?.capture(stream)? {
         require(!capture.spoiled, STREAM_CAPTURE_INVALIDATED)?;
-        capture.graph.add(Arc::new(work));
+        capture.graph.append(Content::Host(Arc::new(work)));
         return Ok(());
     }
     perform(stream, || work().map(|()| Outcome::Done))
@@ -52,8 +53,10 @@ pub fn enqueue(stream: Handle, work: impl Fn() -> Status + Send + Sync + 'static
 
 /// Like [`enqueue`], for a kernel.
 pub fn enqueue_kernel(stream: Handle, kernel: Prepared) -> Status {
-    if state_in_context()?.capture(stream)?.is_some() {
-        return enqueue(stream, || Ok(()));
+    if let Some(capture) = state_in_context()?.capture(stream)? {
+        require(!capture.spoiled, STREAM_CAPTURE_INVALIDATED)?;
+        capture.graph.append(Content::Kernel(kernel));
+        return Ok(());
     }
     perform(stream, || Ok(kernel.run()))
 }

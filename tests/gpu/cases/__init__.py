@@ -7,6 +7,7 @@ TOPICS = [
     "replay_frameworks",
     "frameworks",
     "python_lines",
+    "graphs",
     "offload",
     "bundles",
     "diffs",

@@ -9,8 +9,9 @@ from case import case_named, require, same
 from toolchain import python_program
 from traces import LAUNCH, compare_modes, kernel_name, record, untraced_output
 
-# The driver carries out a graph's copy and fill nodes with kernels of its own.
-DRIVER_KERNEL = re.compile(r"mem(cpy|set)\d+(_post)?")
+# The driver carries out a graph's copy and fill nodes with kernels of its own, and so does the
+# recorder its marks.
+DRIVER_KERNEL = re.compile(r"mem(cpy|set)\d+(_post)?|cutape_graph_mark")
 
 
 @case_named("pytorch", "torch_training", ["torch"], None)

@@ -14,33 +14,33 @@ CENSUS = {
     "torch_training": ["torch"],
     "torch_operations": ["torch"],
     "torch_graph": ["torch"],
+    "torch_captured": ["torch"],
     "triton_softmax": ["torch", "triton"],
     "jax_gradient": ["jax"],
     "cupy_arrays": ["cupy"],
     "numba_histogram": ["numba"],
 }
 REPLAYS_AT_ONCE = 8
+IN_GRAPH = "in a graph: "
 GOOD = ("identical", "non-deterministic")
 
 
 def launched_kernels(trace):
-    """The remarks on each kernel's first launch outside a graph, and the kernels in graphs."""
-    plain, in_graphs = {}, set()
+    """The remarks on the call that first ran each kernel, and those that a graph ran first."""
+    first, in_graphs = {}, set()
     for call in trace.launches_and_graphs:
-        in_graphs.update(call.get("kernels") or [])
-    for call in trace.launches:
-        remarks = " ".join(call.get("remarks") or [])
-        if "into a graph" in remarks:
-            in_graphs.add(kernel_name(call))
-        elif call["status"] == "CUDA_SUCCESS":
-            plain.setdefault(kernel_name(call), remarks)
-    return plain, in_graphs
+        if call["status"] != "CUDA_SUCCESS" or call.get("captured"):
+            continue
+        in_graphs.update(set(call.get("kernels") or []) - first.keys())
+        for kernel in call.get("kernels") or filter(None, [kernel_name(call)]):
+            first.setdefault(kernel, " ".join(call.get("remarks") or []))
+    return first, in_graphs
 
 
 @case_named("replay-census")
 def every_kernel(case):
     commands = {name: python_program(case, name, *needs) for name, needs in CENSUS.items()}
-    launched, in_graphs, replays = {}, set(), {}
+    launched, replays = {}, {}
 
     def capture_and_queue(name):
         with case.step(name):
@@ -48,14 +48,17 @@ def every_kernel(case):
             # What a program captured before it failed still counts.
             with case.step(name):
                 trace.start(commands[name], "--capture", ".").wait()
-            plain, graphed = launched_kernels(trace)
-            launched.update(plain)
-            in_graphs.update(graphed)
+            first, graphed = launched_kernels(trace)
+
+            def key(kernel):
+                return f"{IN_GRAPH}{kernel}" if kernel in graphed else kernel
+
+            launched.update({key(kernel): remarks for kernel, remarks in first.items()})
             for capsule in sorted(trace.folder.rglob("*.capsule")):
                 kernel = describe(case, capsule)["kernel"]
                 with case.machine.lock("census"):
-                    if kernel not in replays:
-                        replays[kernel] = replayers.submit(replay, case, capsule)
+                    if key(kernel) not in replays:
+                        replays[key(kernel)] = replayers.submit(replay, case, capsule)
 
     with (
         concurrent.futures.ThreadPoolExecutor(REPLAYS_AT_ONCE) as replayers,
@@ -71,16 +74,15 @@ def every_kernel(case):
         else:
             report = reports[kernel] = future.result()
             outcomes[kernel] = (report["result"], brief(report))
-    apart = sorted(in_graphs - outcomes.keys(), key=str)
+    in_graphs = [kernel for kernel in outcomes if kernel.startswith(IN_GRAPH)]
     counts = collections.Counter(result for result, _ in outcomes.values())
     writing = sum(any(b["changed"] for b in report["buffers"]) for report in reports.values())
     relocated = sum(bool(report.get("relocated")) for report in reports.values())
     case.notes.append(f"{len(outcomes)} kernels: {dict(counts)}")
-    case.notes.append(f"{writing} write, {relocated} relocated, {len(apart)} only in graphs")
+    case.notes.append(f"{writing} write, {relocated} relocated, {len(in_graphs)} from graphs")
     # In place of the output of some hundred commands.
     case.log[:] = [entry for entry in case.log if " run --out " in entry]
     case.log += [f"{result}: {kernel}: {why}" for kernel, (result, why) in outcomes.items()]
-    case.log += [f"only in graphs: {kernel}" for kernel in apart]
 
     bad = [f"{str(k)[:70]}: {why[:250]}" for k, (r, why) in outcomes.items() if r not in GOOD]
     if len(bad) > len(outcomes) / 100:
@@ -88,6 +90,7 @@ def every_kernel(case):
     else:
         case.notes += bad
     require(len(outcomes) > 100, f"only {len(outcomes)} kernels")
+    require(len(in_graphs) > 15, f"only {len(in_graphs)} kernels from graphs")
 
 
 @case_named("replay-large-model")

@@ -1,7 +1,8 @@
 //! Describes a launch for its capsule: its shape, its attributes and its device.
 
 use crate::hooks::capture::{history::History, refusal::Refusal};
-use crate::hooks::shared::launches::Launch;
+use crate::hooks::shared::graphs::node_kernel;
+use crate::hooks::shared::launches::{InGraph, Launch};
 use crate::record::hook::Visit;
 use crate::track::driver::{Real, current_device};
 use cuda_api::{Geometry, HandleKind, Value};
@@ -73,6 +74,25 @@ fn shape(visit: &Visit, history: &History, launch: &Launch) -> trace_format::cap
     }
 }
 
+/// The shape of a kernel in a graph, with the attributes that can change its results.
+fn shape_in_graph(place: InGraph) -> Result<trace_format::capsule::Launch, Refusal> {
+    // SAFETY: the copy is a kernel node, and lasts while its graph runs node by node.
+    let node = unsafe { node_kernel::params(place.copy) }.map_err(|_| Refusal::Unloadable)?;
+    let attribute = |id| {
+        // SAFETY: as before.
+        let value = unsafe { node_kernel::attribute(place.copy, id) };
+        Attribute::new(id, value.filter(|value| value[0] != 0)?)
+    };
+    let ids = [Attribute::COOPERATIVE.id, Attribute::CLUSTER];
+    Ok(trace_format::capsule::Launch {
+        grid: [node.gridDimX, node.gridDimY, node.gridDimZ],
+        block: [node.blockDimX, node.blockDimY, node.blockDimZ],
+        shared_bytes: node.sharedMemBytes,
+        attributes: ids.into_iter().filter_map(attribute).collect(),
+        ..Default::default()
+    })
+}
+
 /// All but the objects and the remarks.
 pub fn describe(
     visit: &Visit,
@@ -119,6 +139,9 @@ pub fn describe(
         context_limits: LIMITS.into_iter().filter_map(limit).collect(),
         jit_options: jit_options.unwrap_or_default(),
         device,
-        ..shape(visit, history, launch)
+        ..match launch.in_graph {
+            Some(place) => shape_in_graph(place)?,
+            None => shape(visit, history, launch),
+        }
     })
 }

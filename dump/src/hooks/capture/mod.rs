@@ -10,6 +10,7 @@ mod refusal;
 mod side_by_side;
 mod source;
 
+use crate::hooks::shared::graphs::stepping::KernelWatcher;
 use crate::hooks::shared::launches::{Chooser, EVERY_LAUNCH, Launch};
 use crate::hooks::shared::stream::{Halt, Stream};
 use crate::hooks::shared::{Shared, graph_captures::GraphCaptures};
@@ -24,6 +25,7 @@ use plan::Plan;
 use refusal::Refusal;
 use side_by_side::SideBySide;
 use source::{Reader, Source};
+use std::fmt::Display;
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -47,7 +49,7 @@ struct Capture {
     count: AtomicU32,
 }
 
-pub fn hook(shared: &'static Shared) -> Option<impl Hook> {
+pub fn hook(shared: &'static Shared) -> Option<impl Hook + KernelWatcher> {
     let (options, recorder) = (shared.options, &shared.tracker.settings.recorder);
     let kept =
         (options.capture.as_ref()).map(|choice| shared.chooser(Some(choice), 1..=1, CAPSULE));
@@ -87,10 +89,7 @@ impl Hook for Capture {
             compare: compared.is_some(),
         };
         if let Some(launch) = kept.or(compared) {
-            os::uninterrupted(|| match self.write_before(visit, &launch, purpose) {
-                Ok(before) => visit.keep((launch, before)),
-                Err(why) => refuse(visit, &launch, purpose, &why),
-            });
+            os::uninterrupted(|| self.begin(visit, launch, purpose));
         }
     }
 
@@ -103,8 +102,41 @@ impl Hook for Capture {
             self.kept.iter().for_each(|chooser| chooser.after(visit));
             self.compared.iter().for_each(|one| one.0.after(visit));
             if let Some((launch, before)) = visit.take::<(Launch, Before)>() {
-                os::uninterrupted(|| self.write_after(visit, &launch, before));
+                let refusal = visit.call.status.filter(|_| !visit.call.succeeded());
+                let queued = refusal.map(Halt::Failed).map_or(Ok(()), Err);
+                os::uninterrupted(|| self.write_after(visit, &launch, before, queued));
             }
+        }
+    }
+}
+
+impl KernelWatcher for Capture {
+    fn wants(&self, launch: &Launch) -> bool {
+        let Purpose { keep, compare } = self.purpose(|chooser| chooser.wants(launch));
+        keep || compare
+    }
+
+    fn refuse(&self, visit: &mut Visit, launches: &[&Launch], why: &dyn Display) {
+        for launch in launches {
+            refuse(
+                visit,
+                launch,
+                self.purpose(|chooser| chooser.wants(launch)),
+                why,
+            );
+        }
+    }
+
+    fn before_kernel(&self, visit: &mut Visit, launch: &Launch) {
+        let purpose = self.purpose(|chooser| chooser.admits(visit, launch));
+        if purpose.keep || purpose.compare {
+            self.begin(visit, launch.clone(), purpose);
+        }
+    }
+
+    fn after_kernel(&self, visit: &mut Visit, launch: &Launch, queued: Result<(), Halt>) {
+        if let Some((_, before)) = visit.take::<(Launch, Before)>() {
+            self.write_after(visit, launch, before, queued);
         }
     }
 }
@@ -145,7 +177,7 @@ fn count(visit: &Visit, outcome: Outcome) {
 }
 
 /// Says why a launch that was chosen has no capsule.
-fn refuse(visit: &mut Visit, launch: &Launch, purpose: Purpose, why: &dyn std::fmt::Display) {
+fn refuse(visit: &mut Visit, launch: &Launch, purpose: Purpose, why: &dyn Display) {
     let uses = [
         (purpose.keep, CAPSULE, Outcome::NotCaptured),
         (purpose.compare, COMPARISON, Outcome::NotCompared),
@@ -166,6 +198,21 @@ fn short_name(launch: &Launch) -> String {
 }
 
 impl Capture {
+    fn purpose(&self, mut chooses: impl FnMut(&Chooser) -> bool) -> Purpose {
+        let compared = self.compared.as_ref().filter(|one| !one.1.has_given_up());
+        Purpose {
+            keep: self.kept.as_ref().is_some_and(&mut chooses),
+            compare: compared.is_some_and(|one| chooses(&one.0)),
+        }
+    }
+
+    fn begin(&self, visit: &mut Visit, launch: Launch, purpose: Purpose) {
+        match self.write_before(visit, &launch, purpose) {
+            Ok(before) => visit.keep((launch, before)),
+            Err(why) => refuse(visit, &launch, purpose, &why),
+        }
+    }
+
     fn choose_path(&self, visit: &Visit, launch: &Launch, purpose: Purpose) -> io::Result<PathBuf> {
         let folder = visit.thread.store.folder.as_ref();
         if !purpose.keep {
@@ -238,12 +285,15 @@ impl Capture {
         })
     }
 
-    fn write_after(&self, visit: &mut Visit, launch: &Launch, before: Before) {
+    fn write_after(
+        &self,
+        visit: &mut Visit,
+        launch: &Launch,
+        before: Before,
+        queued: Result<(), Halt>,
+    ) {
         let (armed, sources, file) = (before.armed, before.sources, before.file);
-        let waited = match visit.call.status.filter(|_| !visit.call.succeeded()) {
-            Some(status) => Err(Halt::Failed(status)),
-            None => Stream::idle_context(self.captures, launch.stream),
-        };
+        let waited = queued.and_then(|()| Stream::idle_context(self.captures, launch.stream));
         let ended = match waited {
             Ok(stream) => {
                 let mut reader = Reader::new(&stream);

@@ -12,6 +12,9 @@ use std::sync::{Arc, Mutex};
 use trace_options::value::LaunchChoice;
 
 pub const EVERY_LAUNCH: RangeInclusive<u64> = 1..=u64::MAX;
+/// How much of a kernel's name goes into a remark.
+const NAME_CHARACTERS: usize = 100;
+const UNREADABLE: &str = "the kernel's arguments could not be read";
 
 /// A launch, which has the same number for all options.
 #[derive(Clone)]
@@ -23,8 +26,25 @@ pub struct Launch {
     pub number: u64,
     pub arguments: Vec<u8>,
     pub stream: StreamHandle,
-    /// It may go into a graph, and so was not counted.
+    pub in_graph: Option<InGraph>,
+    /// Some stream is being captured into a graph, so that nothing can be waited for.
     during_capture: bool,
+}
+
+/// Where a launch lies in its graph.
+#[derive(Clone, Copy)]
+pub struct InGraph {
+    /// Its place among the graph's kernels, from 1.
+    pub node: u64,
+    /// The handle of our copy of its node, which lasts while the graph runs node by node.
+    pub copy: u64,
+}
+
+impl Launch {
+    fn lacks_arguments(&self) -> bool {
+        let Kernel { entry, layout, .. } = &*self.kernel;
+        self.arguments.is_empty() && (layout.size > 0 || entry.params.is_none())
+    }
 }
 
 /// How often each kernel name was launched.
@@ -32,6 +52,34 @@ pub struct Launch {
 pub struct LaunchCounts(Mutex<HashMap<String, u64>>);
 
 impl LaunchCounts {
+    /// The number of a kernel's next launch, which is taken if that `runs` now.
+    fn next(&self, kernel: &Kernel, runs: bool) -> u64 {
+        let mut counts = lock(&self.0);
+        let count = counts.entry(kernel.entry.name.clone()).or_default();
+        let number = *count + 1;
+        *count += u64::from(runs);
+        number
+    }
+
+    /// Counts a kernel of a graph launch. The result lacks the arguments.
+    pub fn in_graph(
+        &self,
+        kernel: &Arc<Kernel>,
+        handle: u64,
+        stream: StreamHandle,
+        place: InGraph,
+    ) -> Launch {
+        Launch {
+            kernel: kernel.clone(),
+            handle,
+            number: self.next(kernel, true),
+            arguments: Vec::new(),
+            stream,
+            in_graph: Some(place),
+            during_capture: false,
+        }
+    }
+
     /// Counts the launch, unless another option has done so. The result lacks the arguments.
     fn count(&self, visit: &mut Visit, captures: &GraphCaptures) -> Option<Launch> {
         let launch = visit.take::<Launch>().or_else(|| {
@@ -41,17 +89,16 @@ impl LaunchCounts {
             };
             let all = &visit.thread.tracker.kernels;
             let kernel = visit.thread.kernels.get(all, handle, false)?.clone();
-            let during_capture = captures.permit().is_none();
-            let mut counts = lock(&self.0);
-            let count = counts.entry(kernel.entry.name.clone()).or_default();
-            let number = *count + 1;
-            *count += u64::from(!during_capture);
+            let (during_capture, stream) =
+                (captures.permit().is_none(), StreamHandle::of(visit.call));
+            let is_captured = during_capture && stream.is_capturing() == Some(true);
             Some(Launch {
+                number: self.next(&kernel, !is_captured),
                 kernel,
                 handle,
-                number,
                 arguments: Vec::new(),
-                stream: StreamHandle::of(visit.call),
+                stream,
+                in_graph: None,
                 during_capture,
             })
         })?;
@@ -102,25 +149,44 @@ impl Chooser {
         })
     }
 
+    /// Whether a launch is chosen. During a capture, so is one that has yet to reach its turn.
+    pub fn wants(&self, launch: &Launch) -> bool {
+        let range = self.choice.and_then(|choice| choice.launches.as_ref());
+        let (range, number) = (range.unwrap_or(&self.default), launch.number);
+        let is_due = range.contains(&number) || (launch.during_capture && number < *range.start());
+        is_due && self.matches(&launch.kernel.entry.name)
+    }
+
+    /// Whether a kernel of a graph is chosen and can be looked into. A remark says which it is.
+    pub fn admits(&self, visit: &mut Visit, launch: &Launch) -> bool {
+        let Some(InGraph { node, .. }) = launch.in_graph.filter(|_| self.wants(launch)) else {
+            return false;
+        };
+        let name = cuda_api::names::shown(&launch.kernel.entry);
+        let (name, number) = (
+            cuda_api::text::clipped(&name, NAME_CHARACTERS),
+            launch.number,
+        );
+        visit.remark(&format!(
+            "kernel {node} of the graph is launch {number} of {name}"
+        ));
+        if launch.lacks_arguments() {
+            visit.remark(&format!("no {}: {UNREADABLE}", self.product));
+        }
+        !launch.lacks_arguments()
+    }
+
     fn choose(&self, visit: &mut Visit, obstacle: Option<&str>) -> Option<Launch> {
         let mut launch = self.counts.count(visit, self.captures)?;
-        let (kernel, number) = (&launch.kernel, launch.number);
-        let range = self.choice.and_then(|choice| choice.launches.as_ref());
-        let range = range.unwrap_or(&self.default);
-        let is_due = range.contains(&number) || (launch.during_capture && number < *range.start());
-        (is_due && self.matches(&kernel.entry.name)).then_some(())?;
+        self.wants(&launch).then_some(())?;
         let arguments = visit.call.kernels().next().map_or(&[][..], |one| one.bytes);
-        let unreadable =
-            arguments.is_empty() && (kernel.layout.size > 0 || kernel.entry.params.is_none());
+        launch.arguments = arguments.to_vec();
         let obstacle = match obstacle {
             _ if launch.during_capture => &Halt::Capturing.to_string(),
             Some(obstacle) => obstacle,
             None if visit.call.kernels().count() > 1 => "the launch spans devices",
-            None if unreadable => "the kernel's arguments could not be read",
-            None => {
-                launch.arguments = arguments.to_vec();
-                return Some(launch);
-            }
+            None if launch.lacks_arguments() => UNREADABLE,
+            None => return Some(launch),
         };
         visit.remark(&format!("no {}: {obstacle}", self.product));
         None

@@ -2,6 +2,7 @@
 
 pub mod exit;
 pub mod graph_captures;
+pub mod graphs;
 pub mod launches;
 pub mod saving;
 pub mod span;
@@ -24,6 +25,7 @@ pub struct Shared {
     launch_counts: launches::LaunchCounts,
     pub buffers: trace_format::buffers::Store,
     graph_captures: GraphCaptures,
+    graphs: graphs::Followers,
 }
 
 impl Shared {
@@ -38,6 +40,7 @@ impl Shared {
                 to_high_number,
             ),
             graph_captures: Default::default(),
+            graphs: Default::default(),
         }
     }
 
@@ -45,6 +48,14 @@ impl Shared {
     pub fn graph_captures(&self) -> &GraphCaptures {
         self.graph_captures.require();
         &self.graph_captures
+    }
+
+    pub fn graphs(&self) -> &graphs::Followers {
+        &self.graphs
+    }
+
+    pub fn launch_counts(&self) -> &launches::LaunchCounts {
+        &self.launch_counts
     }
 
     /// Makes the chooser of an option that looks into the memory of some launches.

@@ -186,8 +186,11 @@ impl Describer {
         out: &mut Vec<u8>,
     ) {
         let with_arguments = event.pinned_error().is_some() && !graph.uncertain;
-        let mut kernels = graph.kernels();
-        for (id, bytes) in kernels.by_ref().take(GRAPH_KERNELS) {
+        let pinned = event.pinned_node();
+        let shown = (1..).zip(graph.kernels());
+        let shown = shown.filter(|(node, _)| pinned.is_none_or(|pinned| pinned == *node));
+        let kernels = shown.map(|(_, kernel)| kernel);
+        for (id, bytes) in kernels.take(GRAPH_KERNELS) {
             let Some(kernel) = self.kernel(event.process, id) else {
                 continue;
             };
@@ -197,7 +200,8 @@ impl Describer {
                 kernel.write_arguments(bytes, model, out);
             }
         }
-        if let more @ 1.. = kernels.count() {
+        let listed = pinned.map_or(GRAPH_KERNELS, |_| 1);
+        if let more @ 1.. = graph.kernels().count().saturating_sub(listed) {
             indented(
                 out,
                 &format!("and {more} more (`cutape show --json` lists all)"),
