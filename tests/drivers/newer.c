@@ -2,6 +2,7 @@
 #include "wrapping.h"
 #include "newer.h"
 #include <sys/mman.h>
+#include <unistd.h>
 
 static int future(MANY_ARGUMENTS) {
     long integers[] = {a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t};
@@ -36,10 +37,11 @@ static int is_untouched(void **table) { return table == self_check && table[1] =
 
 /* A read-only copy that ends at an unreadable page. */
 static void **protect(void **slots, size_t count) {
-    char *pages = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
-    void **table = memcpy(pages + 4096 - count * sizeof *slots, slots, count * sizeof *slots);
-    mprotect(pages, 4096, PROT_READ);
-    mprotect(pages + 4096, 4096, PROT_NONE);
+    size_t page = sysconf(_SC_PAGESIZE);
+    char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    void **table = memcpy(pages + page - count * sizeof *slots, slots, count * sizeof *slots);
+    mprotect(pages, page, PROT_READ);
+    mprotect(pages + page, page, PROT_NONE);
     return table;
 }
 

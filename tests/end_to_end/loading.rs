@@ -250,6 +250,7 @@ fn a_program_with_address_sanitizer_is_recorded_under_mpirun_and_with_preload() 
     }
 }
 
+#[cfg(target_arch = "x86_64")]
 #[test]
 fn a_32_bit_child_runs_in_silence() {
     let case = Case::empty();

@@ -17,6 +17,7 @@ mod check;
 mod checkpoints;
 mod commands;
 mod core_dumps;
+#[cfg(target_arch = "x86_64")]
 mod counter_jumps;
 mod damaged_traces;
 mod diff;
@@ -43,10 +44,12 @@ mod long_jobs;
 mod lookups;
 mod modules;
 mod nvtx;
+#[cfg(target_arch = "x86_64")]
 mod offload;
 mod polling;
 mod privileges;
 mod processes;
+mod processors;
 mod ptx_in_traces;
 mod python_stacks;
 mod ranks;

@@ -2,7 +2,7 @@
 #include "scenario.h"
 
 extern const char COMPUTED[];
-__asm__(".pushsection .rodata\nCOMPUTED: .incbin \"computed.ptx\"\n.byte 0\n.popsection");
+__asm__(".pushsection .rodata\n.globl COMPUTED\nCOMPUTED: .incbin \"computed.ptx\"\n.byte 0\n.popsection");
 CUresult cuFuncSetAttribute(Handle, int, int);
 
 /* More than one block of a capsule. */

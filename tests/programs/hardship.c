@@ -29,6 +29,8 @@ static void from_the_first_call(void) {
 }
 
 static void *as_thread(void *body) {
+    volatile char surplus[allowed_stack(SMALL_STACK) - SMALL_STACK + 1];
+    surplus[0] = 0;
     ((void (*)(void))body)();
     return NULL;
 }
@@ -36,16 +38,16 @@ static void *as_thread(void *body) {
 static void as_handler(int signal) { from_the_first_call(); }
 
 static void *guarded_stack(void) {
-    char *pages = mmap(NULL, 2 * SMALL_STACK, PROT_NONE, MAP_PRIVATE | MAP_ANON, -1, 0);
-    REQUIRE(mprotect(pages + SMALL_STACK, SMALL_STACK, PROT_READ | PROT_WRITE) == 0);
-    return pages + SMALL_STACK;
+    char *pages = mmap(NULL, PAGE + SMALL_STACK, PROT_NONE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    REQUIRE(mprotect(pages + PAGE, SMALL_STACK, PROT_READ | PROT_WRITE) == 0);
+    return pages + PAGE;
 }
 
 SCENARIO(small_thread) {
     pthread_attr_t attributes;
     pthread_t thread;
     pthread_attr_init(&attributes);
-    REQUIRE(pthread_attr_setstacksize(&attributes, SMALL_STACK) == 0);
+    REQUIRE(pthread_attr_setstacksize(&attributes, allowed_stack(SMALL_STACK)) == 0);
     REQUIRE(pthread_create(&thread, &attributes, as_thread, from_the_first_call) == 0);
     pthread_join(thread, NULL);
 }
@@ -85,6 +87,8 @@ static void take_all_memory(int resource, size_t left) {
     void *spared = mmap(NULL, left, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
     getrlimit(resource, &old_limit);
     REQUIRE(setrlimit(resource, &(struct rlimit){400 << 20, old_limit.rlim_max}) == 0);
+    /* qemu ignores the limit, and the loops below would take all of the machine's memory. */
+    REQUIRE(mmap(NULL, 1 << 30, PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0) == MAP_FAILED);
     for (size_t size = 1 << 20; size > 8; size /= 2)
         while (malloc(size)) continue;
     while (mmap(NULL, PAGE, PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0) != MAP_FAILED) continue;
@@ -115,7 +119,7 @@ static void without_memory(int resource, size_t left) {
     mark(1);
     pthread_barrier_init(&memory_is_gone, NULL, THREADS + 1);
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, 64 << 10);
+    pthread_attr_setstacksize(&attributes, allowed_stack(64 << 10));
     for (int i = 0; i < THREADS; i++) REQUIRE(!pthread_create(&thread, &attributes, late_thread, 0));
 
     take_all_memory(resource, left);

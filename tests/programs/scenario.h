@@ -23,7 +23,12 @@
     } while (0)
 #define OK(call) REQUIRE((call) == SUCCESS)
 #define FAILS(call) REQUIRE((call) != SUCCESS)
+/* The largest that the processor's kernels use. */
+#ifdef __aarch64__
+#define PAGE 65536
+#else
 #define PAGE 4096
+#endif
 
 static struct {
     const char *name;
@@ -53,7 +58,7 @@ int main(int count, char **words) {
 }
 
 extern const char KERNELS[];
-__asm__(".pushsection .rodata\nKERNELS: .incbin \"kernels.ptx\"\n.byte 0\n.popsection");
+__asm__(".pushsection .rodata\n.globl KERNELS\nKERNELS: .incbin \"kernels.ptx\"\n.byte 0\n.popsection");
 
 /* The mistake is at line 6, column 5. */
 static const char BAD_PTX[] = ".version 8.0\n.target sm_80\n.address_size 64\n"
@@ -117,6 +122,12 @@ static inline void *file_at_edge(const char *path, size_t *size) {
     REQUIRE(bytes != MAP_FAILED && close(file) == 0);
     if (size) *size = status.st_size;
     return at_edge(bytes, status.st_size);
+}
+
+/* A thread's stack of this size, or of the least that glibc allows: on aarch64, 128 KiB. */
+static inline size_t allowed_stack(size_t size) {
+    size_t least = sysconf(_SC_THREAD_STACK_MIN);
+    return size > least ? size : least;
 }
 
 static inline pthread_t spawn(void *(*body)(void *), uintptr_t argument) {

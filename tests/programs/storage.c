@@ -4,7 +4,6 @@
 #include <sys/prctl.h>
 #include <time.h>
 #include <ucontext.h>
-#include <x86intrin.h>
 
 /* So many processes at once each mark from 1 to the first argument. */
 SCENARIO(workers) {
@@ -84,6 +83,10 @@ SCENARIO(confined) {
     for (int number = 3; number < 2048; number++) REQUIRE(fstat(number, &about) != 0 || !S_ISDIR(about.st_mode));
 }
 
+/* Only there can a program trap its own readings of the counter. */
+#ifdef __x86_64__
+#include <x86intrin.h>
+
 /* From `moved_at` on, the counter is off by `jump` and runs `speed` times as fast. The kernel's
  * clocks, which read it too, are not affected. */
 static volatile uint64_t moved_at = UINT64_MAX;
@@ -140,3 +143,4 @@ SCENARIO(moved) {
     }
     prctl(PR_SET_TSC, PR_TSC_ENABLE);
 }
+#endif

@@ -124,6 +124,8 @@ SCENARIO(no_memory) {
     Handle nothing = kernel("nothing");
     OK(launch(nothing, NULL));
     limit(RLIMIT_DATA, PAGE);
+    /* qemu ignores the limit, and the loop would take all of the machine's memory. */
+    REQUIRE(malloc(1 << 30) == NULL);
     while (malloc(32 << 10)) continue;
     for (int i = 0; i < 4; i++) {
         errno = EXDEV;
@@ -258,7 +260,7 @@ SCENARIO(small_stack) {
     pthread_attr_t attributes;
     pthread_t thread;
     pthread_attr_init(&attributes);
-    REQUIRE(pthread_attr_setstacksize(&attributes, 64 << 10) == 0);
+    REQUIRE(pthread_attr_setstacksize(&attributes, allowed_stack(64 << 10)) == 0);
     REQUIRE(pthread_create(&thread, &attributes, play_on_small_stack, NULL) == 0);
     pthread_join(thread, NULL);
 }

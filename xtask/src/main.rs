@@ -1,5 +1,6 @@
 //! The chores of the project, run as `cargo xtask`.
 
+mod arm;
 mod bench;
 mod bindings;
 mod gpu_suite;
@@ -12,6 +13,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "The chores of the project")]
 enum Chore {
+    /// Build for aarch64, and run end-to-end tests under qemu
+    Arm(arm::Options),
     /// Regenerate cuda_types from NVIDIA's headers (needs pip and libclang)
     Bindgen(bindings::Options),
     /// Measure a release build against the speed and memory targets
@@ -26,6 +29,7 @@ enum Chore {
 
 fn main() -> anyhow::Result<()> {
     match Chore::parse() {
+        Chore::Arm(options) => arm::run(&options),
         Chore::Bindgen(options) => bindings::run(&options),
         Chore::Bench(options) => bench::run(&options),
         Chore::GpuSuite(options) => gpu_suite::run(&options),

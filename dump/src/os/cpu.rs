@@ -52,3 +52,14 @@ pub unsafe fn short_number(address: u64, size: u64) -> u64 {
     let word = unsafe { processor::load_word(address - before) };
     word << (8 * (8 - size - before)) >> (8 * (8 - size))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_readings_of_the_counter_are_equal() {
+        let readings: Vec<_> = (0..10_000).map(|_| ordered_ticks()).collect();
+        assert!(readings.is_sorted_by(|earlier, later| earlier < later));
+    }
+}
