@@ -33,8 +33,9 @@ impl Job {
     }
 
     /// Ends the scenario `report` by a signal that is passed on after all others. Gives what it got.
+    /// qemu lacks the highest two.
     fn signals_got(self) -> String {
-        self.running.signal(libc::SIGRTMAX() - 1);
+        self.running.signal(libc::SIGRTMAX() - 3);
         let output = self.running.finish().exits(0).stdout;
         output.split_once("ready\n").unwrap().1.to_owned()
     }
