@@ -119,7 +119,11 @@ fn check_finds_freed_blocks_and_overruns() {
 #[test]
 fn check_accepts_reuse_graph_pools_old_pointers_in_structs_and_end_pointers() {
     let outcome = scenario("legal").record().cutape(&["check", "trace"]);
-    assert_has!(outcome.stderr, "one past the end of block 1");
+    assert_has!(
+        outcome.stderr,
+        "one past the end of block 1",
+        "unused address beyond block 6"
+    );
     assert_eq!(outcome.exits(0).stdout, "no findings\n");
 }
 

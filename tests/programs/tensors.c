@@ -108,6 +108,15 @@ SCENARIO(legal) {
     drop(gap);
     touch(after - 4);
 
+    /* A library passes an address beyond the workspace that it has just been given. */
+    CUdeviceptr workspace = tensor(512);
+    const char *solver = ".version 8.1\n.target sm_80\n.address_size 64\n"
+                         ".visible .entry _Z5solvePfS_(.param .u64 a, .param .u64 b) { ret; }";
+    Handle library, solve;
+    OK(cuModuleLoadData(&library, solver));
+    OK(cuModuleGetFunction(&solve, library, "_Z5solvePfS_"));
+    OK(launch(solve, (void *[]){&workspace, &(CUdeviceptr){workspace + 2048}}));
+
     /* A graph's memory is freed during its capture, and used by it and by others afterwards. */
     Handle stream, graph, executable;
     OK(cuStreamCreate(&stream, 0));

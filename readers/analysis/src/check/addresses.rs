@@ -244,7 +244,8 @@ impl Addresses {
             if model.block_count() > 0 && blocks::holds_only_pointers(parameter) {
                 for (_, address) in trace_model::words(word, 0) {
                     let argument = || argument_name(position, parameter, signature);
-                    let problem = blocks::pointer(address, (signature, bytes), argument, model);
+                    let problem =
+                        blocks::pointer(address, (signature, bytes), parameter, argument, model);
                     self.problems.extend(problem.map(|problem| Problem {
                         subject: (problem.subject.0, u64::from(id) << 32 | position),
                         ..problem

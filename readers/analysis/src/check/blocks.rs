@@ -45,10 +45,23 @@ pub(super) fn holds_only_pointers(parameter: &Parameter) -> bool {
     }
 }
 
+/// A block of another argument that lies lower in a freed block's segment, and was made after the
+/// free. cuSOLVER lays out parts of a workspace that it has not asked for, and passes those too.
+fn newer_block_below<'a>(freed: &Block, arguments: &[u8], model: &'a Model) -> Option<&'a Block> {
+    let blocks = words(arguments, 0).filter_map(|(_, word)| Some(model.block(word)?.0));
+    let is_below = |live: &&Block| {
+        let distance = freed.address.checked_sub(live.address);
+        distance.is_some_and(|distance| Some(distance) < model.room(live.address))
+    };
+    let is_newer = |live: &&Block| freed.freed.is_some_and(|end| end.at < live.made.at);
+    blocks.filter(is_below).filter(is_newer).last()
+}
+
 /// Judges a pointer among a launch's arguments. `argument` names it.
 pub(super) fn pointer(
     address: u64,
     (signature, arguments): (&Signature, &[u8]),
+    parameter: &Parameter,
     argument: impl FnOnce() -> String,
     model: &Model,
 ) -> Option<Problem> {
@@ -73,22 +86,26 @@ pub(super) fn pointer(
         offset > 0 || ((has_start || is_told_length(live)) && !is_told_length(freed))
     };
     let before = model.block(address.wrapping_sub(1)).map(|(live, _)| live);
-    let (argument, gone) = (argument(), label(freed));
-    let (message, doubt) = match before.filter(may_end) {
-        Some(live) => (
-            format!(
-                "{argument} either points to offset {offset} of {gone}, which has been freed, or is one past the end of {}",
-                label(live)
-            ),
-            Some((address, Innocence::EndOfRange)),
-        ),
-        None => (
-            format!("{argument} points to offset {offset} of {gone}, which has been freed"),
-            None,
-        ),
+    let as_end =
+        (before.filter(may_end)).map(|live| format!("is one past the end of {}", label(live)));
+    let other_reading = as_end.or_else(|| {
+        let is_cpp =
+            |one: &Parameter| (one.type_name.as_ref()).is_some_and(|name| name.ends_with('*'));
+        (parameter.class != Class::Aggregate && signature.parameters.iter().any(is_cpp))
+            .then_some(())?;
+        let workspace = newer_block_below(freed, arguments, model)?;
+        Some(format!("is an unused address beyond {}", label(workspace)))
+    });
+    let stale = format!(
+        "points to offset {offset} of {}, which has been freed",
+        label(freed)
+    );
+    let message = match &other_reading {
+        Some(other) => format!("{} either {stale}, or {other}", argument()),
+        None => format!("{} {stale}", argument()),
     };
     Some(Problem {
-        doubt,
+        doubt: other_reading.map(|_| (address, Innocence::EndOfRange)),
         ..Problem::about_block(Kind::UseAfterFree, message, freed, model)
     })
 }
