@@ -104,6 +104,9 @@ fn print(finding: &Finding, process: Option<&Process>, terminal: &mut Terminal) 
         let by = by(finding.function, finding.start_ns, finding.tid);
         writeln!(terminal, "  misused {by}{again}")?;
     }
+    if let Some(python) = finding.python.as_ref().filter(|_| finding.lines.is_empty()) {
+        writeln!(terminal, "    {}", analysis::stacks::python::place(python))?;
+    }
     for line in finding.lines.iter().take(CALL_LINES) {
         writeln!(terminal, "    {}", clipped(line, LINE_CHARACTERS))?;
     }

@@ -172,3 +172,31 @@ fn a_range_alone_starts_no_recording() {
     };
     assert_eq!(case.record().processes(), [""; 0]);
 }
+
+#[test]
+fn an_allocator_announces_its_blocks_through_the_memory_api() {
+    let Some(case) = scenario("pool") else {
+        return;
+    };
+    let case = case.record();
+    let block = |kernel: &Value| {
+        let block = &kernel["params"][0]["pointers"][0]["block"];
+        json!([block["size"], block["freed"] == true])
+    };
+    let expected = json!([
+        [1024, false],
+        [3072, false],
+        [512, true],
+        [3072, true],
+        [2048, false],
+        [2048, true]
+    ]);
+    assert_eq!(
+        case.kernels().iter().map(block).collect::<Value>(),
+        expected
+    );
+    assert_eq!(
+        case.summary()["ranges"][0]["block_bytes"],
+        512 + 1024 + 2048 + 3072
+    );
+}

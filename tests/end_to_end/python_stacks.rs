@@ -186,6 +186,13 @@ fn show_summary_check_and_report_lead_with_the_users_own_line() {
         allocation
     );
     assert_has!(case.cutape(&["check", "trace"]).exits(1).stdout, misuse);
+    let finding = only(json_lines(
+        &case.cutape(&["check", "trace", "--json"]).stdout,
+    ));
+    assert_eq!(
+        finding["python"],
+        json_lines(&case.outcome.stdout)[14]["python"]
+    );
     case.cutape(&["report", "trace", "--out", "page"]).exits(0);
     assert_has!(case.read("page"), allocation, misuse);
 }
@@ -253,5 +260,36 @@ fn native_stacks_leave_out_the_interpreter_only_where_pythons_are_known() {
             has_interpreter,
             "{stack}"
         );
+    }
+}
+
+#[test]
+fn a_suspect_has_the_line_of_its_launch_or_of_its_capture() {
+    for name in ["fault", "fault_in_graph"] {
+        let Some(case) = scenario("python3", name) else {
+            return;
+        };
+        let case = case.driver("running").flags(&["--marks", "off"]).record();
+        let (printed, lines) = (
+            json_lines(&case.outcome.stdout),
+            own_lines(&case.outcome.stdout),
+        );
+        let verdict = only(json_lines(
+            &case.cutape(&["why", "trace", "--json"]).exits(1).stdout,
+        ));
+        assert_eq!(
+            only(list(&verdict["suspects"]))["python"],
+            printed[2]["python"]
+        );
+        assert_eq!(verdict["python"], printed.last().unwrap()["python"]);
+        assert_has!(
+            case.outcome.stderr,
+            &format!(", at {}", lines[2]),
+            lines.last().unwrap()
+        );
+        let shown = case
+            .cutape(&["show", "trace", "--only", "GraphLaunch"])
+            .stdout;
+        assert_eq!(shown.contains(&lines[2]), name == "fault_in_graph");
     }
 }

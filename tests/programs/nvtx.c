@@ -92,3 +92,47 @@ SCENARIO(after_start) {
 }
 
 SCENARIO(without_cuda) { nvtxRangePushA("alone"); }
+
+static void unregister_region(nvtxMemRegionRef_t region, int form) {
+    nvtxMemRegionsUnregisterBatch_t batch = {NVTX_EXT_COMPATID_MEM, sizeof batch, form, 1,
+                                             sizeof region, &region};
+    nvtxMemRegionsUnregister(NULL, &batch);
+}
+
+/* Each touch() is of a place in a pool, whose blocks change in between. */
+SCENARIO(pool) {
+    start();
+    nvtxRangePushA("pooling");
+    char *pool = (char *)allocate(1 << 20);
+    nvtxMemVirtualRangeDesc_t whole = {1 << 20, pool};
+    nvtxMemHeapDesc_t description = {.extCompatID = NVTX_EXT_COMPATID_MEM,
+                                     .structSize = sizeof description,
+                                     .usage = NVTX_MEM_HEAP_USAGE_TYPE_SUB_ALLOCATOR,
+                                     .type = NVTX_MEM_TYPE_VIRTUAL_ADDRESS,
+                                     .typeSpecificDescSize = sizeof whole,
+                                     .typeSpecificDesc = &whole};
+    nvtxMemHeapHandle_t heap = nvtxMemHeapRegister(NULL, &description);
+    nvtxMemVirtualRangeDesc_t blocks[] = {{512, pool}, {1024, pool + 4096}, {2048, pool + 16384}};
+    nvtxMemRegionHandle_t handles[3];
+    nvtxMemRegionsRegisterBatch_t batch = {NVTX_EXT_COMPATID_MEM, sizeof batch,
+                                           NVTX_MEM_TYPE_VIRTUAL_ADDRESS, heap, 3, sizeof *blocks,
+                                           blocks, handles};
+    nvtxMemRegionsRegister(NULL, &batch);
+    touch((CUdeviceptr)pool + 4096);
+
+    blocks[1].size = 3072;
+    nvtxMemRegionsResizeBatch_t resize = {NVTX_EXT_COMPATID_MEM, sizeof resize,
+                                          NVTX_MEM_TYPE_VIRTUAL_ADDRESS, 1, sizeof *blocks,
+                                          blocks + 1};
+    nvtxMemRegionsResize(NULL, &resize);
+    touch((CUdeviceptr)pool + 4096);
+
+    unregister_region((nvtxMemRegionRef_t){.pointer = pool}, NVTX_MEM_REGION_REF_TYPE_POINTER);
+    unregister_region((nvtxMemRegionRef_t){.handle = handles[1]}, NVTX_MEM_REGION_REF_TYPE_HANDLE);
+    touch((CUdeviceptr)pool);
+    touch((CUdeviceptr)pool + 4096);
+    touch((CUdeviceptr)pool + 16384);
+    nvtxMemHeapReset(NULL, heap);
+    touch((CUdeviceptr)pool + 16384);
+    nvtxMemHeapUnregister(NULL, heap);
+}

@@ -6,8 +6,9 @@ use cuda_api::{Call, Role};
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 use trace_format::marks::MarkValues;
+use trace_format::python::StackId;
 use trace_format::read::Process;
-use trace_model::{CallKey, Event, Origin, Progress, Runs, State, Step};
+use trace_model::{CallKey, Event, Origin, Progress, PythonStack, Runs, State, Step};
 
 /// The kernels that may have caused a fault or a hang.
 #[derive(Debug, Default, Serialize)]
@@ -54,6 +55,9 @@ pub struct Suspect {
     /// Whether it lies in a conditional node, inside which the recorder cannot follow a graph.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub conditional: bool,
+    /// Where in a Python program it was launched, or put in its graph.
+    #[serde(flatten)]
+    pub python: Option<PythonStack>,
     /// Where a graph's kernel came from.
     #[serde(skip)]
     pub origin: Option<Origin>,
@@ -68,6 +72,7 @@ pub struct Suspect {
 /// A call that put kernels on the GPU.
 pub(crate) struct Launch {
     key: CallKey,
+    python: StackId,
     work: Work,
 }
 
@@ -99,6 +104,7 @@ impl Launch {
         };
         Self {
             key: event.key(),
+            python: event.raw.python,
             work: work.unwrap_or(Work::Unknown),
         }
     }
@@ -185,6 +191,7 @@ impl Suspects {
         let is_numbered = !all.incomplete && !process.cut();
         let mut places = HashMap::default();
         let call_id = |key: CallKey| format!("{}.{}.{}", process.name, key.1, key.2);
+        let stacks = HashMap::from_iter(launches.iter().map(|one| (one.key, one.python)));
         let mut add = |id: Option<u32>,
                        key: CallKey,
                        launch: Option<u64>,
@@ -206,6 +213,9 @@ impl Suspects {
                     node: node.map(|one| one.node),
                     added_by: node.map(|one| call_id(one.step.origin.call)),
                     conditional: node.is_some_and(|one| one.step.conditional),
+                    python: (node.map(|one| one.step.origin.python))
+                        .or(stacks.get(&key).copied())
+                        .and_then(|id| PythonStack::of(process, id)),
                     origin: node.map(|one| one.step.origin),
                     key,
                     kernel: kernel.id,
@@ -221,7 +231,7 @@ impl Suspects {
                 *in_graphs.entry(id).or_default() += times;
             }
         };
-        for Launch { key, work } in launches {
+        for Launch { key, work, .. } in launches {
             if let Some(nodes) = work.nodes_in_doubt(marks) {
                 for one in &nodes {
                     add(Some(one.id), *key, one.launch, Some(one), 1);

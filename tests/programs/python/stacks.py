@@ -159,7 +159,19 @@ def daemons():
         started.wait()
 
 
-def graph():
+def take_faulting_kernel():
+    call("cuCtxSynchronize")
+    cuda.cuModuleGetFunction(ctypes.byref(driver.kernel), driver.module, b"faulting")
+
+
+def fault():
+    take_faulting_kernel()
+    launch()
+    call("cuCtxSynchronize")
+
+
+def fault_in_graph():
+    take_faulting_kernel()
     stream, made, executable = (ctypes.c_void_p() for _ in range(3))
     cuda.cuStreamCreate(ctypes.byref(stream), 0)
     cuda.cuStreamBeginCapture_v2(stream, 0)

@@ -4,6 +4,7 @@
 
 mod arguments;
 mod events;
+mod regions;
 
 use crate::os::{self, NoWaitOnce, memory};
 use crate::record::ranges;
@@ -24,6 +25,7 @@ fn accept() -> bool {
     HANDLER.get_or_make(|| unsafe {
         os::process::at_fork_in_child(ranges::abandon);
         os::process::at_fork_in_child(arguments::abandon);
+        os::process::at_fork_in_child(regions::abandon);
     });
     std::env::var_os(NVTX_VARIABLE).is_some_and(|path| !path.is_empty())
 }
@@ -53,6 +55,45 @@ unsafe extern "C" fn InitializeInjectionNvtx2(
             if (callbacks.table)(module, &mut slots, &mut count) != 0 && index < count as usize {
                 memory::replace(*slots.add(index) as u64, function);
             }
+        }
+    }
+    1
+}
+
+#[repr(C)]
+struct Segment {
+    id: usize,
+    count: usize,
+    slots: *mut usize,
+}
+
+#[repr(C)]
+struct Extension {
+    version: u16,
+    size: u16,
+    module: u16,
+    compatibility: u16,
+    count: usize,
+    segments: *const Segment,
+}
+
+/// # Safety
+/// Only NVTX may call it.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn InitializeInjectionNvtxExtension(extension: &Extension) -> i32 {
+    const MEMORY: (u16, u16) = (1, 0x0102);
+    if (extension.module, extension.compatibility) != MEMORY || extension.count == 0 || !accept() {
+        return 0;
+    }
+    // SAFETY: there is a segment, which has that many slots.
+    unsafe {
+        let segment = &*extension.segments;
+        for (index, function) in regions::functions()
+            .into_iter()
+            .take(segment.count)
+            .enumerate()
+        {
+            memory::replace(segment.slots.add(index) as u64, function);
         }
     }
     1

@@ -84,6 +84,9 @@ pub struct Finding {
     /// The allocator's block in question.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub block: Option<BlockRow>,
+    /// Where in a Python program the call was made, or for a leak the allocation.
+    #[serde(flatten)]
+    pub python: Option<PythonStack>,
     /// The calls that made and ended the allocation, or ended the handle.
     pub history: Vec<HistoryRow>,
     /// The call and its remarks as text that is safe to print.
@@ -143,6 +146,7 @@ pub(super) struct Problem {
     pub subject: Subject,
     pub allocation: Option<Allocation>,
     pub block: Option<Block>,
+    pub python: StackId,
     pub history: Vec<(&'static str, Site)>,
     /// For a kernel argument that may be right: its value, and how it may be.
     pub doubt: Option<(u64, Innocence)>,
@@ -167,6 +171,7 @@ impl Problem {
             subject,
             allocation: None,
             block: None,
+            python: StackId::NONE,
             history: Vec::new(),
             doubt: None,
         }
@@ -282,6 +287,7 @@ impl Findings {
                 python: PythonStack::of(process, StackId(block.stack)),
             }),
             history,
+            python: PythonStack::of(process, problem.python),
             lines: lines(),
         });
     }

@@ -226,7 +226,8 @@ impl Checker {
                 problems.extend(self.unwritten.add(event, call, state, model));
             }
         }
-        for problem in problems {
+        for mut problem in problems {
+            problem.python = event.raw.python;
             if let Some((address, innocence)) = problem.doubt {
                 self.addresses.doubts.raise(problem, address, innocence);
             } else {
@@ -252,7 +253,8 @@ impl Checker {
             self.held.1 = self.held.1.saturating_add(allocation.size.unwrap_or(0));
             if self.leaks {
                 let message = format!("{} was never freed", crate::labels::allocation(&allocation));
-                let leak = Problem::about(Kind::Leak, message, &allocation);
+                let mut leak = Problem::about(Kind::Leak, message, &allocation);
+                leak.python = trace_format::python::StackId(allocation.stack);
                 self.findings
                     .add(leak, allocation.made, None, process, Vec::new);
             }

@@ -20,7 +20,7 @@ use std::rc::Rc;
 use trace_format::duration;
 use trace_format::gpu_time::GpuTime;
 use trace_format::read::Process;
-use trace_model::{Allocation, Event, Executable, Model, State};
+use trace_model::{Allocation, Event, Executable, Model, State, Work};
 
 /// The kernels that are listed under a graph launch.
 const GRAPH_KERNELS: usize = 32;
@@ -187,10 +187,13 @@ impl Describer {
     ) {
         let with_arguments = event.pinned_error().is_some() && !graph.uncertain;
         let pinned = event.pinned_node();
-        let shown = (1..).zip(graph.kernels());
+        let of_kernels = graph
+            .steps()
+            .filter(|step| matches!(step.work, Work::Kernel(..)));
+        let shown = (1..).zip(graph.kernels().zip(of_kernels));
         let shown = shown.filter(|(node, _)| pinned.is_none_or(|pinned| pinned == *node));
         let kernels = shown.map(|(_, kernel)| kernel);
-        for (id, bytes) in kernels.take(GRAPH_KERNELS) {
+        for ((id, bytes), step) in kernels.take(GRAPH_KERNELS) {
             let Some(kernel) = self.kernel(event.process, id) else {
                 continue;
             };
@@ -199,6 +202,8 @@ impl Describer {
             if with_arguments {
                 kernel.write_arguments(bytes, model, out);
             }
+            let place = (self.python).get(event.process, step.origin.python, self.python_form);
+            place.lines().for_each(|line| indented(out, line));
         }
         let listed = pinned.map_or(GRAPH_KERNELS, |_| 1);
         if let more @ 1.. = graph.kernels().count().saturating_sub(listed) {

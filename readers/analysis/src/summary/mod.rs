@@ -70,6 +70,7 @@ impl Consumer for Tally {
     fn note(&mut self, note: &trace_format::note::Note, process: &Process, state: &State) {
         self.faults.note(note);
         self.failures.holders.note(note, process, state);
+        self.places.add_note(note, state);
     }
 
     fn skips_polls(&self, event: &Event) -> bool {

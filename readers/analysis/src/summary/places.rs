@@ -6,9 +6,10 @@ use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use trace_format::note::Note;
 use trace_format::python::StackId;
 use trace_format::read::Process;
-use trace_model::{PythonStack, State, Visit};
+use trace_model::{BlockChange, PythonStack, State, Visit};
 
 /// Ranges with further names get no row.
 const RANGE_NAMES: usize = 1 << 16;
@@ -95,6 +96,17 @@ impl Places {
             block_bytes: 0,
         };
         self.add(activity, id, thread, state);
+    }
+
+    #[inline]
+    pub fn add_note(&mut self, note: &Note, state: &State) {
+        if let Some((BlockChange::Made { size, .. }, stack)) = BlockChange::decode(note) {
+            let activity = Activity {
+                block_bytes: size,
+                ..Activity::default()
+            };
+            self.add(activity, StackId(stack), note.thread, state);
+        }
     }
 
     fn add(&mut self, activity: Activity, id: StackId, thread: u32, state: &State) {

@@ -5,6 +5,7 @@ use super::trouble::Trouble;
 use super::whole::Verdict;
 use crate::suspects::Suspect;
 use serde_json::{Value, json};
+use trace_model::PythonStack;
 
 /// Leaves out the keys that do not apply.
 fn pruned(mut object: Value) -> Value {
@@ -14,12 +15,18 @@ fn pruned(mut object: Value) -> Value {
     object
 }
 
+fn with_python(stack: Option<&PythonStack>, mut object: Value) -> Value {
+    stack.inspect(|stack| stack.add_to(&mut object));
+    object
+}
+
 fn suspect(one: &Suspect) -> Value {
-    pruned(json!({
+    let object = pruned(json!({
         "call": one.call, "kernel": one.name, "demangled": one.demangled, "launch": one.launch,
         "node": one.node, "launches": one.launches, "module": one.module, "own": one.own,
         "added_by": one.added_by, "conditional": one.conditional.then_some(true),
-    }))
+    }));
+    with_python(one.python.as_ref(), object)
 }
 
 impl Verdict<'_> {
@@ -63,6 +70,6 @@ impl Verdict<'_> {
         if let Some(core) = trouble.core {
             super::cores::add_json(core, &mut object);
         }
-        object
+        with_python(trouble.call.and_then(|call| call.python.as_ref()), object)
     }
 }

@@ -5,6 +5,7 @@ use super::streams::Stalled;
 use super::trouble::{Kind, Trouble};
 use super::whole::Verdict;
 use crate::notable::Notable;
+use crate::stacks::python;
 use crate::suspects::{Suspect, Suspects};
 use cuda_api::text::{clipped, counted, escape};
 use trace_format::DRIVER_LOG;
@@ -99,10 +100,12 @@ fn suspect_line(suspect: &Suspect, all: bool) -> String {
         (Some(one), None) | (None, Some(one)) => format!(", {from}{one}"),
         (None, None) => String::new(),
     };
+    let python = (suspect.python.as_ref()).map(|stack| format!(", {}", python::place(stack)));
     format!(
-        "{} x {name}{}{place}",
+        "{} x {name}{}{place}{}",
         suspect.launches,
-        module.unwrap_or_default()
+        module.unwrap_or_default(),
+        python.unwrap_or_default()
     )
 }
 

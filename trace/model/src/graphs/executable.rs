@@ -27,11 +27,16 @@ pub enum Work {
 pub struct Origin {
     /// Its key.
     pub call: CallKey,
+    /// Where in a Python program it was made.
+    pub python: trace_format::python::StackId,
 }
 
 impl Origin {
     pub(crate) fn of(event: &Event) -> Self {
-        Self { call: event.key() }
+        Self {
+            call: event.key(),
+            python: event.raw.python,
+        }
     }
 }
 
