@@ -46,7 +46,7 @@ fn a_function_that_the_driver_lacks_returns_an_error() {
     let case = Case::new("lookups", "lacking").record();
     assert_eq!(case.outcome.stdout, "801\n");
     assert_eq!(
-        case.call("cuProfilerStart")["status"],
+        case.call("cuProfilerInitialize")["status"],
         "CUDA_ERROR_NOT_SUPPORTED"
     );
     assert_eq!(marks(&case.calls()), [1]);

@@ -72,4 +72,5 @@ mod tutorial;
 mod untrusted_names;
 mod waits;
 mod why;
+mod windows;
 mod zeroed_tails;

@@ -48,7 +48,8 @@ SCENARIO(missing) {
 
 SCENARIO(lacking) {
     start();
-    printf("%d\n", cuProfilerStart());
+    CUresult cuProfilerInitialize(const char *, const char *, int);
+    printf("%d\n", cuProfilerInitialize("in", "out", 0));
     mark(1);
 }
 

@@ -3,6 +3,7 @@
 mod look_up;
 mod nvtx;
 mod private_tables;
+mod requests;
 mod stand_ins;
 mod start;
 mod stubs;

@@ -26,7 +26,7 @@ fn word<T: Copy>(value: T) -> u64 {
 
 cuda_base::forwarding_stubs!();
 
-fn start() -> &'static Process {
+pub(super) fn start() -> &'static Process {
     start::process(|| {
         vec![
             Box::leak(Box::new(LookUp(&STAND_INS))),

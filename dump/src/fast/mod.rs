@@ -10,11 +10,12 @@ mod launch_parts;
 mod ledger;
 pub mod marks;
 mod path;
+mod paused;
 mod pytorch;
 mod query;
 mod recent_launches;
 
 pub use calls::{any, function_of_kernel, integers, text};
 pub use launch::{launch, launch_ex};
-pub use path::{attach, open};
+pub use path::{attach, close_for_hooks, open};
 pub use query::query;

@@ -5,8 +5,8 @@
 
 #![expect(unsafe_op_in_unsafe_fn, reason = "all have the one obligation above")]
 
-use crate::fast::{ledger, pytorch, recent_launches::Launches};
-use crate::os::{cpu::rare, hot::HOT};
+use crate::fast::{ledger, paused, pytorch, recent_launches::Launches};
+use crate::os::{cpu::rare, hot::HOT, pause};
 use crate::record::call::{Invoke, call_real, finish_begun, forward};
 use crate::record::{open_call::OpenCall, process::Process, thread};
 use std::sync::atomic::Ordering;
@@ -40,6 +40,14 @@ pub fn open(process: &Process) {
     }
 }
 
+/// Until the next [`open`], closes the paths that are open only because a hook is asleep.
+pub fn close_for_hooks(process: &Process) {
+    let paths = process.plans.iter().zip(&HOT.fast_paths);
+    for (_, path) in paths.filter(|(plan, _)| plan.is_decoded) {
+        path.store(0, Ordering::Relaxed);
+    }
+}
+
 /// Makes a call between the two halves of a path. Each writes its record or nothing.
 #[inline(always)]
 pub unsafe fn take(
@@ -51,6 +59,9 @@ pub unsafe fn take(
     begin: impl FnOnce(&mut State) -> Option<()>,
     finish: impl FnOnce(&mut State) -> Option<()>,
 ) -> u32 {
+    if pause::skips(id) {
+        return paused::skip(move || attach(start), id, words, &[], invoke);
+    }
     // Only `attach` gives threads their state, so it is a `State`.
     let guard = thread::current();
     if HOT.fast_paths[usize::from(id)].load(Ordering::Relaxed) != path

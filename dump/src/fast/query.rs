@@ -6,7 +6,8 @@
 #![expect(unsafe_op_in_unsafe_fn, reason = "all have the one obligation above")]
 
 use crate::fast::path::{Start, attach};
-use crate::os::{cpu::rare, memory};
+use crate::fast::paused;
+use crate::os::{cpu::rare, memory, pause};
 use crate::record::call::{Invoke, call_real, finish_begun, forward};
 use crate::record::{open_call::OpenCall, query, thread};
 use crate::store::writer::{Writer, queries::OpenQuery};
@@ -22,6 +23,9 @@ pub unsafe fn query<const N: usize>(
     invoke: impl Fn(usize) -> u32,
 ) -> u32 {
     const { assert!(N <= 4, "a key has room for four arguments") };
+    if pause::skips(id) {
+        return paused::skip(move || attach(start), id, words, sizes, invoke);
+    }
     // The slow paths get copies. What they borrowed would have to live in memory on every path.
     let local = thread::current();
     let mut is_usual = true;

@@ -274,8 +274,9 @@ impl Graphs {
             (known.is_changed, known.last_launch) = (false, Some((stream.id(), false)));
             before
         });
+        let is_watched = self.watchers.iter().any(|watcher| watcher.is_awake());
         let Some(known) = known else {
-            if !self.watchers.is_empty() {
+            if is_watched {
                 visit.remark(
                     "the driver did not describe this graph, so its kernels are not followed",
                 );
@@ -287,7 +288,8 @@ impl Graphs {
             let changed = known.is_changed.then(|| EscortedGraph::of(&known.graph));
             escort.launching(visit, known.graph.frame.id, changed.as_ref());
         }
-        (!self.watchers.is_empty() && stream.is_capturing() != Some(true)).then_some(())?;
+        let was_stepped = known.last_launch.is_some_and(|last| last.1);
+        ((is_watched || was_stepped) && stream.is_capturing() != Some(true)).then_some(())?;
         let (counts, captures) = (self.shared.launch_counts(), self.shared.graph_captures());
         let stepping = Stepping::choose(&known.graph, stream, counts, &self.watchers);
         // The driver orders the launches of one graph, but knows nothing of those made from parts.

@@ -15,6 +15,9 @@ mod shared;
 mod snapshot;
 mod sync;
 mod unknown_python;
+pub mod windows;
+
+pub use shared::capsule_requests::CapsuleRequests;
 
 use crate::record::hook::Hook;
 use crate::track::Tracker;
@@ -27,6 +30,7 @@ pub fn chosen(tracker: &'static Tracker) -> Vec<&'static dyn Hook> {
     let shared = &*Box::leak(Box::new(shared::Shared::new(tracker)));
     let hooks = [
         Some(shared.graph_capture_hook()),
+        windows::hook(shared),
         leak(keep::hook(shared)),
         leak(compute_capability::hook(shared)),
         leak(marks::hook(shared)),

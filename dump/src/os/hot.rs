@@ -5,7 +5,7 @@
 //! code of frequent calls lies together too, in the section `cutape_hot`.
 
 use cuda_api::FUNCTION_COUNT;
-use std::sync::atomic::{AtomicIsize, AtomicU8, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU8, AtomicU64, AtomicUsize};
 
 #[repr(C, align(4096))]
 pub struct Hot {
@@ -15,6 +15,9 @@ pub struct Hot {
     pub generation: AtomicU64,
     /// Added to the processor's counter, to undo its jumps.
     pub tick_offset: AtomicU64,
+    /// See `os::pause`. The second has a bit for each function, by id.
+    pub is_paused: AtomicBool,
+    pub skipped_in_pause: [AtomicU64; FUNCTION_COUNT.div_ceil(64)],
     /// Which fast path each function may take, by id.
     pub fast_paths: [AtomicU8; FUNCTION_COUNT],
     /// The address of each real function, by id.
@@ -25,6 +28,8 @@ pub static HOT: Hot = Hot {
     local_offset: AtomicIsize::new(0),
     generation: AtomicU64::new(0),
     tick_offset: AtomicU64::new(0),
+    is_paused: AtomicBool::new(false),
+    skipped_in_pause: [const { AtomicU64::new(0) }; FUNCTION_COUNT.div_ceil(64)],
     fast_paths: [const { AtomicU8::new(0) }; FUNCTION_COUNT],
     real: [const { AtomicUsize::new(0) }; FUNCTION_COUNT],
 };

@@ -14,6 +14,7 @@ pub mod loader;
 pub mod mapping;
 pub mod memory;
 pub mod pages;
+pub mod pause;
 pub mod process;
 pub mod processor;
 pub mod signals;

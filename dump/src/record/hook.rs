@@ -25,6 +25,12 @@ pub trait Hook: Send + Sync {
     /// Asked once for each function, at start-up. Calls that the filters leave out are seen too.
     fn interest(&self, function: &Function) -> Option<Interest>;
 
+    /// Whether it ignores a function's calls until it is woken, with `fast::close_for_hooks`. The
+    /// function keeps its fast path until then.
+    fn sleeps_in(&self, function: &Function) -> bool {
+        false
+    }
+
     /// Runs when the inputs are recorded, before the real call. Hooks run in their order.
     fn before(&self, visit: &mut Visit) {}
 

@@ -43,10 +43,15 @@ impl Plan {
         let is_modelled = tracker.allocations.follows(function);
         let sees_only_failures = hooks.iter().all(|one| one.1 == Interest::Failures);
         let is_decoded = is_modelled || !sees_only_failures;
-        let is_only_recorded = wanted && !is_decoded && !tracker.store.has_log;
+        let is_idle =
+            |one: &(&dyn Hook, Interest)| one.1 == Interest::Failures || one.0.sleeps_in(function);
+        let is_only_recorded =
+            wanted && !is_modelled && hooks.iter().all(is_idle) && !tracker.store.has_log;
         let has_role = |needs: fn(&Role) -> bool| function.roles.iter().any(needs);
-        let has_bare_return =
-            is_only_recorded && function.outputs == 0 && !has_role(roles::needs_result);
+        let has_bare_return = is_only_recorded
+            && !is_decoded
+            && function.outputs == 0
+            && !has_role(roles::needs_result);
         Self {
             is_plain: has_bare_return && function.inputs == 0 && !has_role(roles::needs_arguments),
             may_repeat: function.does(Role::Query) && sees_only_failures,

@@ -11,6 +11,8 @@ pub type Options = trace_options::Settings<cuda_api::injection::Rules>;
 pub struct Settings {
     pub options: Options,
     pub run_id: String,
+    /// The program may ask for capsules while it runs.
+    pub expects_requests: bool,
     errors_are_watched: AtomicBool,
     /// This library's file, if `--side-by-side` needs the helper beside it.
     pub recorder: Option<PathBuf>,
@@ -30,8 +32,13 @@ impl Settings {
     }
 }
 
+static SETTINGS: NoWaitOnce<Settings> = NoWaitOnce::new();
+
+pub fn are_read() -> bool {
+    SETTINGS.get().is_some()
+}
+
 pub fn get() -> &'static Settings {
-    static SETTINGS: NoWaitOnce<Settings> = NoWaitOnce::new();
     SETTINGS.get_or_make(|| {
         let (options, mistakes) = Options::from_environment();
         // Asked here, while no thread waits for us, because it takes the loader's lock.
@@ -41,6 +48,7 @@ pub fn get() -> &'static Settings {
             recorder: recorder.and_then(|(_, path)| std::path::absolute(path).ok()),
             options,
             run_id: environment::run_id(),
+            expects_requests: std::env::var_os(environment::REQUESTS_VARIABLE).is_some(),
             errors_are_watched: environment::errors_are_watched().into(),
             mistakes,
         }

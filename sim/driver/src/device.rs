@@ -50,6 +50,10 @@ fn attribute_value(attribute: Attribute) -> i32 {
 }
 
 entry_points! {
+    fn [cuProfilerStart @ 4000, cuProfilerStop @ 4000]() {
+        require_init()
+    }
+
     fn [cuInit @ 2000] (flags: u32) {
         require(flags == 0, INVALID_VALUE)?;
         INITIALISED.store(true, Relaxed);

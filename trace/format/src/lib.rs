@@ -28,6 +28,7 @@ pub mod python;
 pub mod read;
 pub mod record;
 pub mod varint;
+pub mod window;
 pub mod write;
 
 pub use trace_options::size;

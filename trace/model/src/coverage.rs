@@ -10,6 +10,8 @@ use trace_format::read::Process;
 pub enum Gap {
     /// A filter left them out.
     Filtered,
+    /// They were made outside the windows of `--from-profiler`.
+    Paused,
     /// The recorder could not write them.
     Lost,
     /// The trace is damaged.
@@ -24,6 +26,7 @@ impl std::fmt::Display for Gap {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(match self {
             Self::Filtered => "a filter left out calls that matter",
+            Self::Paused => "recording was paused for part of the run",
             Self::Lost => "some calls could not be recorded",
             Self::Damaged => "the trace is damaged",
             Self::Cut => {
@@ -118,7 +121,7 @@ pub(super) fn start(process: &Process) -> (Coverage, Model) {
         allocations: gap_in(|_, concerns| concerns.allocations),
         graphs: graphs.or(kernels),
         handles,
-        work: handles.or(kernels),
+        work: (handles.or(kernels)).or(options.from_profiler.then_some(Gap::Paused)),
         copies_filtered: graphs.is_some(),
         calls_from_ns: 0,
         model_from_ns: 0,

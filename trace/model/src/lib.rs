@@ -32,6 +32,7 @@ mod reading;
 mod state;
 mod status;
 mod transfer;
+mod windows;
 
 pub use allocation::{Allocation, Cause, End, Moment, Site};
 pub use arrays::channel_bytes;
@@ -57,3 +58,4 @@ pub use state::State;
 pub use status::{is_fault, is_routine};
 pub use trace_format::allocator::{BlockChange, BlockSource};
 pub use transfer::{Direction, Region, Transfer, misses_transfers, transfers};
+pub use windows::Windows;

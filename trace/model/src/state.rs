@@ -3,6 +3,7 @@
 use crate::contexts::Contexts;
 use crate::graphs::{Captures, Graphs, Origin};
 use crate::ranges::Ranges;
+use crate::windows::Windows;
 use crate::{
     Allocation, Checkpoint, Concerns, Coverage, Event, Executable, Model, Moment, Stream, coverage,
 };
@@ -17,6 +18,8 @@ pub struct State {
     pub coverage: Coverage,
     /// The NVTX ranges that are open.
     pub ranges: Ranges,
+    /// Whether recording is paused, and has been.
+    pub windows: Windows,
     model: Model,
     /// Whether the call being read is one that the model's starting point already holds.
     is_before_model: bool,
@@ -30,6 +33,7 @@ impl State {
         let (coverage, model) = coverage::start(process);
         Self {
             coverage,
+            windows: Windows::new(process.meta.options.from_profiler),
             model,
             ranges: Ranges::default(),
             is_before_model: false,
@@ -73,6 +77,7 @@ impl State {
             let (tid, at) = (note.tid, note.at_ns);
             (self.model).change_blocks(change, stack, crate::Stamp { tid, at });
         }
+        self.windows.note(note);
     }
 
     /// Moves past the last call.
@@ -80,6 +85,7 @@ impl State {
         self.model.advance(u64::MAX);
         self.is_before_model = false;
         self.coverage.notice_damage(process);
+        self.windows.doubt_before(self.coverage.calls_from_ns);
     }
 
     /// Takes in what a call did. Gives the allocation that it made.

@@ -14,6 +14,9 @@ pub const NVTX_VARIABLE: &str = "NVTX_INJECTION64_PATH";
 /// Has NVTX ask for the driver as a program does, which leads to the recorder and changes no search.
 pub const NVTX_ENTRY: &std::ffi::CStr = c"NVTX_INJECTION64_PATH=libcuda.so.1";
 
+/// Set by the Python package, whose user may ask for capsules at any time.
+pub const REQUESTS_VARIABLE: &str = "CUTAPE_EXPECT_REQUESTS";
+
 /// The name of the file in memory where `cutape run` keeps its variables, each as `NAME=VALUE` and a NUL.
 pub const VARIABLES_FILE: &std::ffi::CStr = c"cutape-variables";
 

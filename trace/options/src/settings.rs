@@ -86,7 +86,7 @@ impl Filter<'_> {
 impl Stored {
     /// Whether some calls were left out on purpose.
     pub fn filtered(&self) -> bool {
-        self.filters_functions() || self.filters_kernels()
+        self.filters_functions() || self.filters_kernels() || self.from_profiler
     }
 
     /// Whether calls were left out by the name of their function.

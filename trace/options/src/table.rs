@@ -42,6 +42,12 @@ options! {
         /// The most disk space that the whole run may take [default: a fifth of what is free]
         max_size: Option<KeepSize>;
 
+        /// Record launches, copies and waits only between cuProfilerStart and cuProfilerStop
+        ///
+        /// In Python, `with cutape.record():` opens such a window too. Modules, allocations, graphs
+        /// and failed calls are recorded all the time.
+        from_profiler: bool, stored bool;
+
         /// Record only the functions that match
         functions: Option<Regex>, stored Option<String>;
 

@@ -10,6 +10,7 @@ mod refusal;
 mod side_by_side;
 mod source;
 
+use crate::hooks::shared::capsule_requests::CapsuleRequests;
 use crate::hooks::shared::graphs::stepping::KernelWatcher;
 use crate::hooks::shared::launches::{Chooser, EVERY_LAUNCH, Launch};
 use crate::hooks::shared::stream::{Halt, Stream};
@@ -42,6 +43,7 @@ struct Capture {
     captures: &'static GraphCaptures,
     /// Chooses the launches whose capsules are kept.
     kept: Option<Chooser>,
+    requests: Option<&'static CapsuleRequests>,
     compared: Option<(Chooser, SideBySide)>,
     history: History,
     objects: Objects,
@@ -60,7 +62,9 @@ pub fn hook(shared: &'static Shared) -> Option<impl Hook + KernelWatcher> {
         let chooser = shared.chooser(choice, EVERY_LAUNCH, COMPARISON);
         (chooser, SideBySide::new(&library.0, recorder))
     });
-    (kept.is_some() || compared.is_some()).then(|| Capture {
+    let requests = CapsuleRequests::expect(shared, CAPSULE);
+    (kept.is_some() || compared.is_some() || requests.is_some()).then(|| Capture {
+        requests,
         captures: shared.graph_captures(),
         kept,
         compared,
@@ -77,11 +81,16 @@ impl Hook for Capture {
         (follows || function.does(Role::Launch)).then_some(Interest::Calls)
     }
 
+    fn sleeps_in(&self, function: &Function) -> bool {
+        function.does(Role::Launch) && self.kept.is_none() && self.compared.is_none()
+    }
+
     fn before(&self, visit: &mut Visit) {
         if !visit.call.function.does(Role::Launch) {
             return self.objects.before(visit);
         }
         let kept = self.kept.as_ref().and_then(|chooser| chooser.before(visit));
+        let kept = kept.or(self.requests.and_then(|requests| requests.before(visit)));
         let compared = (self.compared.as_ref())
             .and_then(|(chooser, second)| chooser.before(visit).filter(|_| !second.has_given_up()));
         let purpose = Purpose {
@@ -99,7 +108,8 @@ impl Hook for Capture {
         } else if Objects::follows(visit.call.function) {
             self.objects.after(visit);
         } else {
-            self.kept.iter().for_each(|chooser| chooser.after(visit));
+            let requested = self.requests.and_then(CapsuleRequests::chooser);
+            (self.kept.iter().chain(requested)).for_each(|chooser| chooser.after(visit));
             self.compared.iter().for_each(|one| one.0.after(visit));
             if let Some((launch, before)) = visit.take::<(Launch, Before)>() {
                 let refusal = visit.call.status.filter(|_| !visit.call.succeeded());
@@ -111,8 +121,13 @@ impl Hook for Capture {
 }
 
 impl KernelWatcher for Capture {
+    fn is_awake(&self) -> bool {
+        let is_asked = self.requests.and_then(CapsuleRequests::chooser).is_some();
+        is_asked || self.kept.is_some() || self.compared.is_some()
+    }
+
     fn wants(&self, launch: &Launch) -> bool {
-        let Purpose { keep, compare } = self.purpose(|chooser| chooser.wants(launch));
+        let Purpose { keep, compare } = self.purpose(launch, |chooser| chooser.wants(launch));
         keep || compare
     }
 
@@ -121,14 +136,14 @@ impl KernelWatcher for Capture {
             refuse(
                 visit,
                 launch,
-                self.purpose(|chooser| chooser.wants(launch)),
+                self.purpose(launch, |chooser| chooser.wants(launch)),
                 why,
             );
         }
     }
 
     fn before_kernel(&self, visit: &mut Visit, launch: &Launch) {
-        let purpose = self.purpose(|chooser| chooser.admits(visit, launch));
+        let purpose = self.purpose(launch, |chooser| chooser.admits(visit, launch));
         if purpose.keep || purpose.compare {
             self.begin(visit, launch.clone(), purpose);
         }
@@ -198,10 +213,11 @@ fn short_name(launch: &Launch) -> String {
 }
 
 impl Capture {
-    fn purpose(&self, mut chooses: impl FnMut(&Chooser) -> bool) -> Purpose {
+    fn purpose(&self, launch: &Launch, mut chooses: impl FnMut(&Chooser) -> bool) -> Purpose {
         let compared = self.compared.as_ref().filter(|one| !one.1.has_given_up());
         Purpose {
-            keep: self.kept.as_ref().is_some_and(&mut chooses),
+            keep: self.kept.as_ref().is_some_and(&mut chooses)
+                || (self.requests).is_some_and(|requests| requests.take(launch, &mut chooses)),
             compare: compared.is_some_and(|one| chooses(&one.0)),
         }
     }

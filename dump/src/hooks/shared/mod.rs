@@ -1,5 +1,6 @@
 //! What several options need, such as waiting for a stream, choosing launches and saving buffers.
 
+pub mod capsule_requests;
 pub mod exit;
 pub mod graph_captures;
 pub mod graphs;

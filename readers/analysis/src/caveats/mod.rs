@@ -10,7 +10,7 @@ use crate::labels;
 use trace_format::catalog::DAMAGED_ORIGINAL;
 use trace_format::read::{Process, Trace};
 
-/// What the filters and `--keep` left out of a process's trace.
+/// What the filters, the windows and `--keep` left out of a process's trace.
 pub fn left_out(process: &Process) -> Vec<String> {
     let options = &process.meta.options;
     let filters = [
@@ -29,6 +29,9 @@ pub fn left_out(process: &Process) -> Vec<String> {
                 "filtered by {}; other calls are not in the trace",
                 filters.join(" ")
             )
+        }),
+        options.from_profiler.then(|| {
+            "recorded in windows; launches, copies and waits outside them are left out".to_owned()
         }),
         (process.cut() && options.keep.is_some())
             .then(|| "cut by --keep; older calls were dropped".to_owned()),

@@ -174,6 +174,8 @@ fn gaps(processes: [&Process; 2], shortfalls: &[Vec<Shortfall>; 2]) -> Gaps {
         let is_own = |one: &Shortfall| one.process.as_ref() == Some(&processes[side].name);
         shortfalls[side].iter().any(is_own)
             || processes[side].cut()
+            || (processes[side].meta.options.from_profiler
+                && !processes[1 - side].meta.options.from_profiler)
             || (filters[0] != filters[1] && filters[side].iter().any(|filter| filter.is_some()))
     })
 }

@@ -81,6 +81,8 @@ pub struct Failure {
     pub work_followed: bool,
     /// Whether a wait did.
     pub wait_followed: bool,
+    /// Whether a pause in recording did, which may hide a retry.
+    pub pause_followed: bool,
     /// A call that failed because of it. A launch or copy is preferred, and else the last.
     pub sequel: Option<Box<Failure>>,
     /// A call that failed right before it, and that it does not follow from.

@@ -213,13 +213,21 @@ impl FailureWatch {
         };
         match (failure.lost_work().is_some(), sequel) {
             (_, Sequel::Repeat) => course.repeated = Some(failure),
-            (true, Sequel::OtherWork) => {
+            (true, Sequel::OtherWork) if !failure.pause_followed => {
                 course.dropped.get_or_insert(failure);
             }
             (false, Sequel::Retry) if failure.purpose == Purpose::Load => {
                 course.replaced = Some(failure);
             }
             _ => course.survived = Some(failure.call),
+        }
+    }
+
+    /// Takes in that recording is paused, so that what follows a failure or a poll is not seen.
+    pub fn add_pause(&mut self) {
+        self.poll = None;
+        if let Some(open) = &mut self.course.open {
+            open.pause_followed = true;
         }
     }
 
@@ -327,12 +335,14 @@ impl FailureWatch {
             driver_log: logged.map(str::to_owned).collect(),
             work_followed: false,
             wait_followed: false,
+            pause_followed: state.windows.is_paused,
             sequel: None,
             prelude: None,
         }
     }
 
     pub fn finish(mut self, process: &Process, state: &State, describer: &mut Describer) -> Course {
+        (self.course.replaced).take_if(|load| state.windows.paused_since(load.call.wall_ns));
         let kept = [
             self.routine.take().map(|(call, _)| call),
             self.missed.take(),

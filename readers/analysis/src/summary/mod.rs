@@ -71,6 +71,9 @@ impl Consumer for Tally {
         self.faults.note(note);
         self.failures.holders.note(note, process, state);
         self.places.add_note(note, state);
+        if state.windows.is_paused {
+            self.failures.add_pause();
+        }
     }
 
     fn skips_polls(&self, event: &Event) -> bool {
@@ -306,6 +309,7 @@ impl Tally {
             running: process.is_running(),
             end_unknown: ending::is_unknown(process),
             filtered: meta.options.filtered(),
+            windows: state.windows,
             options: meta.options,
             cut: process.cut(),
             lost: process.header.lost,

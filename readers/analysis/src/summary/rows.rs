@@ -37,6 +37,9 @@ pub struct Summary {
     pub end_unknown: bool,
     /// Whether calls were left out by a filter.
     pub filtered: bool,
+    /// Its windows of recording, at the end.
+    #[serde(skip_serializing_if = "trace_model::Windows::are_unused")]
+    pub windows: trace_model::Windows,
     /// Whether the oldest calls were dropped.
     pub cut: bool,
     /// How many calls could not be recorded.

@@ -17,7 +17,7 @@ fn was_survived(witness: Witness, failure: &Failure) -> bool {
     let ended_well = witness.ending() == Some(Ending::ExitCode(0));
     match failure.purpose {
         // The work was not done, whatever the program made of that.
-        _ if failure.lost_work().is_some() => false,
+        _ if failure.lost_work().is_some() && !failure.pause_followed => false,
         // Had it used the memory that it did not get, more would have failed.
         Purpose::Allocate if ended_well && failure.sequel.is_none() => true,
         // A filter may hide the retry.

@@ -58,6 +58,7 @@ impl Verdict<'_> {
             "call": trouble.call.map(|call| &call.id),
             "function": trouble.call.map(|call| &call.function),
             "status": trouble.status,
+            "time_ns": trouble.call.map(|call| call.wall_ns),
             "module": trouble.module,
             "title": trouble.title,
             "cause": trouble.cause,

@@ -9,6 +9,7 @@ mod faults;
 mod focus;
 mod json;
 mod next;
+mod pauses;
 mod ranks;
 mod stalls;
 mod streams;

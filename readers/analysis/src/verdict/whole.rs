@@ -81,6 +81,7 @@ impl<'a> Verdict<'a> {
         for trouble in &mut troubles {
             add_launches(trouble, &witnesses, now_ns);
         }
+        notes.extend(super::pauses::notes(summaries));
         let survived = witnesses
             .iter()
             .filter_map(|&one| failed_calls::survived(one));

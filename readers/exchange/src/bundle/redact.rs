@@ -97,6 +97,7 @@ fn meta(meta: &Meta) -> Meta {
         devices: meta.devices.clone(),
         options: Options {
             keep: options.keep,
+            from_profiler: options.from_profiler,
             // A filter that matches nothing tells readers that any call may be missing.
             functions: hidden(options.filters_functions().then_some(())),
             kernels: hidden(options.filters_kernels().then_some(())),

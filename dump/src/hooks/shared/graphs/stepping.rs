@@ -15,6 +15,11 @@ use std::fmt::Display;
 
 /// An option that looks at kernels in graphs as it does at other launches.
 pub trait KernelWatcher: Send + Sync {
+    /// Whether it may choose any launch now.
+    fn is_awake(&self) -> bool {
+        true
+    }
+
     /// Whether it chooses a launch, which as yet lacks its arguments.
     fn wants(&self, launch: &Launch) -> bool;
 

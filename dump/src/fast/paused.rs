@@ -1,0 +1,42 @@
+//! The path of a call that is skipped because recording is paused.
+
+use crate::os::cpu::rare;
+use crate::record::call::{call_real, forward};
+use crate::record::open_call::OpenCall;
+use cuda_api::{FUNCTIONS, Status};
+
+/// Makes a call, and records it only if it really fails. `attach` gives the thread its state, and
+/// `sizes` are a query's, as [`OpenCall`] takes them.
+///
+/// # Safety
+/// `words` must be the program's arguments for the function `id`.
+#[inline(always)]
+pub unsafe fn skip(
+    attach: impl FnOnce(),
+    id: u16,
+    words: impl AsRef<[u64]>,
+    sizes: &[u8],
+    invoke: impl Fn(usize) -> u32,
+) -> u32 {
+    let status = call_real(id, invoke);
+    if status != 0 {
+        rare();
+        // SAFETY: the obligation is the same.
+        unsafe { record_failure(attach, id, { words }.as_ref(), sizes, status) };
+    }
+    status
+}
+
+/// Records a call that has already returned, so that a fault between two windows shows.
+///
+/// # Safety
+/// As for [`skip`].
+#[cold]
+#[inline(never)]
+unsafe fn record_failure(attach: impl FnOnce(), id: u16, words: &[u64], sizes: &[u8], status: u32) {
+    if !trace_model::is_routine(&FUNCTIONS[usize::from(id)], Status(status)) {
+        attach();
+        // SAFETY: the call has not yet returned to the program, so its pointers are still valid.
+        unsafe { forward(&mut OpenCall::new(id, words, sizes), &|_| status) };
+    }
+}
