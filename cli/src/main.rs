@@ -7,8 +7,10 @@ mod completions;
 mod demo;
 mod diff;
 mod embedded;
+mod export;
 mod extract;
 mod fences;
+mod manual;
 mod numbers;
 mod offload;
 mod output_file;
@@ -66,6 +68,7 @@ enum Command {
     Check(check::Args),
     Report(report::Args),
     Timeline(timeline::Args),
+    Export(export::Args),
     Diff(diff::Args),
     Bundle(bundle::Args),
     Extract(extract::Args),
@@ -77,6 +80,10 @@ enum Command {
     Oracle(offload::oracle::Args),
     Fences(fences::Args),
     Completions(completions::Args),
+    #[command(hide = true)]
+    Manual(manual::Args),
+    #[command(hide = true)]
+    Prepare(Box<run::prepare::Args>),
 }
 
 impl Command {
@@ -92,6 +99,7 @@ impl Command {
             Self::Check(args) => check::run(args, terminal),
             Self::Report(args) => report::run(args, terminal),
             Self::Timeline(args) => timeline::run(args, terminal),
+            Self::Export(args) => export::run(args, terminal),
             Self::Diff(args) => diff::run(args, terminal),
             Self::Bundle(args) => bundle::run(args, terminal),
             Self::Extract(args) => extract::run(args, terminal),
@@ -103,6 +111,8 @@ impl Command {
             Self::Oracle(args) => offload::oracle::run(args, terminal),
             Self::Fences(args) => fences::run(args, terminal),
             Self::Completions(args) => completions::run(args, terminal),
+            Self::Manual(args) => manual::run(args),
+            Self::Prepare(args) => run::prepare::run(*args, terminal),
         }
     }
 }

@@ -7,6 +7,7 @@ mod injections;
 mod kept;
 mod loading;
 mod options;
+pub mod prepare;
 mod processes;
 pub mod relay;
 mod signals;
@@ -85,7 +86,17 @@ pub fn exit_code(status: ExitStatus) -> u8 {
         .unwrap_or(1) as u8
 }
 
-pub fn record(mut recording: Recording, program: &mut Command) -> Result<Recorded> {
+/// What [`set_up`] decided.
+struct Setup {
+    out: PathBuf,
+    out_is_named: bool,
+    run_id: String,
+    driver_is_named: bool,
+    is_audited: bool,
+}
+
+/// Checks the options, makes the trace's folder, and gives the program its variables.
+fn set_up(recording: &mut Recording, program: &mut Command) -> Result<Setup> {
     recording.check_inherited()?;
     let settings = recording.settings();
     if let Some(named) = &settings.driver {
@@ -118,12 +129,24 @@ pub fn record(mut recording: Recording, program: &mut Command) -> Result<Recorde
     {
         bail!("cannot record in {}: a file is in the way", out.display());
     }
+    Ok(Setup {
+        out,
+        out_is_named: named.is_some(),
+        run_id,
+        driver_is_named,
+        is_audited,
+    })
+}
+
+pub fn record(mut recording: Recording, program: &mut Command) -> Result<Recorded> {
+    let setup = set_up(&mut recording, program)?;
+    let Setup { out, run_id, .. } = setup;
     let _published = recording.publish(&run_id);
     let watch = endings::Watch::start(&out, &run_id);
     let ended = child::run_with_id(program);
     watch.finish(ended.as_ref().ok().copied());
     let survivors = unrecorded::survivors(&run_id);
-    if named.is_none() && survivors.is_empty() {
+    if !setup.out_is_named && survivors.is_empty() {
         // This removes it only if it is empty.
         let _ = std::fs::remove_dir(&out);
     }
@@ -132,8 +155,8 @@ pub fn record(mut recording: Recording, program: &mut Command) -> Result<Recorde
         run_id,
         status: ended.map(|(_, status)| status),
         survivors,
-        driver_is_named,
-        is_audited,
+        driver_is_named: setup.driver_is_named,
+        is_audited: setup.is_audited,
     })
 }
 
