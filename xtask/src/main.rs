@@ -21,8 +21,8 @@ enum Chore {
     Bench(bench::Options),
     /// Run real programs under a release build on a real GPU
     GpuSuite(gpu_suite::Options),
-    /// Write the release archive to dist/
-    Package,
+    /// Write the wheel and the archive of a release to dist/
+    Package(package::Options),
     /// Compare the PTX front end with ptxas
     Ptx(ptx::Options),
 }
@@ -33,7 +33,7 @@ fn main() -> anyhow::Result<()> {
         Chore::Bindgen(options) => bindings::run(&options),
         Chore::Bench(options) => bench::run(&options),
         Chore::GpuSuite(options) => gpu_suite::run(&options),
-        Chore::Package => package::run(),
+        Chore::Package(options) => package::run(&options),
         Chore::Ptx(options) => ptx::run(&options),
     }
 }

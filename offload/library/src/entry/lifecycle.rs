@@ -29,7 +29,7 @@ struct MainThread;
 impl Drop for MainThread {
     fn drop(&mut self) {
         // SAFETY: neither takes anything or can fail.
-        if unsafe { libc::gettid() == libc::getpid() } {
+        if unsafe { libc::syscall(libc::SYS_gettid) == i64::from(libc::getpid()) } {
             gpu::stop();
         }
     }

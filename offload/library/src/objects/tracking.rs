@@ -62,7 +62,7 @@ pub fn note(kind: EventKind, function: &str, address: usize, object: &Object) {
         function,
         size: object.size as u64,
         // SAFETY: it takes nothing and cannot fail.
-        thread: unsafe { libc::gettid() } as u64,
+        thread: unsafe { libc::syscall(libc::SYS_gettid) } as u64,
         nanoseconds: process::now(),
     };
     let file = std::fs::File::options()

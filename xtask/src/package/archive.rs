@@ -1,4 +1,4 @@
-//! Builds the release binary, and the archive that is handed to users.
+//! Packs a binary with its documents, completions and man pages.
 
 use crate::workspace;
 use anyhow::{Context, Result, ensure};
@@ -21,32 +21,10 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("zsh", "_cutape"),
 ];
 
-/// Builds `cutape` in release, and returns its path.
-pub fn build_release() -> Result<PathBuf> {
-    // Naming the folder to cargo keeps its configuration from putting the binary elsewhere.
-    let target = match std::env::var_os("CARGO_TARGET_DIR") {
-        Some(folder) => std::path::absolute(folder)?,
-        None => workspace::root().join("target"),
-    };
-    workspace::execute(
-        workspace::cargo()
-            .args(["build", "--release", "--locked", "--package", "cutape"])
-            .arg("--target-dir")
-            .arg(&target),
-    )?;
-    Ok(target.join("release/cutape"))
-}
-
-pub fn run() -> Result<()> {
-    let cutape = build_release()?;
-    let archive = write_archive(&cutape, &workspace::root())?;
-    println!("{}", archive.display());
-    Ok(())
-}
-
-/// Packs the binary with the checkout's documents into the checkout's `dist`.
-fn write_archive(cutape: &Path, checkout: &Path) -> Result<PathBuf> {
-    let name = format!("cutape-{}-x86_64-linux", env!("CARGO_PKG_VERSION"));
+/// Packs the binary with the checkout's documents into the checkout's `dist`. `runnable` is the
+/// same program for this machine.
+pub fn write(cutape: &Path, runnable: &Path, processor: &str, checkout: &Path) -> Result<PathBuf> {
+    let name = format!("cutape-{}-{processor}-linux", env!("CARGO_PKG_VERSION"));
     let dist = checkout.join("dist");
     fs::create_dir_all(&dist)?;
     let staging = tempfile::tempdir_in(&dist)?;
@@ -59,7 +37,7 @@ fn write_archive(cutape: &Path, checkout: &Path) -> Result<PathBuf> {
     }
     for (shell, file) in COMPLETIONS {
         let file = File::create(contents.join("completions").join(file))?;
-        let mut command = Command::new(cutape);
+        let mut command = Command::new(runnable);
         workspace::execute(
             command
                 .args(["completions", shell])
@@ -67,6 +45,8 @@ fn write_archive(cutape: &Path, checkout: &Path) -> Result<PathBuf> {
         )?;
         ensure!(file.metadata()?.len() > 0, "{command:?} printed nothing");
     }
+    let pages = contents.join("man/man1");
+    workspace::execute(Command::new(runnable).args(["manual", "--out"]).arg(pages))?;
 
     // A failure leaves the earlier archive in place, never half of a new one.
     let packed = staging.path().join("archive");
@@ -123,7 +103,7 @@ mod tests {
             "LICENSE-MIT",
         ];
         let checkout = checkout_with(&files)?;
-        let archive = write_archive(Path::new(ECHO), checkout.path())?;
+        let archive = write(ECHO.as_ref(), ECHO.as_ref(), "x86_64", checkout.path())?;
 
         let home = tempfile::tempdir()?;
         let mut tar = Command::new("tar");
@@ -143,7 +123,7 @@ mod tests {
     #[test]
     fn a_missing_document_is_named_and_leaves_no_archive() -> Result<()> {
         let checkout = checkout_with(&["README.md", "CHANGELOG.md", "LICENSE-APACHE"])?;
-        let error = write_archive(Path::new(ECHO), checkout.path()).unwrap_err();
+        let error = write(ECHO.as_ref(), ECHO.as_ref(), "x86_64", checkout.path()).unwrap_err();
         assert!(error.to_string().contains("LICENSE-MIT"), "{error}");
         assert_eq!(fs::read_dir(checkout.path().join("dist"))?.count(), 0);
         Ok(())
