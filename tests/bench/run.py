@@ -17,6 +17,7 @@ import features
 import fences
 import growth
 import offload
+import python_package
 import python_stacks
 import report
 import scale
@@ -36,6 +37,8 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "threads": scale.threads,
     "readers": scale.readers,
     "report": report.report,
+    "export": python_package.export,
+    "import": python_package.importing,
     "diff": comparing.diff,
     "growth": growth.growth,
     "keep": growth.keep,
@@ -46,7 +49,18 @@ PARTS: dict[str, Callable[[Bench], None]] = {
 GROUPS = {
     "offload": ["gemm", "managed"],
     "gpu": ["calls", "launch", "drop-in", "step", "features", "whole-run", "fences"],
-    "host": ["python-stack", "memory", "threads", "readers", "report", "diff", "growth", "keep"],
+    "host": [
+        "python-stack",
+        "memory",
+        "threads",
+        "readers",
+        "report",
+        "export",
+        "import",
+        "diff",
+        "growth",
+        "keep",
+    ],
 }
 
 

@@ -8,6 +8,7 @@ TOPICS = [
     "frameworks",
     "python_lines",
     "graphs",
+    "python_package",
     "offload",
     "bundles",
     "diffs",
