@@ -81,7 +81,7 @@ pub unsafe fn around(id: u16, words: &[u64], launch: impl FnOnce() -> u32) -> u3
 #[inline(never)]
 #[unsafe(link_section = "cutape_hot")]
 unsafe fn before_kernel(id: u16, words: &[u64], pending: &mut Option<Pending>) {
-    if BOARD.mode.load(Relaxed) == OFF {
+    if BOARD.mode.load(Relaxed) == OFF || crate::os::pause::is_paused() {
         return;
     }
     let begin = |State { thread, .. }: &mut State| {

@@ -58,6 +58,7 @@ columns! {
     PythonFile: "python_file" Name,
     PythonLine: "python_line" Integer,
     PythonFunction: "python_function" Name,
+    Ranges: "ranges" Name,
     Remarks: "remarks" Text,
 }
 

@@ -191,6 +191,15 @@ impl Consumer for Rows {
         if event.raw.python.is_known() {
             self.place(event);
         }
+        if let [outermost, inner @ ..] = state.ranges.of(event) {
+            self.batch.written(Ranges, |out| {
+                out.extend_from_slice(outermost.name.as_bytes());
+                for range in inner {
+                    out.extend_from_slice(b" > ");
+                    out.extend_from_slice(range.name.as_bytes());
+                }
+            });
+        }
         let Some(call) = call else {
             return;
         };
