@@ -14,6 +14,7 @@ import baseline
 import call_cost
 import comparing
 import features
+import decoding
 import fences
 import growth
 import offload
@@ -33,6 +34,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "step": training.step,
     "features": features.features,
     "whole-run": training.whole_run,
+    "decoding": decoding.decoding,
     "memory": scale.memory,
     "threads": scale.threads,
     "readers": scale.readers,
@@ -48,7 +50,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
 }
 GROUPS = {
     "offload": ["gemm", "managed"],
-    "gpu": ["calls", "launch", "drop-in", "step", "features", "whole-run", "fences"],
+    "gpu": ["calls", "launch", "drop-in", "step", "features", "whole-run", "decoding", "fences"],
     "host": [
         "python-stack",
         "memory",

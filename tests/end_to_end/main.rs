@@ -42,6 +42,7 @@ mod kills;
 mod loading;
 mod long_jobs;
 mod lookups;
+mod marks;
 mod modules;
 mod nvtx;
 #[cfg(target_arch = "x86_64")]

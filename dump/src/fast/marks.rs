@@ -9,7 +9,7 @@ use crate::record::process::Process;
 use crate::record::thread::{self, Thread};
 use crate::store::words::mix;
 use crate::track::driver::{self, CurrentContext, Real};
-use crate::track::marks::board::{ALL, BOARD, BUDGETED, Lane, OFF};
+use crate::track::marks::board::{ALL, BOARD, BUDGETED, Held, Lane, OFF};
 use crate::track::marks::budget::LAG;
 use crate::track::marks::memory::StreamWord;
 use cuda_api::{FUNCTIONS, LEGACY_STREAM, PER_THREAD_STREAM, Role, id};
@@ -202,7 +202,8 @@ impl Pending {
         if status == 0 && !self.is_pinned {
             return;
         }
-        if status == 0 && !self.may_overlap(thread) && self.place(thread, Side::After).is_some() {
+        let may_follow = status == 0 && BOARD.queues.are_enough() && !self.may_overlap(thread);
+        if may_follow && self.place(thread, Side::After).is_some() {
             self.lane.closed_kernel.store(self.target.kernel, Relaxed);
         } else {
             self.lane.is_due.store(true, Relaxed);
@@ -233,11 +234,16 @@ impl Pending {
             output(|id| Real.cuStreamGetId(stream, id)).ok()?
         };
         // The handle may now be another stream's, and the old word's context may be gone.
-        if held.is_none_or(|(known, _)| known != id) {
-            let old = held.take().and_then(|(_, word)| word);
-            *held = Some((id, new_word(thread, self.target.stream, old)));
+        let endings = BOARD.endings.load(Relaxed);
+        if held.is_none_or(|held| (held.stream, held.endings) != (id, endings)) {
+            let word = word_for(thread, self.target.stream, id, held.take());
+            *held = Some(Held {
+                stream: id,
+                endings,
+                word,
+            });
         }
-        let (_, kept) = held.as_mut()?;
+        let kept = &mut held.as_mut()?.word;
         let word = kept.as_mut()?;
         let launches = lane.unmarked.load(Relaxed);
         let value = word.placed.wrapping_add(launches.clamp(1, LAG));
@@ -268,10 +274,17 @@ impl Pending {
 
 /// A word in the context of a stream that the program's current call uses.
 #[cold]
-fn new_word(thread: &Thread, stream: u64, old: Option<StreamWord>) -> Option<StreamWord> {
+fn word_for(thread: &Thread, stream: u64, id: u64, old: Option<Held>) -> Option<StreamWord> {
     let memory = &thread.tracker.marks;
     os::on_own_stack(|| {
-        old.inspect(|word| memory.retire(*word));
+        match old.and_then(|old| Some((old.stream, old.word?))) {
+            Some((known, word)) if known == id && word.can_be_written() => return Some(word),
+            Some((_, word)) => memory.retire(word),
+            None => {}
+        }
+        if stream == PER_THREAD_STREAM {
+            BOARD.queues.add_stream();
+        }
         // SAFETY: the program's call uses the stream, and the only pointer is the output.
         let context = output(|context| unsafe { Real.cuStreamGetCtx(stream as _, context) });
         let _current = CurrentContext::enter(context.ok()? as u64);

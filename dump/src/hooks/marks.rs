@@ -1,19 +1,38 @@
-//! Puts progress marks around each launch of a graph. Kernels get theirs on their fast path.
+//! Puts progress marks around each launch of a graph, and watches the calls that limit marks.
+//!
+//! Kernels get their marks on their fast path.
 
 use crate::fast::marks::{self, GRAPH, Pending, Target};
 use crate::hooks::shared::Shared;
 use crate::record::hook::{Hook, Interest, Visit};
+use crate::track::marks::board::BOARD;
 use cuda_api::{Function, Role};
+use std::sync::atomic::Ordering;
 
-struct AroundGraphs;
+struct Marks;
 
 pub fn hook(shared: &'static Shared) -> Option<impl Hook> {
-    shared.tracker.marks.is_on().then_some(AroundGraphs)
+    shared.tracker.marks.is_on().then_some(Marks)
 }
 
-impl Hook for AroundGraphs {
+/// What a call with this role changes for marks.
+fn effect(role: &Role) -> Option<fn()> {
+    match role {
+        Role::Init => Some(|| BOARD.queues.count_them()),
+        Role::CreateStream(_) | Role::CreateGreenStream(..) => Some(|| BOARD.queues.add_stream()),
+        Role::EndContext | Role::ReleasePrimary(_) => {
+            Some(|| _ = BOARD.endings.fetch_add(1, Ordering::Relaxed))
+        }
+        _ => None,
+    }
+}
+
+impl Hook for Marks {
     fn interest(&self, function: &Function) -> Option<Interest> {
-        function.does(Role::LaunchGraph).then_some(Interest::Calls)
+        match function.does(Role::LaunchGraph) {
+            true => Some(Interest::Calls),
+            false => (function.roles.iter().find_map(effect)).map(|_| Interest::Returns),
+        }
     }
 
     fn before(&self, visit: &mut Visit) {
@@ -28,6 +47,8 @@ impl Hook for AroundGraphs {
     }
 
     fn returned(&self, visit: &mut Visit, status: u32) {
+        let roles = visit.call.function.roles.iter();
+        roles.filter_map(effect).for_each(|apply| apply());
         if let Some(pending) = visit.take::<Pending>() {
             pending.finish(visit.thread, status);
         }

@@ -8,6 +8,7 @@ use crate::errors::INVALID_VALUE;
 use std::ffi::{CStr, c_char};
 
 /// Where the caller wants a result.
+#[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Out<T>(*mut T);
 

@@ -24,6 +24,13 @@ fn free(address: usize, kinds: &[Kind]) -> Status {
     Ok(())
 }
 
+fn memory_type(kind: Kind) -> CUmemorytype {
+    match kind {
+        Kind::Pinned | Kind::Registered => CUmemorytype::CU_MEMORYTYPE_HOST,
+        _ => CUmemorytype::CU_MEMORYTYPE_DEVICE,
+    }
+}
+
 fn allocate_on_stream(address: Out<usize>, size: usize, stream: Handle) -> Status {
     state_in_context()?.capture(stream)?;
     allocate(address, size, Kind::Device)
@@ -106,14 +113,10 @@ entry_points! {
     fn [cuPointerGetAttribute @ 4000] (value: Out<u8>, attribute: Attribute, address: usize) {
         let state = state()?;
         let (start, region) = state.memory.find(address)?;
-        let memory_type = match region.kind {
-            Kind::Pinned | Kind::Registered => CUmemorytype::CU_MEMORYTYPE_HOST,
-            _ => CUmemorytype::CU_MEMORYTYPE_DEVICE,
-        };
         let narrow = |number: u32| value.set_all(&number.to_ne_bytes());
         let wide = |number: usize| value.set_all(&number.to_ne_bytes());
         match attribute {
-            Attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE => narrow(memory_type.0),
+            Attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE => narrow(memory_type(region.kind).0),
             Attribute::CU_POINTER_ATTRIBUTE_IS_MANAGED => {
                 narrow((region.kind == Kind::Managed).into())
             }
@@ -123,6 +126,14 @@ entry_points! {
             Attribute::CU_POINTER_ATTRIBUTE_RANGE_SIZE => wide(region.size),
             _ => Err(NOT_SUPPORTED),
         }
+    }
+    fn [cuPointerGetAttributes @ 7000] (
+        count: u32, attributes: In<Attribute>, values: In<Out<u32>>, address: usize,
+    ) {
+        let is_type = count == 1 && attributes.get()? == Attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+        require(is_type, NOT_SUPPORTED)?;
+        let kind = state()?.memory.find(address).map_or(0, |(_, region)| memory_type(region.kind).0);
+        values.get()?.set(kind)
     }
     // An array is only a handle here: no copy reaches it.
     fn [cuArrayCreate_v2 @ 3020] (array: Out<Handle>, shape: In<CUDA_ARRAY_DESCRIPTOR>) {

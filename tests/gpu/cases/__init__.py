@@ -6,6 +6,7 @@ import importlib
 TOPICS = [
     "replay_frameworks",
     "frameworks",
+    "marks",
     "python_lines",
     "graphs",
     "python_package",

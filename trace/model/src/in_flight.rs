@@ -1,12 +1,13 @@
 //! Keeps launches until a wait that succeeds shows that they ran without a fault.
 //!
-//! A wait clears only its own stream, so a launch may be kept longer than needed. Each is kept with
-//! its progress marks, whose values are known only for the end of the trace.
+//! A wait clears its own stream, and what that had waited for through events. Each launch is kept
+//! with its progress marks, whose values are known only for the end of the trace.
 
+use crate::lane::Lane;
 use crate::launch_events::launch_events;
 use crate::limits::{HANDLES, LAUNCHES_IN_FLIGHT};
-use crate::progress::{Detour, Entry, Progress, Span};
-use crate::{Concerns, Direction, Event, Place, State, Stream, Transfer, transfers};
+use crate::progress::{Detour, Entry, Gate, Progress, Span, passed_gates};
+use crate::{Concerns, Direction, Event, Place, State, Transfer, transfers};
 use cuda_api::{Argument, Call, LEGACY_STREAM, Role, StreamOperand};
 use foldhash::HashMap;
 use std::collections::{BTreeMap, VecDeque};
@@ -20,49 +21,6 @@ const SEARCHED: usize = 64;
 const GATES: usize = 16;
 /// Threads whose last launches are told apart. A mark that comes too late for that is dropped.
 const THREADS: usize = 16;
-
-/// A stream in one of its lives. The lanes of a context sort together.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Lane {
-    /// The context that work runs in, or the primary one if that is green. 0 if it is unknown.
-    context: u64,
-    /// The green context, or 0.
-    green: u64,
-    /// Tells streams apart that had the same handle.
-    number: u64,
-    stream: Option<Stream>,
-}
-
-impl Lane {
-    /// The first lane of a context.
-    #[inline]
-    fn in_context(context: u64, state: &State) -> Self {
-        let contexts = state.contexts();
-        Self {
-            context: contexts.owner(context),
-            green: contexts.green(context).map_or(0, |(green, _)| green),
-            ..Self::default()
-        }
-    }
-
-    /// Work runs in its stream's context. Only a default stream belongs to the current one.
-    #[inline]
-    fn of(event: &Event, call: &Call, state: &State) -> Self {
-        if let StreamOperand::InEachItem(..) = call.function.stream_operand() {
-            // It runs on several devices, and no wait covers them all.
-            return Self::default();
-        }
-        let stream = state.stream(event, call);
-        let created = state.contexts().stream(stream.handle);
-        let created = created.filter(|_| state.coverage.allocations.is_none());
-        let (context, number) = created.unwrap_or((stream.context, 0));
-        Self {
-            number,
-            stream: Some(stream),
-            ..Self::in_context(context, state)
-        }
-    }
-}
 
 /// An event's last record.
 #[derive(Clone, Copy)]
@@ -211,7 +169,7 @@ impl<T> InFlight<T> {
     pub fn progress(&self, values: Option<&MarkValues>, process: &Process) -> Vec<Progress<'_, T>> {
         // The mark of a lost launch would pass for that of the one before.
         let values = values.filter(|_| process.header.lost == 0);
-        let lanes = self.queues.iter().map(|(lane, queue)| {
+        let values_for = |lane: &Lane, queue: &Queue<T>| {
             let marks = queue
                 .launches
                 .iter()
@@ -219,9 +177,24 @@ impl<T> InFlight<T> {
             let mut words = marks.flatten().map(|mark| mark.word);
             let first = words.next();
             // A lane that is known only by its handle may stand for several streams.
-            let is_one_stream = lane.number != 0 || words.all(|word| Some(word) == first);
-            let values = values.filter(|_| is_one_stream);
-            Progress::of(lane.stream, &queue.launches, queue.forgotten, values)
+            values.filter(|_| lane.number != 0 || words.all(|word| Some(word) == first))
+        };
+        let mut joined = BTreeMap::<Lane, u64>::new();
+        for (lane, queue) in &self.queues {
+            for gate in passed_gates(&queue.launches, values_for(lane, queue)) {
+                let until = joined.entry(gate.lane).or_default();
+                *until = gate.recorded_ns.max(*until);
+            }
+        }
+        let lanes = self.queues.iter().map(|(lane, queue)| {
+            let (values, done_ns) = (values_for(lane, queue), joined.get(lane).copied());
+            Progress::of(
+                lane.stream,
+                &queue.launches,
+                queue.forgotten,
+                values,
+                done_ns,
+            )
         });
         let mut all = Vec::from_iter(lanes);
         if let Some(first) = all.first_mut() {
@@ -255,10 +228,14 @@ impl<T> InFlight<T> {
         }
         let gates = &mut self.detours.entry(lane).or_default().gates;
         let record = event.and_then(|event| self.events.get(&event));
-        let record = record.filter(|record| record.graph_launches == self.graph_launches);
-        if let Some(mark) = record.and_then(|record| record.mark) {
+        if let Some(record) = record.filter(|one| one.graph_launches == self.graph_launches) {
             gates.truncate(GATES - 1);
-            gates.push((call, mark));
+            gates.push(Gate {
+                wait: call,
+                lane: record.lane,
+                recorded_ns: record.at_ns,
+                mark: record.mark,
+            });
         }
     }
 
@@ -325,22 +302,35 @@ impl<T> InFlight<T> {
         lanes.take_while(is_covered).collect()
     }
 
+    /// Drops what a lane had been given by some time, and what it had been told to wait for.
     fn drop_until(&mut self, lane: Lane, time: u64) {
-        let Some(queue) = self.queues.get_mut(&lane) else {
-            return;
-        };
-        let done = queue
-            .launches
-            .iter()
-            .take_while(|entry| entry.span.ended_ns <= time)
-            .count();
-        queue.launches.drain(..done);
-        self.count -= done;
-        if done > 0 {
-            queue.forgotten = 0;
-        }
-        if queue.launches.is_empty() {
-            self.queues.remove(&lane);
+        let (mut next, mut gates) = (Some((lane, time)), Vec::<Gate>::new());
+        while let Some((lane, time)) = next {
+            if let Some(detour) = self.detours.get_mut(&lane) {
+                gates.extend(
+                    detour
+                        .gates
+                        .extract_if(.., |gate| gate.wait.ended_ns <= time),
+                );
+            }
+            if let Some(queue) = self.queues.get_mut(&lane) {
+                let is_done = |entry: &&Entry<T>| entry.span.ended_ns <= time;
+                let done = queue.launches.iter().take_while(is_done).count();
+                let detours = queue
+                    .launches
+                    .drain(..done)
+                    .filter_map(|entry| entry.detour);
+                let passed = detours.flat_map(|detour| detour.gates);
+                gates.extend(passed.filter(|gate| gate.wait.ended_ns <= time));
+                self.count -= done;
+                if done > 0 {
+                    queue.forgotten = 0;
+                }
+                if queue.launches.is_empty() {
+                    self.queues.remove(&lane);
+                }
+            }
+            next = gates.pop().map(|gate| (gate.lane, gate.recorded_ns));
         }
     }
 

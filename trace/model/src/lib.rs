@@ -19,6 +19,7 @@ mod graphs;
 mod holders;
 mod in_flight;
 mod indexes;
+mod lane;
 mod launch_events;
 pub mod limits;
 mod model;

@@ -4,6 +4,7 @@
 //! calls did not overlap with that launch's.
 
 use crate::Stream;
+use crate::lane::Lane;
 use std::collections::VecDeque;
 use trace_format::marks::{Mark, MarkValues};
 
@@ -30,8 +31,17 @@ impl Span {
 /// Work between two launches that can hold a stream up, such as a wait for an event.
 #[derive(Default)]
 pub(crate) struct Detour {
-    /// Marks of other streams that must be reached first, each with the call that waits.
-    pub gates: Vec<(Span, Mark)>,
+    pub gates: Vec<Gate>,
+}
+
+/// A stream's wait for an event.
+pub(crate) struct Gate {
+    pub wait: Span,
+    /// Where and when the event was recorded.
+    pub lane: Lane,
+    pub recorded_ns: u64,
+    /// The last mark before the event.
+    pub mark: Option<Mark>,
 }
 
 /// A launch in its stream.
@@ -42,6 +52,33 @@ pub(crate) struct Entry<T> {
     /// What lies between the last launch and this one, and so before its mark.
     pub detour: Option<Box<Detour>>,
     pub launch: T,
+}
+
+impl<T> Entry<T> {
+    fn gates(&self) -> impl Iterator<Item = &Gate> {
+        self.detour.iter().flat_map(|detour| &detour.gates)
+    }
+}
+
+/// The place of the last launch that has a mark which was reached.
+fn last_passed<T>(entries: &VecDeque<Entry<T>>, values: Option<&MarkValues>) -> Option<usize> {
+    let is_reached =
+        |mark: Option<Mark>| mark.and_then(|mark| values?.has_reached(mark)) == Some(true);
+    (entries.iter()).rposition(|one| is_reached(one.before) || is_reached(one.after))
+}
+
+/// The waits that a stream is known to have come through.
+pub(crate) fn passed_gates<'a, T>(
+    entries: &'a VecDeque<Entry<T>>,
+    values: Option<&MarkValues>,
+) -> Vec<&'a Gate> {
+    let Some(place) = last_passed(entries, values) else {
+        return Vec::new();
+    };
+    let gates = entries.range(..=place).flat_map(Entry::gates);
+    gates
+        .filter(|gate| gate.wait.precedes(&entries[place].span))
+        .collect()
 }
 
 /// How far one stream had come. Each launch comes with the time at which its call began.
@@ -63,19 +100,19 @@ pub struct Progress<'a, T> {
 }
 
 impl<'a, T> Progress<'a, T> {
+    /// Another stream shows that the launches which were made by `done_ns` had finished.
     pub(crate) fn of(
         stream: Option<Stream>,
         entries: &'a VecDeque<Entry<T>>,
         forgotten: u64,
         values: Option<&MarkValues>,
+        done_ns: Option<u64>,
     ) -> Self {
         let reached = |mark: Option<Mark>| values?.has_reached(mark?);
-        let passed = (entries.iter())
-            .rposition(|one| [one.before, one.after].map(reached).contains(&Some(true)));
+        let passed = last_passed(entries, values);
         let is_gated = |one: &Entry<T>| {
-            let mut gates = one.detour.iter().flat_map(|detour| &detour.gates);
-            gates
-                .any(|(wait, mark)| wait.precedes(&one.span) && reached(Some(*mark)) == Some(false))
+            let is_shut = |gate: &Gate| reached(gate.mark) == Some(false);
+            (one.gates()).any(|gate| gate.wait.precedes(&one.span) && is_shut(gate))
         };
         let is_held = |one: &Entry<T>| reached(one.before) == Some(false) || is_gated(one);
         let mut rest = entries.iter().skip(passed.unwrap_or(0));
@@ -93,6 +130,7 @@ impl<'a, T> Progress<'a, T> {
         };
         for entry in entries {
             let is_finished = reached(entry.after) == Some(true)
+                || Some(entry.span.ended_ns) <= done_ns
                 || passed.is_some_and(|passed| entry.span.precedes(&passed.span));
             let is_waiting =
                 || is_held(entry) || stop.is_some_and(|stop| stop.span.precedes(&entry.span));

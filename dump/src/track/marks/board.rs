@@ -3,6 +3,7 @@
 use crate::store::words::mix;
 use crate::track::marks::budget::{Budget, GROUP};
 use crate::track::marks::memory::StreamWord;
+use crate::track::marks::queues::Queues;
 use std::sync::Mutex;
 use std::sync::atomic::{
     AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed,
@@ -27,9 +28,19 @@ pub struct Lane {
     pub is_due: AtomicBool,
     /// The GPU was far behind at the last mark.
     pub lags: AtomicBool,
-    /// The driver's id of the stream, and its word if it could have one. Nobody waits for this
-    /// lock: it only keeps the values of a word in order.
-    pub word: Mutex<Option<(u64, Option<StreamWord>)>>,
+    /// Nobody waits for this lock: it only keeps the values of a word in order.
+    pub word: Mutex<Option<Held>>,
+}
+
+/// A lane's word, and what it was found good for.
+#[derive(Clone, Copy)]
+pub struct Held {
+    /// The driver's id of the stream.
+    pub stream: u64,
+    /// [`Board::endings`] at that time.
+    pub endings: u32,
+    /// None if the stream can have no marks.
+    pub word: Option<StreamWord>,
 }
 
 #[repr(C, align(4096))]
@@ -40,6 +51,9 @@ pub struct Board {
     /// How many lanes have been given out.
     taken: AtomicUsize,
     pub budget: Budget,
+    pub queues: Queues,
+    /// Counts the calls that may have ended a context.
+    pub endings: AtomicU32,
     /// A bit for the hash of each handle of the program's own kernels.
     own: [AtomicU64; 8],
     lanes: [Lane; LANES],
@@ -50,6 +64,8 @@ pub static BOARD: Board = Board {
     last: AtomicUsize::new(0),
     taken: AtomicUsize::new(0),
     budget: Budget::new(),
+    queues: Queues::new(),
+    endings: AtomicU32::new(0),
     own: [const { AtomicU64::new(0) }; 8],
     lanes: [const {
         Lane {

@@ -37,8 +37,8 @@ pub struct Words {
 /// The word of one stream.
 #[derive(Clone, Copy)]
 pub struct StreamWord {
-    /// The id of the context in which it can be written.
-    context: u64,
+    /// The place of the context in which it can be written.
+    context: usize,
     pub entry: u32,
     host: &'static AtomicU32,
     pub device: u64,
@@ -51,6 +51,11 @@ impl StreamWord {
     pub fn lag(&self) -> u32 {
         self.placed.wrapping_sub(self.host.load(Ordering::Acquire))
     }
+
+    /// False once its context has ended, or has been reset.
+    pub fn can_be_written(&self) -> bool {
+        Pinned::is_registered(self.device)
+    }
 }
 
 /// A page of the file, and the words that it holds.
@@ -61,6 +66,8 @@ struct Page {
 }
 
 struct Context {
+    /// The device address of its memory.
+    start: u64,
     /// What no page has yet.
     spare: Pinned,
     last_page: Option<usize>,
@@ -70,8 +77,9 @@ struct Context {
 
 #[derive(Default)]
 struct Tables {
-    /// By their ids, which the driver never reuses. None if it refused the memory.
-    contexts: BTreeMap<u64, Option<Context>>,
+    contexts: Vec<Context>,
+    /// The place of the context that has each id now. None if the driver refused it the memory.
+    places: BTreeMap<u64, Option<usize>>,
     pages: Vec<Page>,
     start: Anchor,
     flags: u32,
@@ -86,9 +94,9 @@ pub struct MarkMemory {
 impl MarkMemory {
     pub fn new(settings: &Settings, store: &'static Store) -> Self {
         let options = &settings.options;
-        // Marks would count towards the times of launches.
-        let is_wanted =
-            (options.marks).map_or(!options.gpu_time, |choice| choice == MarkChoice::All);
+        // Marks would count towards the times of launches, and their memory as a leak.
+        let would_mislead = options.gpu_time || trace_options::environment::is_under_sanitizer();
+        let is_wanted = (options.marks).map_or(!would_mislead, |choice| choice == MarkChoice::All);
         let needed = [
             id::cuStreamWriteValue32_v2,
             id::cuStreamGetId,
@@ -105,24 +113,33 @@ impl MarkMemory {
         self.folder.is_some()
     }
 
-    /// The id of the current context, once it has been offered its memory.
-    fn context(&self) -> Option<u64> {
+    /// The place of the current context. A primary context keeps its id over a reset, but not its memory.
+    fn context(&self) -> Option<usize> {
         self.folder?;
         let handle = Some(driver::current_context()).filter(|handle| *handle != 0)?;
         // SAFETY: the driver has just given the handle, and the only pointer is the output.
         let id = output(|id| unsafe { Real.cuCtxGetId(handle as _, id) }).ok()?;
         let tables = lock(&self.tables);
-        if !tables.contexts.contains_key(&id) {
-            (tables.contexts.len() < CONTEXTS).then_some(())?;
-            drop(tables);
-            let context = Pinned::new(CONTEXT_WORDS).map(|spare| Context {
-                spare,
-                last_page: None,
-                retired: Vec::new(),
-            });
-            lock(&self.tables).contexts.entry(id).or_insert(context);
+        let known = match tables.places.get(&id) {
+            Some(place) => Some((*place)?).map(|place| (place, tables.contexts[place].start)),
+            None => None,
+        };
+        let has_room = tables.contexts.len().max(tables.places.len()) < CONTEXTS;
+        drop(tables);
+        if let Some((place, _)) = known.filter(|(_, start)| Pinned::is_registered(*start)) {
+            return Some(place);
         }
-        Some(id)
+        let memory = has_room.then(|| Pinned::new(CONTEXT_WORDS))?;
+        let mut tables = lock(&self.tables);
+        let place = memory.map(|_| tables.contexts.len());
+        tables.contexts.extend(memory.map(|spare| Context {
+            start: spare.device,
+            spare,
+            last_page: None,
+            retired: Vec::new(),
+        }));
+        tables.places.insert(id, place);
+        place
     }
 
     /// Zeroed words that the current context can write, and that are never given out again.
@@ -130,13 +147,10 @@ impl MarkMemory {
         os::on_own_stack(|| self.words_in(self.context()?, count))
     }
 
-    fn words_in(&'static self, context: u64, count: usize) -> Option<Words> {
+    fn words_in(&'static self, context: usize, count: usize) -> Option<Words> {
         (count <= PAGE_ENTRIES - FIRST_WORD).then_some(())?;
         let tables = &mut *lock(&self.tables);
-        let (context, pages) = (
-            tables.contexts.get_mut(&context)?.as_mut()?,
-            &mut tables.pages,
-        );
+        let (context, pages) = (&mut tables.contexts[context], &mut tables.pages);
         let has_room = |page: &usize| pages[*page].used + count <= PAGE_ENTRIES;
         let number = context.last_page.filter(has_room).unwrap_or(pages.len());
         if number == pages.len() {
@@ -172,7 +186,7 @@ impl MarkMemory {
         let context = self.context()?;
         let reuse = || {
             let mut tables = lock(&self.tables);
-            let retired = &mut tables.contexts.get_mut(&context)?.as_mut()?.retired;
+            let retired = &mut tables.contexts[context].retired;
             let place = retired.iter().rposition(|word| word.lag() == 0)?;
             Some(retired.swap_remove(place))
         };
@@ -193,9 +207,7 @@ impl MarkMemory {
     }
 
     pub fn retire(&self, word: StreamWord) {
-        if let Some(Some(context)) = lock(&self.tables).contexts.get_mut(&word.context) {
-            context.retired.push(word);
-        }
+        lock(&self.tables).contexts[word.context].retired.push(word);
     }
 
     /// Takes the status of a call that failed, before that is recorded.

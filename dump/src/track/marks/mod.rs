@@ -5,3 +5,4 @@ pub mod budget;
 pub mod memory;
 pub mod overlap;
 mod pinned;
+pub mod queues;

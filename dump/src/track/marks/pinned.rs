@@ -3,7 +3,9 @@
 use crate::os::mapping::Mapping;
 use crate::track::driver::Real;
 use cuda_driver::{DriverApi, output};
-use cuda_types::{CU_MEMHOSTREGISTER_DEVICEMAP, CUstreamCaptureMode};
+use cuda_types::{
+    CU_MEMHOSTREGISTER_DEVICEMAP, CUmemorytype, CUpointer_attribute, CUstreamCaptureMode,
+};
 use std::sync::atomic::AtomicU32;
 
 /// Zeroed words, and their address for the device.
@@ -34,6 +36,17 @@ impl Pinned {
                 host: std::slice::from_raw_parts(start.cast(), words),
             })
         }
+    }
+
+    /// Whether the driver still knows the memory. It forgets it when the context ends.
+    pub fn is_registered(device: u64) -> bool {
+        let (mut attribute, mut kind) =
+            (CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 0u32);
+        let mut place = (&raw mut kind).cast();
+        // SAFETY: the pointers are to locals, and the attribute has 32 bits. Unlike the function
+        // for one attribute, this one logs no error for an unknown address.
+        let asked = unsafe { Real.cuPointerGetAttributes(1, &mut attribute, &mut place, device) };
+        asked.is_ok() && kind == CUmemorytype::CU_MEMORYTYPE_HOST.0
     }
 
     /// Splits off so many words from the start.
