@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
@@ -45,9 +46,6 @@ def flags(options: Mapping[str, object]) -> list[str]:
 @contextlib.contextmanager
 def scratch_file(name: str) -> Iterator[Path]:
     """A path in a private folder that is removed afterwards."""
-    # This would double the time of `import cutape`.
-    import tempfile
-
     with tempfile.TemporaryDirectory(prefix="cutape-") as folder:
         yield Path(folder, name)
 

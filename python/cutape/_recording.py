@@ -9,9 +9,9 @@ from pathlib import Path
 
 from cutape import _command
 from cutape._command import AnyPath, Error
+from cutape._launcher import EXPECT_REQUESTS, IS_UNDER_RUN
 
 SONAME = "libcuda.so.1"
-EXPECT_REQUESTS = {"CUTAPE_EXPECT_REQUESTS": "1"}
 # These lead a program that is about to start to the recorder. Here they would only reach children.
 LOADER_VARIABLES = ("LD_AUDIT", "LD_LIBRARY_PATH", "LD_PRELOAD", "ASAN_OPTIONS")
 TOO_LATE = (
@@ -22,11 +22,6 @@ TOO_LATE = (
 
 Reply = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)
 
-is_under_run = "CUTAPE_RUN_ID" in os.environ
-if is_under_run:
-    # A capsule needs all allocations, so the recorder must know of this before CUDA starts.
-    os.environ.update(EXPECT_REQUESTS)
-
 # The flags and the folder of the `install` that took effect.
 _installed: tuple[list[str], Path] | None = None
 
@@ -34,7 +29,7 @@ _installed: tuple[list[str], Path] | None = None
 def _driver() -> ctypes.CDLL | None:
     """The library that has the driver's name. Only under `cutape run` is it loaded for this."""
     try:
-        return ctypes.CDLL(SONAME, mode=os.RTLD_LOCAL if is_under_run else os.RTLD_NOLOAD)
+        return ctypes.CDLL(SONAME, mode=os.RTLD_LOCAL if IS_UNDER_RUN else os.RTLD_NOLOAD)
     except OSError:
         return None
 
@@ -88,7 +83,7 @@ def install(out: AnyPath | None = None, *, paused: bool = False, **options: obje
     is a fresh `cutape-N` unless `out` names one. Under `cutape run`, that command's options win.
     """
     global _installed
-    options = {"out": None if is_under_run else out, "from_profiler": paused} | options
+    options = {"out": None if IS_UNDER_RUN else out, "from_profiler": paused} | options
     flags = _command.flags(options)
     if _installed:
         if flags != _installed[0]:
@@ -101,7 +96,7 @@ def install(out: AnyPath | None = None, *, paused: bool = False, **options: obje
     library, *entries = os.fsdecode(_command.output("prepare", *flags)).split("\0")[:-1]
     variables = dict(entry.split("=", 1) for entry in entries) | EXPECT_REQUESTS
     folder = Path(variables["CUTAPE_OUT"])
-    for name in [*LOADER_VARIABLES, *(os.environ if is_under_run else [])]:
+    for name in [*LOADER_VARIABLES, *(os.environ if IS_UNDER_RUN else [])]:
         variables.pop(name, None)
     recorder = recorder or ctypes.CDLL(library, mode=os.RTLD_GLOBAL)
     if not _read_options(recorder, variables):

@@ -1,6 +1,7 @@
 """Reads a trace: its verdict, its summary, its calls and its report."""
 
 import functools
+import html
 import importlib
 import re
 from collections.abc import Iterator
@@ -103,8 +104,6 @@ class Trace:
             return file.read_text("utf-8")
 
     def _repr_html_(self) -> str:
-        import html
-
         # Without a base of its own, each link in the frame would lead to the notebook's address.
         page = self.report().replace("<head>", '<head><base href="about:srcdoc">', 1)
         return (

@@ -16,7 +16,7 @@ def test_the_command_works_with_no_rust(shell):
 def test_importing_loads_no_other_package_and_no_driver(shell):
     code = """import sys
 earlier = set(sys.modules)
-import cutape
+from cutape import *
 print({name.split(".")[0] for name in set(sys.modules) - earlier} - sys.stdlib_module_names)
 print("libcuda" in open("/proc/self/maps").read())"""
     assert shell.run("python", "-c", code).stdout == "{'cutape'}\nFalse\n"

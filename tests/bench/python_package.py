@@ -11,7 +11,7 @@ CALLS = 10_000_000
 TIMED_IMPORT = """
 import time
 start = time.perf_counter()
-import cutape
+{}
 print(1000 * (time.perf_counter() - start))
 """
 
@@ -23,10 +23,11 @@ def importing(bench: Bench) -> None:
         "PYTHONPYCACHEPREFIX": str(bench.fresh("bytecode")),
         "PYTHONDONTWRITEBYTECODE": "",
     }
-    command: Command = [sys.executable, "-S", "-c", TIMED_IMPORT]
-    # The first compiles the modules, as an installer does.
-    times = [float(bench.output(command, variables)) for _ in range(11)][1:]
-    bench.figures.add("import cutape", times, "ms", at_most=50)
+    for statement, target in [("import cutape", 50), ("from cutape import *", None)]:
+        command: Command = [sys.executable, "-S", "-c", TIMED_IMPORT.format(statement)]
+        # The first compiles the modules, as an installer does.
+        times = [float(bench.output(command, variables)) for _ in range(11)][1:]
+        bench.figures.add(statement, times, "ms", at_most=target)
 
 
 def export(bench: Bench) -> None:
