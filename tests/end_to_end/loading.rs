@@ -202,6 +202,24 @@ fn a_driver_that_fails_to_load_fails_as_untraced_and_is_named() {
 }
 
 #[test]
+fn a_compiled_program_with_much_static_thread_storage_starts_too() {
+    let case = setting();
+    for (bytes, alignment) in [(3000, 8), (900_000, 32), (3000, 64), (64, 256)] {
+        let storage = format!("-DTLS_BYTES={bytes} -DTLS_ALIGNMENT={alignment}");
+        cc(
+            &case,
+            &format!("-shared -fPIC -o big.so {storage} $S/user.c"),
+        );
+        cc(
+            &case,
+            "-DMAIN -o user $S/user.c -Wl,--no-as-needed ./big.so",
+        );
+        run_unchanged(&case, "LD_LIBRARY_PATH=one", "./user libcuda.so.1", FIRST);
+        assert_recorded(&case, "one/libcuda.so.1");
+    }
+}
+
+#[test]
 fn libraries_with_much_static_thread_storage_still_start() {
     let case = setting();
     case.write("script", "#!/bin/bash -e\nread name </proc/$$/comm; echo $name $GLIBC_TUNABLES \"$@\"; ./user libcuda.so.1");
@@ -221,11 +239,18 @@ fn libraries_with_much_static_thread_storage_still_start() {
         assert_recorded(&case, "one/libcuda.so.1");
 
         // The loader as a command keeps its flags, and long or empty arguments.
-        let command = "/lib64/ld-linux-x86-64.so.2 --preload ./big.so /bin/bash -c \
+        let command = " --preload ./big.so /bin/bash -c \
             'read name </proc/$$/comm; echo $name $# ${#2}; ./user libcuda.so.1' \
             bash '' $(printf %050000d 0) ''";
-        let expected = format!("ld-linux-x86-64 3 50000\n{FIRST}");
-        run_unchanged(&case, "LD_LIBRARY_PATH=one", command, &expected);
+        let (loader, name) = match cfg!(target_arch = "aarch64") {
+            true => ("/lib/ld-linux-aarch64.so.1", "ld-linux-aarch6"),
+            false => ("/lib64/ld-linux-x86-64.so.2", "ld-linux-x86-64"),
+        };
+        let (command, expected) = (
+            loader.to_owned() + command,
+            format!("{name} 3 50000\n{FIRST}"),
+        );
+        run_unchanged(&case, "LD_LIBRARY_PATH=one", &command, &expected);
         assert_recorded(&case, "one/libcuda.so.1");
     }
 }

@@ -1,13 +1,16 @@
 //! Reads what the auditor needs of a library, from its file and from the loader's description.
 
-use crate::processor::ELF_MACHINE;
+use crate::processor::{ELF_MACHINE, UNFLAGGED_TLS_RELOCATION};
 use crate::system::File;
 use core::ffi::{CStr, c_char};
 
 const DT_NEEDED: u64 = 1;
 const DT_STRTAB: u64 = 5;
+const DT_RELA: u64 = 7;
+const DT_RELASZ: u64 = 8;
 const DT_RPATH: u64 = 15;
 const DT_FLAGS: u64 = 30;
+const DT_RELACOUNT: u64 = 0x6fff_fff9;
 
 /// The public start of the loader's `struct link_map`.
 #[repr(C)]
@@ -39,14 +42,29 @@ impl LinkMap {
     pub(crate) fn needs_static_tls(&self) -> bool {
         const DF_STATIC_TLS: u64 = 0x10;
         (self.entry(DT_FLAGS)).is_some_and(|(_, flags)| flags & DF_STATIC_TLS != 0)
+            || UNFLAGGED_TLS_RELOCATION.and_then(|kind| self.has_relocation(kind)) == Some(true)
+    }
+
+    /// The address that an entry gives.
+    fn address(&self, tag: u64) -> Option<u64> {
+        let value = self.entry(tag)?.1;
+        // The loader adds the bias in place, unless the section is read-only.
+        Some(value + if value < self.bias { self.bias } else { 0 })
+    }
+
+    fn has_relocation(&self, kind: u32) -> Option<bool> {
+        let count = self.entry(DT_RELASZ)?.1 as usize / size_of::<[u64; 3]>();
+        // SAFETY: the table is mapped, and each row is a place, a symbol with a kind, and an addend.
+        let table: &[[u64; 3]] =
+            unsafe { core::slice::from_raw_parts(self.address(DT_RELA)? as _, count) };
+        let relative = self.entry(DT_RELACOUNT).map_or(0, |entry| entry.1);
+        Some((table.get(relative as usize..)?.iter()).any(|row| row[1] as u32 == kind))
     }
 
     pub(crate) fn run_path(&self) -> Option<&CStr> {
-        let (strings, offset) = (self.entry(DT_STRTAB)?.1, self.entry(DT_RPATH)?.1);
-        // The loader adds the bias in place, unless the section is read-only.
-        let bias = if strings < self.bias { self.bias } else { 0 };
+        let text = self.address(DT_STRTAB)? + self.entry(DT_RPATH)?.1;
         // SAFETY: that is a string of the library's string table.
-        Some(unsafe { CStr::from_ptr((bias + strings + offset) as *const c_char) })
+        Some(unsafe { CStr::from_ptr(text as *const c_char) })
     }
 
     /// Has the loader take the library's `DT_RPATH` for the name of a dependency.

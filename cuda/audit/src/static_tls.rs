@@ -35,10 +35,11 @@ impl Reserve {
 
     /// Notes what an earlier start added, and keeps that from the program and its children.
     pub fn take_over(&mut self, start: &Start) {
-        let last = start.each_variable().last().unwrap_or_default();
-        if let Some(rest) = last.to_bytes().strip_prefix(ADDED)
-            && let Some(&place) = start.variables.last()
-        {
+        // It was added last, but qemu turns the list round.
+        for (variable, &place) in start.each_variable().zip(start.variables) {
+            let Some(rest) = variable.to_bytes().strip_prefix(ADDED) else {
+                continue;
+            };
             self.added = leading_number(rest);
             // SAFETY: the variable is longer, and writable, as programs such as bash also expect.
             unsafe {

@@ -4,6 +4,9 @@
 pub const ELF_MACHINE: u32 = 183;
 /// glibc aligns static thread storage to this, whatever its reserve.
 pub const TLS_ALIGNMENT: u64 = 32;
+/// A relocation that needs static thread storage, if linkers do not flag the library for it.
+pub const UNFLAGGED_TLS_RELOCATION: Option<u32> = Some(R_AARCH64_TLS_TPREL);
+const R_AARCH64_TLS_TPREL: u32 = 1030;
 
 /// Of each system call.
 pub mod number {

@@ -4,6 +4,8 @@
 pub const ELF_MACHINE: u32 = 62;
 /// glibc aligns static thread storage to this, whatever its reserve.
 pub const TLS_ALIGNMENT: u64 = 64;
+/// A relocation that needs static thread storage, if linkers do not flag the library for it.
+pub const UNFLAGGED_TLS_RELOCATION: Option<u32> = None;
 
 /// Of each system call.
 pub mod number {
