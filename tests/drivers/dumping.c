@@ -1,6 +1,8 @@
 /* The simulated driver with core dumps. At a fault it copies the file `given.core`, puts its own
  * context at byte 64 unless OTHER_CONTEXT is set, and aborts. */
 #include "wrapping.h"
+#include <fcntl.h>
+#include <glob.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -28,6 +30,18 @@ static FILE *create_dump(void) {
     return fopen(path, "w");
 }
 
+/* A real dump takes long enough for the recorder to copy the marks again, with the time. */
+static void wait_for_marks(void) {
+    char before[4096] = {0}, now[4096] = {0};
+    glob_t found;
+    if (glob("*/stalled/marks.bin", 0, NULL, &found) != 0) return;
+    int file = open(found.gl_pathv[0], O_RDONLY);
+    for (int changes = 0; changes < 4; usleep(1000)) {
+        if (pread(file, now, sizeof now, 0) > 0) changes += memcmp(before, now, sizeof now) != 0;
+        memcpy(before, now, sizeof now);
+    }
+}
+
 CUresult cuCtxSynchronize(void) {
     static char bytes[1 << 20];
     CUresult status = SIMULATED(cuCtxSynchronize)();
@@ -37,5 +51,6 @@ CUresult cuCtxSynchronize(void) {
     FILE *dump = create_dump();
     fwrite(bytes, 1, size, dump);
     fclose(dump);
+    wait_for_marks();
     abort();
 }

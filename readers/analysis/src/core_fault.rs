@@ -14,7 +14,7 @@ use trace_model::{CallKey, State};
 
 const PATTERN_BYTES: u64 = 8192;
 /// The launches that are described, of those that fit a dump.
-const LAUNCHES: usize = 4;
+const LAUNCHES: usize = 8;
 /// A file system's times may be this far behind the clock.
 const FILE_TIME_SLACK_NS: u64 = 2_000_000_000;
 
@@ -48,8 +48,8 @@ impl CoreFault {
         }
     }
 
-    /// The dump of a process, if there is one. Leaves only the suspect that it shows.
-    pub(crate) fn of(process: &Process, state: &State, suspects: &mut Suspects) -> Option<Self> {
+    /// The dump of a process, if there is one.
+    pub(crate) fn of(process: &Process, state: &State) -> Option<Self> {
         let own = Some(process.folder.join(FILE)).filter(|path| path.exists());
         let is_own = own.is_some();
         let path = own.or_else(|| by_pattern(process))?;
@@ -65,15 +65,31 @@ impl CoreFault {
         } else {
             path
         };
-        let mut fault = Self {
+        Some(Self {
             is_own,
             ..Self::new(path, dump)
+        })
+    }
+
+    /// Finds the dump's launch among the suspects, and leaves only that. If marks have left none that
+    /// fits, they were copied too early, and the `unmarked` suspects count.
+    pub(crate) fn joined(
+        mut self,
+        process: &Process,
+        suspects: &mut Suspects,
+        unmarked: Suspects,
+    ) -> Self {
+        let Some(dump) = self.with_exception() else {
+            return self;
         };
-        if let Some(dump) = fault.with_exception() {
-            (fault.launches, fault.fitting) = fitting(dump, process, suspects);
-            fault.narrow(process, suspects);
+        let mut found = fitting(dump, process, suspects);
+        if found.0.is_empty() && (dump.kernel.is_some() || suspects.is_empty()) {
+            *suspects = unmarked;
+            found = fitting(dump, process, suspects);
         }
-        Some(fault)
+        (self.launches, self.fitting) = found;
+        self.narrow(process, suspects);
+        self
     }
 
     pub(crate) fn with_exception(&self) -> Option<&Dump> {

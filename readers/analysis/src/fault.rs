@@ -111,13 +111,14 @@ impl FaultWatch {
         let marks = process.marks();
         match (marks.as_ref()).and_then(|marks| self.in_flight.progress_at_fault(marks, process)) {
             Some(streams) => Suspects::among(&streams, marks.as_ref(), process, state),
-            None => Suspects::among(
-                &self.in_flight.progress(None, process),
-                None,
-                process,
-                state,
-            ),
+            None => self.unmarked(process, state),
         }
+    }
+
+    /// The launches that no wait has cleared.
+    pub fn unmarked(&self, process: &Process, state: &State) -> Suspects {
+        let streams = self.in_flight.progress(None, process);
+        Suspects::among(&streams, None, process, state)
     }
 
     /// The fault, or else the launches that may have been running at the end.

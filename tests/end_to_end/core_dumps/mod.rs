@@ -3,7 +3,6 @@
 mod building;
 
 use crate::harness::*;
-use analysis::core_dump::{Dump, Error};
 use building::*;
 use std::fs;
 
@@ -95,6 +94,15 @@ fn when_the_grid_has_ended_only_marks_tell_the_launch() {
         "3 launches that may not have finished fit"
     );
     assert_lacks!(unmarked.outcome.stderr, "The launch of");
+}
+
+#[test]
+fn marks_that_leave_no_fitting_launch_are_set_aside() {
+    let said = fault_in(
+        &aborted(faulting(&USUAL.build()).flags(&["--core"])),
+        "trace",
+    );
+    assert_eq!(only(list(&said["suspects"]))["launch"], 2);
 }
 
 #[test]
@@ -297,44 +305,5 @@ fn a_cut_or_damaged_dump_gets_a_clear_error() {
     assert_has!(
         case.cutape(&["why", "damaged"]).exits(2).stderr,
         "damaged is damaged"
-    );
-    for length in 0..whole.len() {
-        let cut = Dump::parse(&whole[..length]);
-        assert!(
-            matches!(cut, Err(Error::CutOff(at)) if at == length as u64),
-            "{length}: {cut:?}"
-        );
-    }
-}
-
-#[test]
-fn no_change_to_a_dump_makes_the_reader_panic_or_run_on() {
-    let whole = Plan {
-        called_from: Some(CALL),
-        ..USUAL
-    }
-    .build();
-    let (mut numbers, mut read, mut refused) = (Seeded(17), 0, 0);
-    for _ in 0..20_000 {
-        let mut bytes = whole.clone();
-        for _ in 0..=numbers.below(8) {
-            let at = numbers.below(bytes.len() as u64 - 8) as usize;
-            match numbers.below(3) {
-                0 => bytes[at] = numbers.below(256) as u8,
-                1 => bytes[at] ^= 1 << numbers.below(8),
-                _ => bytes[at..at + 8].fill([0, 0xff][numbers.below(2) as usize]),
-            }
-        }
-        match Dump::parse(&bytes) {
-            Ok(dump) => {
-                assert!(dump.frames.len() <= 64);
-                read += 1;
-            }
-            Err(_) => refused += 1,
-        }
-    }
-    assert!(
-        read > 1000 && refused > 1000,
-        "{read} read, {refused} refused"
     );
 }

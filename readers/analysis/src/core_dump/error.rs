@@ -11,7 +11,7 @@ pub enum Error {
     Foreign,
     /// It ends before something that it speaks of.
     #[error(
-        "is cut off at {0} bytes: the process was stopped while the driver wrote it, or the disk was full"
+        "is cut off at {0} bytes: the driver failed or was stopped while it wrote the dump, or the disk was full"
     )]
     CutOff(u64),
     /// Its parts contradict each other.

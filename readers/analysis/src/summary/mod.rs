@@ -11,6 +11,7 @@ pub use holders::{BlockFigures, Held, Holder, Holding, Shortage};
 pub use places::{Activity, LineRow, RangeRow};
 pub use rows::{ErrorRow, FunctionRow, KernelRow, ModuleRow, SideBySide, Summary};
 
+use crate::core_fault::CoreFault;
 use crate::describe::Describer;
 use crate::ending::{self, Endings};
 use crate::fault::FaultWatch;
@@ -287,9 +288,11 @@ impl Tally {
         let compared = differed + count(Outcome::Agreed);
         let endings = Endings::read(&process.folder);
         let (lines, ranges) = self.places.finish(process);
+        let dumped = CoreFault::of(process, state);
+        let dumped = dumped.map(|core| (core, self.faults.unmarked(process, state)));
         let (mut fault, mut in_flight) = self.faults.finish(process, state);
         let suspects = (fault.as_mut()).map_or(&mut in_flight, |fault| &mut fault.suspects);
-        let core = crate::core_fault::CoreFault::of(process, state, suspects);
+        let core = dumped.map(|(core, unmarked)| core.joined(process, suspects, unmarked));
 
         Summary {
             ending: endings.own,
