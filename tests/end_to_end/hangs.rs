@@ -70,6 +70,29 @@ fn a_running_hang_has_its_kernel_its_arguments_and_what_waits_behind_it() {
 }
 
 #[test]
+fn a_hang_inside_a_graph_has_its_node_and_what_follows_it() {
+    let case = alone("stream capture step:1 spin_for_ever:7 tail:1 step:2 graph exchange:1 wait");
+    let _program = case.start(Mode::Run);
+    let said = case.hang();
+    let stream = only(list(&said["streams"]));
+    assert_eq!(only(list(&stream["running"]))["node"], 2);
+    assert_has!(
+        case.cutape(&["why", "trace"]).exits(1).stdout,
+        "has been in spin_for_ever for ",
+        "turn = 7",
+        "after it in its graph: 2 kernels (tail, step)",
+        "behind it: 1 launch (exchange)"
+    );
+}
+
+#[test]
+fn a_faults_only_suspect_has_its_arguments() {
+    let case = alone("illegal:5 step:6 wait");
+    let closing = case.play(Mode::Run).exits(99).stderr;
+    assert_has!(closing, "The launch of illegal, its launch 1:", "turn = 5");
+}
+
+#[test]
 fn each_stream_is_named_even_if_no_thread_waits() {
     let case = alone("stream step:13 stream tail:1 exchange:13 stream tail:2 sleep");
     let _program = case.start(Mode::Run);

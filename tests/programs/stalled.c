@@ -21,6 +21,13 @@ SCENARIO(steps) {
         }
 #define ON(name) if (strcmp(*step, name) == 0)
         ON("stream") OK(cuStreamCreate(&stream, 1));
+        ON("capture") OK(cuStreamBeginCapture_v2(stream, 0));
+        ON("graph") {
+            Handle graph, executable;
+            OK(cuStreamEndCapture(stream, &graph));
+            OK(cuGraphInstantiateWithFlags(&executable, graph, 0));
+            OK(cuGraphLaunch(executable, stream));
+        }
         ON("null") data = 0;
         ON("grow") allocate(5 << 20);
         ON("wait") OK(cuCtxSynchronize());

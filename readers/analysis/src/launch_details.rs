@@ -8,6 +8,8 @@ use foldhash::HashMap;
 use trace_format::read::Process;
 use trace_model::{Consumer, Event, Step, Visit, Work};
 
+const LATER_KERNELS: usize = 3;
+
 /// One kernel that a call launched, by itself or in a graph.
 pub(crate) struct Launched<'a> {
     /// Its id in the catalog.
@@ -23,6 +25,8 @@ pub(crate) struct Detail {
     pub place: Place,
     /// A graph's kernel has one.
     pub step: Option<Step>,
+    /// How many kernels follow it in its graph, and the ids of the first few.
+    pub later: (u64, Vec<u32>),
     pub lines: Vec<String>,
 }
 
@@ -126,6 +130,7 @@ impl<F: Fn(&Launched) -> bool> Consumer for Search<'_, F> {
                 self.found.push(Detail {
                     place,
                     step: None,
+                    later: Default::default(),
                     lines,
                 });
             }
@@ -150,10 +155,14 @@ impl<F: Fn(&Launched) -> bool> Consumer for Search<'_, F> {
                     node: Some(node),
                     ..place.clone()
                 };
+                let later = graph.kernels().skip(node as usize).map(|(id, _)| id);
+                let count = graph.kernels().count() as u64 - node;
+                let later = (count, later.take(LATER_KERNELS).collect());
                 let lines = self.node_lines(visit, &launched, !graph.uncertain);
                 self.found.push(Detail {
                     place,
                     step: Some(step.clone()),
+                    later,
                     lines,
                 });
             }

@@ -41,15 +41,18 @@ def names_the_kernels(case, how, key, expected):
     program = trace.start([nvcc(case, "stalls", PROGRAMS / "stalls.cu"), how], "--marks", "all")
     live = live_hang(case, trace, program, "launched")
     (row,) = trace.lines("top")
-    same("top", (row["kernel"], row["memory_bytes"], row["waiting"]), ("step", 1 << 20, 3))
+    same("top", (row["kernel"], row["memory_bytes"]), ("step", 1 << 20))
     for when, verdict in (("live", live), ("killed", killed_hang(trace, program))):
         with case.step(when):
             same("launches", places(verdict, key), expected)
             first = max(verdict["streams"], key=lambda stream: stream["waiting"])
-            same("behind it", [one["kernel"] for one in first["next"]], ["step", "step", "tail"])
+            behind = ([one["kernel"] for one in first["next"]], first.get("later_nodes"))
+            same(
+                "behind it", behind, ([], 3) if how == "graph" else (["step", "step", "tail"], None)
+            )
             require(first["still_ns"] >= 2e9, f"still for {first['still_ns']} ns")
             lines = " ".join(first["running"][0]["lines"])
-            require("int 7, int 7" in lines, f"the arguments are not in: {lines}")
+            require("u32 7, u32 7" in lines, f"the arguments are not in: {lines}")
 
 
 @case_named("hang-rank-spins", "spin")

@@ -3,7 +3,7 @@
 use crate::launch_details::{self, Detail};
 use crate::stream_places::{Place, StreamPlace};
 use crate::suspects::Suspects;
-use cuda_api::text::clipped;
+use cuda_api::text::{clipped, counted};
 use cuda_api::{LEGACY_STREAM, PER_THREAD_STREAM};
 use serde::Serialize;
 use trace_format::duration;
@@ -29,7 +29,13 @@ pub struct Stalled {
     running: Vec<Launch>,
     /// How many there are in all.
     unfinished: usize,
-    /// How many more have not started.
+    /// How many kernels follow the last of them in its graph.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    later_nodes: Option<u64>,
+    /// The names of the first few of those.
+    #[serde(skip)]
+    later_names: Vec<String>,
+    /// How many more launches have not started.
     waiting: u64,
     /// The first few of those.
     next: Vec<Launch>,
@@ -53,8 +59,8 @@ struct Launch {
 }
 
 /// What to call the kernel of a launch.
-fn kernel_name(process: &Process, place: &Place) -> String {
-    match place.kernel.and_then(|id| process.catalog.kernels.get(&id)) {
+fn kernel_name(process: &Process, id: Option<u32>) -> String {
+    match id.and_then(|id| process.catalog.kernels.get(&id)) {
         Some(kernel) => clipped(&cuda_api::names::shown(kernel), NAME_CHARACTERS),
         None => "a graph or an unknown kernel".to_owned(),
     }
@@ -63,10 +69,10 @@ fn kernel_name(process: &Process, place: &Place) -> String {
 /// What a stream that is busy is in, such as `spin` or `spin or one of the 3 launches after it`.
 pub(crate) fn whereabouts(process: &Process, stream: &StreamPlace) -> Option<String> {
     let (first, others) = stream.running.split_first()?;
-    let name = kernel_name(process, first);
+    let name = kernel_name(process, first.kernel);
     Some(match others {
         [] => name,
-        [second] => format!("{name} or {}", kernel_name(process, second)),
+        [second] => format!("{name} or {}", kernel_name(process, second.kernel)),
         _ => format!("{name} or one of the {} launches after it", others.len()),
     })
 }
@@ -82,9 +88,18 @@ pub(super) fn ordinal(launch: Option<u64>, node: Option<u64>) -> String {
     launch.into_iter().chain(node).collect()
 }
 
+fn detail_of<'a>(place: &Place, details: &'a [Detail]) -> Option<&'a Detail> {
+    (details.iter()).find(|one| (one.place.key, one.place.node) == (place.key, place.node))
+}
+
+/// The first names of a list of `count`.
+fn listed<'a>(names: impl ExactSizeIterator<Item = &'a str>, count: u64) -> String {
+    let more = (count > names.len() as u64).then_some("…");
+    Vec::from_iter(names.chain(more)).join(", ")
+}
+
 impl Launch {
     fn of(process: &Process, place: &Place, details: &[Detail]) -> Self {
-        let is_it = |one: &&Detail| (one.place.key, one.place.node) == (place.key, place.node);
         let kernel = place.kernel.and_then(|id| process.catalog.kernels.get(&id));
         let (_, thread, number) = place.key;
         Self {
@@ -92,8 +107,8 @@ impl Launch {
             kernel: kernel.map(|kernel| kernel.name.clone()),
             launch: place.launch,
             node: place.node,
-            lines: (details.iter().find(is_it)).map_or(Vec::new(), |one| one.lines.clone()),
-            name: kernel_name(process, place),
+            lines: detail_of(place, details).map_or(Vec::new(), |one| one.lines.clone()),
+            name: kernel_name(process, place.kernel),
         }
     }
 
@@ -121,6 +136,10 @@ pub(super) fn of(
             .map(|one| Launch::of(process, one, &details))
             .collect()
     };
+    let later = |one: &StreamPlace| {
+        let later = &detail_of(one.running.last()?, &details)?.later;
+        (later.0 > 0).then_some(later)
+    };
     let stalled = |one: &StreamPlace| Stalled {
         stream: format!("{:#x}", one.stream.handle),
         busy: one.is_busy,
@@ -128,6 +147,10 @@ pub(super) fn of(
             .map(|(until, since)| until.saturating_sub(since)),
         running: launches(&one.running),
         unfinished: one.running.len(),
+        later_nodes: later(one).map(|(count, _)| *count),
+        later_names: (later(one).into_iter().flat_map(|(_, ids)| ids))
+            .map(|id| kernel_name(process, Some(*id)))
+            .collect(),
         waiting: one.waiting,
         next: launches(&one.next),
         name: match one.stream.handle {
@@ -147,7 +170,10 @@ pub(super) fn lone_launch(process: &Process, suspects: &Suspects) -> Vec<String>
     let (details, count) = launch_details::find(process, only.into_iter(), 1, |_| true);
     let lines = |Detail { place, lines, .. }| {
         let ordinal = ordinal(place.launch, place.node);
-        let title = format!("The launch of {}{ordinal}:", kernel_name(process, &place));
+        let title = format!(
+            "The launch of {}{ordinal}:",
+            kernel_name(process, place.kernel)
+        );
         [title].into_iter().chain(lines)
     };
     (details.into_iter().filter(|_| count == 1))
@@ -191,11 +217,15 @@ impl Stalled {
             }
             _ => {}
         }
+        if let Some(count) = self.later_nodes {
+            let names = listed(self.later_names.iter().map(String::as_str), count);
+            let kernels = counted(count, "kernel");
+            lines.push(format!("    after it in its graph: {kernels} ({names})"));
+        }
         if self.waiting > 0 {
-            let mut names: Vec<_> = self.next.iter().map(|one| &*one.name).collect();
-            names.extend((self.waiting > self.next.len() as u64).then_some("…"));
+            let names = listed(self.next.iter().map(|one| &*one.name), self.waiting);
             let launches = counted_launches(self.waiting);
-            lines.push(format!("    behind it: {launches} ({})", names.join(", ")));
+            lines.push(format!("    behind it: {launches} ({names})"));
         }
         lines
     }
