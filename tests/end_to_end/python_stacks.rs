@@ -293,3 +293,25 @@ fn a_suspect_has_the_line_of_its_launch_or_of_its_capture() {
         assert_eq!(shown.contains(&lines[2]), name == "fault_in_graph");
     }
 }
+
+#[test]
+fn a_launch_without_frames_names_the_last_one_from_python_on_its_stream() {
+    let Some(case) = scenario("python3", "native_launches") else {
+        return;
+    };
+    let source = PROGRAM.replace("stacks.py", "native_thread.c");
+    build::succeed(
+        case.tool("cc")
+            .args(["-shared", "-fPIC", "-pthread", "-o", "native.so", &source])
+            .arg("-L")
+            .arg(&*build::LIB_DIR)
+            .arg("-lcuda"),
+    );
+    let case = case.record();
+    let printed = column(&json_lines(&case.outcome.stdout), "python");
+    let launches = case.json(&["show", "trace", "--only", "^cuLaunch"]);
+    assert_eq!(column(&launches[..5], "python"), printed);
+    // The last stream has had no launch from Python.
+    let waiting = [3, 4, 4].map(|launch| printed[launch].clone());
+    assert_eq!(column(&launches[5..], "python_waiting"), waiting);
+}

@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import ctypes
 import os
+import struct
 import sys
 import threading
 import time
@@ -132,6 +133,20 @@ def frameless():
     launch()
     libc.pthread_create(ctypes.byref(thread), None, cuda.cuStreamSynchronize, None)
     libc.pthread_join(thread, None)
+
+
+def native_launches():
+    streams = [ctypes.c_void_p() for _ in range(3)]
+    for stream in streams:
+        cuda.cuStreamCreate(ctypes.byref(stream), 0)
+    # The dimensions, the shared bytes and the stream of a CUlaunchConfig, and no attributes.
+    config = struct.pack("7IP16x", *[1] * 6, 0, streams[1].value)
+    *_, parameters, extra = driver.launch_arguments()
+    for _ in range(2):
+        launch(streams[0])
+        assert call("cuLaunchKernelEx", config, driver.kernel, parameters, extra) == 0
+    for stream in streams:
+        ctypes.CDLL("./native.so").launch_natively(driver.context, driver.kernel, stream)
 
 
 def forked():

@@ -14,6 +14,8 @@ pub const PARAMETER_BYTES: usize = 32 << 10;
 pub const FRAMES: usize = 128;
 /// The same for a Python stack.
 pub const PYTHON_FRAMES: usize = 1024;
+/// The most characters of a Python file's path, or of a function's name.
+pub const PYTHON_NAME_CHARACTERS: usize = 4096;
 /// The most different stacks of one process, of each of those two kinds.
 pub const STACKS: usize = 1 << 17;
 /// The most problems that a reader lists for one process.

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};
 use std::fmt;
 use std::sync::LazyLock;
-use trace_format::limits::PYTHON_FRAMES;
+use trace_format::limits::{PYTHON_FRAMES, PYTHON_NAME_CHARACTERS};
 use trace_format::python::StackId;
 use trace_format::read::Process;
 
@@ -98,9 +98,9 @@ impl PythonStack {
         let frame = |&(function, line): &(u32, u32)| {
             let function = catalog.python_functions.get(&function)?;
             Some(PythonFrame {
-                file: function.file.clone(),
+                file: clipped(&function.file, PYTHON_NAME_CHARACTERS),
                 line,
-                function: function.name.clone(),
+                function: clipped(&function.name, PYTHON_NAME_CHARACTERS),
             })
         };
         let stack = catalog.python_stacks.get(&id.entry());

@@ -147,3 +147,30 @@ impl Ranges {
         Some(RangeChange::Ended(id))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_notes_leave_each_threads_ranges_bounded_and_in_order() {
+        let (mut random, mut ranges) = (fastrand::Rng::with_seed(7), Ranges::default());
+        for _ in 0..50_000 {
+            let kinds = [nvtx::BEGIN, nvtx::BEGIN, nvtx::END, nvtx::MARK, nvtx::TEXT];
+            let note = Note {
+                process: 0,
+                thread: random.u32(..3),
+                tid: 0,
+                call: 0,
+                index: 0,
+                at_ns: 0,
+                kind: kinds[random.usize(..kinds.len())],
+                words: std::array::from_fn(|_| random.u64(..) >> random.u32(..64)),
+            };
+            ranges.note(&note);
+            let open = ranges.of_thread(note.thread);
+            assert!(open.len() <= 2 * OPEN_RANGES && open.is_sorted_by(|a, b| a.id < b.id));
+        }
+        assert!(ranges.changes > 1000 && ranges.owners.len() <= 3 * 2 * OPEN_RANGES);
+    }
+}

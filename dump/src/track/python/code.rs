@@ -7,6 +7,7 @@
 use crate::os::memory;
 use crate::track::python::layout::{self, Layout};
 use crate::track::python::lines::Lines;
+use trace_format::limits::PYTHON_NAME_CHARACTERS;
 use trace_format::varint::little_endian;
 
 /// The file's name and the function's.
@@ -40,7 +41,7 @@ unsafe fn text(layout: &Layout, string: u64) -> Option<String> {
     };
     let width = Some(state as usize >> 2 & 7).filter(|width| matches!(width, 1 | 2 | 4))?;
     let length = memory::number(string + layout::LENGTH, 8)? as usize;
-    let units = memory::view(start, width * length.min(memory::MAX_PATH_BYTES))?.chunks(width);
+    let units = memory::view(start, width * length.min(PYTHON_NAME_CHARACTERS))?.chunks(width);
     let character = |unit| char::from_u32(little_endian(unit) as u32);
     Some((units.map(|unit| character(unit).unwrap_or(char::REPLACEMENT_CHARACTER))).collect())
 }
