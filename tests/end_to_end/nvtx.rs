@@ -166,6 +166,16 @@ fn another_tools_claim_stands_and_drop_in_mode_makes_its_own() {
 }
 
 #[test]
+fn no_nvtx_leaves_the_variable_unset() {
+    let Some(case) = scenario("after_start") else {
+        return;
+    };
+    let case = case.flags(&["--no-nvtx"]).record();
+    assert_eq!(case.outcome.stdout, "unset\n");
+    assert_eq!(ranges_of_marks(&case), json!([null]));
+}
+
+#[test]
 fn a_range_alone_starts_no_recording() {
     let Some(case) = scenario("without_cuda") else {
         return;

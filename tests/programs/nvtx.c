@@ -88,7 +88,7 @@ SCENARIO(after_start) {
     start();
     nvtxRangePushA("late");
     mark(1);
-    printf("%s\n", getenv("NVTX_INJECTION64_PATH"));
+    printf("%s\n", getenv("NVTX_INJECTION64_PATH") ?: "unset");
 }
 
 SCENARIO(without_cuda) { nvtxRangePushA("alone"); }

@@ -30,9 +30,6 @@ pub fn arrange(program: &mut Command, driver_is_named: bool, preload: bool) -> R
     if has_driver {
         prepend(program, "LD_LIBRARY_PATH", &folder);
     }
-    if std::env::var_os(NVTX_VARIABLE).is_none() {
-        program.env(NVTX_VARIABLE, cuda_driver::SONAME);
-    }
     let command = Path::new(program.get_program()).file_name();
     let command = command.unwrap_or_default().to_string_lossy();
     let is_mpi = MPI_LAUNCHERS.iter().any(|mpi| command.starts_with(mpi));
@@ -42,6 +39,13 @@ pub fn arrange(program: &mut Command, driver_is_named: bool, preload: bool) -> R
         prepend(program, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
     }
     Ok(is_audited)
+}
+
+/// Makes the recorder NVTX's tool, unless another tool is.
+pub fn claim_nvtx(program: &mut Command) {
+    if std::env::var_os(NVTX_VARIABLE).is_none() {
+        program.env(NVTX_VARIABLE, cuda_driver::SONAME);
+    }
 }
 
 /// Asks the loader itself, since distributions have given old versions the fixes of glibc 2.35.

@@ -109,6 +109,9 @@ fn set_up(recording: &mut Recording, program: &mut Command) -> Result<Setup> {
     let driver_is_named = settings.driver.is_some();
     let is_audited = loading::arrange(program, driver_is_named, settings.preload)?;
     recording.take(name::preload);
+    if !settings.no_nvtx {
+        loading::claim_nvtx(program);
+    }
     // The recorder's own default, which is on, suits drop-in mode.
     if !recording.is_set(name::text) {
         recording.set(name::text, "0");

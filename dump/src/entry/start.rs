@@ -18,7 +18,6 @@ pub fn process(own_hooks: fn() -> Vec<&'static dyn Hook>) -> &'static Process {
     HANDLERS.get_or_make(|| {
         // The library has its own copy of Rust's runtime, so this is no hook of the program's.
         std::panic::set_hook(Box::new(|_| {}));
-        nvtx::offer();
         // SAFETY: the handler takes no lock and allocates nothing.
         unsafe { os::process::at_fork_in_child(process::abandon) };
     });
@@ -26,6 +25,9 @@ pub fn process(own_hooks: fn() -> Vec<&'static dyn Hook>) -> &'static Process {
     let settings = os::uninterrupted(settings::get);
     let named = settings.options.driver.as_ref().map(|path| &*path.0);
     let driver = os::uninterrupted(|| driver::load(named));
+    if !settings.options.no_nvtx {
+        nvtx::offer();
+    }
     if !settings.options.no_python {
         os::uninterrupted(python::interpreter::look_for);
     }

@@ -65,6 +65,9 @@ options! {
 
         /// Do not record Python stacks
         no_python: bool, stored bool;
+
+        /// Do not become the tool that NVTX reports ranges to
+        no_nvtx: bool;
     }
 
     Some("Looking at launches") => {
