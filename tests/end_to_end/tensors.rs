@@ -163,6 +163,24 @@ fn saves_blocks(_: &str, variable: &str) {
 test_each!(saves_blocks: saved("NOW"), saved_expandable("EXPANDABLE"));
 
 #[test]
+fn a_graphs_kernel_gets_the_block_that_it_was_captured_with() {
+    let case = scenario("captured").flags(&["--snapshot", ".", "--capture", "."]);
+    let case = case.record();
+    let saved = case.json(&["buffer", "trace"]);
+    assert_eq!(column(&saved, "bytes"), [8192, 8192]);
+    let capsule = Capsule::open(&only(files_under(&case.path("trace/tensors/capsules")))).unwrap();
+    let parts = capsule.buffers().iter().filter(|one| one.part.is_some());
+    assert_eq!(
+        Vec::from_iter(parts.map(|one| (one.part.unwrap(), one.bytes))),
+        [
+            (Part::Block(2), 8192),
+            (Part::Margin, 32 << 10),
+            (Part::Margin, 32 << 10)
+        ]
+    );
+}
+
+#[test]
 fn all_memory_is_captured_in_whole_allocations() {
     let case = scenario("plain").flags(&["--capture", ".", "--capture-all-memory"]);
     let case = case.record();

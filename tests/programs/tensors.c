@@ -160,6 +160,22 @@ SCENARIO(computing) {
     OK(launch(kernel("sum_list"), (void *[]){&head, &(CUdeviceptr){tensor(16)}}));
 }
 
+/* A graph's kernel uses a block that is freed, and taken by a smaller one, in the same capture. */
+SCENARIO(captured) {
+    Handle stream, graph, executable;
+    begin();
+    OK(cuStreamCreate(&stream, 0));
+    OK(cuStreamBeginCapture_v2(stream, 0));
+    tensor(8 << 20);
+    CUdeviceptr inner = tensor(8192);
+    OK(cuLaunchKernel(kernel("touch"), 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){&inner}, NULL));
+    drop(inner);
+    REQUIRE(tensor(512) == inner);
+    OK(cuStreamEndCapture(stream, &graph));
+    OK(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    OK(cuGraphLaunch(executable, stream));
+}
+
 /* `elsewhere` puts the tensors in other places. `other` then also reads the wrong one. */
 SCENARIO(placed) {
     begin();

@@ -90,7 +90,6 @@ fn search(process: &Process) -> Option<()> {
     Some(())
 }
 
-#[cold]
 #[inline(never)]
 fn announce(change: BlockChange) {
     // A forked child may drop tensors, and has no trace for that.

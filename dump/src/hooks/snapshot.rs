@@ -82,7 +82,7 @@ fn referred_to(visit: &Visit, launch: &Launch) -> Vec<(Span, Vec<u64>)> {
                 .thread
                 .tracker
                 .allocations
-                .read(|model| Clue::new(model, word));
+                .read(|model| Clue::in_launch(model, launch.node_kernel(), word));
             spans.extend(clue.span(may_fail).map(|span| (span, Vec::new())));
         }
         for (span, offsets) in &mut spans {

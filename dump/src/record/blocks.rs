@@ -1,4 +1,4 @@
-//! Records what a caching allocator does, and tells the options that follow it.
+//! Records what a caching allocator does.
 
 use crate::record::process::{self, Process};
 use crate::record::thread::Thread;
@@ -32,9 +32,6 @@ pub fn announce(change: BlockChange) {
                 change.encode(stack, |kind, words| thread.writer.note(kind, words, true));
             }
         });
-        if allocations.has_model() {
-            (process.hooks.iter()).for_each(|hook| hook.block_changed(thread, change));
-        }
     });
     // A reader that missed a block would take its users for users of freed memory.
     if let Some(file) = process.tracker.store.calls().filter(|_| done.is_none()) {

@@ -44,10 +44,6 @@ pub trait Hook: Send + Sync {
     /// Runs when a thread has begun a new block of `calls.bin`.
     fn block_started(&self) {}
 
-    /// Runs when an allocator has changed its blocks, if the model is kept. It has taken the change
-    /// in. The allocator holds its lock, and this runs on the program's stack.
-    fn block_changed(&self, thread: &mut Thread, change: trace_model::BlockChange) {}
-
     /// Runs at exit, if any hook has called `hooks::shared::exit::request_at_exit`.
     fn at_exit(&self, thread: &mut Thread) {}
 }

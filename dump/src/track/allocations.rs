@@ -4,7 +4,8 @@ use crate::os::{cpu, lock};
 use cuda_api::{Call, Function};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use trace_model::{BlockChange, Ledger, Model, Moment, Stamp, Usual};
+use trace_format::catalog::Kernel;
+use trace_model::{BlockChange, DeferredModel, Ledger, Model, Moment, Stamp, Usual};
 
 /// A reader compares times in nanoseconds, and this many ticks are surely more than one.
 const CLEAR_GAP: u64 = 64;
@@ -12,7 +13,7 @@ const CLEAR_GAP: u64 = 64;
 #[derive(Default)]
 struct Accounts {
     /// For the options that look addresses up.
-    model: Model,
+    model: DeferredModel,
     /// For checkpoints.
     ledger: Ledger,
     /// No call that the last checkpoint leaves out is recorded as returning before this.
@@ -49,10 +50,6 @@ impl Allocations {
         self.kept().contains(&true)
     }
 
-    pub fn has_model(&self) -> bool {
-        self.kept()[0]
-    }
-
     /// Whether a function's calls must be applied.
     pub fn follows(&self, function: &Function) -> bool {
         self.is_kept() && Model::affects(function)
@@ -64,7 +61,13 @@ impl Allocations {
     }
 
     pub fn read<R>(&self, work: impl FnOnce(&Model) -> R) -> R {
-        work(&lock(&self.accounts).model)
+        work(lock(&self.accounts).model.current())
+    }
+
+    /// See [`Model::note_captured`].
+    pub fn note_captured(&self, kernel: &Kernel, arguments: &[u8]) {
+        let mut accounts = lock(&self.accounts);
+        accounts.model.current().note_captured(kernel, arguments);
     }
 
     /// Applies a call that has these two records, and has `record` write the second with a time.
@@ -81,7 +84,7 @@ impl Allocations {
         record(end);
         let ([has_model, has_ledger], moment) = (self.kept(), Moment { tid, start, end });
         if has_model {
-            accounts.model.apply(call, moment);
+            accounts.model.current().apply(call, moment);
         }
         if has_ledger {
             accounts.ledger.apply(call, records, moment);
@@ -101,12 +104,12 @@ impl Allocations {
             return record();
         }
         let ([has_model, has_ledger], mut accounts) = (self.kept(), lock(&self.accounts));
-        let at = cpu::ticks();
         record();
         if has_model {
-            (accounts.model).change_blocks(change, stack, Stamp { tid, at });
+            accounts.model.change_blocks(change, stack);
         }
         if has_ledger {
+            let at = cpu::ticks();
             (accounts.ledger).change_blocks(change, stack, Stamp { tid, at });
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::allocation::Division;
 use crate::limits::FREED_BLOCKS;
-use crate::{BlockChange, BlockSource, MemoryKind, Model, Usage};
+use crate::{BlockChange, BlockSource, MemoryKind, Model, NodeBlock, Usage};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -61,6 +61,8 @@ pub struct Blocks {
     /// The parts of freed blocks that have not been given out again: each one's end, by its start.
     freed: BTreeMap<u64, (u64, Block)>,
     usage: Usage,
+    /// By kernel and pointer.
+    pub of_nodes: BTreeMap<(u32, u64), NodeBlock>,
 }
 
 /// Takes a range out of a map of ranges that do not overlap. `end` finds where an entry ends.
@@ -172,7 +174,7 @@ impl Model {
     }
 
     /// The first live block that does not start before an address.
-    pub fn next_block(&self, address: u64) -> Option<&Block> {
+    pub fn block_from(&self, address: u64) -> Option<&Block> {
         Some(self.blocks.live.range(address..).next()?.1)
     }
 
@@ -199,18 +201,8 @@ impl Model {
                 size,
                 source,
             } => {
-                let range = address..address.saturating_add(size);
-                let id = self.blocks.totals.add(range, self.captures > 0);
-                self.insert_block(Block {
-                    id,
-                    address,
-                    size,
-                    stack,
-                    source,
-                    made: stamp,
-                    freed: None,
-                    on_host: false,
-                });
+                let block = self.next_block(address, size, source, (stack, stamp));
+                self.insert_block(block);
             }
             BlockChange::Freed { address, source } => self.free_block(address, source, stamp),
             BlockChange::Cleared { address, size } => {
@@ -220,6 +212,28 @@ impl Model {
                 }
             }
             BlockChange::RanOut { .. } => {}
+        }
+    }
+
+    /// Counts a new block.
+    #[inline]
+    pub(crate) fn next_block(
+        &mut self,
+        address: u64,
+        size: u64,
+        source: BlockSource,
+        (stack, made): (u32, Stamp),
+    ) -> Block {
+        let range = address..address.saturating_add(size);
+        Block {
+            id: self.blocks.totals.add(range, self.captures > 0),
+            address,
+            size,
+            stack,
+            source,
+            made,
+            freed: None,
+            on_host: false,
         }
     }
 
@@ -246,13 +260,13 @@ impl Model {
     fn divide_for(&mut self, block: &Block) -> Option<bool> {
         let (first, _) = self.find(block.address)?;
         let on_host = first.is_host();
-        if first.division == Division::None || first.end() < block.end() {
-            // PyTorch cuts a segment from its start. Another's pool may hold data that nobody tells of.
-            let is_own = first.kind == MemoryKind::Mapped || first.address == block.address;
-            let division = match block.source {
-                BlockSource::PyTorch if is_own => Division::Whole,
-                _ => Division::Partial,
-            };
+        // PyTorch cuts a segment from its start. Another's pool may hold data that nobody tells of.
+        let is_own = first.kind == MemoryKind::Mapped || first.address == block.address;
+        let division = match block.source {
+            BlockSource::PyTorch if is_own => Division::Whole,
+            _ => Division::Partial,
+        };
+        if first.division < division || first.end() < block.end() {
             self.divide(first.address.min(block.address)..block.end(), division);
         }
         Some(on_host)
@@ -261,7 +275,7 @@ impl Model {
     /// Marks the allocations that start in a range. From now on their blocks count in their place.
     pub(crate) fn divide(&mut self, range: Range<u64>, division: Division) {
         for (_, allocation) in self.live.range_mut(range) {
-            if allocation.division == Division::None {
+            if allocation.division < division {
                 self.holders.hold(allocation, u64::saturating_sub);
                 allocation.division = division;
                 self.holders.hold(allocation, u64::saturating_add);
@@ -280,7 +294,7 @@ impl Model {
         Some(block)
     }
 
-    fn free_block(&mut self, address: u64, source: BlockSource, stamp: Stamp) {
+    pub(crate) fn free_block(&mut self, address: u64, source: BlockSource, stamp: Stamp) {
         if (self.blocks.live.get(&address)).is_some_and(|block| block.source == source)
             && let Some(mut block) = self.remove_block(address)
         {

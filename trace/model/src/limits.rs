@@ -4,6 +4,12 @@
 pub const ENDED: usize = 1 << 14;
 /// Parts of freed blocks that are remembered until their addresses are used again.
 pub const FREED_BLOCKS: usize = 1 << 17;
+/// Blocks that the recorder holds back from its model.
+pub const DEFERRED_BLOCKS: usize = 1 << 14;
+/// Pointers of captured launches whose blocks are remembered. Further ones get their whole pool.
+pub const NODE_POINTERS: usize = 1 << 18;
+/// A parameter up to this size is taken to have no unused slots, so that each pointer in it is meant.
+pub const SMALL_PARAMETER_BYTES: usize = 64;
 /// Changes to allocations that a reader can catch up on.
 pub const CHANGES: usize = 1 << 14;
 /// How many ended allocations of each sort, usual and other, a checkpoint holds.

@@ -12,12 +12,11 @@ use cuda_driver::{DriverApi, output};
 use std::collections::{BTreeMap, BTreeSet};
 use trace_format::capsule::{Object, Resource, Writer};
 use trace_format::size;
+use trace_model::limits::SMALL_PARAMETER_BYTES;
 use trace_model::{MemoryKind, Model};
 
 /// No mipmap has more levels.
 const LEVELS: u32 = 32;
-/// A parameter up to this size has no unused slots, so that a freed block in it is meant.
-const SMALL_PARAMETER_BYTES: usize = 64;
 
 #[derive(Default)]
 pub struct Plan {
@@ -33,6 +32,8 @@ pub struct Plan {
     objects: Vec<Object>,
     /// Whether allocations are taken whole, whatever blocks they hold.
     ignores_blocks: bool,
+    /// See [`Launch::node_kernel`].
+    node_kernel: Option<u32>,
     /// The surroundings of blocks, which are added last.
     margins: Vec<Span>,
     bytes: u64,
@@ -54,6 +55,7 @@ impl Plan {
         let mut plan = Self {
             model: tracker.allocations.read(Model::clone),
             budget: u64::MAX,
+            node_kernel: launch.node_kernel(),
             ignores_blocks: settings.options.capture_all_memory,
             ..Self::default()
         };
@@ -145,6 +147,7 @@ impl Plan {
         // An old pointer to a freed block is far likelier than an end pointer.
         if self.add_clue(&self.clue(word), may_fail).is_none()
             && self.model.freed_block(word).is_none()
+            && self.model.graph_pool(word).is_none()
             && !self.is_settled(before)
         {
             self.add_clue(&self.clue(before), false);
@@ -154,7 +157,7 @@ impl Plan {
     fn clue(&self, word: u64) -> Clue {
         match self.ignores_blocks {
             true => Clue::of_allocation(&self.model, word),
-            false => Clue::new(&self.model, word),
+            false => Clue::in_launch(&self.model, self.node_kernel, word),
         }
     }
 

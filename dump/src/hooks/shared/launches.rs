@@ -41,6 +41,11 @@ pub struct InGraph {
 }
 
 impl Launch {
+    /// The id of its kernel, if it is a node of a graph.
+    pub fn node_kernel(&self) -> Option<u32> {
+        self.in_graph.map(|_| self.kernel.entry.id)
+    }
+
     fn lacks_arguments(&self) -> bool {
         let Kernel { entry, layout, .. } = &*self.kernel;
         self.arguments.is_empty() && (layout.size > 0 || entry.params.is_none())
@@ -181,6 +186,9 @@ impl Chooser {
         self.wants(&launch).then_some(())?;
         let arguments = visit.call.kernels().next().map_or(&[][..], |one| one.bytes);
         launch.arguments = arguments.to_vec();
+        if launch.during_capture {
+            (visit.thread.tracker.allocations).note_captured(&launch.kernel.entry, arguments);
+        }
         let obstacle = match obstacle {
             _ if launch.during_capture => &Halt::Capturing.to_string(),
             Some(obstacle) => obstacle,

@@ -8,7 +8,7 @@ use cuda_types::CUmemLocationType;
 use std::ops::Range;
 use trace_format::buffers::SavedBlock;
 use trace_format::python::StackId;
-use trace_model::{Allocation, Block, MemoryKind, Model};
+use trace_model::{Allocation, MemoryKind, Model};
 
 /// A word outside this is no device address, and the driver is not asked about it.
 const DEVICE_ADDRESSES: Range<u64> = 1 << 32..1 << 57;
@@ -52,8 +52,18 @@ pub struct Clue {
 impl Clue {
     pub fn new(model: &Model, address: u64) -> Self {
         let spare = || model.is_spare(address).then_some(address..address);
-        let block = model.sure_block(address).map(|(block, _)| block);
+        let block = model
+            .sure_block(address)
+            .map(|(block, _)| (block.id, block.stack));
         Self::of_part(model, address, model.part(address).or_else(spare), block)
+    }
+
+    /// Like [`Self::new`], for a pointer of a launch. A graph's node gives the id of its kernel.
+    pub fn in_launch(model: &Model, node_kernel: Option<u32>, address: u64) -> Self {
+        match node_kernel.and_then(|kernel| model.node_block(kernel, address)) {
+            Some(then) => Self::of_part(model, address, Some(then.range.clone()), then.block),
+            None => Self::new(model, address),
+        }
     }
 
     /// Like [`Self::new`], for the block that was last at an address and has been freed.
@@ -63,10 +73,15 @@ impl Clue {
         let is_its = |at: &u64| (model.freed_block(*at)).is_some_and(|found| found.0 == block);
         let start = Some(block.address).filter(is_its)?;
         let next = model
-            .next_block(start)
+            .block_from(start)
             .map_or(u64::MAX, |next| next.address);
         let part = Some(start..block.end().min(next)).filter(|part| part.contains(&address))?;
-        Some(Self::of_part(model, address, Some(part), Some(block)))
+        Some(Self::of_part(
+            model,
+            address,
+            Some(part),
+            Some((block.id, block.stack)),
+        ))
     }
 
     /// Like [`Self::new`], as if there were no blocks.
@@ -78,7 +93,7 @@ impl Clue {
         model: &Model,
         address: u64,
         part: Option<Range<u64>>,
-        block: Option<&Block>,
+        block: Option<(u64, u32)>,
     ) -> Self {
         let near = part.as_ref().map_or(0..u64::MAX, with_margins);
         let find = |address: u64| model.find(address).map(|found| found.0);
@@ -101,9 +116,9 @@ impl Clue {
             address,
             allocations,
             part,
-            block: block.map(|block| SavedBlock {
-                id: block.id,
-                stack: StackId(block.stack),
+            block: block.map(|(id, stack)| SavedBlock {
+                id,
+                stack: StackId(stack),
             }),
         }
     }
