@@ -273,6 +273,7 @@ fn runs_out(_: &str, request: u64, title: &str) {
     assert_has!(
         Vec::from_iter(verdict.split_whitespace()).join(" "),
         title,
+        &format!("at leaking.py:{} in <module> while", line("request")),
         "held 65.0 MiB",
         "reserved 64.0 MiB, of which 14.0 MiB was in use and 50.0 MiB was not",
         &format!("in 10 blocks of 1.0 MiB, from leaking.py:{}", line("leak"))

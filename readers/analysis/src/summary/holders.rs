@@ -77,9 +77,15 @@ pub struct Shortage {
     pub held: Held,
     #[serde(skip)]
     pub(crate) at_ns: u64,
-    /// If PyTorch refused: how many blocks there had been.
+    /// How many blocks there had been.
     #[serde(skip)]
-    pub(crate) after_blocks: Option<u64>,
+    pub(crate) after_blocks: u64,
+    /// Whether PyTorch refused.
+    #[serde(skip)]
+    pub(crate) by_allocator: bool,
+    /// When the driver first refused this request, if it did.
+    #[serde(skip)]
+    pub(crate) driver_ns: Option<u64>,
 }
 
 /// The memory of one kind, the device's or the host's, that a process holds.
@@ -228,6 +234,12 @@ impl Holders {
         }
     }
 
+    /// When the driver began to refuse, if the allocator has neither succeeded nor given up since.
+    fn driver_ns(&self, model: &Model) -> Option<u64> {
+        let last = self.last_shortage.as_ref()?;
+        (last.driver_ns).filter(|_| !last.by_allocator && last.after_blocks == model.block_count())
+    }
+
     /// Takes a call that failed for lack of memory.
     pub fn refused(
         &mut self,
@@ -241,7 +253,9 @@ impl Holders {
             python: PythonStack::of(event.process, event.raw.python),
             held: held.clone(),
             at_ns: event.raw.at_ns,
-            after_blocks: None,
+            after_blocks: model.block_count(),
+            by_allocator: false,
+            driver_ns: self.driver_ns(model).or(Some(event.raw.at_ns)),
         });
         held
     }
@@ -257,7 +271,9 @@ impl Holders {
                 python: PythonStack::of(process, StackId(stack)),
                 held: self.held(process, model, false),
                 at_ns: note.at_ns,
-                after_blocks: Some(model.block_count()),
+                after_blocks: model.block_count(),
+                by_allocator: true,
+                driver_ns: self.driver_ns(model),
             });
         }
     }

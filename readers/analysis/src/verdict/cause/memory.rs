@@ -4,7 +4,7 @@ use super::explanation::Explanation;
 use crate::ending::Ending;
 use crate::stacks::{self, Resolver};
 use crate::summary::failure::Failure;
-use crate::summary::holders::{Held, Holder};
+use crate::summary::holders::{Held, Holder, Shortage};
 use crate::verdict::next::Next;
 use crate::verdict::trouble::{Kind, Trouble, Weight, Witness};
 use cuda_api::text::counted;
@@ -55,6 +55,20 @@ fn holder_lines(
 
 pub fn explain(witness: Witness, failure: &Failure) -> Option<Explanation> {
     (failure.call.returned(CUresult::CUDA_ERROR_OUT_OF_MEMORY)).then_some(())?;
+    // An expandable segment grows page by page, so only PyTorch knows the size that was wanted.
+    let last = witness.summary.memory.holding.out_of_memory.as_ref();
+    let is_its = |last: &&Shortage| {
+        let tries = last.driver_ns.map(|first_ns| first_ns..=last.at_ns);
+        last.by_allocator && tries.is_some_and(|tries| tries.contains(&failure.call.wall_ns))
+    };
+    if let Some(last) = last.filter(is_its) {
+        return Some(with_holders(
+            witness,
+            &request(last)?,
+            &last.held,
+            failure.free_and_total,
+        ));
+    }
     let asked = match failure.asked_bytes {
         Some(bytes) => format!("The program asked for {}", size::format(bytes)),
         None => "The driver ran out of memory for this call".to_owned(),
@@ -67,22 +81,24 @@ pub fn explain(witness: Witness, failure: &Failure) -> Option<Explanation> {
     Some(with_holders(witness, &asked, held, failure.free_and_total))
 }
 
+fn request(shortage: &Shortage) -> Option<String> {
+    let place = shortage.python.as_ref().map(|line| format!(" at {line}"));
+    let (size, place) = (
+        size::format(shortage.asked_bytes?),
+        place.unwrap_or_default(),
+    );
+    Some(format!("The program asked for {size}{place}"))
+}
+
 /// The trouble of a program that failed after PyTorch had refused it memory without the driver.
 pub fn refused_by_allocator(witness: Witness<'_>) -> Option<Trouble<'_>> {
-    let (course, holding) = (&witness.summary.course, &witness.summary.memory.holding);
+    let holding = &witness.summary.memory.holding;
     let shortage = holding.out_of_memory.as_ref()?;
-    let is_explained = (course.open.as_ref()).is_some_and(|open| open.held.is_some());
-    let is_last = shortage.after_blocks == Some(holding.blocks?.count);
+    let is_last = shortage.after_blocks == holding.blocks.map_or(0, |blocks| blocks.count);
     let gave_up = matches!(witness.ending(), Some(Ending::ExitCode(code)) if code != 0);
-    (is_last && gave_up && !is_explained).then_some(())?;
-    let place = shortage.python.as_ref().map(|line| format!(" at {line}"));
-    let asked = format!(
-        "The program asked for {}{}",
-        size::format(shortage.asked_bytes?),
-        place.unwrap_or_default()
-    );
-    let mut found = with_holders(witness, &asked, &shortage.held, None);
-    found.cause += " The driver refused nothing, so look for a limit such as `torch.cuda.set_per_process_memory_fraction`.";
+    (is_last && gave_up && shortage.driver_ns.is_none()).then_some(())?;
+    let mut found = with_holders(witness, &request(shortage)?, &shortage.held, None);
+    found.cause += " It did not ask the driver, so look for a limit such as `torch.cuda.set_per_process_memory_fraction`.";
     let title = "PyTorch's allocator ran out of memory".to_owned();
     Some(Trouble {
         process: Some(witness.index),
