@@ -126,6 +126,20 @@ fn snapshots_count_the_kernels_of_graphs_with_the_others() {
 }
 
 #[test]
+fn diff_compares_the_snapshots_of_a_graphs_kernels() {
+    let [a, same, other] = ["1", "1", "2"].map(|first| {
+        let case = graphs("counting", &["--snapshot", "own@6"]);
+        case.env("FIRST_WORD", first).record()
+    });
+    let diff = |b: &Case| a.cutape(&["diff", "trace", b.path("trace").to_str().unwrap()]);
+    assert_lacks!(diff(&same).exits(0).all(), "not compared");
+    assert_has!(
+        diff(&other).exits(1).stdout,
+        "after launch 6 of own_fold_in"
+    );
+}
+
+#[test]
 fn a_capsule_from_a_graph_replays() {
     let case = graphs("counting", &["--capture", "own@9"]).record_unchanged(Mode::Run);
     assert_has!(

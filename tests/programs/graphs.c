@@ -207,6 +207,7 @@ SCENARIO(changes) {
 /* Launch N of own_fold_in is given the number N, up to 10. With an argument, that one faults. */
 SCENARIO(counting) {
     set_up();
+    if (getenv("FIRST_WORD")) OK(cuMemsetD32Async(word, atoi(getenv("FIRST_WORD")), 1, stream));
     launch_now("own_fold_in", 1);
     Handle graph;
     OK(cuStreamBeginCapture_v2(stream, 0));

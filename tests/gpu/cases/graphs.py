@@ -128,6 +128,15 @@ def marks_add_no_wait(case, name, expected):
         unchanged(case, command, *flags)
 
 
+@case_named("graphs-one-queue")
+def last_kernel_holds_up_no_stream(case):
+    """Streams share one hardware queue, and the last kernel waits for another stream."""
+    command, one = kind(case, "ends-waiting"), {"CUDA_DEVICE_MAX_CONNECTIONS": "1"}
+    untraced = case.execute(*command, environment=one).stdout
+    case.notes.append(untraced.partition(":")[0])
+    same("output", record(case, command, environment=one)[1].stdout, untraced)
+
+
 @case_named("graphs-allocating", "allocating", "allocates or frees")
 @case_named("graphs-for-device", "for-device", "kernels can change or launch")
 def runs_only_as_a_whole(case, name, reason):

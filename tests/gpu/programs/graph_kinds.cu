@@ -51,6 +51,8 @@ __global__ void wait_for_host(volatile unsigned *flags) {
     for (long long start = clock64(); !flags[0] && !has_passed(start, 10);) {}
     flags[1] = flags[0];
 }
+
+__global__ void release(volatile unsigned *flags) { flags[0] = 1; }
 }
 
 unsigned *words, *pinned;
@@ -122,6 +124,9 @@ int main(int, char **arguments) {
     pinned[0] = pinned[1] = 0;
     if (kind == "beside-a-waiting-kernel") wait_for_host<<<1, 1, 0, side>>>(pinned);
 
+    bool ends_waiting = kind == "ends-waiting";
+    if (ends_waiting) release<<<1, 1, 0, side>>>(pinned + 2);
+
     cudaGraph_t graph;
     cudaGraphExec_t executable;
     OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
@@ -129,6 +134,7 @@ int main(int, char **arguments) {
     else if (kind == "overlapping") overlapping();
     else if (kind == "allocating") allocating();
     else fold(30);
+    if (ends_waiting) wait_for_host<<<1, 1, 0, stream>>>(pinned);
     OK(cudaStreamEndCapture(stream, &graph));
     bool is_for_device = kind == "for-device";
     OK(cudaGraphInstantiate(&executable, graph, is_for_device ? cudaGraphInstantiateFlagDeviceLaunch : 0));
@@ -140,8 +146,13 @@ int main(int, char **arguments) {
     OK(cudaGraphGetEdges_v2(graph, nullptr, nullptr, nullptr, &edges));
 #endif
     OK(cudaGraphDestroy(graph));
-    *(volatile unsigned *)pinned = 1;
-    for (auto on : {stream, side, stream}) OK(cudaGraphLaunch(executable, on));
+    if (ends_waiting) {
+        OK(cudaGraphLaunch(executable, stream));
+        release<<<1, 1, 0, side>>>(pinned);
+    } else {
+        *(volatile unsigned *)pinned = 1;
+        for (auto on : {stream, side, stream}) OK(cudaGraphLaunch(executable, on));
+    }
     OK(cudaDeviceSynchronize());
 
     unsigned results[32];

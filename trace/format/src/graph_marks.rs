@@ -1,7 +1,7 @@
 //! The notes that say where the recorder put progress marks in an executable graph.
 //!
 //! A mark in a graph is a node that sets a flag: one byte of the words of `marks.bin`. The graph's
-//! last node clears its flags again, so they describe the launch that is under way.
+//! first node clears its flags, so they describe the launch that began last.
 
 use crate::note::{Kind, Note, WORDS};
 

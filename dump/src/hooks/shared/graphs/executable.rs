@@ -46,8 +46,9 @@ pub struct Executable {
     pub slots: Vec<Slot>,
     /// The nodes, in the order of their making in the graph that gave them their work.
     pub numbering: Vec<usize>,
-    /// Our kernels that run when all nodes have finished.
-    pub last: Vec<OwnKernel>,
+    /// Our kernels that run before all nodes. None runs after all, since a kernel that waits
+    /// for the last would hold up the other streams of its hardware queue.
+    pub first: Vec<OwnKernel>,
     pub obstacle: Option<Obstacle>,
 }
 
@@ -92,7 +93,7 @@ impl Executable {
             frame: frame.clone(),
             slots,
             numbering: (0..count).collect(),
-            last: Vec::new(),
+            first: Vec::new(),
             obstacle: None,
         };
         for (index, node) in frame.outline.nodes.iter().enumerate() {
@@ -162,8 +163,8 @@ impl Executable {
     /// How many of our kernels lie directly in a child graph node, or else in the graph itself.
     fn own_kernels_in(&self, parent: Option<usize>) -> usize {
         let around = (self.frame.outline.level(parent)).map(|node| &self.slots[node].around);
-        let last = parent.map_or(self.last.len(), |_| 0);
-        last + around.map(Around::count).sum::<usize>()
+        let first = parent.map_or(self.first.len(), |_| 0);
+        first + around.map(Around::count).sum::<usize>()
     }
 
     pub fn has_own_kernels(&self) -> bool {
@@ -172,7 +173,7 @@ impl Executable {
 
     /// For a graph that was instantiated without them after all.
     pub fn drop_own_kernels(&mut self) {
-        self.last.clear();
+        self.first.clear();
         for slot in &mut self.slots {
             slot.around = Around::default();
         }
@@ -182,7 +183,7 @@ impl Executable {
     pub fn graft(&self) -> Result<Graft, CallError> {
         let order = self.frame.pairing_order.iter();
         let around = order.map(|&node| (node, &self.slots[node].around));
-        Graft::new(&self.frame.outline, around, &self.last)
+        Graft::new(&self.frame.outline, &self.first, around)
     }
 
     /// Where the nodes in `target`, or all, lie in an order that lists them right after it.
@@ -226,8 +227,8 @@ impl Executable {
             None if self.has_own_kernels() => {
                 let around =
                     |&(node, partner): &(usize, usize)| (node, &self.slots[partner].around);
-                let last = update.target.map_or(&self.last[..], |_| &[]);
-                Graft::new(&update.outline, update.pairs.iter().map(around), last)
+                let first = update.target.map_or(&self.first[..], |_| &[]);
+                Graft::new(&update.outline, first, update.pairs.iter().map(around))
             }
             Some(node) if !update.outline.nodes.iter().any(Node::allocates_or_frees) => {
                 Graft::padding(graph, self.own_kernels_in(update.target), node)

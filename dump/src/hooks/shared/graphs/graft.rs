@@ -2,7 +2,7 @@
 //!
 //! No edge of the program's is touched, so taking our nodes out leaves the graph as it was.
 
-use crate::hooks::shared::graphs::outline::Outline;
+use crate::hooks::shared::graphs::outline::{Node, Outline};
 use crate::hooks::shared::stream_handle::StreamHandle;
 use crate::track::driver::Real;
 use cuda_driver::{CallError, DriverApi, output};
@@ -95,6 +95,13 @@ impl Around {
     }
 }
 
+/// Makes a node of the program's wait for one of ours.
+fn connect(own: CUgraphNode, node: &Node) -> Result<(), CallError> {
+    let (graph, handle) = (node.graph as _, node.handle as CUgraphNode);
+    // SAFETY: the handles are live, and the pointers are to locals.
+    unsafe { Real.cuGraphAddDependencies_v2(graph, &own, &handle, null(), 1) }
+}
+
 /// Our nodes in a graph, which are taken out when this is dropped.
 #[derive(Default)]
 pub struct Graft {
@@ -103,45 +110,39 @@ pub struct Graft {
 }
 
 impl Graft {
-    /// `around` names nodes of `outline` in an order for running. `last` runs when all have finished.
+    /// `around` names nodes of `outline` in an order for running. `first` runs before all of them.
     pub fn new<'a>(
         outline: &Outline,
+        first: &[OwnKernel],
         around: impl Iterator<Item = (usize, &'a Around)>,
-        last: &[OwnKernel],
     ) -> Result<Self, CallError> {
         let mut graft = Self::default();
+        let top = outline.level(None).map(|node| &outline.nodes[node]);
+        let roots: Vec<_> = top.filter(|node| node.needs.is_empty()).collect();
+        if let Some(root) = roots.first()
+            && let Some(head) = graft.chain(root, first, Vec::new)?
+        {
+            roots.iter().try_for_each(|root| connect(head, root))?;
+        }
         // For each node, those of ours that all who need it must wait for too.
         let mut ends: Vec<Vec<CUgraphNode>> = vec![Vec::new(); outline.nodes.len()];
-        let (mut last_nodes, mut last_owner) = (Vec::<CUgraphNode>::new(), None);
         for (index, around) in around {
             let node = &outline.nodes[index];
-            let (handle, owner) = (node.handle as CUgraphNode, (node.graph, node.handle));
             let needed = || node.needs.iter().map(|edge| edge.node);
             let mut own_needs: Vec<_> = needed().flat_map(|one| ends[one].clone()).collect();
             let all_needs = || {
                 let theirs = needed().map(|one| outline.nodes[one].handle as CUgraphNode);
                 theirs.chain(own_needs.iter().copied()).collect()
             };
-            let beside = graft.chain(owner, around.beside.as_slice(), all_needs)?;
-            if let Some(before) = graft.chain(owner, &around.before, all_needs)? {
+            let beside = graft.chain(node, around.beside.as_slice(), all_needs)?;
+            if let Some(before) = graft.chain(node, &around.before, all_needs)? {
                 own_needs = vec![before];
             }
-            for need in own_needs {
-                // SAFETY: the handles are live, and the pointers are to locals.
-                unsafe {
-                    Real.cuGraphAddDependencies_v2(node.graph as _, &need, &handle, null(), 1)
-                }?;
-            }
-            let after = graft.chain(owner, &around.after, || vec![handle])?;
+            own_needs
+                .into_iter()
+                .try_for_each(|own| connect(own, node))?;
+            let after = graft.chain(node, &around.after, || vec![node.handle as _])?;
             ends[index].extend(beside.into_iter().chain(after));
-            if node.parent.is_none() && node.is_last() {
-                last_nodes.extend(after.is_none().then_some(handle));
-                last_nodes.extend(&ends[index]);
-                last_owner = Some(owner);
-            }
-        }
-        if let Some(owner) = last_owner {
-            graft.chain(owner, last, || last_nodes.clone())?;
         }
         Ok(graft)
     }
@@ -149,14 +150,14 @@ impl Graft {
     /// Adds kernels one behind another, the first behind `needs`. Gives the last.
     fn chain(
         &mut self,
-        (graph, owner): (u64, u64),
+        owner: &Node,
         kernels: &[OwnKernel],
         needs: impl Fn() -> Vec<CUgraphNode>,
     ) -> Result<Option<CUgraphNode>, CallError> {
         let mut last = None;
         for kernel in kernels {
-            let node = kernel.add_to(graph, &last.map_or_else(&needs, |last| vec![last]))?;
-            self.nodes.push((node, owner));
+            let node = kernel.add_to(owner.graph, &last.map_or_else(&needs, |last| vec![last]))?;
+            self.nodes.push((node, owner.handle));
             last = Some(node);
         }
         Ok(last)

@@ -133,14 +133,14 @@ impl Marker {
             };
         }
         let clear = rows.iter().map(|(row, flags)| write(row.device, *flags, 0));
-        graph.last = clear.collect();
+        graph.first = clear.collect();
         Some(())
     }
 }
 
 /// Writes where a graph's marks are, if it has any.
 pub fn describe(thread: &mut Thread, handle: u64, graph: &Executable) {
-    if graph.last.is_empty() {
+    if graph.first.is_empty() {
         return;
     }
     let nodes = &graph.frame.outline.nodes;

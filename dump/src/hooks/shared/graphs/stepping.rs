@@ -131,6 +131,7 @@ impl<'a> Stepping<'a> {
             }
             Ok::<_, CallError>(())
         };
+        own(&graph.first)?;
         for &node in &graph.frame.running_order {
             close_to(&mut open, graph.frame.outline.nodes[node].parent)?;
             own(graph.slots[node].around.beside.as_slice())?;
@@ -154,7 +155,6 @@ impl<'a> Stepping<'a> {
             }
             queued?;
         }
-        close_to(&mut open, None)?;
-        own(&graph.last)
+        close_to(&mut open, None)
     }
 }

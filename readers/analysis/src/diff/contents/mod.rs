@@ -79,6 +79,31 @@ impl<'a> Index<'a> {
         }
     }
 
+    fn kernel_name(&self, id: u32) -> Option<&str> {
+        Some(&self.process.catalog.kernels.get(&id)?.name)
+    }
+
+    /// The launches that ran in graphs, by name and number: the kernel's id, and where its arguments
+    /// pointed in each buffer.
+    fn launches_in_graphs(&self) -> HashMap<(&str, u64), (u32, Vec<Vec<u64>>)> {
+        let mut launches = HashMap::<_, (_, Vec<_>)>::default();
+        for (_, buffer) in &self.buffers {
+            if buffer.when == When::Before
+                && buffer.function.starts_with("cuGraphLaunch")
+                && let Some((id, number)) = buffer.kernel.zip(buffer.launch)
+                && let Some(name) = self.kernel_name(id)
+            {
+                let addresses = buffer
+                    .offsets
+                    .iter()
+                    .map(|at| buffer.address.wrapping_add(*at));
+                let launch = launches.entry((name, number)).or_insert((id, Vec::new()));
+                launch.1.push(addresses.collect());
+            }
+        }
+        launches
+    }
+
     fn copies(&self) -> impl Iterator<Item = &(usize, Buffer)> {
         (self.buffers.iter()).filter(|(_, buffer)| buffer.when == When::Copy)
     }
@@ -259,6 +284,23 @@ impl<'a> Contents<'a> {
     }
 }
 
+/// No call shows the arguments of a kernel in a graph, so its buffers are paired in their order.
+fn pairs_in_graphs(indices: &[Index; 2]) -> HashMap<(u32, u64), SavedLaunch> {
+    let [ours, mut theirs] = indices.each_ref().map(Index::launches_in_graphs);
+    let pair = |(key, (id, a)): ((_, u64), (u32, Vec<Vec<u64>>))| {
+        let (partner, b) = theirs.remove(&key)?;
+        (a.iter().map(Vec::len).eq(b.iter().map(Vec::len))).then_some(())?;
+        let argument = |(a, b)| Argument {
+            addresses: [a, b],
+            memory: Some(Memory::Shared { written: 0 }),
+        };
+        let arguments = a.concat().into_iter().zip(b.concat()).map(argument);
+        let (partner, arguments) = ((partner, key.1), arguments.collect());
+        Some(((id, key.1), SavedLaunch { partner, arguments }))
+    };
+    ours.into_iter().filter_map(pair).collect()
+}
+
 /// Compares the buffers of a pair of processes, in the order in which the first saved them.
 pub fn compare(
     indices: &[Index; 2],
@@ -277,9 +319,10 @@ pub fn compare(
         paired: Default::default(),
         unfilled: HashMap::default(),
     };
+    let mut in_graphs = pairs_in_graphs(indices);
     for own @ (_, buffer) in &indices[0].buffers {
         if let Some(key) = buffer.kernel.zip(buffer.launch) {
-            if let Some(launch) = saved.remove(key) {
+            if let Some(launch) = in_graphs.remove(&key).or(saved.remove(key)) {
                 contents.launch(key, &launch, When::Before);
                 contents.launch(key, &launch, When::After);
             }
