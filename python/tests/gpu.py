@@ -20,13 +20,26 @@ def upload(data):
     return address.value
 
 
-def launch(name, *values, threads=1):
+def launch(name, *values, threads=1, stream=None):
     """A value is an integer of 8 bytes, or bytes."""
     kernel = c_void_p()
     call("cuModuleGetFunction", byref(kernel), module, name.encode())
     held = [value.to_bytes(8, "little") if isinstance(value, int) else value for value in values]
     arguments = (ctypes.c_char_p * len(held))(*held)
-    call("cuLaunchKernel", kernel, 2, 1, 1, threads, 1, 1, 0, None, arguments, None)
+    call("cuLaunchKernel", kernel, 2, 1, 1, threads, 1, 1, 0, stream, arguments, None)
+
+
+def graph_of(*numbers):
+    """Gives a function that launches a graph of `number` kernels."""
+    stream, graph, executable = c_void_p(), c_void_p(), c_void_p()
+    call("cuStreamCreate", byref(stream), 1)
+    call("cuStreamBeginCapture_v2", stream, 0)
+    for number in numbers:
+        launch("number", number, stream=stream)
+    call("cuStreamEndCapture", stream, byref(graph))
+    call("cuGraphInstantiateWithFlags", byref(executable), graph, c_uint64(0))
+    call("cuGraphDestroy", graph)
+    return lambda: call("cuGraphLaunch", executable, stream)
 
 
 def wait():

@@ -144,6 +144,21 @@ def test_capture_takes_the_matching_launches_of_its_block(shell, start, launcher
     shell.python(code, *launcher)
 
 
+def test_capture_reaches_into_a_graph_that_was_made_in_a_pause(shell):
+    shell.python("""
+        cutape.install(paused=True)
+        import gpu
+        replay = gpu.graph_of(1, 2, 3)
+        replay()
+        for _ in range(2):
+            with cutape.capture("number@3-4") as paths:
+                replay()
+                replay()
+            replay()
+            assert [cutape.Capsule(path).value(0, "uint64") for path in paths] == [3, 1]
+    """)
+
+
 def test_capture_says_when_the_import_came_too_late(shell):
     code = "import gpu, cutape\nwith cutape.capture('k'): pass"
     done = shell.run(*RUN, "--", "python", "-c", code, status=1)

@@ -78,7 +78,7 @@ def capsule_equals_the_tensors(case):
     trace = Trace(case)
     command = python_program(case, "triton_capture", "torch", "triton")
     same("replay", case.execute(*command, environment=installed(case)).stdout, "identical\n")
-    same("launches", [kernel_name(call) for call in trace.launches].count("shift"), 4)
+    same("launches", [kernel_name(call) for call in trace.launches].count("shift"), 5)
 
 
 @case_named("python-too-late")

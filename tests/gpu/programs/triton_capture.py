@@ -1,4 +1,7 @@
-"""Captures the second of a block's Triton launches, and compares its capsule with the tensors."""
+"""Captures the second of a block's Triton launches, and compares its capsule with the tensors.
+
+Then it does the same for a launch in a graph.
+"""
 
 import cutape
 
@@ -30,4 +33,13 @@ assert capsule.value(2, "float32") == 2.5
 assert (capsule.before(0, x.dtype, x.shape) == x.float().cpu().numpy()).all()
 assert (capsule.before(1, y.dtype, y.shape) == earlier).all()
 assert (capsule.after(1, y.dtype, y.shape) == later).all() and (earlier != later).all()
+
+graph = torch.cuda.CUDAGraph()
+with torch.cuda.graph(graph):
+    shift[(1,)](y, y, 4.5, 1024)
+graph.replay()
+with cutape.capture("shift") as paths:
+    graph.replay()
+[in_graph] = map(cutape.Capsule, paths)
+assert (in_graph.after(1, y.dtype).reshape(y.shape) == y.cpu().numpy()).all()
 print(capsule.replay()["result"])
