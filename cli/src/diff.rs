@@ -166,6 +166,7 @@ fn print_json(
         "calls": comparison.calls,
         "moved": comparison.moved,
         "buffers": comparison.buffers,
+        "checksums": comparison.checksums,
         "complete": comparison.is_complete(),
         "incomplete": shortfalls,
         "unjudged": comparison.unjudged,
@@ -189,6 +190,7 @@ fn words(kind: Kind) -> (&'static str, &'static str) {
         Kind::Process => ("a process in one run only", "Processes"),
         Kind::Ending => ("the ending", "Endings"),
         Kind::Buffer => ("a buffer's contents", "Buffers"),
+        Kind::Output => ("a launch's output, from equal inputs", "Outputs"),
         Kind::Remark => ("a remark", "Remarks, which equal runs also give"),
     }
 }
@@ -243,6 +245,10 @@ impl Page<'_> {
         let moved = "Calls that only moved, between threads or among releases";
         let counts = [
             ("Saved buffers compared", comparison.buffers),
+            (
+                "Launches and copies whose checksums were compared",
+                comparison.checksums,
+            ),
             (moved, comparison.moved),
             ("Tensors that lie at other places", comparison.placed),
             (

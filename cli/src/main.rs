@@ -11,6 +11,7 @@ mod export;
 mod extract;
 mod fences;
 mod manual;
+mod nan;
 mod numbers;
 mod offload;
 mod output_file;
@@ -66,6 +67,7 @@ enum Command {
     Show(show::Args),
     Summary(summary::Args),
     Check(check::Args),
+    Nan(nan::Args),
     Report(report::Args),
     Timeline(timeline::Args),
     Export(export::Args),
@@ -97,6 +99,7 @@ impl Command {
             Self::Show(args) => show::run(args, terminal),
             Self::Summary(args) => summary::run(args, terminal),
             Self::Check(args) => check::run(args, terminal),
+            Self::Nan(args) => nan::run(args, terminal),
             Self::Report(args) => report::run(args, terminal),
             Self::Timeline(args) => timeline::run(args, terminal),
             Self::Export(args) => export::run(args, terminal),

@@ -10,7 +10,12 @@ from training import need_torch
 
 PROGRAM: Command = [sys.executable, PROGRAMS / "decoding_loop.py"]
 # The flags of `run`, and the most that each may take beside the first.
-VARIANTS: dict[str, float | None] = {"--marks off": None, "": 1.02, "--marks all": None}
+VARIANTS: dict[str, float | None] = {
+    "--marks off": None,
+    "": 1.02,
+    "--marks all": None,
+    "--checksums": 2.0,
+}
 
 
 def decoding(bench: Bench, variants: dict[str, float | None] = VARIANTS) -> None:

@@ -13,10 +13,11 @@ from pathlib import Path
 import baseline
 import call_cost
 import comparing
-import features
 import decoding
+import features
 import fences
 import growth
+import large_model
 import offload
 import python_package
 import python_stacks
@@ -35,6 +36,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "features": features.features,
     "whole-run": training.whole_run,
     "decoding": decoding.decoding,
+    "large-model": large_model.large_model,
     "memory": scale.memory,
     "threads": scale.threads,
     "readers": scale.readers,
@@ -50,7 +52,17 @@ PARTS: dict[str, Callable[[Bench], None]] = {
 }
 GROUPS = {
     "offload": ["gemm", "managed"],
-    "gpu": ["calls", "launch", "drop-in", "step", "features", "whole-run", "decoding", "fences"],
+    "gpu": [
+        "calls",
+        "launch",
+        "drop-in",
+        "step",
+        "features",
+        "whole-run",
+        "decoding",
+        "large-model",
+        "fences",
+    ],
     "host": [
         "python-stack",
         "memory",

@@ -15,6 +15,7 @@ mod calls;
 mod capture;
 mod check;
 mod checkpoints;
+mod checksums;
 mod commands;
 mod core_dumps;
 #[cfg(target_arch = "x86_64")]

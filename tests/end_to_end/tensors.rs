@@ -7,7 +7,7 @@ const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/programs/torch");
 const MIB: u64 = 1 << 20;
 
 /// Builds the two libraries in the case's folder.
-fn with_torch(case: Case, linking: &str) -> Case {
+pub fn with_torch(case: Case, linking: &str) -> Case {
     let needs = ["-L.", "-lc10", "-Wl,-rpath,$ORIGIN", linking];
     for (name, flags) in [("c10", &[][..]), ("c10_cuda", &needs[..])] {
         let (source, library) = (format!("{SOURCES}/{name}.c"), format!("lib{name}.so"));

@@ -7,10 +7,12 @@
 mod call;
 mod demangle;
 mod display;
+pub mod element_types;
 pub mod injection;
 mod launch;
 mod library_kernels;
 pub mod names;
+pub mod parameter_types;
 mod role;
 pub mod schema;
 mod stream;

@@ -51,7 +51,8 @@ pub fn watch_before(function: u16) {
         id::cuInit | id::cuMemAlloc_v2 | id::cuMemAllocManaged | id::cuMemCreate
     );
     if is_early
-        && let searched @ ..FOUND = WATCH.searched.load(Ordering::Acquire)
+        && let searched = WATCH.searched.load(Ordering::Acquire)
+        && searched != FOUND
         && let Some(process) = process::started()
     {
         process.with(|_| {
@@ -123,8 +124,8 @@ unsafe extern "C-unwind" fn on_usage(
         })
     };
     let theirs = WATCH.usage.load(Ordering::Acquire);
-    // SAFETY: every thread's state is attached with `Launches`.
     if !WATCH.is_only_recorded.load(Ordering::Relaxed)
+        // SAFETY: every thread's state is attached with `Launches`.
         || unsafe { thread::current().briefly(note) }.is_none()
     {
         rare();

@@ -2,6 +2,7 @@
 
 mod backtrace;
 mod capture;
+mod checksums;
 mod compute_capability;
 mod copy_data;
 mod core_dump;
@@ -44,6 +45,7 @@ pub fn chosen(tracker: &'static Tracker) -> Vec<&'static dyn Hook> {
         leak(unknown_python::hook()),
         // A call that this fails never reaches the hooks below.
         leak(inject::hook(shared)),
+        checksums::hook(shared),
         // Nor does a call that this makes in its own way.
         leak(graphs::hook(shared)),
         leak(gpu_time::hook(shared)),

@@ -3,7 +3,7 @@
 use crate::os::hot::HOT;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-static PAUSES: AtomicU64 = AtomicU64::new(0);
+static RESUMPTIONS: AtomicU64 = AtomicU64::new(0);
 
 /// Whether recording is paused.
 #[inline(always)]
@@ -12,14 +12,14 @@ pub fn is_paused() -> bool {
 }
 
 pub fn set_paused(is_paused: bool) {
-    if !HOT.is_paused.swap(is_paused, Relaxed) && is_paused {
-        PAUSES.fetch_add(1, Relaxed);
+    if HOT.is_paused.swap(is_paused, Relaxed) && !is_paused {
+        RESUMPTIONS.fetch_add(1, Relaxed);
     }
 }
 
-/// How many pauses have begun. If it has grown, work may have run unseen.
-pub fn pauses() -> u64 {
-    PAUSES.load(Relaxed)
+/// How many pauses have ended. If it has grown, work may have run unseen.
+pub fn resumptions() -> u64 {
+    RESUMPTIONS.load(Relaxed)
 }
 
 /// Has the function with this id skipped whenever recording is paused.

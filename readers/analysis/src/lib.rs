@@ -4,6 +4,7 @@
 
 pub mod caveats;
 pub mod check;
+pub mod checksums;
 pub mod core_dump;
 pub mod core_fault;
 mod describe;

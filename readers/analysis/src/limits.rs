@@ -4,6 +4,8 @@ pub use trace_model::limits::HANDLES;
 
 /// Different findings a process. More are only counted.
 pub const FINDINGS: usize = 1000;
+/// Origins of NaNs a process. Further ones count as an earlier one of the same kernel.
+pub const NAN_ORIGINS: usize = 10_000;
 /// PTX up to this size is parsed for the names and types of parameters.
 pub const PTX_BYTES: usize = 2 << 20;
 /// A fatbin up to this size is searched for such PTX.

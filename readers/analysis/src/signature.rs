@@ -1,6 +1,7 @@
 //! Finds the types and names of a kernel's parameters, in its mangled name and in its PTX.
 
 use crate::limits::{FATBIN_BYTES, PTX_BYTES};
+use cuda_api::parameter_types::parameter_types;
 use cuda_image::MemberKind;
 use foldhash::HashMap;
 use ptx_parser::KernelSignature;
@@ -200,29 +201,6 @@ pub fn declared_sizes(symbol: &str) -> Option<Vec<Option<u32>>> {
 pub(crate) fn declared_type(symbol: &str, index: usize) -> Option<String> {
     let name = cuda_api::demangle(symbol);
     Some((*parameter_types(&name)?.get(index)?).to_owned())
-}
-
-/// Splits the last list in brackets. It is read from its end, as the name may hold any bracket.
-fn parameter_types(demangled: &str) -> Option<Vec<&str>> {
-    let list = demangled.strip_suffix(')')?;
-    let (mut types, mut depth, mut end) = (Vec::new(), 0u32, list.len());
-    for (at, byte) in list.bytes().enumerate().rev() {
-        match byte {
-            b'(' | b',' if depth == 0 => {
-                types.push(list[at + 1..end].trim());
-                end = at;
-                if byte == b'(' {
-                    types.retain(|name| !name.is_empty());
-                    types.reverse();
-                    return Some(types);
-                }
-            }
-            b')' | b'>' | b'}' | b']' => depth += 1,
-            b'(' | b'<' | b'{' | b'[' => depth = depth.checked_sub(1)?,
-            _ => {}
-        }
-    }
-    None
 }
 
 /// How a C++ type reads, and its size if the language fixes that.

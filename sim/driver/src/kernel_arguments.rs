@@ -63,6 +63,8 @@ pub type Effect = fn(&KernelArguments, usize) -> Status;
 pub fn effect_of(name: &str) -> Option<Effect> {
     match name {
         "cutape_graph_mark" => Some(set_flags),
+        "cutape_scan" => Some(|given, _| crate::scan::scan(&given.values)),
+        _ if name.contains("arithmetic") => Some(|given, _| crate::arithmetic::run(&given.values)),
         _ if name.ends_with("fold_in") => Some(fold_in),
         _ => None,
     }

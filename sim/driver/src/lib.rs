@@ -11,6 +11,7 @@ mod entry_point;
 
 mod address_space;
 mod arguments;
+mod arithmetic;
 mod context;
 mod context_stack;
 mod copy;
@@ -33,6 +34,7 @@ mod memory;
 mod module;
 mod objects;
 mod proc_address;
+mod scan;
 mod state;
 mod stream;
 mod virtual_memory;

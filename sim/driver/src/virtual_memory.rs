@@ -49,6 +49,10 @@ entry_points! {
     fn [cuMemSetAccess @ 10020] (address: usize, size: usize, _access: usize, _count: usize) {
         state()?.memory.pieces(address, size).map(drop)
     }
+    fn [cuMemGetAccess @ 10020] (flags: Out<u64>, _location: usize, address: usize) {
+        state()?.memory.find(address)?;
+        flags.set(cuda_types::CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE.0.into())
+    }
     fn [cuMemUnmap @ 10020] (address: usize, size: usize) {
         let mut state = state()?;
         state.memory.pieces(address, size)?;

@@ -13,6 +13,7 @@ TOPICS = [
     "offload",
     "bundles",
     "diffs",
+    "checksums",
     "ranks",
     "hangs",
     "core_dumps",

@@ -11,6 +11,7 @@ pub mod block;
 pub mod buffers;
 pub mod capsule;
 pub mod catalog;
+pub mod checksums;
 pub mod clock;
 pub mod core_dump;
 pub mod delta;

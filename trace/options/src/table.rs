@@ -93,6 +93,11 @@ options! {
         /// The most disk space that those two may take, for each process
         snapshot_budget: Size, default "1G";
 
+        /// Hash each launch's tensors on the GPU and count their NaNs, for `cutape nan` and `cutape diff`
+        ///
+        /// With a regex, only the launches of kernels that match are scanned.
+        checksums: Option<Regex>, bare ".", stored Option<String>;
+
         /// Write these launches as capsules, which `cutape replay` runs by themselves
         ///
         /// N counts each matching kernel's launches from 1. Without it, the first is captured.

@@ -70,10 +70,7 @@ extern "C" fn push_in<const FORM: u64>(domain: u64, name: u64) -> i32 {
 }
 
 extern "C" fn pop_in(domain: u64) -> i32 {
-    serve(
-        |reader| reader.registered(domain),
-        |caller, domain| ranges::pop(caller, domain),
-    );
+    serve(|reader| reader.registered(domain), ranges::pop);
     NO_DEPTH
 }
 

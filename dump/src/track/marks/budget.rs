@@ -73,7 +73,7 @@ mod tests {
         let is_pinned = |launch: u64| {
             let now = launch * apart_us * MILLISECOND / 1000;
             let pins = budget.pins(is_own(launch), lags, now);
-            if pins || launch % u64::from(GROUP) == 0 {
+            if pins || launch.is_multiple_of(GROUP.into()) {
                 budget.spend(now);
             }
             pins

@@ -31,6 +31,8 @@ pub enum Reason {
     ChangedImage,
     /// The program called a function whose effects this release does not know.
     UnknownCalls,
+    /// `--checksums` did not scan all that it should have.
+    Unscanned,
     /// More calls may follow.
     StillRunning,
     /// A run that was passed over has findings, or is itself incomplete.
@@ -50,6 +52,7 @@ impl Reason {
             Self::MissingImage => "an image is missing",
             Self::ChangedImage => "an image has changed",
             Self::UnknownCalls => "some calls are of unknown functions",
+            Self::Unscanned => "some tensors were not scanned",
             Self::StillRunning => "the program is still running",
             Self::OlderRun => "an older run in the folder is not clean",
             Self::UnreadableInput => "an input cannot be read",

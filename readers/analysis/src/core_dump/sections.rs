@@ -185,7 +185,8 @@ impl<'a, R: ReadRef<'a>> Sections<'a, R> {
         if contents.is_empty() {
             return Ok(Vec::new());
         }
-        if row_bytes < kind.least_row_bytes() || contents.len() as u64 % row_bytes != 0 {
+        if row_bytes < kind.least_row_bytes() || !(contents.len() as u64).is_multiple_of(row_bytes)
+        {
             return Err(Error::Damaged("a table's rows have the wrong size"));
         }
         let row = |(row, bytes)| Row {

@@ -29,6 +29,8 @@ pub enum Kind {
     Ending,
     /// The contents of a buffer that both saved.
     Buffer,
+    /// What a launch wrote, although its inputs were equal.
+    Output,
     /// Something that equal runs may differ in. It is no difference.
     Remark,
 }
@@ -150,6 +152,9 @@ pub struct Difference {
     pub a: Option<CallText>,
     /// The call in the second.
     pub b: Option<CallText>,
+    /// For a difference in checksums, the launch or copy in the first run.
+    #[serde(flatten)]
+    pub site: Option<crate::checksums::Site>,
 }
 
 impl Difference {
@@ -163,6 +168,7 @@ impl Difference {
             reason: None,
             a: None,
             b: None,
+            site: None,
         }
     }
 }
@@ -188,6 +194,8 @@ pub struct Comparison {
     pub unjudged: u64,
     /// How many pairs of saved buffers were compared.
     pub buffers: u64,
+    /// How many pairs of launches and copies had their checksums compared.
+    pub checksums: u64,
     /// What was not compared.
     pub notes: Vec<String>,
     /// What kept the comparison from being whole, in each run.

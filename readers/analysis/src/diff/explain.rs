@@ -199,6 +199,7 @@ pub fn explain(processes: [&Process; 2], terms: Terms, findings: &[Finding]) -> 
         let [a, b] = calls.map(|described| described.map(|described| described.call.clone()));
         let call = a.as_ref().or(b.as_ref());
         Difference {
+            site: None,
             kind: finding.kind,
             process: processes[0].name.clone(),
             subject: call.map_or(String::new(), |call| call.function.clone()),

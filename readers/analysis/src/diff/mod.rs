@@ -19,6 +19,7 @@ mod judge;
 mod landmarks;
 pub mod limits;
 mod objects;
+mod outputs;
 mod padding;
 mod pairing;
 mod places;
@@ -221,6 +222,7 @@ fn compare_processes(
     let first_at = describe(processes, terms, findings, out);
     let saved = pairing.saved.unwrap_or_default();
     contents::compare(&indices, saved, &pairing.padding.landmarks, out);
+    outputs::compare(processes, out);
     first_at
 }
 

@@ -8,6 +8,7 @@ mod failed_calls;
 mod faults;
 mod focus;
 mod json;
+mod nans;
 mod next;
 mod pauses;
 mod ranks;

@@ -16,7 +16,7 @@ enum Command {
     /// A command of cutape that reads the trace, and the arguments that follow the trace.
     Read(&'static str, Vec<String>),
     /// Flags with which to record the program again.
-    Record(&'static [&'static str]),
+    Record(Vec<String>),
     /// Another program.
     Shell(&'static str),
 }
@@ -70,7 +70,8 @@ impl Next {
         }
     }
 
-    pub(super) fn record(purpose: &'static str, flags: &'static [&'static str]) -> Self {
+    pub(super) fn record(purpose: &'static str, flags: &[&str]) -> Self {
+        let flags = flags.iter().map(|&word| word.to_owned()).collect();
         Self {
             purpose,
             command: Command::Record(flags),

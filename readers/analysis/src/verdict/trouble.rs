@@ -20,6 +20,8 @@ pub enum Kind {
     FailedCall,
     /// Code on the GPU faulted.
     GpuFault,
+    /// A NaN was made, and spread. Only with `--checksums`.
+    Nan,
     /// The program waits, and nothing moves.
     Hang,
     /// A signal ended a process.

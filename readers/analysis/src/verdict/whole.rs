@@ -77,6 +77,7 @@ impl<'a> Verdict<'a> {
         let moved_ns = witnesses.iter().map(Witness::moved_ns).max().unwrap_or(0);
         let mut troubles = troubles(&witnesses, (moved_ns, now_ns), &mut notes);
         let ranks = ranks::compare(&witnesses, &mut troubles, moved_ns, now_ns);
+        troubles.extend(super::nans::of(&trace.processes, &mut notes));
         troubles.sort_by_key(|trouble| (trouble.weight, trouble.at_ns));
         for trouble in &mut troubles {
             add_launches(trouble, &witnesses, now_ns);

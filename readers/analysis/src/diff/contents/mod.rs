@@ -21,6 +21,9 @@ use std::ops::Range;
 use trace_format::buffers::{self, Buffer, ReadError, When};
 use trace_format::read::Process;
 
+/// A kernel's id, and where its arguments pointed in each buffer.
+type GraphKernel = (u32, Vec<Vec<u64>>);
+
 /// The buffers of one process.
 pub struct Index<'a> {
     process: &'a Process,
@@ -83,9 +86,8 @@ impl<'a> Index<'a> {
         Some(&self.process.catalog.kernels.get(&id)?.name)
     }
 
-    /// The launches that ran in graphs, by name and number: the kernel's id, and where its arguments
-    /// pointed in each buffer.
-    fn launches_in_graphs(&self) -> HashMap<(&str, u64), (u32, Vec<Vec<u64>>)> {
+    /// The launches that ran in graphs, by name and number.
+    fn launches_in_graphs(&self) -> HashMap<(&str, u64), GraphKernel> {
         let mut launches = HashMap::<_, (_, Vec<_>)>::default();
         for (_, buffer) in &self.buffers {
             if buffer.when == When::Before

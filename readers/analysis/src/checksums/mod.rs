@@ -1,0 +1,35 @@
+//! Reads what `--checksums` recorded: where NaNs come from, and what `diff` needs of that.
+
+mod element_types;
+mod flow;
+mod origin;
+pub(crate) mod ranges;
+mod site;
+
+pub use origin::{Making, Nans, Origin};
+pub(crate) use site::Place;
+pub use site::Site;
+
+use trace_format::read::Process;
+
+/// Whether a process was recorded with `--checksums`. A redacted bundle leaves their results out.
+pub fn are_recorded(process: &Process) -> bool {
+    process.meta.options.checksums.is_some() && !process.meta.redacted
+}
+
+/// Follows the NaNs of each process. `progress` is told now and then what share is done.
+pub fn nans(processes: &[Process], progress: impl FnMut(f64)) -> Vec<Nans> {
+    let mut flows: Vec<_> = processes.iter().map(|_| flow::Flow::default()).collect();
+    let states = trace_model::read(processes, &mut flows, progress);
+    trace_model::results(flows, processes, &states, flow::Flow::finish)
+}
+
+/// The origins of all processes, each with its process's index: those that spread, then the others,
+/// each in the order of time.
+pub fn ranked(all: &[Nans]) -> Vec<(usize, &Origin)> {
+    let each = all.iter().enumerate();
+    let each = each.flat_map(|(index, nans)| nans.origins.iter().map(move |one| (index, one)));
+    let mut origins: Vec<_> = each.collect();
+    origins.sort_by_key(|(_, one)| (!one.spreads, one.at_ns));
+    origins
+}
