@@ -14,11 +14,11 @@ def test_the_command_works_with_no_rust(shell):
 
 
 def test_importing_loads_no_other_package_and_no_driver(shell):
-    code = """import sys
+    code = """import io, sys
 earlier = set(sys.modules)
 from cutape import *
 print({name.split(".")[0] for name in set(sys.modules) - earlier} - sys.stdlib_module_names)
-print("libcuda" in open("/proc/self/maps").read())"""
+print("libcuda" in io.open("/proc/self/maps").read())"""
     assert shell.run("python", "-c", code).stdout == "{'cutape'}\nFalse\n"
 
 

@@ -7,15 +7,16 @@ from bench import Bench, Command, finish_all, take_turns
 from figures import differences, ratios, scaled
 from training import PROGRAM, batch_sums, need_torch
 
-# The flags of `run`, how the step is taken, and the pairs of steps.
+# The flags of `run`, how the step is taken, and the pairs of turns.
 VARIANTS = {
-    "calls alone": ("--marks off --no-python", "recorded-without-blocks", 300),
-    "--marks off": ("--marks off", "recorded", 300),
-    "the defaults": ("", "recorded", 300),
-    "--marks all": ("--marks all", "recorded", 200),
-    "paused": ("--from-profiler", "recorded", 300),
-    "--checksums": ("--checksums", "recorded", 100),
+    "calls alone": ("--marks off --no-python", "recorded-without-blocks", 72),
+    "--marks off": ("--marks off", "recorded", 72),
+    "the defaults": ("", "recorded", 72),
+    "--marks all": ("--marks all", "recorded", 48),
+    "paused": ("--from-profiler", "recorded", 72),
+    "--checksums": ("--checksums", "recorded", 24),
 }
+STEPS_A_TURN, TURNS_A_SAMPLE = 4, 12
 SLOWDOWNS = {"the defaults": 1.05, "paused": 1.01, "--checksums": 2.0}
 # What one variant may add to another, in percent of the untraced step.
 ADDITIONS = [
@@ -26,7 +27,7 @@ ADDITIONS = [
 
 
 def features(bench: Bench) -> None:
-    """Each variant is a process that bypasses the recorder in every other step, as its baseline."""
+    """Each variant is a process that bypasses the recorder in every other turn, as its baseline."""
     need_torch(bench)
     variables = bench.loading(bench.driver) | {"PYTHONHASHSEED": "0"}
     command: Command = [*PROGRAM, "switched-turns", bench.driver]
@@ -38,9 +39,9 @@ def features(bench: Bench) -> None:
         player.wait_until_ready()
     slowdowns = {}
     for name, (_, kind, rounds) in VARIANTS.items():
-        turns = (partial(players[name].ask, how, 1) for how in ("bare", kind))
+        turns = (partial(players[name].ask, how, STEPS_A_TURN) for how in ("bare", kind))
         bare, recorded = take_turns(rounds, *turns)
-        slowdowns[name] = ratios(batch_sums(recorded), batch_sums(bare))
+        slowdowns[name] = ratios(*(batch_sums(times, TURNS_A_SAMPLE) for times in (recorded, bare)))
         bench.figures.add(f"the step, {name}", slowdowns[name], "x", at_most=SLOWDOWNS.get(name))
         bench.figures.remark(f"past the recorder it took {statistics.mean(bare) / 1e6:.2f} ms")
     finish_all(list(players.values()))

@@ -72,8 +72,8 @@ def step(bench: Bench) -> None:
         raise BrokenError(f"the switched process recorded {share:.2f} of the expected calls")
 
 
-def batch_sums(times: list[float]) -> list[float]:
-    return [sum(times[start : start + BATCH]) for start in range(0, len(times), BATCH)]
+def batch_sums(times: list[float], size: int = BATCH) -> list[float]:
+    return [sum(times[start : start + size]) for start in range(0, len(times), size)]
 
 
 def expect_same_launches(bench: Bench, traces: list[Path]) -> None:

@@ -261,7 +261,11 @@ fn results_survive_a_fault_a_reset_and_a_kill() {
     running.signal_group(libc::SIGKILL);
     running.finish();
     let (reset, hanging) = ["ending reset", "beside_a_hang"]
-        .map(|words| scenario(words, Allocations).record())
+        .map(|words| {
+            scenario(words, Allocations)
+                .driver("telling_marks")
+                .record()
+        })
         .into();
     for case in [faulting, killed, reset, hanging] {
         assert_keys(
@@ -281,6 +285,14 @@ fn a_nan_that_unscanned_work_made_is_not_blamed_on_its_reader() {
         chosen.cutape(&["nan", "trace"]).stdout,
         "1 scanned launch of the chosen kernels"
     );
+}
+
+#[test]
+fn a_nan_from_before_a_window_is_not_blamed_on_a_launch_in_it() {
+    let case = scenario("window", Blocks).flags(&["--from-profiler"]);
+    let found = origins(&case.record());
+    assert_eq!(column(&found, "kind"), ["earlier", "made"]);
+    assert_eq!(column(&found, "launch"), [1, 2]);
 }
 
 #[test]

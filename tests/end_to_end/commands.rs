@@ -4,7 +4,7 @@ use crate::harness::*;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 
-const COMMANDS: &str = "run demo lib-dir why top show summary check report timeline export diff bundle \
+const COMMANDS: &str = "run demo lib-dir why top show summary check nan report timeline export diff bundle \
     extract ptx buffer replay capsule offload oracle fences completions";
 
 #[test]

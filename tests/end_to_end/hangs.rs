@@ -69,9 +69,22 @@ fn a_running_hang_has_its_kernel_its_arguments_and_what_waits_behind_it() {
     );
 }
 
+const HANGING_GRAPH: &str =
+    "stream capture step:1 spin_for_ever:7 tail:1 step:2 graph exchange:1 wait";
+
+#[test]
+fn a_hang_in_a_graph_too_small_for_marks_lists_its_kernels() {
+    let case = alone(HANGING_GRAPH);
+    let _program = case.start(Mode::Run);
+    let said = case.hang();
+    let running = list(&only(list(&said["streams"]))["running"]);
+    assert_eq!(column(running, "node"), [1, 2, 3, 4]);
+    assert_has!(running[1]["lines"], "spin_for_ever", "turn = 7");
+}
+
 #[test]
 fn a_hang_inside_a_graph_has_its_node_and_what_follows_it() {
-    let case = alone("stream capture step:1 spin_for_ever:7 tail:1 step:2 graph exchange:1 wait");
+    let case = alone(HANGING_GRAPH).flags(&["--marks", "all"]);
     let _program = case.start(Mode::Run);
     let said = case.hang();
     let stream = only(list(&said["streams"]));

@@ -134,6 +134,7 @@ fn markup_and_escapes_in_a_name_stay_text() {
 #[test]
 fn suspects_and_kernels_lead_to_their_launches_however_long_the_trace() {
     let case = Case::new("launches", "fault_long_ago")
+        .flags(&["--marks", "off"])
         .driver("running")
         .record();
     let steps = "const suspect = all('.suspects a')[0];

@@ -39,12 +39,13 @@ def worth_keeping(path):
     return path.stat().st_size <= (LARGEST_CALLS if essential else LARGEST_OTHER)
 
 
-def pack(case, trace):
+def pack(case, trace, with_images):
     """One trace as a piece of a .tar.gz: gzip streams and unterminated archives both join up."""
     piece = io.BytesIO()
     with tarfile.open(fileobj=piece, mode="w") as archive:
         for path in filter(worth_keeping, sorted(trace.rglob("*"))):
-            archive.add(path, path.relative_to(case.folder.parent))
+            if with_images or path.parent.name != "images":
+                archive.add(path, path.relative_to(case.folder.parent))
         length = archive.offset
     return gzip.compress(piece.getbuffer()[:length], 3)
 
@@ -54,7 +55,9 @@ def pack_traces(cases, target):
     with target.open("wb") as file:
         for case in sorted(cases, key=lambda case: (not case.failures, case.seconds)):
             for trace in case.traces if case.failures else case.traces[:1]:
-                piece = pack(case, trace)
+                piece = pack(case, trace, with_images=True)
+                if len(piece) > ARCHIVE_BYTES // 32:
+                    piece = pack(case, trace, with_images=False)
                 if file.tell() + len(piece) <= ARCHIVE_BYTES:
                     file.write(piece)
         file.write(gzip.compress(bytes(2 * tarfile.BLOCKSIZE)))

@@ -49,7 +49,7 @@ class Trace:
 
     @functools.cached_property
     def launches_and_graphs(self):
-        return self.calls("Launch")
+        return [call for call in self.calls("Launch") if "HostFunc" not in call["function"]]
 
     @property
     def launches(self):

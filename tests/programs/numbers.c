@@ -40,7 +40,7 @@ static void set_up(void) {
     OK(cuStreamCreate(&stream, 0));
     if (getenv("STALE")) {
         CUdeviceptr all = array(16 << 20);
-        OK(cuMemsetD32_v2(all, 0x7fff7fff, 2 << 20));
+        OK(cuMemsetD32_v2(all, 0xffffffff, 2 << 20));
         OK(cuMemsetD32_v2(all, 0x7fc00000, 1 << 10));
         OK(cuMemsetD32_v2(all + (8 << 20), 0x7fc00000, 2 << 20));
         drop(all);

@@ -47,6 +47,20 @@ const PREFIXES: &[&str] = &[
     "gemmSN_",
     "splitKreduce_",
     "implicit_convolve",
+    "convolve_common_engine",
+    "nchwToNhwcKernel",
+    "nhwcToNchwKernel",
+    "RNN_blockPersist_",
+    "LSTM_elementWise_",
+    "GRU_elementWise_",
+    "GENERIC_elementWise_",
+    "vector_fft",
+    "regular_fft",
+    "getrf_pivot",
+    // PyTorch has these outside its namespace.
+    "softmax_warp_",
+    "elementwise_kernel_with_index",
+    "indexing_backward_kernel",
 ];
 
 /// Goes by the kernel's outermost namespace, or by how the library starts its kernels' names.

@@ -122,6 +122,8 @@ pub enum Role {
     ListKernels(HandleKind, Argument, Argument, Argument),
     /// Gives a `CUkernel`'s `CUfunction`: where it goes, and the kernel.
     FunctionOfKernel(Argument, Argument),
+    /// Succeeds only for a live `CUfunction`.
+    ExamineFunction(Argument),
     /// Launches kernels.
     Launch,
     /// Sets 4 parameter bytes for `cuLaunchGrid`: the function, their offset and their value.

@@ -5,9 +5,11 @@
 
 #![expect(unsafe_op_in_unsafe_fn, reason = "all have the one obligation above")]
 
-use crate::fast::path::{PLAIN, Start, State, finish_bare, take, take_own, with_words};
-use crate::os::{cpu, memory};
-use crate::record::{call::Invoke, thread::Thread};
+use crate::fast::path::{PLAIN, Start, State, attach, finish_bare, take, take_own, with_words};
+use crate::fast::paused;
+use crate::os::{cpu, memory, pause};
+use crate::record::call::{Invoke, call_real};
+use crate::record::thread::{self, Thread};
 use crate::store::{delta_bases::Topic, writer::Writer};
 use trace_format::record::{self, PieceKind, Spot};
 
@@ -42,13 +44,25 @@ pub unsafe fn text<const OUTPUT: usize>(start: impl Start, id: u16, words: &[u64
     take_own(start, id, words, begin, finish)
 }
 
-/// `cuKernelGetFunction`.
+/// `cuKernelGetFunction`. A pause leaves out an answer that the trace has.
 #[inline(always)]
 pub unsafe fn function_of_kernel(start: impl Start, id: u16, words: &[u64; 2]) -> u32 {
-    let finish = |State { thread, .. }: &mut State| {
+    let known = |State { thread, .. }: &mut State| {
         // The driver has just written there.
         let function = memory::number(words[0], 8)?;
-        thread.functions.holds(function, words[1]).then_some(())?;
+        (thread.functions.holds(function, words[1])).then_some(function)
+    };
+    if pause::is_paused() {
+        let status = call_real(id, with_words(words));
+        let is_known = |state: &mut State| known(state).map(drop);
+        if status != 0 || thread::current().briefly(is_known).is_none() {
+            attach(start);
+            paused::record_late(id, words, &[], status);
+        }
+        return status;
+    }
+    let finish = |state: &mut State| {
+        let (function, thread) = (known(state)?, &mut state.thread);
         thread.body.start_return(0);
         let (_, room) = thread.body.piece(PieceKind::Memory, Spot::argument(0), 8);
         room.copy_from_slice(&function.to_le_bytes());

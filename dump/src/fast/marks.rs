@@ -40,6 +40,8 @@ pub struct Target {
 pub struct Pending {
     lane: &'static Lane,
     target: Target,
+    /// As [`Held`] has it.
+    legacy_of: u64,
     /// The number of its call.
     call: u64,
     is_pinned: bool,
@@ -148,8 +150,12 @@ unsafe fn configured(thread: &mut Thread, config: u64) -> Option<(u64, bool)> {
 #[inline(always)]
 pub fn before(thread: &mut Thread, target: Target) -> Option<Pending> {
     let mode = Some(BOARD.mode.load(Relaxed)).filter(|mode| *mode != OFF)?;
+    let legacy_of = match target.stream {
+        LEGACY_STREAM => driver::current_context(),
+        _ => 0,
+    };
     let (lane, is_same_lane) = BOARD.lane(match target.stream {
-        LEGACY_STREAM => driver::current_context() + LEGACY_STREAM,
+        LEGACY_STREAM => legacy_of + LEGACY_STREAM,
         PER_THREAD_STREAM => mix(driver::current_context(), threads::handle()),
         stream => stream,
     });
@@ -168,6 +174,7 @@ pub fn before(thread: &mut Thread, target: Target) -> Option<Pending> {
     let pending = Pending {
         lane,
         target,
+        legacy_of,
         call: thread.writer.last_call().1,
         is_pinned,
     };
@@ -221,12 +228,10 @@ impl Pending {
             })
     }
 
+    /// Gives nothing if the stream is being captured.
     #[inline(never)]
-    #[unsafe(link_section = "cutape_hot")]
-    fn place(&self, thread: &mut Thread, side: Side) -> Option<()> {
-        let (lane, stream) = (self.lane, self.target.stream as cuda_types::CUstream);
-        let mut held = lane.word.try_lock().ok()?;
-        let mut capture = CUstreamCaptureStatus(0);
+    fn check_stream(&self, thread: &Thread, held: &mut Option<Held>) -> Option<()> {
+        let (stream, mut capture) = (self.target.stream as _, CUstreamCaptureStatus(0));
         // SAFETY: the program's call uses the stream, and the pointers are to locals.
         let id = unsafe {
             Real.cuStreamIsCapturing(stream, &mut capture).ok()?;
@@ -236,12 +241,28 @@ impl Pending {
         // The handle may now be another stream's, and the old word's context may be gone.
         let endings = BOARD.endings.load(Relaxed);
         if held.is_none_or(|held| (held.stream, held.endings) != (id, endings)) {
-            let word = word_for(thread, self.target.stream, id, held.take());
             *held = Some(Held {
+                word: word_for(thread, self.target.stream, id, held.take()),
                 stream: id,
+                legacy_of: self.legacy_of,
                 endings,
-                word,
             });
+        }
+        Some(())
+    }
+
+    #[inline(never)]
+    #[unsafe(link_section = "cutape_hot")]
+    fn place(&self, thread: &mut Thread, side: Side) -> Option<()> {
+        let (lane, stream) = (self.lane, self.target.stream as cuda_types::CUstream);
+        let mut held = lane.word.try_lock().ok()?;
+        // A legacy stream lasts as long as its context, which saves two calls of the driver.
+        let is_the_same = |held: Held| {
+            (held.legacy_of, held.endings) == (self.legacy_of, BOARD.endings.load(Relaxed))
+        };
+        if self.legacy_of == 0 || BOARD.captures.load(Relaxed) > 0 || !held.is_some_and(is_the_same)
+        {
+            self.check_stream(thread, &mut held)?;
         }
         let kept = &mut held.as_mut()?.word;
         let word = kept.as_mut()?;

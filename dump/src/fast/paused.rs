@@ -36,7 +36,16 @@ pub unsafe fn skip(
 unsafe fn record_failure(attach: impl FnOnce(), id: u16, words: &[u64], sizes: &[u8], status: u32) {
     if !trace_model::is_routine(&FUNCTIONS[usize::from(id)], Status(status)) {
         attach();
-        // SAFETY: the call has not yet returned to the program, so its pointers are still valid.
-        unsafe { forward(&mut OpenCall::new(id, words, sizes), &|_| status) };
+        // SAFETY: the obligation is the same.
+        unsafe { record_late(id, words, sizes, status) };
     }
+}
+
+/// # Safety
+/// As for [`skip`], and the thread must have its state.
+#[cold]
+#[inline(never)]
+pub unsafe fn record_late(id: u16, words: &[u64], sizes: &[u8], status: u32) {
+    // SAFETY: the call has not yet returned to the program, so its pointers are still valid.
+    unsafe { forward(&mut OpenCall::new(id, words, sizes), &|_| status) };
 }

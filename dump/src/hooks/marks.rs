@@ -29,13 +29,20 @@ fn effect(role: &Role) -> Option<fn()> {
 
 impl Hook for Marks {
     fn interest(&self, function: &Function) -> Option<Interest> {
-        match function.does(Role::LaunchGraph) {
+        let roles = [Role::LaunchGraph, Role::BeginCapture, Role::EndCapture];
+        match roles.into_iter().any(|role| function.does(role)) {
             true => Some(Interest::Calls),
             false => (function.roles.iter().find_map(effect)).map(|_| Interest::Returns),
         }
     }
 
     fn before(&self, visit: &mut Visit) {
+        let function = visit.call.function;
+        if !function.does(Role::LaunchGraph) {
+            let begins = function.does(Role::BeginCapture);
+            BOARD.captures.fetch_add(begins.into(), Ordering::Relaxed);
+            return;
+        }
         let target = Target {
             stream: visit.call.stream(),
             kernel: GRAPH,
@@ -49,6 +56,11 @@ impl Hook for Marks {
     fn returned(&self, visit: &mut Visit, status: u32) {
         let roles = visit.call.function.roles.iter();
         roles.filter_map(effect).for_each(|apply| apply());
+        // A capture that ends in a failure stays counted, which costs only time.
+        if status == 0 && visit.call.function.does(Role::EndCapture) {
+            let one_less = |captures: u32| captures.checked_sub(1);
+            _ = (BOARD.captures).fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_less);
+        }
         if let Some(pending) = visit.take::<Pending>() {
             pending.finish(visit.thread, status);
         }

@@ -72,16 +72,16 @@ pub fn request(thread: &mut Thread, begins: bool) {
 fn leaves_nothing(function: &Function) -> bool {
     use Role::*;
     let is_passing = |role: &Role| {
-        matches!(role, Query | DeviceAttribute(..) | DescribeCapture(..))
-            || matches!(
-                role,
-                Launch | LaunchGraph | Enqueue | Fill(..) | FillRows(..)
-            )
-            || matches!(
-                role,
-                Copy(..) | CopyShaped(_) | CopyBatch(..) | CopyOperations(_)
-            )
-            || matches!(role, WaitForContext | WaitForStream | WaitForEvent(_))
+        matches!(
+            role,
+            Query | DeviceAttribute(..) | DescribeCapture(..) | ExamineFunction(_)
+        ) || matches!(
+            role,
+            Launch | LaunchGraph | Enqueue | Fill(..) | FillRows(..)
+        ) || matches!(
+            role,
+            Copy(..) | CopyShaped(_) | CopyBatch(..) | CopyOperations(_)
+        ) || matches!(role, WaitForContext | WaitForStream | WaitForEvent(_))
             || matches!(role, RecordEvent(_) | FollowEvent(_))
     };
     match function.roles {

@@ -1,9 +1,13 @@
 //! Records what a caching allocator does.
 
+use crate::os::pause;
 use crate::record::process::{self, Process};
 use crate::record::thread::Thread;
 use cuda_api::id;
 use trace_model::BlockChange;
+
+/// In a pause, only blocks from this size on get a stack. They hold the memory, and are few.
+const PLACED_IN_PAUSE_BYTES: u64 = 1 << 20;
 
 /// Whether the trace is to hold blocks. They mean nothing without the allocations that they lie in.
 pub fn are_wanted(process: &Process) -> bool {
@@ -13,7 +17,8 @@ pub fn are_wanted(process: &Process) -> bool {
 /// The id of the Python stack that goes with a change, or 0.
 #[inline(always)]
 pub fn stack(thread: &Thread, change: BlockChange) -> u32 {
-    match change.has_stack() {
+    let is_small = matches!(change, BlockChange::Made { size, .. } if size < PLACED_IN_PAUSE_BYTES);
+    match change.has_stack() && !(is_small && pause::is_paused()) {
         true => thread.python_stack().0,
         false => 0,
     }

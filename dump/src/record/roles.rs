@@ -55,7 +55,10 @@ pub fn needs_result(role: &Role) -> bool {
     use Role::*;
     needs_arguments(role)
         || changes_handles(role)
-        || matches!(role, Init | LinkCreate(..) | LinkComplete(..))
+        || matches!(
+            role,
+            Init | LinkCreate(..) | LinkComplete(..) | ExamineFunction(_)
+        )
 }
 
 /// Whether it can change which kernel or arguments a handle stands for.
@@ -118,6 +121,10 @@ pub unsafe fn after_success(thread: &mut Thread, open: &mut OpenCall, role: &Rol
         }
         Role::FunctionOfKernel(function, kernel) => {
             (thread.functions).note(kernels, output(function), word(kernel))
+        }
+        // cuFFT gets its functions from a private table, and options must know one before its launch.
+        Role::ExamineFunction(function) if kernels.kind(word(function)).is_none() => {
+            os::on_own_stack(|| kernels.adopt(word(function)))
         }
         Role::StageWord(function, offset, value) => kernels.stage(
             word(function),

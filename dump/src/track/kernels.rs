@@ -290,13 +290,18 @@ impl Kernels {
         known.flatten().or_else(ask)
     }
 
+    /// Takes a handle that we did not see given out, and that the driver has accepted.
+    pub fn adopt(&self, handle: u64) {
+        let owned = |kind| Some((kind, kernel_layout::owner(kind, handle)?));
+        let (kind, owner) = owned(HandleKind::CuFunction)
+            .or_else(|| owned(HandleKind::CuKernel))
+            .unwrap_or((HandleKind::CuFunction, 0));
+        self.found(kind, handle, owner, None);
+    }
+
     fn ask_about(&self, handle: u64, accepted: bool) -> Option<Arc<Kernel>> {
-        if accepted && !self.tables().origins.contains_key(&handle) {
-            let owned = |kind| Some((kind, kernel_layout::owner(kind, handle)?));
-            let (kind, owner) = owned(HandleKind::CuFunction)
-                .or_else(|| owned(HandleKind::CuKernel))
-                .unwrap_or((HandleKind::CuFunction, 0));
-            self.found(kind, handle, owner, None);
+        if accepted && self.kind(handle).is_none() {
+            self.adopt(handle);
         }
         let origin = self.tables().origins.get(&handle)?.clone();
         let mut entry = self.entry(handle, origin);

@@ -17,6 +17,8 @@ pub struct Place {
     pub launch: Option<u64>,
     /// Its place among a graph's kernels, from 1.
     pub node: Option<u64>,
+    /// Whether its call launched a graph.
+    pub is_graph: bool,
     /// When its call began, in nanoseconds since 1970.
     pub wall_ns: u64,
 }

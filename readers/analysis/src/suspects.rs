@@ -10,6 +10,9 @@ use trace_format::python::StackId;
 use trace_format::read::Process;
 use trace_model::{CallKey, Event, Origin, Progress, PythonStack, Runs, State, Step};
 
+/// The most kernels between two progress marks.
+const GROUP: usize = 8;
+
 /// The kernels that may have caused a fault or a hang.
 #[derive(Debug, Default, Serialize)]
 pub struct Suspects {
@@ -116,12 +119,20 @@ impl Launch {
             kernel,
             launch: launch.filter(|_| is_numbered),
             node,
+            is_graph: matches!(self.work, Work::Graph(..)),
             wall_ns,
         };
         let of_node = |one: GraphKernel| place(Some(one.id), one.launch, Some(one.node));
         match (&self.work, self.work.nodes_in_doubt(marks)) {
             (_, Some(nodes)) => nodes.into_iter().map(of_node).collect(),
             (Work::Kernel(id, number), _) => vec![place(Some(*id), *number, None)],
+            // So small a graph gets no marks of its own.
+            (Work::Graph(launch, _), _)
+                if marks.is_some()
+                    && (1..=GROUP).contains(&launch.kernels().take(GROUP + 1).count()) =>
+            {
+                launch.kernels().map(of_node).collect()
+            }
             _ => vec![place(None, None, None)],
         }
     }

@@ -2,7 +2,7 @@
 
 With a number, it takes that many steps and ends. With `turns` or `profiled-turns`, it prints its
 pid and then answers each line `steps COUNT 1` on stdin with the mean nanoseconds of a step.
-With `switched-turns DRIVER` it must be traced. It then takes one step for each line: through the
+With `switched-turns DRIVER` it must be traced. It then takes the steps of a line through the
 recorder for `recorded`, and straight to the driver for `bare`. `recorded-without-blocks` bypasses
 it only for the blocks of PyTorch's allocator.
 """
@@ -63,10 +63,11 @@ def take_turns(driver: str | None = None) -> None:
     for line in sys.stdin:
         if switch:
             switch.record(line.startswith("recorded"), blocks=line.startswith("recorded "))
-        else:
-            # The first step of a turn finds the caches filled by another process.
+        count = int(line.split()[1])
+        if count > 1 or not switch:
+            # The first step of a turn finds other data in the caches, and marks saved up in the break.
             step()
-        print(statistics.mean(step() for _ in range(int(line.split()[1]))), flush=True)
+        print(statistics.mean(step() for _ in range(count)), flush=True)
     pin_busy_threads(allowed)
     # Nobody reads a profile, and putting it together takes long. So does taking PyTorch down.
     os._exit(0)

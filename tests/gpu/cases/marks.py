@@ -104,7 +104,8 @@ def in_torch(case, culprit, layout, deeds, most, flags=()):
     plant_all(case, program, layout, deeds, most, flags)
 
 
-@case_named("marks-jax", "eager", ["illegal", "hang"], 1)
+# XLA launches the next kernel as a programmatic dependent, so no mark may come between the two.
+@case_named("marks-jax", "eager", ["illegal", "hang"], 2)
 @case_named("marks-jax-graph", "graph", ["assert"], GROUP)
 def in_jax(case, layout, deeds, most):
     program = python_program(case, "jax_plantings", "jax")

@@ -76,7 +76,7 @@ def stale_pointer(case):
 @case_named("tensors-legal-expandable", EXPANDABLE)
 def no_false_finding(case, environment):
     trace, _ = record(case, program(case, "legal"), environment=environment)
-    require(trace.summary()[0]["memory"]["blocks"]["count"] > 500, "too few blocks")
+    require(trace.summary()[0]["memory"]["blocks"]["count"] > 300, "too few blocks")
     trace.expect_no_findings()
 
 

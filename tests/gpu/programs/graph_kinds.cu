@@ -12,7 +12,7 @@ __device__ unsigned factor = 3;
 __device__ bool has_passed(long long start, double seconds) { return clock64() - start > seconds * 1e9; }
 
 extern "C" {
-__global__ void cublas_fold_in(unsigned *word, unsigned number) { *word = *word * factor + number; }
+__global__ void cublas_fold_in(unsigned *word, unsigned number) { *word = *word * factor + number + 1; }
 
 __global__ void in_clusters(unsigned *words) {
     extern __shared__ unsigned room[];

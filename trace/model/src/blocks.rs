@@ -87,18 +87,22 @@ fn cut<T: Copy>(map: &mut BTreeMap<u64, T>, range: Range<u64>, end: fn(&mut T) -
 impl BlockTotals {
     /// Counts a new block, and gives its id.
     #[inline]
-    pub fn add(&mut self, mut range: Range<u64>, is_capturing: bool) -> u64 {
+    pub fn add(&mut self, range: Range<u64>, is_capturing: bool) -> u64 {
         if is_capturing && !range.is_empty() {
-            while let Some((&start, &end)) = self.graph_pools.range(..=range.end).next_back()
-                && end >= range.start
-            {
-                self.graph_pools.remove(&start);
-                range = range.start.min(start)..range.end.max(end);
-            }
-            self.graph_pools.insert(range.start, range.end);
+            self.add_to_pools(range);
         }
         self.count = self.count.wrapping_add(1);
         self.count
+    }
+
+    fn add_to_pools(&mut self, mut range: Range<u64>) {
+        while let Some((&start, &end)) = self.graph_pools.range(..=range.end).next_back()
+            && end >= range.start
+        {
+            self.graph_pools.remove(&start);
+            range = range.start.min(start)..range.end.max(end);
+        }
+        self.graph_pools.insert(range.start, range.end);
     }
 }
 
@@ -132,7 +136,7 @@ impl Model {
             .then(|| (block, address - block.address))
     }
 
-    /// The adjacent memory around an address that blocks took while a graph was being captured.
+    /// The adjacent memory around an address that blocks took or left while a graph was being captured.
     pub fn graph_pool(&self, address: u64) -> Option<Range<u64>> {
         let pools = &self.blocks.totals.graph_pools;
         let (start, end) = pools.range(..=address).next_back()?;
@@ -300,6 +304,10 @@ impl Model {
         {
             if self.blocks.freed.len() >= FREED_BLOCKS {
                 self.blocks.freed.clear();
+            }
+            // `torch.compile` puts a graph's inputs in its pool beforehand, and frees them as it captures.
+            if self.captures > 0 {
+                self.blocks.totals.add_to_pools(address..block.end());
             }
             block.freed = Some(stamp);
             self.blocks.freed.insert(address, (block.end(), block));

@@ -165,7 +165,9 @@ mod tests {
                 index: 0,
                 at_ns: 0,
                 kind: kinds[random.usize(..kinds.len())],
-                words: std::array::from_fn(|_| random.u64(..) >> random.u32(..64)),
+                words: std::array::from_fn(|_| {
+                    random.u64(..) >> [0, 32, 54, 54, 60][random.usize(..5)]
+                }),
             };
             ranges.note(&note);
             let open = ranges.of_thread(note.thread);

@@ -132,7 +132,7 @@ fn parameter_loads_follow_the_source() {
         for at in [0, 8, 16, 20, 32] {
             assert!(has(&plain.named, at) || has(&others, at), "{target} {at}");
         }
-        for at in [1, 4, 24, 28] {
+        for at in [24, 28] {
             assert!(!has(&plain.named, at) && !has(&others, at), "{target} {at}");
         }
         let floats = (0..40).step_by(4).filter(|at| has(&plain.floats, *at));

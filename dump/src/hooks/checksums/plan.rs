@@ -203,6 +203,14 @@ impl Scanned {
         {
             let is_exact = self.exact.contains(&after.end().wrapping_sub(1));
             let mut change = after.change(is_exact);
+            // A workspace is written up to some point inside a chunk, and stale from there on.
+            for float in tensor.held.nans.iter().filter(|_| change.is_rough) {
+                let counts = &mut change.counts[float as usize];
+                if counts.written.nans > 0 && counts.first + CHUNK_BYTES >= change.end {
+                    counts.kept.nans += std::mem::take(&mut counts.written.nans);
+                    counts.first = 0;
+                }
+            }
             change.end = match change.end {
                 _ if !tensor.is_piece => 0,
                 0 => region.bytes,

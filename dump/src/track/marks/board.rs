@@ -37,6 +37,8 @@ pub struct Lane {
 pub struct Held {
     /// The driver's id of the stream.
     pub stream: u64,
+    /// The context, if it is a legacy stream. Else 0.
+    pub legacy_of: u64,
     /// [`Board::endings`] at that time.
     pub endings: u32,
     /// None if the stream can have no marks.
@@ -54,6 +56,8 @@ pub struct Board {
     pub queues: Queues,
     /// Counts the calls that may have ended a context.
     pub endings: AtomicU32,
+    /// At least the number of stream captures that are under way.
+    pub captures: AtomicU32,
     /// A bit for the hash of each handle of the program's own kernels.
     own: [AtomicU64; 8],
     lanes: [Lane; LANES],
@@ -66,6 +70,7 @@ pub static BOARD: Board = Board {
     budget: Budget::new(),
     queues: Queues::new(),
     endings: AtomicU32::new(0),
+    captures: AtomicU32::new(0),
     own: [const { AtomicU64::new(0) }; 8],
     lanes: [const {
         Lane {

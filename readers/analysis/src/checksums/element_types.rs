@@ -39,7 +39,7 @@ pub enum Declared {
 pub struct Reading {
     pub float: Float,
     pub is_guess: bool,
-    /// The lower halves of ordinary f32 numbers could look the same.
+    /// Parts of ordinary f32 numbers could look the same.
     pub is_weak: bool,
 }
 
@@ -158,13 +158,17 @@ impl Declared {
             Self::Among(named) => named,
         };
         let is_only = |float| named == Floats::from_iter([float]);
-        let is_cast_to_fp8 =
-            hint.is_some_and(|from| from != Fp8 && named == Floats::from_iter([from, Fp8]));
+        // An input that came from the host has no known type.
+        let from = hint.unwrap_or(F32);
+        let is_cast_to_fp8 = from != Fp8 && named == Floats::from_iter([from, Fp8]);
         let reading = |float: Float| {
             let is_half = matches!(float, F16 | Bf16);
             // A NaN in an upper half is an f32 NaN too, unless it is the 0x7e00 of f16.
             let is_low = change.counts[float as usize].first.is_multiple_of(4) && count(F32) == 0;
-            let is_weak = is_half && is_low && (named.is_empty() || named.has(F32));
+            let is_weak = match float {
+                Fp8 => !is_only(Fp8) && hint.is_none(),
+                _ => is_half && is_low && (named.is_empty() || named.has(F32)),
+            };
             let fits = match float {
                 _ if count(float) == 0 || change.odd.has(float) => false,
                 // One byte in 128 of a wider type has the bits of an fp8 NaN.
@@ -190,11 +194,8 @@ impl Declared {
         })
     }
 
-    /// The type of a tensor whose NaNs come from an input of another, or the same, type.
-    pub fn of_inherited(self, change: &Change, input: Float) -> Option<Float> {
-        let nans = change
-            .counts
-            .map(|counts| counts.written.nans.saturating_add(counts.kept.nans));
+    /// The type of a tensor with so many NaNs of each, which come from an input of any type.
+    pub fn of_inherited(self, change: &Change, nans: [u32; 5], input: Float) -> Option<Float> {
         let own = self
             .of_nans(change, nans, Some(input))
             .map(|reading| reading.float);
@@ -208,7 +209,8 @@ impl Declared {
             (nans[input as usize] > 0 && !is_other && !change.odd.has(input)).then_some(input);
         match own {
             Some(F32) if input != F32 => own,
-            _ => same.or(own),
+            // A cast gives its NaN any payload.
+            _ => (same.or(own)).or(self.likely().filter(|float| nans[*float as usize] > 0)),
         }
     }
 

@@ -36,6 +36,14 @@ struct Taint {
     is_used: bool,
 }
 
+/// The NaNs of each type among the bytes of a block that were never seen to change.
+#[derive(Clone, Copy, Default)]
+struct Stale {
+    nans: [u32; 5],
+    /// Its first writer had no NaNs to pass on, so it did not write these over equal ones.
+    is_sure: bool,
+}
+
 #[derive(Clone)]
 struct Infinity {
     float: Float,
@@ -87,8 +95,8 @@ struct Tensors {
     nans: Ranges<Taint>,
     infinities: Ranges<Infinity>,
     likely: Ranges<Float>,
-    /// For the blocks that had any, the NaNs of each type among the bytes that were never written.
-    stale: HashMap<u64, [u32; 5]>,
+    /// By the address of each block that has any.
+    stale: HashMap<u64, Stale>,
     sources: Vec<Source>,
     /// The last source of each kernel and pointer.
     alike: HashMap<(u32, u32), usize>,
@@ -140,11 +148,17 @@ impl Tensors {
             return self.reach_host(work, inputs);
         }
         let (mut is_passed_on, mut made) = (false, None);
+        let seems_idle = work.tensors.iter().all(|tensor| tensor.change.is_none());
         for (tensor, former) in work.tensors.iter().zip(former) {
             let declared = types.declared(tensor.word);
             let taint = match (&tensor.change, &inputs.nans) {
                 (Some(change), Some(given)) => {
-                    (declared.of_inherited(change, given.float)).map(|float| Taint {
+                    let stale = Some(self.stale_in(tensor)).filter(|stale| stale.is_sure);
+                    let nans = Float::ALL.map(|float| {
+                        let stale = stale.unwrap_or_default().nans[float as usize];
+                        change.counts[float as usize].nans().saturating_sub(stale)
+                    });
+                    (declared.of_inherited(change, nans, given.float)).map(|float| Taint {
                         float,
                         is_passed_on: true,
                         ..given.clone()
@@ -153,12 +167,18 @@ impl Tensors {
                 (Some(change), None) => {
                     self.origin(work, tensor, change, types, &inputs, &mut made)
                 }
-                // A graph writes the same NaNs to the same place at each launch.
+                // The same NaNs lay there before: a graph's from its last launch, or a freed input's.
                 (None, given) => (given.clone())
                     .filter(|given| {
                         tensor.history == History::New && tensor.held.nans.has(given.float)
                     })
-                    .filter(|_| former.as_ref().is_some_and(|old| old.writer == work.kernel)),
+                    .filter(|_| {
+                        seems_idle || former.as_ref().is_some_and(|old| old.writer == work.kernel)
+                    })
+                    .map(|given| Taint {
+                        is_passed_on: true,
+                        ..given
+                    }),
             };
             is_passed_on |= taint.is_some() && inputs.nans.is_some();
             let is_again = |old: &Taint| {
@@ -184,6 +204,11 @@ impl Tensors {
             self.sources[origin].passed_on += u64::from(is_passed_on);
             self.sources[origin].is_caught |= types.is_scaler_check;
         }
+    }
+
+    fn stale_in(&self, tensor: &Tensor) -> Stale {
+        let known = self.stale.get(&tensor.address).copied();
+        (known.filter(|_| tensor.history == History::Unchanged)).unwrap_or_default()
     }
 
     /// Forgets the blocks that lay where a new one does, and gives the NaNs of one of them.
@@ -317,15 +342,9 @@ impl Tensors {
         made: &mut Option<Taint>,
     ) -> Option<Taint> {
         // Most of a large block that was known is not compared, so its stale NaNs count as written.
-        let stale = self
-            .stale
-            .get(&tensor.address)
-            .filter(|_| tensor.history == History::Unchanged);
+        let stale = self.stale_in(tensor).nans;
         let nans = Float::ALL.map(|float| {
-            let (counts, stale) = (
-                &change.counts[float as usize],
-                stale.map_or(0, |all| all[float as usize]),
-            );
+            let (counts, stale) = (&change.counts[float as usize], stale[float as usize]);
             counts
                 .written
                 .nans
@@ -362,7 +381,7 @@ impl Tensors {
             let is_suspect = if other.is_piece {
                 other.history == History::Unseen
             } else {
-                other.history == History::New
+                other.history == History::New || self.stale_in(other).nans[float as usize] > 0
             };
             other.change.is_none() && other.held.nans.has(float) && is_typed && is_suspect
         });
@@ -387,7 +406,12 @@ impl Tensors {
         let range = written_range(tensor, change);
         let kept = change.counts.map(|counts| counts.kept.nans);
         if tensor.history != History::Unchanged && !tensor.is_piece && kept != [0; 5] {
-            self.stale.insert(tensor.address, kept);
+            let (nans, is_sure) = (kept, taint.is_none());
+            self.stale.insert(tensor.address, Stale { nans, is_sure });
+        } else if let Some(stale) = self.stale.get_mut(&tensor.address) {
+            for (stale, counts) in stale.nans.iter_mut().zip(&change.counts) {
+                *stale = counts.nans().min(*stale);
+            }
         }
         self.nans.set(range.clone(), taint);
         let infinity = declared.of_infinities(change).and_then(|float| {
@@ -434,7 +458,7 @@ impl Source {
             guessed: self.reading.is_guess,
             count: self.found.map(|found| found.0),
             offset: self.found.map(|found| found.1),
-            spreads: self.to_host.is_some() || self.is_alive,
+            spreads: self.to_host.is_some() || (self.is_alive && !self.is_caught),
             passed_on: self.passed_on,
             to_host: self.to_host.map(|place| place.site(process)),
             caught: self.is_caught,

@@ -62,17 +62,24 @@ struct Launch {
 fn kernel_name(process: &Process, id: Option<u32>) -> String {
     match id.and_then(|id| process.catalog.kernels.get(&id)) {
         Some(kernel) => clipped(&cuda_api::names::shown(kernel), NAME_CHARACTERS),
-        None => "a graph or an unknown kernel".to_owned(),
+        None => "an unknown kernel".to_owned(),
+    }
+}
+
+fn name_of(process: &Process, place: &Place) -> String {
+    match place.kernel {
+        None if place.is_graph => "a graph".to_owned(),
+        kernel => kernel_name(process, kernel),
     }
 }
 
 /// What a stream that is busy is in, such as `spin` or `spin or one of the 3 launches after it`.
 pub(crate) fn whereabouts(process: &Process, stream: &StreamPlace) -> Option<String> {
     let (first, others) = stream.running.split_first()?;
-    let name = kernel_name(process, first.kernel);
+    let name = name_of(process, first);
     Some(match others {
         [] => name,
-        [second] => format!("{name} or {}", kernel_name(process, second.kernel)),
+        [second] => format!("{name} or {}", name_of(process, second)),
         _ => format!("{name} or one of the {} launches after it", others.len()),
     })
 }
@@ -108,7 +115,7 @@ impl Launch {
             launch: place.launch,
             node: place.node,
             lines: detail_of(place, details).map_or(Vec::new(), |one| one.lines.clone()),
-            name: kernel_name(process, place.kernel),
+            name: name_of(process, place),
         }
     }
 

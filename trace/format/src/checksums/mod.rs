@@ -111,6 +111,13 @@ pub struct Counts {
     pub first: u32,
 }
 
+impl Counts {
+    /// All its NaNs.
+    pub fn nans(&self) -> u32 {
+        self.written.nans.saturating_add(self.kept.nans)
+    }
+}
+
 /// How some work changed a tensor.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Change {

@@ -21,12 +21,14 @@ pub struct Root {
     /// The first of its inputs that stale bytes kept from being compared.
     pub doubted: Option<Place>,
     evidence: Evidence,
-    /// The launch's other outputs are equal, so this may be its scratch memory.
+    /// Another output of the launch is not known to differ, so this may be its scratch memory.
     is_aside: bool,
     /// Work that read it gave other results.
     is_confirmed: Cell<bool>,
     /// Work that read it gave the same results.
     is_cleared: Cell<bool>,
+    /// Any work has read it, and so had the chance to confirm it.
+    is_read: Cell<bool>,
 }
 
 impl Root {
@@ -36,7 +38,10 @@ impl Root {
 
     pub fn is_difference(&self) -> bool {
         self.is_established()
-            || (self.evidence == Evidence::Likely && !self.is_aside && !self.is_cleared.get())
+            || (self.evidence == Evidence::Likely
+                && !self.is_aside
+                && !self.is_read.get()
+                && !self.is_cleared.get())
     }
 
     /// Whether it could be a difference, although nothing shows that it matters.
@@ -69,6 +74,7 @@ impl Roots {
             is_aside: false,
             is_confirmed: Cell::new(false),
             is_cleared: Cell::new(false),
+            is_read: Cell::new(false),
         }
     }
 
@@ -166,6 +172,8 @@ impl Roots {
         if best.is_none() && has_equal {
             (inputs.iter().filter(|input| input.1)).for_each(|input| input.0.is_cleared.set(true));
         }
+        (inputs.iter().filter(|input| input.1)).for_each(|input| input.0.is_read.set(true));
+        let is_aside = (outputs.iter()).any(|output| output.evidence < Some(Evidence::Likely));
         let explains = |(root, is_read): &&Input| {
             *is_read
                 && (root.evidence > Evidence::Doubtful || root.is_earlier)
@@ -186,7 +194,7 @@ impl Roots {
                 // What it did not write may still differ.
                 None => continue,
                 Some(_) if cause.is_some() => cause.clone(),
-                Some(_) => Some(self.begin(works, output, &inputs, has_equal, &mut own)),
+                Some(_) => Some(self.begin(works, output, &inputs, is_aside, &mut own)),
             };
             self.differing.set(range, root);
         }
