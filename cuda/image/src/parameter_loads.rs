@@ -27,6 +27,8 @@ const DMUL: usize = 0x028;
 const DADD: usize = 0x029;
 const DSETP: usize = 0x02a;
 const DFMA: usize = 0x02b;
+/// Logic and shifts, plain and uniform. Like 32-bit float arithmetic, they write one register.
+const NARROW: [usize; 7] = [0x012, 0x019, 0x092, 0x099, FMUL, FADD, FFMA];
 /// Those that write uniform registers.
 const UNIFORM_OPERATIONS: [Range<usize>; 2] = [0x080..0x100, 0x1c2..0x1cc];
 /// Below this are arithmetic and conversions, which may take a constant as an operand.
@@ -175,6 +177,7 @@ impl Scan {
                 let written = registers[..ZERO_REGISTER].iter_mut().skip(first);
                 (written.zip(range.step_by(4))).for_each(|(held, at)| *held = Some(at));
             }
+            None if NARROW.contains(&operation) => registers[first] = None,
             // How many it writes is unknown. A result begins at a multiple of its size.
             None => registers[first..][..1 << first.trailing_zeros().min(2)].fill(None),
         }

@@ -65,7 +65,7 @@ def take_turns(driver: str | None = None) -> None:
             switch.record(line.startswith("recorded"), blocks=line.startswith("recorded "))
         count = int(line.split()[1])
         if count > 1 or not switch:
-            # The first step of a turn finds other data in the caches, and marks saved up in the break.
+            # A turn's first step finds other data in the caches, and marks saved up in the break.
             step()
         print(statistics.mean(step() for _ in range(count)), flush=True)
     pin_busy_threads(allowed)
