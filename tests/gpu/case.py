@@ -136,6 +136,8 @@ class Case:
 
     def cancel(self):
         self.time_limit = self.deadline = 0
+        if not self.seconds:
+            self.failures.append("interrupted")
         for process in self.processes:
             process.kill()
 

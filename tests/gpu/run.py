@@ -89,7 +89,7 @@ def main():
             except KeyboardInterrupt:
                 for case in running:
                     case.cancel()
-                raise
+                print("interrupted: the cases that were left count as failed")
         failed = [case for case in running if case.failures]
         skipped = [case for case in running if case.skipped and not case.failures]
         print_failures(failed)

@@ -140,6 +140,11 @@ pub fn has_room(bytes: usize) -> bool {
         || kernel_has(bytes.saturating_add(MARGIN))
 }
 
+/// Whether `malloc` can get more. The driver may crash in a call of ours if it cannot.
+pub fn is_plenty_left() -> bool {
+    kernel_has(MARGIN)
+}
+
 /// Room for work that many threads may begin at once, before any of them has allocated.
 pub struct Promise(usize);
 

@@ -7,6 +7,7 @@ from traces import Trace
 
 @case_named("small-stack", "small-stack", True)
 @case_named("full-heap", "full-heap", False)
+@case_named("full-heap-later", "full-heap-later", False)
 @case_named("signal-handler", "handler", True)
 def unharmed(case, hardship, loses_nothing):
     command = with_kernels(case, "hardship", hardship)

@@ -1,4 +1,4 @@
-/* Launches from hard places. Usage: hardship KERNELS small-stack|full-heap|handler */
+/* Launches from hard places. Usage: hardship KERNELS small-stack|full-heap|full-heap-later|handler */
 #include "driver.h"
 #include <pthread.h>
 #include <signal.h>
@@ -33,8 +33,9 @@ int main(int argc, char **argv) {
         pthread_attr_setstacksize(&attributes, 16 << 10);
         if (pthread_create(&thread, &attributes, launch_some, NULL)) return 2;
         pthread_join(thread, NULL);
-    } else if (!strcmp(argv[2], "full-heap")) {
+    } else if (strstr(argv[2], "full-heap")) {
         struct rlimit old;
+        if (strstr(argv[2], "later")) CHECK(launch_write(tidy_write, buffer, 0, 0, NULL));
         getrlimit(RLIMIT_AS, &old);
         setrlimit(RLIMIT_AS, &(struct rlimit){4096, old.rlim_max});
         launch_some(NULL);

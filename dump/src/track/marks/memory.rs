@@ -115,7 +115,7 @@ impl MarkMemory {
 
     /// The place of the current context. A primary context keeps its id over a reset, but not its memory.
     fn context(&self) -> Option<usize> {
-        self.folder?;
+        self.folder.filter(|_| os::pages::is_plenty_left())?;
         let handle = Some(driver::current_context()).filter(|handle| *handle != 0)?;
         // SAFETY: the driver has just given the handle, and the only pointer is the output.
         let id = output(|id| unsafe { Real.cuCtxGetId(handle as _, id) }).ok()?;
