@@ -34,14 +34,9 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     let trace = args.trace.open(terminal)?;
     let processes = &trace.processes;
     if !processes.iter().any(checksums::are_recorded) {
-        match processes.iter().any(|process| process.meta.redacted) {
-            true => {
-                bail!("a redacted bundle has no checksums: use the trace that it was made from")
-            }
-            false => bail!(
-                "the trace has no checksums: record the program with `cutape run --checksums`"
-            ),
-        }
+        let absence =
+            "the trace has no checksums: record the program with `cutape run --checksums`";
+        bail!(checksums::redaction(processes).unwrap_or(absence));
     }
     traces::report_left_out(&trace, terminal);
     let all = checksums::nans(processes, traces::progress(terminal));
@@ -100,22 +95,11 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
 }
 
 fn totals(all: &[Nans], ranked: &[(usize, &Origin)], processes: &[Process]) -> String {
-    let launches = all.iter().map(|one| one.launches).sum();
-    let is_filtered = |process: &Process| process.meta.options.checksums.as_deref() != Some(".");
-    let scope = format!(
-        "{} scanned launch{}{}",
-        grouped(launches),
-        if launches == 1 { "" } else { "es" },
-        if processes.iter().any(is_filtered) {
-            " of the chosen kernels"
-        } else {
-            ""
-        }
-    );
+    let scope = checksums::scope(all, processes);
     if ranked.is_empty() {
         return format!("no NaN was made in {scope}");
     }
-    let count = ranked.len() as u64 + all.iter().map(|one| one.merged).sum::<u64>();
+    let count = ranked.len() as u64 + all.iter().map(|one| one.dropped).sum::<u64>();
     let spreading = grouped(ranked.iter().filter(|(_, one)| one.spreads).count() as u64);
     let rest = if ranked.len() > EXPLAINED {
         " (--json lists more)"

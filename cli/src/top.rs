@@ -100,6 +100,7 @@ fn on_the_host(row: &Row) -> String {
         (Some(error), ..) => error.clone(),
         (_, Some(ending), _) => ending.to_string(),
         _ if !may_go_on(row) => "ended".to_owned(),
+        _ if row.paused => "paused".to_owned(),
         _ if row.for_ns < NOTABLE_NS => "active".to_owned(),
         (.., Some(function)) if row.polling => format!("polls {function} for {time}"),
         (.., Some(function)) => format!("in {function} for {time}"),
@@ -111,7 +112,12 @@ fn on_the_gpu(row: &Row) -> String {
     let time =
         (row.kernel_ns).filter(|ns| *ns >= NOTABLE_NS && (may_go_on(row) || row.ending.is_some()));
     let time = time.map_or(String::new(), |ns| format!(" for {}", duration::format(ns)));
-    (row.kernel.as_ref()).map_or(String::new(), |kernel| format!("in {kernel}{time}"))
+    match (&row.kernel, &row.possible_kernel) {
+        (Some(kernel), _) if may_go_on(row) => format!("in {kernel}{time}"),
+        (Some(kernel), _) => format!("was in {kernel}{time}"),
+        (None, Some(kernel)) => format!("may be in {kernel}"),
+        (None, None) => String::new(),
+    }
 }
 
 fn table(rows: &[Row]) -> Table<8> {

@@ -55,7 +55,11 @@ class Capsule:
         """An argument that was passed by value, or the field `at` this offset in it."""
         import numpy
 
-        of, data = numpy.dtype(_numpy_name(dtype)), bytes.fromhex(self._argument(argument)["bytes"])
+        dtype, data = _numpy_name(dtype), bytes.fromhex(self._argument(argument)["bytes"])
+        if isinstance(dtype, str) and dtype in BFLOAT16:
+            bits = int(self.value(argument, "uint16", at=at))
+            return numpy.uint32(bits << 16).view("float32")
+        of = numpy.dtype(dtype)
         if not 0 <= at <= len(data) - of.itemsize:
             raise Error(
                 f"{self.path}: argument {argument} has {len(data)} bytes, so no {of} at {at}"
@@ -67,6 +71,9 @@ class Capsule:
 
         The keywords are that command's options, such as `module="edited.ptx"` or `rtol=1e-5`.
         """
+        for name in ("grid", "block"):
+            if isinstance(shape := options.get(name), list | tuple):
+                options[name] = "x".join(map(str, shape))
         [report] = _command.objects("replay", self.path, *_command.flags(options), judges=True)
         return report
 

@@ -4,12 +4,14 @@ import contextlib
 import functools
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 AnyPath = str | os.PathLike[str]
 Json = dict[str, Any]
@@ -50,9 +52,7 @@ def scratch_file(name: str) -> Iterator[Path]:
         yield Path(folder, name)
 
 
-def _failure(status: int, errors: IO[bytes]) -> Error:
-    errors.seek(0)
-    said = errors.read().decode(errors="replace")
+def _failure(status: int, said: str) -> Error:
     # Notes may come before the message, and advice on the command line after it.
     message = said[said.find("error: ") :].removeprefix("error: ").split("\n\n")[0].strip()
     return Error(message if "error: " in said else f"cutape ended with {status}: {said.strip()}")
@@ -77,8 +77,15 @@ def lines(*words: AnyPath, judges: bool = False) -> Iterator[bytes]:
             child.kill()
             raise
         status = child.wait()
-        if status != 0 and not (judges and has_answered and status in (1, 2)):
-            raise _failure(status, errors)
+        errors.seek(0)
+        said = errors.read().decode(errors="replace")
+        # A process that ignores SIGCHLD gets 0 for every status.
+        has_failed = status != 0 or "cutape: error: " in said or said.startswith("error: ")
+        if has_failed and not (judges and has_answered and status in (0, 1, 2)):
+            raise _failure(status, said)
+        if runs := re.search(r"holds (.* runs); reading the newest", said):
+            text = f"the folder holds {runs[1]}, and only the newest is read without all_runs=True"
+            warnings.warn(text, RuntimeWarning, stacklevel=1)
 
 
 def output(*words: AnyPath, judges: bool = False) -> bytes:

@@ -14,6 +14,8 @@ from cutape._launcher import EXPECT_REQUESTS, IS_UNDER_RUN
 SONAME = "libcuda.so.1"
 # These lead a program that is about to start to the recorder. Here they would only reach children.
 LOADER_VARIABLES = ("LD_AUDIT", "LD_LIBRARY_PATH", "LD_PRELOAD", "ASAN_OPTIONS")
+# With no launcher, this must give the name under which the recorder is loaded.
+NVTX_VARIABLE = "NVTX_INJECTION64_PATH"
 TOO_LATE = (
     "the CUDA driver is already loaded, so its calls cannot be recorded. Call cutape.install() "
     "before you import torch or any other GPU library; in a notebook, restart the kernel first. "
@@ -44,6 +46,10 @@ def _ask(function: Callable[..., object], *arguments: object) -> str | None:
     replies: list[bytes] = []
     function(*arguments, Reply(lambda start, size: replies.append(ctypes.string_at(start, size))))
     return os.fsdecode(replies[0]) if replies else None
+
+
+def is_installed() -> bool:
+    return _installed is not None
 
 
 def process_folder() -> Path | None:
@@ -96,6 +102,8 @@ def install(out: AnyPath | None = None, *, paused: bool = False, **options: obje
     library, *entries = os.fsdecode(_command.output("prepare", *flags)).split("\0")[:-1]
     variables = dict(entry.split("=", 1) for entry in entries) | EXPECT_REQUESTS
     folder = Path(variables["CUTAPE_OUT"])
+    if NVTX_VARIABLE in variables:
+        variables[NVTX_VARIABLE] = SONAME
     for name in [*LOADER_VARIABLES, *(os.environ if IS_UNDER_RUN else [])]:
         variables.pop(name, None)
     recorder = recorder or ctypes.CDLL(library, mode=os.RTLD_GLOBAL)

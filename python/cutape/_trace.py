@@ -27,16 +27,12 @@ class Verdict:
     """What `cutape why` says. `str` gives its text, and `json` all keys of `why --json`."""
 
     def __init__(self, words: list[str]) -> None:
-        self._words = ["why", *words]
-        [self.json] = _command.objects(*self._words, judges=True)
+        [self.json] = _command.objects("why", *words, judges=True)
+        self._text = _command.output("why", *words, judges=True).decode(errors="replace").rstrip()
         self.kind: str = self.json["kind"]
         self.title: str = self.json["title"]
         self.cause: str = self.json["cause"]
         self.suspects: list[Json] = self.json.get("suspects", [])
-
-    @functools.cached_property
-    def _text(self) -> str:
-        return _command.output(*self._words, judges=True).decode(errors="replace").rstrip()
 
     def __str__(self) -> str:
         return self._text

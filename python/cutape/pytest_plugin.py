@@ -1,5 +1,8 @@
 """`pytest --cutape`: records the tests, and adds the verdict to the report of each that fails."""
 
+from __future__ import annotations
+
+import atexit
 import bisect
 import os
 import shutil
@@ -40,12 +43,18 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     is_worker = "PYTEST_XDIST_WORKER" in os.environ
     out = (is_worker and os.environ.get(SHARED_FOLDER)) or given.cutape_out
     is_chosen = out or any(map(os.environ.get, ["CUTAPE_OUT", "ZLUDA_DUMP_DIR", "ZLUDA_LOG_DIR"]))
+    is_chosen = is_chosen or _recording.is_installed()
     try:
         folder = cutape.install(out)
     except cutape.Error as error:
         raise pytest.UsageError(f"--cutape: {error}") from error
     os.environ[SHARED_FOLDER] = str(folder)
     early_config.pluginmanager.register(Reporter(folder, is_fresh=not is_chosen), "cutape-reporter")
+
+
+def remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 class Reporter:
@@ -93,8 +102,10 @@ class Reporter:
     def pytest_sessionfinish(self, exitstatus: int) -> None:
         went_well = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
         self.is_kept = not (self.is_fresh and (went_well or not any(self.folder.iterdir())))
+        # The process goes on recording there, and may run a further session.
+        atexit.unregister(remove)
         if not self.is_kept:
-            shutil.rmtree(self.folder, ignore_errors=True)
+            atexit.register(remove, self.folder, os.getpid())
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self.is_kept:

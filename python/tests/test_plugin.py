@@ -70,3 +70,12 @@ def test_a_failure_without_cuda_says_so_and_leaves_no_folder(shell):
     said = sections(shell.run(*PYTEST, "--cutape", status=1).stdout)
     assert "No CUDA call was recorded" in said["test_host"]
     assert not list(shell.folder.glob("cutape-*"))
+
+
+def test_a_folder_from_an_earlier_install_is_never_removed(shell):
+    shell.write("test_nothing.py", "def test_nothing(): pass")
+    code = """import cutape, pytest
+(cutape.install("results") / "model.txt").write_text("mine")
+assert pytest.main(["--cutape", "-p", "no:cacheprovider", "-W", "ignore"]) == 0"""
+    shell.run("python", "-c", code)
+    assert shell.run("cat", "results/model.txt").stdout == "mine"

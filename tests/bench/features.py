@@ -2,28 +2,36 @@
 
 import statistics
 from functools import partial
+from pathlib import Path
 
 from bench import Bench, Command, finish_all, take_turns
 from figures import differences, ratios, scaled
 from training import PROGRAM, batch_sums, need_torch
 
+DEFAULTS = "the defaults"
 # The flags of `run`, how the step is taken, and the pairs of turns.
 VARIANTS = {
-    "calls alone": ("--marks off --no-python", "recorded-without-blocks", 72),
+    "calls alone": ("--marks off --no-python --no-nvtx", "recorded-without-blocks", 72),
     "--marks off": ("--marks off", "recorded", 72),
-    "the defaults": ("", "recorded", 72),
+    DEFAULTS: ("", "recorded", 72),
     "--marks all": ("--marks all", "recorded", 48),
     "paused": ("--from-profiler", "recorded", 72),
     "--checksums": ("--checksums", "recorded", 24),
 }
 STEPS_A_TURN, TURNS_A_SAMPLE = 4, 12
-SLOWDOWNS = {"the defaults": 1.05, "paused": 1.01, "--checksums": 2.0}
+SLOWDOWNS = {DEFAULTS: 1.05, "paused": 1.01, "--checksums": 2.0}
 # What one variant may add to another, in percent of the untraced step.
 ADDITIONS = [
     ("Python stacks, ranges and blocks", "--marks off", "calls alone", 1.5),
-    ("default marks", "the defaults", "--marks off", 1.0),
+    ("default marks", DEFAULTS, "--marks off", 1.0),
     ("--marks all", "--marks all", "--marks off", 6.0),
 ]
+
+
+def bytes_a_launch(bench: Bench, trace: Path) -> float:
+    """The file's space is reserved ahead, and the zeros at its end do not count."""
+    used = sum(len(path.read_bytes().rstrip(b"\0")) for path in trace.rglob("calls.bin"))
+    return used / int(bench.summary(trace)["launches"])
 
 
 def features(bench: Bench) -> None:
@@ -31,9 +39,9 @@ def features(bench: Bench) -> None:
     need_torch(bench)
     variables = bench.loading(bench.driver) | {"PYTHONHASHSEED": "0"}
     command: Command = [*PROGRAM, "switched-turns", bench.driver]
-    players = {}
+    players, traces = {}, {name: bench.fresh("trace") for name in VARIANTS}
     for name, (flags, _, _) in VARIANTS.items():
-        cutape, run, *rest = bench.recording(command, bench.fresh("trace"))
+        cutape, run, *rest = bench.recording(command, traces[name])
         players[name] = bench.start([cutape, run, *flags.split(), *rest], variables)
     for player in players.values():
         player.wait_until_ready()
@@ -46,6 +54,8 @@ def features(bench: Bench) -> None:
         bench.figures.remark(f"past the recorder it took {statistics.mean(bare) / 1e6:.2f} ms")
     finish_all(list(players.values()))
     bench.torch_is_cached = True
+    added = bytes_a_launch(bench, traces["--checksums"]) - bytes_a_launch(bench, traces[DEFAULTS])
+    bench.figures.add("--checksums adds to the trace", [added], "bytes a launch", at_most=100)
     for what, one, other, most in ADDITIONS:
         added = differences(slowdowns[one], slowdowns[other][: len(slowdowns[one])])
         bench.figures.add(f"{what} add", scaled(added, 0.01), "%", at_most=most)

@@ -275,24 +275,96 @@ fn results_survive_a_fault_a_reset_and_a_kill() {
     }
 }
 
-#[test]
-fn a_nan_that_unscanned_work_made_is_not_blamed_on_its_reader() {
-    let chosen = unscanned("logarithm -1", Blocks)
-        .flags(&["--checksums=^arithmetic$"])
+const ONLY_THE_COPY: &str = "--checksums=^arithmetic$";
+
+fn made_unseen(_: &str, memory: Memory) {
+    let chosen = unscanned("passed_on -1", memory)
+        .flags(&[ONLY_THE_COPY])
         .record();
-    assert_eq!(column(&origins(&chosen), "kind"), ["earlier"]);
+    assert_eq!(column(&origins(&chosen), "kind"), ["earlier", "incomplete"]);
     assert_has!(
         chosen.cutape(&["nan", "trace"]).stdout,
         "1 scanned launch of the chosen kernels"
     );
+
+    let case = scenario("window", memory)
+        .flags(&["--from-profiler"])
+        .record();
+    let found = origins(&case);
+    assert_eq!(column(&found, "kind"), ["earlier", "made"]);
+    assert_eq!(column(&found, "launch"), [1, 2]);
+    assert_has!(
+        case.cutape(&["nan", "trace"]).stdout,
+        "cutape run --from-profiler --capture"
+    );
+}
+
+test_each!(made_unseen:
+    a_nan_that_unscanned_work_left_in_a_block_is_not_blamed_on_its_reader(Blocks),
+    a_nan_that_unscanned_work_left_in_an_allocation_is_not_blamed_on_its_reader(Allocations),
+);
+
+#[test]
+fn a_nan_whose_making_was_dropped_is_not_blamed_on_its_reader() {
+    let case = scenario("long_ago 12000", Blocks).flags(&["--keep", "256K"]);
+    assert_eq!(column(&origins(&case.record()), "kind"), ["earlier"]);
 }
 
 #[test]
-fn a_nan_from_before_a_window_is_not_blamed_on_a_launch_in_it() {
-    let case = scenario("window", Blocks).flags(&["--from-profiler"]);
-    let found = origins(&case.record());
-    assert_eq!(column(&found, "kind"), ["earlier", "made"]);
-    assert_eq!(column(&found, "launch"), [1, 2]);
+fn what_the_host_wrote_to_pinned_memory_is_no_launchs_doing() {
+    let [a, b] = ["nan", "5"].map(|value| {
+        scenario("pinned", Allocations)
+            .env("SPECIAL", value)
+            .record()
+    });
+    assert_eq!(column(&origins(&a), "kind"), ["earlier"]);
+    assert_eq!(column(&compared(&a, &b).0, "kind"), ["buffer"]);
+}
+
+#[test]
+fn there_is_no_all_clear_without_scans() {
+    let cases = [
+        (
+            unscanned("passed_on 1", Blocks).flags(&[ONLY_THE_COPY]),
+            "may be NaNs to the host",
+        ),
+        (
+            unscanned("logarithm 1", Blocks).flags(&["--checksums=typo"]),
+            "none of its launches",
+        ),
+        (
+            scenario("freed_behind_a_hang", Allocations),
+            "1 call could not be scanned",
+        ),
+    ];
+    for (case, reason) in cases {
+        assert_has!(
+            case.record().cutape(&["nan", "trace"]).exits(2).stderr,
+            reason
+        );
+    }
+}
+
+#[test]
+fn a_redacted_bundle_says_that_it_has_no_checksums() {
+    let case = scenario("logarithm -1", Blocks).record();
+    case.cutape(&["bundle", "trace", "--redact", "--out", "b.zip"]);
+    for words in [&["why", "b.zip"][..], &["diff", "b.zip", "b.zip"]] {
+        let outcome = case.cutape(words);
+        assert_has!(
+            outcome.stdout + &outcome.stderr,
+            "a redacted bundle has no checksums"
+        );
+    }
+}
+
+#[test]
+fn a_launch_with_other_arguments_has_no_equal_inputs() {
+    let a = scenario("other_arguments", Blocks).record();
+    let b = scenario("other_arguments", Blocks)
+        .env("SPECIAL", "1")
+        .record();
+    assert_eq!(compared(&a, &b).1["counts"], json!({"argument": 30}));
 }
 
 #[test]

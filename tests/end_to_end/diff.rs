@@ -86,6 +86,12 @@ fn unexplained_bytes_in_a_struct_are_differences() {
 }
 
 #[test]
+fn a_member_that_the_kernel_loads_is_no_remains_of_an_address() {
+    let (_, counts) = first_and_counts(&pair("loaded_member", "other", [&[], &[]]), 1);
+    assert_eq!(counts, json!({"argument": 1}));
+}
+
+#[test]
 fn a_release_may_not_move_past_other_work() {
     let (_, counts) = first_and_counts(&pair("training", "early_free", [&[], &[]]), 1);
     assert_eq!(counts, json!({"only-in-a": 1, "only-in-b": 1}));

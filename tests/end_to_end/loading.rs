@@ -97,6 +97,11 @@ fn a_librarys_run_path_leads_to_its_own_driver() {
         run_unchanged(&case, "LD_LIBRARY_PATH=two", command, SECOND);
         assert_recorded(&case, "two/libcuda.so.1");
     }
+    // NVTX loads the recorder before the program has asked for a driver.
+    for command in ["+./opens.so", "+./links.so", "one/libcuda.so.1"] {
+        run_unchanged(&case, "", &format!("./user --nvtx {command}"), FIRST);
+        assert_recorded(&case, "one/libcuda.so.1");
+    }
 }
 
 #[test]

@@ -213,3 +213,89 @@ fn a_hung_kernel_is_named_live_and_after_sigkill() {
     running.finish();
     assert_eq!(suspects(&verdict(&case, "trace")), ["spin_for_ever@1*1"]);
 }
+
+/// So many streams may share a queue, so no mark follows a launch.
+const CROWDED: &str = "@1 @2 @3 @4 @5 @6 @7";
+
+/// The first verdict on a stalled program that has this text.
+fn stalled(script: &str, flags: &[&str], text: &str) -> Value {
+    let case = scripted(script, flags);
+    let mut running = case.start(Mode::Run);
+    running.wait_for("waiting");
+    let mut said = Value::Null;
+    for _ in 0..200 {
+        said = verdict(&case, "trace");
+        if said.to_string().contains(text) {
+            return said;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(300));
+    }
+    panic!("why never said {text:?}: {said}");
+}
+
+#[test]
+fn a_hang_in_a_streams_last_launch_shows_in_the_stream_that_waits_for_it() {
+    let script = format!("{CROWDED} a spin_for_ever record @1 follow b wait");
+    stalled(&script, &[], "The GPU has not got past spin_for_ever,");
+}
+
+#[test]
+fn a_hang_in_a_last_graph_shows_in_its_flags() {
+    let script = format!("{CROWDED} capture cublas_a*5 spin_for_ever cublas_b*20 replay sleep");
+    let said = stalled(&script, &[], "The GPU has been in spin_for_ever for");
+    assert_eq!(said["kind"], "hang");
+}
+
+#[test]
+fn a_last_launch_whose_end_nothing_shows_is_named_in_a_note() {
+    let text = "no wait or mark shows that spin_for_ever has finished";
+    stalled(&format!("{CROWDED} a spin_for_ever sleep"), &[], text);
+}
+
+#[test]
+fn a_hang_behind_a_pause_is_put_down_to_no_launch_of_a_window() {
+    let script = "open a close spin_for_ever open b wait";
+    let said = stalled(script, &["--from-profiler"], "launched outside the windows");
+    assert_eq!(column(list(&said["streams"]), "busy"), [false]);
+}
+
+#[test]
+fn sync_pins_no_fault_from_a_pause_on_the_next_launch() {
+    let case = faulted("illegal open a wait", &["--from-profiler", "--sync"]);
+    assert_lacks!(verdict(&case, "trace"), "this is the one");
+}
+
+#[test]
+fn a_copy_between_a_suspect_and_its_mark_is_named_too() {
+    let cause = |script| verdict(&faulted(script, &[]), "trace")["cause"].clone();
+    assert_has!(
+        cause("@1 a copy illegal a wait"),
+        "illegal, or a copy or memset next to it,"
+    );
+    assert_lacks!(cause("@1 copy a illegal copy a wait"), "copy");
+}
+
+#[test]
+fn damaged_marks_clear_nothing() {
+    let case = faulted("a*3 illegal b wait", &[]);
+    let path = case.path("trace/marks/marks.bin");
+    let mut bytes = std::fs::read(&path).unwrap();
+    bytes[16..].fill(0);
+    std::fs::write(path, bytes).unwrap();
+    assert_eq!(
+        suspects(&verdict(&case, "trace")),
+        ["a@1*3", "illegal@1*1", "b@1*1"]
+    );
+}
+
+#[test]
+fn the_thread_that_copies_marks_ends_with_the_programs_last() {
+    assert_eq!(scripted("a leave", &[]).record().summary()["launches"], 1);
+}
+
+#[test]
+fn the_closing_lines_keep_the_programs_arguments_out_of_logs() {
+    let case = faulted("a illegal wait", &["--marks", "off"]);
+    assert_has!(case.outcome.stderr, "record the program again with `--sync");
+    assert_lacks!(case.outcome.stderr, "a illegal wait");
+}

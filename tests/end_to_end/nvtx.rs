@@ -156,7 +156,12 @@ fn another_tools_claim_stands_and_drop_in_mode_makes_its_own() {
                 case = case.env(VARIABLE, path);
             }
             let case = case.record_in(mode);
-            assert_eq!(case.outcome.stdout.trim(), claim.unwrap_or("libcuda.so.1"));
+            let ours = if mode == Mode::Run {
+                "/dev/null/cutape-nvtx"
+            } else {
+                "libcuda.so.1"
+            };
+            assert_eq!(case.outcome.stdout.trim(), claim.unwrap_or(ours));
             assert_eq!(
                 ranges_of_marks(&case),
                 json!([claim.is_none().then_some(["late"])])
@@ -209,4 +214,14 @@ fn an_allocator_announces_its_blocks_through_the_memory_api() {
         case.summary()["ranges"][0]["block_bytes"],
         512 + 1024 + 2048 + 3072
     );
+}
+
+#[test]
+fn regions_that_limit_nothing_give_no_finding() {
+    if let Some(case) = scenario("legal_heaps") {
+        assert_has!(
+            case.record().cutape(&["check", "trace"]).exits(0).stdout,
+            "no findings"
+        );
+    }
 }

@@ -15,6 +15,7 @@ fn loses_nothing(how: &str) {
         assert_counts(&marks(&case.calls()), 1..=25_000);
         assert_eq!(only(case.kernels())["name"], "touch");
         assert_eq!(only(case.extract("trace")).1, images::KERNELS.as_bytes());
+        case.cutape(&["ptx", "check", "trace"]).exits(0);
         assert!(!list(&case.meta("storage")["devices"]).is_empty());
         if mode == Mode::DropIn {
             assert_eq!(

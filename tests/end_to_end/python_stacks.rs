@@ -313,5 +313,11 @@ fn a_launch_without_frames_names_the_last_one_from_python_on_its_stream() {
     assert_eq!(column(&launches[..5], "python"), printed);
     // The last stream has had no launch from Python.
     let waiting = [3, 4, 4].map(|launch| printed[launch].clone());
-    assert_eq!(column(&launches[5..], "python_waiting"), waiting);
+    assert_eq!(column(&launches[5..8], "python_waiting"), waiting);
+    // A hook on the native thread has its own stack, and is not what the thread works for.
+    assert_eq!(launches[9]["python"][0]["function"], "<lambda>");
+    assert_eq!(
+        launches[10]["python_waiting"],
+        launches[8]["python_waiting"]
+    );
 }

@@ -3,7 +3,7 @@
 
 CUresult cuStreamWaitEvent(Handle, Handle, unsigned);
 CUresult cuCtxCreate_v2(Handle *, unsigned, int);
-CUresult cuDevicePrimaryCtxReset_v2(int);
+CUresult cuDevicePrimaryCtxReset_v2(int), cuProfilerStart(void), cuProfilerStop(void);
 enum { ATTRIBUTE_DEPENDENT = 6 };
 
 static Handle streams[200], stream, event;
@@ -64,6 +64,21 @@ static void play(char *word) {
         OK(cuStreamBeginCapture_v2(stream, 0));
     } else if (strcmp(word, "end") == 0) {
         OK(cuStreamEndCapture(stream, &graph));
+    } else if (strcmp(word, "replay") == 0) {
+        OK(cuStreamEndCapture(stream, &graph));
+        OK(cuGraphInstantiateWithFlags(&graph, graph, 0));
+        OK(cuGraphLaunch(graph, stream));
+    } else if (strcmp(word, "copy") == 0) {
+        OK(cuMemcpyHtoDAsync_v2(allocate(8), &graph, 8, stream));
+    } else if (strcmp(word, "open") == 0) {
+        OK(cuProfilerStart());
+    } else if (strcmp(word, "close") == 0) {
+        OK(cuProfilerStop());
+    } else if (strcmp(word, "sleep") == 0) {
+        printf("waiting in %d\n", getpid());
+        pause();
+    } else if (strcmp(word, "leave") == 0) {
+        pthread_exit(NULL);
     } else if (strcmp(word, "query") == 0) {
         printf("%d\n", cuStreamQuery(stream));
         _exit(1);

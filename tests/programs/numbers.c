@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 
 CUresult cuProfilerStart(void), cuProfilerStop(void), cuDevicePrimaryCtxReset_v2(int);
+CUresult cuStreamWaitEvent(Handle, Handle, unsigned);
 
 #define FLOATS "_Z10arithmeticPfPKfii"
 #define HALVES "_Z10arithmeticP6__halfPKS_ii"
@@ -239,6 +240,60 @@ SCENARIO(window) {
     print(apply(COPY, early));
     print(apply(LOG, negative));
     OK(cuProfilerStop());
+}
+
+/* A kernel with no type copies a NaN that the kernel before made. Then another such NaN reaches the host. */
+SCENARIO(passed_on) {
+    set_up();
+    print(into(array(BYTES), UNTYPED, COPY, apply(LOG, numbers(given())), BYTES));
+    print(apply(LOG, numbers(-1)));
+}
+
+/* A kernel copies the environment's number, which the host has put in pinned memory. */
+SCENARIO(pinned) {
+    set_up();
+    float *host;
+    CUdeviceptr output = array(BYTES);
+    OK(cuMemHostAlloc((void **)&host, BYTES, 2));
+    for (int i = 0; i < COUNT; i++) host[i] = strtof(getenv("SPECIAL"), NULL);
+    OK(cuMemsetD8_v2(output, 0, BYTES));
+    print(into(output, FLOATS, COPY, (CUdeviceptr)host, BYTES));
+}
+
+/* Each of 30 launches has an argument that depends on the environment. */
+SCENARIO(other_arguments) {
+    set_up();
+    CUdeviceptr input = numbers(1), output = array(BYTES);
+    for (int i = 0; i < 30; i++) {
+        drop(output), output = array(BYTES);
+        OK(cuMemsetD8_v2(output, 0, BYTES));
+        into(output, FLOATS, getenv("SPECIAL") ? SQUARE : COPY, input, BYTES);
+    }
+}
+
+/* Memory is freed in the order of another stream, behind a kernel that never ends. */
+SCENARIO(freed_behind_a_hang) {
+    set_up();
+    Handle other, event;
+    CUdeviceptr pooled;
+    OK(cuStreamCreate(&other, 1));
+    OK(cuEventCreate(&event, 2));
+    OK(cuMemAllocAsync(&pooled, BYTES, stream));
+    into(pooled, "spin_for_ever", COPY, pooled, 0);
+    OK(cuEventRecord(event, stream));
+    OK(cuStreamWaitEvent(other, event, 0));
+    OK(cuMemFreeAsync(pooled, other));
+}
+
+/* A NaN is made in the middle of so many healthy launches, and copied after them. */
+SCENARIO(long_ago) {
+    set_up();
+    CUdeviceptr small = array(4), other = array(4), result = 0;
+    for (int turn = atoi(arguments[0]); turn > 0; turn--) {
+        if (turn == atoi(arguments[0]) * 3 / 4) result = apply(LOG, numbers(-1));
+        into(small, FLOATS, COPY, other, 4);
+    }
+    print(apply(COPY, result));
 }
 
 /* So many healthy launches, and then a NaN. */

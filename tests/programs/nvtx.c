@@ -136,3 +136,36 @@ SCENARIO(pool) {
     touch((CUdeviceptr)pool + 16384);
     nvtxMemHeapUnregister(NULL, heap);
 }
+
+static nvtxMemHeapHandle_t heap_with_region(char *start, size_t size, int usage, size_t region) {
+    nvtxMemVirtualRangeDesc_t whole = {size, start}, part = {region, start + 512};
+    nvtxMemHeapDesc_t description = {.extCompatID = NVTX_EXT_COMPATID_MEM,
+                                     .structSize = sizeof description,
+                                     .usage = usage,
+                                     .type = NVTX_MEM_TYPE_VIRTUAL_ADDRESS,
+                                     .typeSpecificDescSize = sizeof whole,
+                                     .typeSpecificDesc = &whole};
+    nvtxMemHeapHandle_t heap = size ? nvtxMemHeapRegister(NULL, &description) : NULL;
+    nvtxMemRegionsRegisterBatch_t batch = {
+        NVTX_EXT_COMPATID_MEM, sizeof batch, NVTX_MEM_TYPE_VIRTUAL_ADDRESS, heap, 1, sizeof part, &part};
+    nvtxMemRegionsRegister(NULL, &batch);
+    return heap;
+}
+
+/* Each memset covers more than a region that does not limit it, or no longer does. */
+SCENARIO(legal_heaps) {
+    enum { SIZE = 1 << 16, CUTS = NVTX_MEM_HEAP_USAGE_TYPE_SUB_ALLOCATOR };
+    start();
+    char *layout = (char *)allocate(SIZE), *ended = (char *)allocate(SIZE);
+    char *outer = (char *)allocate(SIZE), *plain = (char *)allocate(SIZE);
+    heap_with_region(layout, SIZE, NVTX_MEM_HEAP_USAGE_TYPE_LAYOUT, 512);
+    nvtxMemHeapUnregister(NULL, heap_with_region(ended, SIZE, CUTS, 512));
+    heap_with_region(outer, SIZE, CUTS, 8192);
+    nvtxMemHeapUnregister(NULL, heap_with_region(outer + 512, 8192, CUTS, 512));
+    OK(cuMemsetD8_v2((CUdeviceptr)layout + 512, 0, 4096));
+    OK(cuMemsetD8_v2((CUdeviceptr)ended + 512, 0, 4096));
+    OK(cuMemsetD8_v2((CUdeviceptr)outer + 1024, 0, 4096));
+    heap_with_region(plain, 0, CUTS, 512);
+    nvtxMemHeapReset(NULL, NVTX_MEM_HEAP_HANDLE_PROCESS_WIDE);
+    OK(cuMemsetD8_v2((CUdeviceptr)plain + 512, 0, 4096));
+}

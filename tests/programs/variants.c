@@ -144,3 +144,16 @@ SCENARIO(large_number) {
     OK(cuModuleGetFunction(&function, loaded, "seeded"));
     OK(launch(function, (void *[]){&(int64_t){100000000000000 + is("next")}}));
 }
+
+/* Launches that differ only in a member that the kernel loads. The variant has other values there. */
+SCENARIO(loaded_member) {
+    Handle function;
+    start();
+    OK(cuModuleLoadData(&module, ".version 8.0\n.target sm_80\n.address_size 64\n"
+                                 ".entry mix(.param .align 4 .b8 pair[8]) { .reg .b32 %r<2>;\n"
+                                 "ld.param.v2.u32 {%r0, %r1}, [pair]; ret; }\n"));
+    OK(cuModuleGetFunction(&function, module, "mix"));
+    /* The second has the bits of the upper half of an address on the stack. */
+    unsigned pair[] = {7, arguments[0] ? 0x7ffe : 0x7ffd};
+    launch(function, (void *[]){pair});
+}

@@ -11,6 +11,7 @@ use analysis::summary::Summary;
 use analysis::verdict::{Audience, Kind, Verdict};
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::process::ExitStatus;
 use trace_format::read::{Error, Runs, Trace};
 
@@ -67,9 +68,13 @@ pub fn report(
 
 fn verdict(verdict: &Verdict, recorded: &Recorded, program: &[OsString], terminal: &mut Terminal) {
     let words = program.iter().map(|word| Some(word.to_str()?.to_owned()));
+    // Arguments may be secrets, and these lines go into a job's log unasked.
+    let may_show = |words: &Vec<String>| {
+        std::io::stderr().is_terminal() || exchange::sharing::name_and_script(words) == *words
+    };
     let audience = Audience {
         trace: &why::trace_words(&recorded.out, false),
-        program: &words.collect::<Option<Vec<_>>>().unwrap_or_default(),
+        program: &(words.collect::<Option<_>>().filter(may_show)).unwrap_or_default(),
         all: false,
     };
     // A run that went well ends quietly.

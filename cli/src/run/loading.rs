@@ -42,9 +42,12 @@ pub fn arrange(program: &mut Command, driver_is_named: bool, preload: bool) -> R
 }
 
 /// Makes the recorder NVTX's tool, unless another tool is.
-pub fn claim_nvtx(program: &mut Command) {
+pub fn claim_nvtx(program: &mut Command, is_audited: bool) {
     if std::env::var_os(NVTX_VARIABLE).is_none() {
-        program.env(NVTX_VARIABLE, cuda_driver::SONAME);
+        match is_audited {
+            true => program.env(NVTX_VARIABLE, &*protocol::NVTX_TOOL.to_string_lossy()),
+            false => program.env(NVTX_VARIABLE, cuda_driver::SONAME),
+        };
     }
 }
 

@@ -110,7 +110,7 @@ fn set_up(recording: &mut Recording, program: &mut Command) -> Result<Setup> {
     let is_audited = loading::arrange(program, driver_is_named, settings.preload)?;
     recording.take(name::preload);
     if !settings.no_nvtx {
-        loading::claim_nvtx(program);
+        loading::claim_nvtx(program, is_audited);
     }
     // The recorder's own default, which is on, suits drop-in mode.
     if !recording.is_set(name::text) {

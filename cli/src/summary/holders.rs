@@ -37,13 +37,27 @@ fn table(heading: &'static str, holders: &[Holder]) -> Table<3> {
     };
     let has_lines = holders.iter().any(|holder| holder.python.is_some());
     Table {
-        headings: [heading, ">Pieces", "Allocated at"],
+        headings: [heading, ">Count", "Allocated at"],
         rows: holders.iter().filter(|_| has_lines).map(row).collect(),
     }
 }
 
 pub fn print_tables(holding: &Holding, all: bool, terminal: &mut Terminal) -> io::Result<()> {
     let limit = if all { usize::MAX } else { ROWS };
+    if let Some(used) = holding
+        .peak_used_bytes
+        .filter(|_| !holding.holders.is_empty())
+    {
+        let what = match holding.blocks {
+            Some(_) => "in blocks, and in allocations that have none",
+            None => "in allocations, which a pool may have given to other lines",
+        };
+        writeln!(
+            terminal,
+            "\nAt the peak, {} was in use {what}.",
+            size::format(used)
+        )?;
+    }
     table(">Held at the peak", &holding.holders).print(limit, terminal)?;
     match &holding.out_of_memory {
         Some(last) => table(">Held when memory ran out", &last.held.holders).print(limit, terminal),

@@ -8,6 +8,7 @@ const DT_NEEDED: u64 = 1;
 const DT_STRTAB: u64 = 5;
 const DT_RELA: u64 = 7;
 const DT_RELASZ: u64 = 8;
+const DT_SONAME: u64 = 14;
 const DT_RPATH: u64 = 15;
 const DT_FLAGS: u64 = 30;
 const DT_RELACOUNT: u64 = 0x6fff_fff9;
@@ -65,6 +66,17 @@ impl LinkMap {
         let text = self.address(DT_STRTAB)? + self.entry(DT_RPATH)?.1;
         // SAFETY: that is a string of the library's string table.
         Some(unsafe { CStr::from_ptr(text as *const c_char) })
+    }
+
+    /// Drops the first letter of the library's soname, so that a request for that name is searched for.
+    ///
+    /// # Safety
+    /// As for [`Self::depend_on_run_path`].
+    pub(crate) unsafe fn hide_soname(&mut self) {
+        if let Some((entry, offset)) = self.entry(DT_SONAME) {
+            // SAFETY: the caller's obligation.
+            unsafe { entry.write([DT_SONAME, offset + 1]) };
+        }
     }
 
     /// Has the loader take the library's `DT_RPATH` for the name of a dependency.

@@ -14,7 +14,11 @@ pub const PROBE_VARIABLE: &str = "CUTAPE_PROBE_LOADER";
 /// Put before an absolute path, this gets the file itself and never the recorder.
 pub const UNREDIRECTED: &str = "/.";
 
-/// A name that no file can have. The auditor answers it with the driver that the loader found.
+/// A name that no file can have, for NVTX to ask for. The auditor answers it with the recorder, and
+/// leaves the choice of a driver to the program's own request.
+pub const NVTX_TOOL: &CStr = c"/dev/null/cutape-nvtx";
+
+/// Another such name. The auditor answers it with the driver that the loader found.
 ///
 /// It is also the recorder's `DT_RPATH`, which the auditor turns into a `DT_NEEDED`.
 pub const FOUND_DRIVER: &CStr = c"/dev/null/cutape-driver";

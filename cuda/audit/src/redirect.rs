@@ -5,7 +5,7 @@
 
 use crate::elf::{self, LinkMap};
 use crate::environment::Start;
-use crate::protocol::{FOUND_DRIVER, RECORDER_VARIABLE, UNREDIRECTED};
+use crate::protocol::{FOUND_DRIVER, NVTX_TOOL, RECORDER_VARIABLE, UNREDIRECTED};
 use crate::system::{self, File, Identity, NO_PERMISSION, Text};
 use core::ffi::{CStr, c_char};
 
@@ -29,8 +29,12 @@ pub struct Redirection {
     is_named: bool,
     /// The file that is being loaded is the recorder, in a driver's place.
     is_redirected: bool,
+    /// It is the recorder, as NVTX's tool.
+    is_tool: bool,
     /// It is the driver, or the driver or a companion asked for it.
     is_for_driver: bool,
+    /// A recorder was loaded as that tool, and stays.
+    has_tool: bool,
     /// Each loaded recorder, with the name that the loader gave it.
     loaded: [Option<(*const LinkMap, *const c_char)>; NAMESPACES],
     /// Until a warning has been written to it.
@@ -57,7 +61,9 @@ impl Redirection {
         driver: Text::EMPTY,
         is_named: false,
         is_redirected: false,
+        is_tool: false,
         is_for_driver: false,
+        has_tool: false,
         loaded: [None; NAMESPACES],
         stderr: None,
     };
@@ -76,6 +82,10 @@ impl Redirection {
     /// What to load for a name that a program or library asked for.
     pub fn request<'a>(&'a mut self, name: &'a CStr, by_companion: bool) -> &'a CStr {
         (self.is_redirected, self.is_for_driver) = (false, by_companion);
+        self.is_tool = name == NVTX_TOOL && File::open(self.recorder.get()).is_ok();
+        if self.is_tool {
+            return self.recorder.get();
+        }
         if name == FOUND_DRIVER && !self.driver.is_empty() {
             self.is_for_driver = true;
             return self.driver.get();
@@ -121,7 +131,7 @@ impl Redirection {
         if self.is_named {
             return true;
         }
-        if self.driver.is_empty() || self.loaded.iter().all(Option::is_none) {
+        if self.driver.is_empty() || (!self.has_tool && self.loaded.iter().all(Option::is_none)) {
             (self.driver).set_absolute(UNREDIRECTED.as_bytes(), path.to_bytes());
         }
         // The recorder serves one driver. A second one goes to the program as it is.
@@ -159,6 +169,12 @@ impl Redirection {
             let file = split(library.name()).1;
             let holds = |part: &&[u8]| file.windows(part.len()).any(|window| window == *part);
             return self.is_for_driver || COMPANIONS.iter().any(holds);
+        }
+        if core::mem::take(&mut self.is_tool) {
+            self.has_tool = true;
+            // SAFETY: it is the recorder, and has only just been mapped.
+            unsafe { library.hide_soname() };
+            return false;
         }
         if let Some(free) = self.loaded.iter_mut().find(|place| place.is_none()) {
             *free = Some((library, library.name));

@@ -29,6 +29,10 @@ const DSETP: usize = 0x02a;
 const DFMA: usize = 0x02b;
 /// Logic and shifts, plain and uniform. Like 32-bit float arithmetic, they write one register.
 const NARROW: [usize; 7] = [0x012, 0x019, 0x092, 0x099, FMUL, FADD, FFMA];
+/// Comparisons, branches, exits, barriers and stores, which write no register.
+const WITHOUT_RESULT: [usize; 12] = [
+    0x00c, FSETP, DSETP, 0x118, 0x11d, 0x141, 0x145, 0x147, 0x14d, 0x186, 0x187, 0x188,
+];
 /// Those that write uniform registers.
 const UNIFORM_OPERATIONS: [Range<usize>; 2] = [0x080..0x100, 0x1c2..0x1cc];
 /// Below this are arithmetic and conversions, which may take a constant as an operand.
@@ -177,6 +181,7 @@ impl Scan {
                 let written = registers[..ZERO_REGISTER].iter_mut().skip(first);
                 (written.zip(range.step_by(4))).for_each(|(held, at)| *held = Some(at));
             }
+            None if WITHOUT_RESULT.contains(&operation) => {}
             None if NARROW.contains(&operation) => registers[first] = None,
             // How many it writes is unknown. A result begins at a multiple of its size.
             None => registers[first..][..1 << first.trailing_zeros().min(2)].fill(None),

@@ -9,15 +9,22 @@ use cuda_api::{Call, Function, Role};
 use cuda_types::CUresult;
 use std::fmt::Display;
 
-struct Wait(&'static GraphCaptures);
+struct Wait {
+    captures: &'static GraphCaptures,
+    /// Launches between windows are not waited for.
+    has_pauses: bool,
+}
 
-/// Kept by a graph launch once a wait has failed, after which no later kernel is to blame.
+/// Kept by a launch once a wait has failed, after which no later kernel is to blame.
 struct Failed {
     is_reported: bool,
 }
 
 pub fn hook(shared: &'static Shared) -> Option<impl Hook + KernelWatcher> {
-    shared.options.sync.then(|| Wait(shared.graph_captures()))
+    shared.options.sync.then(|| Wait {
+        captures: shared.graph_captures(),
+        has_pauses: shared.options.from_profiler,
+    })
 }
 
 /// The streams that a launch goes to: one, unless it spans devices.
@@ -56,12 +63,20 @@ impl Hook for Wait {
         (function.does(Role::Launch) || function.does(Role::LaunchGraph)).then_some(Interest::Calls)
     }
 
+    fn before(&self, visit: &mut Visit) {
+        let has_failed =
+            |stream| matches!(Stream::idle(self.captures, stream), Err(Halt::Failed(_)));
+        if self.has_pauses && streams(visit.call).into_iter().any(has_failed) {
+            visit.keep(Failed { is_reported: true });
+        }
+    }
+
     fn after(&self, visit: &mut Visit) {
         let is_reported = visit.take().is_some_and(|one: Failed| one.is_reported);
         if is_reported || !visit.call.succeeded() {
             return;
         }
-        let wait = |stream| Stream::idle(self.0, stream).map(drop);
+        let wait = |stream| Stream::idle(self.captures, stream).map(drop);
         report(
             visit,
             "this launch",
@@ -83,7 +98,7 @@ impl KernelWatcher for Wait {
     fn before_kernel(&self, visit: &mut Visit, launch: &Launch) {
         if let Some(failed) = visit.take::<Failed>() {
             visit.keep(failed);
-        } else if let Err(Halt::Failed(_)) = Stream::idle(self.0, launch.stream) {
+        } else if let Err(Halt::Failed(_)) = Stream::idle(self.captures, launch.stream) {
             visit.keep(Failed { is_reported: false });
         }
     }
@@ -91,7 +106,7 @@ impl KernelWatcher for Wait {
     fn after_kernel(&self, visit: &mut Visit, launch: &Launch, _: Result<(), Halt>) {
         if let Some(failed) = visit.take::<Failed>() {
             visit.keep(failed);
-        } else if let Err(halt @ Halt::Failed(_)) = Stream::idle(self.0, launch.stream) {
+        } else if let Err(halt @ Halt::Failed(_)) = Stream::idle(self.captures, launch.stream) {
             let node = launch.in_graph.map_or(0, |place| place.node);
             report(visit, &format!("kernel {node} of this graph"), Err(halt));
             visit.keep(Failed { is_reported: true });

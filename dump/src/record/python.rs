@@ -29,7 +29,7 @@ impl Thread {
     #[inline(always)]
     fn place(&mut self, launch: Option<u64>) {
         if let Some(stacks) = self.python {
-            let id = stacks.current(launch);
+            let id = stacks.current(launch.zip(Some(&mut self.is_worker)));
             if id.is_known() {
                 self.writer.python_stack(id);
             }

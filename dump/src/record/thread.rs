@@ -20,6 +20,8 @@ pub struct Thread {
     pub store: &'static Store,
     pub tracker: &'static Tracker,
     pub python: Option<&'static python::Stacks>,
+    /// It has launched without Python frames, as autograd's threads do.
+    pub is_worker: bool,
     errno: &'static Cell<i32>,
     /// The record being built.
     pub body: Body,
@@ -237,9 +239,12 @@ fn new_state<Extra: Default>(start: impl FnOnce() -> &'static Tracker) -> *mut (
         let tracker = start();
         let store = tracker.store;
         threads::at_end(end::<Extra>);
+        let writer = Writer::new(store);
+        tracker.marks.keep_copying();
         Box::new(State {
             thread: Thread {
-                writer: Writer::new(store),
+                writer,
+                is_worker: false,
                 store,
                 tracker,
                 python: tracker.python,

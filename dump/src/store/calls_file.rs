@@ -48,6 +48,10 @@ impl Member {
         Self(())
     }
 
+    pub fn are_any() -> bool {
+        MEMBERS.load(Ordering::Relaxed) > 0
+    }
+
     pub fn largest_region(&self) -> usize {
         match MEMBERS.load(Ordering::Relaxed) {
             ..=FEW_THREADS => LARGEST_GROWTH,

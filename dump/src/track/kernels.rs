@@ -347,12 +347,16 @@ impl Kernels {
     fn entry(&self, handle: u64, origin: Origin) -> catalog::Kernel {
         let Origin { kind, module, .. } = origin;
         let may_ask = os::pages::is_plenty_left().then_some(());
-        let name = (origin.name).or_else(|| may_ask.and_then(|()| kernel_layout::name(kind, handle)));
+        let name =
+            (origin.name).or_else(|| may_ask.and_then(|()| kernel_layout::name(kind, handle)));
         let registers = may_ask.and_then(|()| kernel_layout::registers(kind, handle));
         let from_image =
             || os::uninterrupted(|| self.modules.parameters(module?, name.as_deref()?));
         let fits = |param: &Param| param.range().end <= PARAMETER_BYTES;
-        let params = may_ask.and_then(|()| kernel_layout::parameters(kind, handle, !self.settings.errors_are_watched()))
+        let params = may_ask
+            .and_then(|()| {
+                kernel_layout::parameters(kind, handle, !self.settings.errors_are_watched())
+            })
             .or_else(from_image);
         catalog::Kernel {
             short_name: None,

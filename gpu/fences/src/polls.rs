@@ -67,10 +67,36 @@ pub fn find<'t>(functions: &[&'t Function<'t>], hooks: &'t HashMap<u32, Hook>) -
     };
     let graphs: Vec<_> = functions.iter().map(nodes).collect();
     let deeds = deeds(&graphs);
-    (graphs
-        .iter()
-        .flat_map(|(_, nodes)| in_function(nodes, &deeds)))
-    .collect()
+    let told = told_functions(&graphs, &deeds);
+    let polls = |(name, nodes): &(&str, Vec<Node>)| {
+        in_function(
+            nodes,
+            &heard_registers(nodes, &deeds, told.contains(name)),
+            &deeds,
+        )
+    };
+    graphs.iter().flat_map(polls).collect()
+}
+
+/// The functions that some call gives the value of a flag.
+fn told_functions<'t>(
+    graphs: &[(&'t str, Vec<Node<'t>>)],
+    deeds: &HashMap<&str, Deeds>,
+) -> HashSet<&'t str> {
+    let mut told = HashSet::new();
+    loop {
+        let known = told.len();
+        for (name, nodes) in graphs {
+            let heard = heard_registers(nodes, deeds, told.contains(name));
+            for call in nodes.iter().filter_map(|node| node.instruction) {
+                let mut given = call.operands.iter().skip(1).flat_map(names);
+                told.extend(callee(call).filter(|_| given.any(|name| heard.contains(name))));
+            }
+        }
+        if told.len() == known {
+            return told;
+        }
+    }
 }
 
 fn deeds<'t>(graphs: &[(&'t str, Vec<Node>)]) -> HashMap<&'t str, Deeds> {
@@ -93,8 +119,7 @@ fn deeds<'t>(graphs: &[(&'t str, Vec<Node>)]) -> HashMap<&'t str, Deeds> {
     all
 }
 
-fn in_function(nodes: &[Node], deeds: &HashMap<&str, Deeds>) -> Vec<Poll> {
-    let heard = heard_registers(nodes, deeds);
+fn in_function(nodes: &[Node], heard: &HashSet<&str>, deeds: &HashMap<&str, Deeds>) -> Vec<Poll> {
     if heard.is_empty() {
         return Vec::new();
     }
@@ -164,8 +189,13 @@ fn graph<'t>(statements: &[&'t Statement<'t>], hooks: &'t HashMap<u32, Hook>) ->
     statements.iter().enumerate().map(node).collect()
 }
 
-/// The registers whose values come from an atomic or volatile read of global memory.
-fn heard_registers<'t>(nodes: &[Node<'t>], deeds: &HashMap<&str, Deeds>) -> HashSet<&'t str> {
+/// The registers whose values come from an atomic or volatile read of global memory. If the function
+/// `is_told` such a value, any of its parameters may be that.
+fn heard_registers<'t>(
+    nodes: &[Node<'t>],
+    deeds: &HashMap<&str, Deeds>,
+    is_told: bool,
+) -> HashSet<&'t str> {
     let (mut feeds, mut pending) = (HashMap::<_, Vec<_>>::new(), Vec::new());
     for node in nodes {
         let Some(instruction) = node.instruction else {
@@ -187,7 +217,10 @@ fn heard_registers<'t>(nodes: &[Node<'t>], deeds: &HashMap<&str, Deeds>) -> Hash
                 .or_default()
                 .extend(results.iter().copied());
         }
-        if node.address(LISTENS).is_some() || node.called(deeds).is_some_and(|one| one.listens) {
+        if node.address(LISTENS).is_some()
+            || node.called(deeds).is_some_and(|one| one.listens)
+            || (is_told && instruction.opcode() == "ld" && has(instruction, "param"))
+        {
             pending.extend(results);
         }
     }

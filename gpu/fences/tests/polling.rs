@@ -26,6 +26,10 @@ const FUNCTIONS: &str = "
         .reg .b64 %flag; .reg .b32 %r;
         atom.global.add.u32 %r, [%flag], 0; st.param.b32 [value], %r; ret;
     }
+    .func consume(.param .b32 seen) {
+        .reg .b64 %data; .reg .b32 %r; .reg .pred %p;
+        ld.param.b32 %r, [seen]; setp.ne.u32 %p, %r, 0; @%p ld.global.u32 %r, [%data]; ret;
+    }
     .func take() { .reg .b64 %data; .reg .b32 %r; ld.global.u32 %r, [%data]; ret; }";
 const CALLED: &str =
     "{ .param .b32 got; call (got), poll, (); ld.param.b32 %r2, [got]; } setp.eq.u32 %p, %r2, 0;";
@@ -44,6 +48,10 @@ fn an_access_that_a_missed_flag_skips_withholds_advice() {
         (format!("{MISSED} @!%p {READ}"), &[]),
         (format!("{MISSED} @!%p st.global.u32 [%data], 2;"), &[]),
         (format!("{MISSED} @%p bra END; call take, ();"), &[]),
+        (
+            "{ .param .b32 it; st.param.b32 [it], %r0; call consume, (it); }".to_owned(),
+            &[],
+        ),
         (format!("{CALLED} @%p bra END; {READ}"), &[]),
         (
             format!("{MISSED} @%p ret; ld.volatile.global.u32 %r1, [%data];"),

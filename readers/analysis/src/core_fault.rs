@@ -80,6 +80,9 @@ impl CoreFault {
         unmarked: Suspects,
     ) -> Self {
         let Some(dump) = self.with_exception() else {
+            if self.shows_fault() {
+                *suspects = unmarked;
+            }
             return self;
         };
         let mut found = fitting(dump, process, suspects);
@@ -116,6 +119,7 @@ impl CoreFault {
             (suspect.key, suspect.launch, suspect.node) = (place.key, place.launch, place.node);
             suspect.call = call_id(place.key);
             suspect.origin = first.step.as_ref().map(|step| step.origin);
+            suspect.python = trace_model::PythonStack::of(process, first.python);
             suspect.added_by = suspect.origin.map(|origin| call_id(origin.call));
             suspect.conditional = first.step.as_ref().is_some_and(|step| step.conditional);
         }

@@ -5,6 +5,7 @@ use crate::describe::palette::Palette;
 use crate::stream_places::Place;
 use cuda_api::Geometry;
 use foldhash::HashMap;
+use trace_format::python::StackId;
 use trace_format::read::Process;
 use trace_model::{Consumer, Event, Step, Visit, Work};
 
@@ -25,6 +26,8 @@ pub(crate) struct Detail {
     pub place: Place,
     /// A graph's kernel has one.
     pub step: Option<Step>,
+    /// Where it was launched, or put in its graph.
+    pub python: StackId,
     /// How many kernels follow it in its graph, and the ids of the first few.
     pub later: (u64, Vec<u32>),
     pub lines: Vec<String>,
@@ -130,6 +133,7 @@ impl<F: Fn(&Launched) -> bool> Consumer for Search<'_, F> {
                 self.found.push(Detail {
                     place,
                     step: None,
+                    python: event.raw.python,
                     later: Default::default(),
                     lines,
                 });
@@ -162,6 +166,7 @@ impl<F: Fn(&Launched) -> bool> Consumer for Search<'_, F> {
                 self.found.push(Detail {
                     place,
                     step: Some(step.clone()),
+                    python: step.origin.python,
                     later,
                     lines,
                 });

@@ -4,7 +4,7 @@ pub use trace_model::limits::HANDLES;
 
 /// Different findings a process. More are only counted.
 pub const FINDINGS: usize = 1000;
-/// Origins of NaNs a process. Further ones count as an earlier one of the same kernel.
+/// Origins of NaNs that reached the host, and as many others. Those still in memory are kept too.
 pub const NAN_ORIGINS: usize = 10_000;
 /// PTX up to this size is parsed for the names and types of parameters.
 pub const PTX_BYTES: usize = 2 << 20;

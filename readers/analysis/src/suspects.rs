@@ -5,13 +5,10 @@ use crate::stream_places::{Place, StreamPlace};
 use cuda_api::{Call, Role};
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
-use trace_format::marks::MarkValues;
+use trace_format::marks::{GROUP, MarkValues};
 use trace_format::python::StackId;
 use trace_format::read::Process;
 use trace_model::{CallKey, Event, Origin, Progress, PythonStack, Runs, State, Step};
-
-/// The most kernels between two progress marks.
-const GROUP: usize = 8;
 
 /// The kernels that may have caused a fault or a hang.
 #[derive(Debug, Default, Serialize)]
@@ -22,6 +19,9 @@ pub struct Suspects {
     pub unnamed_suspects: u64,
     /// Whether launches may be missing from the trace.
     pub incomplete: bool,
+    /// Whether a copy or memset next to them may have been running instead.
+    #[serde(skip)]
+    pub may_be_a_copy: bool,
     /// Where each stream with unfinished launches stands.
     #[serde(skip)]
     pub streams: Vec<StreamPlace>,
@@ -176,9 +176,23 @@ impl Suspects {
         let places = |launch: &Launch, wall_ns: u64, may_run: bool| {
             launch.places(wall_ns, is_numbered, marks.filter(|_| may_run))
         };
-        let place = |stream| StreamPlace::of(stream, marks.is_some(), places);
+        let is_unfinished = |(_, launch): &(u64, &Launch)| match (&launch.work, marks) {
+            (Work::Graph(launch, _), Some(marks)) => {
+                launch.graph.is_unfinished(|word| marks.value(word))
+            }
+            _ => false,
+        };
+        let place = |stream: &Progress<Launch>| {
+            let mut place = StreamPlace::of(stream, marks.is_some(), places)?;
+            place.is_busy |= stream.has_begun && stream.running.iter().any(is_unfinished);
+            // A stopped process no longer copies its marks.
+            place.is_busy &= place.since_ns <= all.sampled_ns;
+            Some(place)
+        };
+        let streams_now = streams.iter().filter_map(place).collect();
         Self {
-            streams: streams.iter().filter_map(place).collect(),
+            may_be_a_copy: streams.iter().any(|stream| stream.may_be_copying),
+            streams: streams_now,
             ..all
         }
     }
@@ -195,6 +209,7 @@ impl Suspects {
             suspects: Vec::new(),
             unnamed_suspects: forgotten,
             incomplete: state.coverage.work.is_some(),
+            may_be_a_copy: false,
             streams: Vec::new(),
             sampled_ns: marks.map(MarkValues::sampled_ns),
             moved_ns: marks.and_then(MarkValues::moved_ns),

@@ -2,7 +2,6 @@
 
 use crate::ending::{self, Ending};
 use crate::fault::FaultWatch;
-use crate::stream_places::StreamPlace;
 use crate::verdict::whereabouts;
 use cuda_api::{Role, Status};
 use cuda_types::CUresult;
@@ -40,6 +39,8 @@ pub struct Row {
     pub launches_per_second: f64,
     /// The device memory that it holds, if the trace shows that.
     pub memory_bytes: Option<u64>,
+    /// Whether recording is paused, so that its launches and waits are not seen.
+    pub paused: bool,
     /// The call that it is in, or with which it polls.
     pub function: Option<String>,
     /// Whether it polls.
@@ -48,6 +49,8 @@ pub struct Row {
     pub for_ns: u64,
     /// The kernel of the stream that has been in one for longest, for people.
     pub kernel: Option<String>,
+    /// If no stream is known to be in one: the kernel that it may be in, while the process waits.
+    pub possible_kernel: Option<String>,
     /// How long that stream has not moved.
     pub kernel_ns: Option<u64>,
     /// The launches that have not started.
@@ -198,10 +201,19 @@ fn row(
     let since_ns = call
         .as_ref()
         .map_or(activity.acted_ns.max(start_ns), |call| call.1);
-    let streams = activity.faults.in_flight(process, state).streams;
-    let is_busy = |stream: &&StreamPlace| stream.is_busy && activity.fault.is_none();
-    let busy = streams.iter().filter(is_busy).min_by_key(|it| it.since_ns);
     let endings = ending::Endings::read(&process.folder);
+    let mut in_flight = activity.faults.in_flight(process, state);
+    // Its last marks are from a moment before it ended.
+    if endings.own == Some(Ending::ExitCode(0)) || activity.fault.is_some() {
+        in_flight.streams.clear();
+    }
+    let streams = &in_flight.streams;
+    let busy = streams
+        .iter()
+        .filter(|it| it.is_busy)
+        .min_by_key(|it| it.since_ns);
+    let unsure = streams.iter().filter(|_| busy.is_none() && call.is_some());
+    let possible_kernel = unsure.filter_map(|it| whereabouts(process, it)).next();
     let until_ns = endings.ended_ns.unwrap_or(now_ns);
     Row {
         process: process.name.clone(),
@@ -214,11 +226,14 @@ fn row(
         launches: activity.launches,
         launches_per_second: activity.rate(start_ns, now_ns),
         memory_bytes: state.model().map(|model| model.device_usage().held),
+        paused: state.windows.is_paused,
+        possible_kernel,
         function: call.map(|(function, _)| function),
         polling,
         for_ns: until_ns.saturating_sub(since_ns),
         kernel: busy.and_then(|stream| whereabouts(process, stream)),
-        kernel_ns: (busy.and_then(|it| it.since_ns)).map(|since| until_ns.saturating_sub(since)),
+        kernel_ns: (busy.and_then(|it| it.since_ns).zip(in_flight.sampled_ns))
+            .map(|(since, sampled)| sampled.saturating_sub(since)),
         waiting: streams.iter().map(|stream| stream.waiting).sum(),
     }
 }

@@ -5,6 +5,5 @@
 pub mod archive;
 pub mod bundle;
 pub mod packed;
-mod scratch;
 pub mod sharing;
 pub mod text_log;

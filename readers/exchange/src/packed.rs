@@ -1,16 +1,17 @@
 //! Opens whatever a reader is given. An archive or a text log becomes a temporary trace folder.
 
-pub use crate::scratch::{remove_all, with_sources};
+pub use trace_format::scratch::{remove_all, with_sources};
 
 use crate::archive::{self, Allowance, limits};
+use crate::bundle;
 use crate::text_log::{self, Log};
-use crate::{bundle, scratch};
 use cuda_api::text::counted;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use trace_format::read::{self, Runs, Trace, is_trace};
+use trace_format::scratch;
 use trace_format::{CALLS_FILE, LOG_FILE};
 use walkdir::WalkDir;
 

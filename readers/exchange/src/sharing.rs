@@ -62,7 +62,8 @@ fn is_one_of(names: &[&str], path: &str) -> bool {
     names.contains(&unversioned.unwrap_or(name))
 }
 
-fn name_and_script(command_line: &[String]) -> Vec<String> {
+/// A command line without the arguments that may be private.
+pub fn name_and_script(command_line: &[String]) -> Vec<String> {
     let Some((first, arguments)) = command_line.split_first() else {
         return Vec::new();
     };

@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -40,6 +41,9 @@ int main(int count, char **words) {
             void *library = dlopen(words[i] + 1, RTLD_NOW);
             if (library) ((typeof(use) *)dlsym(library, "use"))("libcuda.so.1");
             else puts("no library");
+        } else if (strcmp(words[i], "--nvtx") == 0) {
+            const char *tool = getenv("NVTX_INJECTION64_PATH");
+            if (tool && !dlsym(dlopen(tool, RTLD_LAZY), "InitializeInjectionNvtx2")) return 1;
         } else if (strcmp(words[i], "--errors") == 0) {
             void *driver = dlopen("libcuda.so.1", RTLD_NOW);
             int (*name_of)(int, const char **) = dlsym(driver, "cuGetErrorName");

@@ -147,6 +147,9 @@ def native_launches():
         assert call("cuLaunchKernelEx", config, driver.kernel, parameters, extra) == 0
     for stream in streams:
         ctypes.CDLL("./native.so").launch_natively(driver.context, driver.kernel, stream)
+    hook = ctypes.CFUNCTYPE(None)(lambda: cuda.cuLaunchKernel(*driver.launch_arguments()))
+    ctypes.CDLL("./native.so").set_hook(hook)
+    ctypes.CDLL("./native.so").launch_natively(driver.context, driver.kernel, None)
 
 
 def forked():

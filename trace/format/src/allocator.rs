@@ -7,6 +7,7 @@ const MADE: Kind = Kind(48);
 const FREED: Kind = Kind(49);
 const CLEARED: Kind = Kind(50);
 const RAN_OUT: Kind = Kind(51);
+const FORGOT: Kind = Kind(52);
 
 /// Who told of a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -58,6 +59,13 @@ pub enum BlockChange {
         /// Its size.
         size: u64,
     },
+    /// NVTX's blocks in a range count no longer, neither as live nor as freed.
+    Forgot {
+        /// The range's first byte.
+        address: u64,
+        /// Its size.
+        size: u64,
+    },
     /// PyTorch refused to give out a block, for lack of memory.
     RanOut {
         /// The size that was asked for.
@@ -84,6 +92,7 @@ impl BlockChange {
             } => (MADE, [address, size, stack, source as u64], 4),
             Self::Freed { address, source } => (FREED, [address, source as u64, 0, 0], 2),
             Self::Cleared { address, size } => (CLEARED, [address, size, 0, 0], 2),
+            Self::Forgot { address, size } => (FORGOT, [address, size, 0, 0], 2),
             Self::RanOut { size } => (RAN_OUT, [size, stack, 0, 0], 2),
         };
         write(kind, &words[..count])
@@ -109,6 +118,7 @@ impl BlockChange {
                 (Self::Freed { address, source }, 0)
             }
             CLEARED => (Self::Cleared { address, size }, 0),
+            FORGOT => (Self::Forgot { address, size }, 0),
             RAN_OUT => (Self::RanOut { size: first }, second as u32),
             _ => return None,
         })

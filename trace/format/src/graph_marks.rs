@@ -41,6 +41,13 @@ pub struct Bounds {
 }
 
 impl Bounds {
+    /// Whether either mark has yet to be reached.
+    pub fn is_ahead(self, word: impl Fn(u32) -> Option<u32>) -> bool {
+        [self.start, self.finish]
+            .iter()
+            .any(|flag| flag.is_set(&word) == Some(false))
+    }
+
     /// Whether the node may have started and not finished.
     pub fn may_be_running(self, word: impl Fn(u32) -> Option<u32>) -> bool {
         self.start.is_set(&word) != Some(false) && self.finish.is_set(&word) != Some(true)

@@ -9,7 +9,7 @@ use crate::note::{Kind, Note};
 pub const FILE: &str = "marks.bin";
 /// The note on a mark that was placed in a stream.
 pub const PLACED: Kind = Kind(1);
-/// The entry that holds the flags and the time of the last copy.
+/// The entry that holds the [`state`] and the time of the last copy.
 pub const STATE_ENTRY: usize = 0;
 /// The entry that holds the wall-clock time from which the others count, in nanoseconds since 1970.
 pub const START_ENTRY: usize = 1;
@@ -21,6 +21,17 @@ pub const ENTRIES: usize = 1 << 21;
 pub const AFTER_FAULT: u32 = 1;
 /// The unit of an entry's time.
 pub const TIME_UNIT_NS: u64 = 10_000_000;
+
+/// The most launches of a stream, or kernels of a graph's branch, that lie between two marks.
+pub const GROUP: usize = 8;
+
+/// The flags, and above them a hash of the words, which shows a reader whether the file is whole.
+pub fn state(flags: u32, values: impl Iterator<Item = (usize, u32)>) -> u32 {
+    let add = |sum: u32, (entry, value): (usize, u32)| {
+        sum.wrapping_add(value.wrapping_mul((entry as u32).wrapping_mul(0x9e37_79b2) | 1))
+    };
+    values.fold(0, add) << 1 | flags
+}
 
 /// Makes an entry.
 pub fn entry(value: u32, time: u32) -> u64 {
@@ -99,6 +110,13 @@ impl MarkValues {
         };
         let entries = Vec::from_iter(entries.iter().copied().map(u64::from_le_bytes));
         (*entries.get(START_ENTRY)? != 0).then_some(Self(entries))
+    }
+
+    /// Whether the words are those of one whole copy.
+    pub fn is_whole(&self) -> bool {
+        let values = self.0.iter().map(|entry| *entry as u32).enumerate();
+        let stored = self.0[STATE_ENTRY] as u32;
+        state(stored & AFTER_FAULT, values.skip(FIRST_WORD)) == stored
     }
 
     /// Writes the file in a process's folder.

@@ -215,6 +215,14 @@ impl Model {
                     self.free_block(address, BlockSource::Nvtx, stamp);
                 }
             }
+            BlockChange::Forgot { address, size } => {
+                self.change_blocks(BlockChange::Cleared { address, size }, stack, stamp);
+                let inside = (self.blocks.freed).range(address..address.saturating_add(size));
+                let own = inside.filter(|(_, (_, block))| block.source == BlockSource::Nvtx);
+                for address in Vec::from_iter(own.map(|(address, _)| *address)) {
+                    self.blocks.freed.remove(&address);
+                }
+            }
             BlockChange::RanOut { .. } => {}
         }
     }

@@ -6,14 +6,15 @@
 use crate::lane::Lane;
 use crate::launch_events::launch_events;
 use crate::limits::{HANDLES, LAUNCHES_IN_FLIGHT};
-use crate::progress::{Detour, Entry, Gate, Progress, Span, passed_gates};
+use crate::progress::{Detour, Entry, Gate, Progress, Span, holding_gates, passed_gates};
 use crate::{Concerns, Direction, Event, Place, State, Transfer, transfers};
 use cuda_api::{Argument, Call, LEGACY_STREAM, Role, StreamOperand};
 use foldhash::HashMap;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use trace_format::marks::{Mark, MarkValues, Placed, Side};
 use trace_format::note::Note;
 use trace_format::read::Process;
+use trace_format::window;
 
 /// How far back a stream's launches are searched for a mark, or for the launch of one.
 const SEARCHED: usize = 64;
@@ -58,6 +59,10 @@ pub struct InFlight<T> {
     events: HashMap<u64, Record>,
     /// What lies behind each lane's last launch.
     detours: BTreeMap<Lane, Box<Detour>>,
+    /// The lanes in which that takes in a copy or memset.
+    copying: BTreeSet<Lane>,
+    /// The lanes that have had a launch since a window of recording opened, if one has.
+    resumed: Option<BTreeSet<Lane>>,
     /// The lane of the last launch, and that of each thread's, by its number.
     last_lane: Lane,
     thread_lanes: [Lane; THREADS],
@@ -73,6 +78,8 @@ impl<T> Default for InFlight<T> {
             queues: BTreeMap::new(),
             events: HashMap::default(),
             detours: BTreeMap::new(),
+            copying: BTreeSet::new(),
+            resumed: None,
             last_lane: Lane::default(),
             thread_lanes: [Lane::default(); THREADS],
             graph_launches: 0,
@@ -93,7 +100,7 @@ impl<T> InFlight<T> {
     #[inline]
     pub fn follows(&self, concerns: Concerns) -> bool {
         match concerns.waits {
-            true => !self.is_empty(),
+            true => !self.is_empty() || !self.copying.is_empty(),
             false => concerns.captures,
         }
     }
@@ -121,9 +128,15 @@ impl<T> InFlight<T> {
         let mut detour = self.detours.remove(&lane);
         let last = std::mem::replace(&mut self.last_lane, lane);
         let is_legacy = |lane: Lane| lane.stream.is_some_and(|one| one.handle == LEGACY_STREAM);
-        if last != lane && (is_legacy(last) || is_legacy(lane)) {
-            // The legacy stream and most others wait for each other.
-            detour.get_or_insert_default();
+        // The legacy stream and most others wait for each other. A pause may have queued anything.
+        if (last != lane && (is_legacy(last) || is_legacy(lane)))
+            || self
+                .resumed
+                .as_mut()
+                .is_some_and(|lanes| lanes.len() >= HANDLES || lanes.insert(lane))
+        {
+            let detour = detour.get_or_insert_default();
+            detour.has_other_work |= detour.gates.is_empty() || self.resumed.is_some();
         }
         self.thread_lanes[event.raw.thread as usize % THREADS] = lane;
         self.graph_launches += u64::from(call.function.does(Role::LaunchGraph));
@@ -141,6 +154,7 @@ impl<T> InFlight<T> {
             before: None,
             after: None,
             detour,
+            follows_copy: self.copying.remove(&lane),
             launch,
         });
     }
@@ -148,6 +162,9 @@ impl<T> InFlight<T> {
     /// Gives a launch its mark, if the note is of one.
     #[inline]
     pub fn note(&mut self, note: &Note) -> Option<()> {
+        if note.kind == window::OPENED {
+            self.resumed = Some(BTreeSet::new());
+        }
         let Placed { mark, side, call } = Placed::of(note)?;
         let lane = &self.thread_lanes[note.thread as usize % THREADS];
         let mut recent = self
@@ -196,7 +213,26 @@ impl<T> InFlight<T> {
                 done_ns,
             )
         });
-        let mut all = Vec::from_iter(lanes);
+        let mut all = BTreeMap::from_iter(self.queues.keys().zip(lanes));
+        for (lane, queue) in &self.queues {
+            // A stream's last launch may have no mark after it. Then one that waits for it tells.
+            let gates = holding_gates(&queue.launches, &all[lane], values_for(lane, queue));
+            let is_unfinished = |gate: &&Gate| {
+                let first = all.get(&gate.lane).and_then(|other| other.running.first());
+                first.is_some_and(|(began_ns, _)| *began_ns < gate.recorded_ns)
+            };
+            if let [gate] = gates.unwrap_or_default()
+                && is_unfinished(&gate)
+                && let Some(other) = all.get_mut(&gate.lane)
+            {
+                other.is_busy |= other.has_begun;
+            }
+            let last = queue.launches.back().filter(|last| last.after.is_none());
+            if let Some(own) = all.get_mut(lane).filter(|own| own.waiting.is_empty()) {
+                own.may_be_copying |= last.is_some() && self.copying.contains(lane);
+            }
+        }
+        let mut all = Vec::from_iter(all.into_values());
         if let Some(first) = all.first_mut() {
             first.forgotten += self.forgotten;
         }
@@ -226,9 +262,14 @@ impl<T> InFlight<T> {
         if self.detours.len() >= HANDLES {
             self.detours.pop_first();
         }
-        let gates = &mut self.detours.entry(lane).or_default().gates;
+        let Detour {
+            gates,
+            has_other_work,
+        } = &mut **self.detours.entry(lane).or_default();
         let record = event.and_then(|event| self.events.get(&event));
-        if let Some(record) = record.filter(|one| one.graph_launches == self.graph_launches) {
+        let record = record.filter(|one| one.graph_launches == self.graph_launches);
+        *has_other_work |= record.is_none();
+        if let Some(record) = record {
             gates.truncate(GATES - 1);
             gates.push(Gate {
                 wait: call,
@@ -256,6 +297,7 @@ impl<T> InFlight<T> {
                 }
                 Role::WaitForContext => {
                     let given = Some(call.word(Argument(0))).filter(|given| *given != 0);
+                    self.copying.clear();
                     for lane in self.lanes_in(given.unwrap_or(state.context(event)), state) {
                         self.drop_until(lane, now);
                     }
@@ -284,8 +326,14 @@ impl<T> InFlight<T> {
                 _ => {}
             }
         }
-        if event.concerns.transfers && !self.is_empty() && is_blocking_read(call, state) {
+        if event.concerns.transfers && is_blocking_read(call, state) {
             self.drop_until(lane(), now);
+        } else if event.concerns.transfers
+            && has_stream
+            && !is_captured
+            && self.copying.len() < HANDLES
+        {
+            self.copying.insert(lane());
         }
     }
 
@@ -304,6 +352,7 @@ impl<T> InFlight<T> {
 
     /// Drops what a lane had been given by some time, and what it had been told to wait for.
     fn drop_until(&mut self, lane: Lane, time: u64) {
+        self.copying.remove(&lane);
         let (mut next, mut gates) = (Some((lane, time)), Vec::<Gate>::new());
         while let Some((lane, time)) = next {
             if let Some(detour) = self.detours.get_mut(&lane) {

@@ -32,6 +32,8 @@ impl Span {
 #[derive(Default)]
 pub(crate) struct Detour {
     pub gates: Vec<Gate>,
+    /// Whether it has any work but those waits.
+    pub has_other_work: bool,
 }
 
 /// A stream's wait for an event.
@@ -51,6 +53,8 @@ pub(crate) struct Entry<T> {
     pub after: Option<Mark>,
     /// What lies between the last launch and this one, and so before its mark.
     pub detour: Option<Box<Detour>>,
+    /// Whether a copy or memset lies there.
+    pub follows_copy: bool,
     pub launch: T,
 }
 
@@ -81,6 +85,22 @@ pub(crate) fn passed_gates<'a, T>(
         .collect()
 }
 
+/// The waits for events that alone keep a stream from its next mark, if all its earlier work is done.
+pub(crate) fn holding_gates<'a, T>(
+    entries: &'a VecDeque<Entry<T>>,
+    progress: &Progress<T>,
+    values: Option<&MarkValues>,
+) -> Option<&'a [Gate]> {
+    let next = entries
+        .get(progress.finished.len())
+        .filter(|_| progress.running.is_empty())?;
+    let detour = next
+        .detour
+        .as_ref()
+        .filter(|detour| !detour.has_other_work)?;
+    (!values?.has_reached(next.before?)?).then_some(&detour.gates)
+}
+
 /// How far one stream had come. Each launch comes with the time at which its call began.
 pub struct Progress<'a, T> {
     /// None for launches that span devices.
@@ -95,6 +115,10 @@ pub struct Progress<'a, T> {
     pub forgotten: u64,
     /// Whether one of them was surely running.
     pub is_busy: bool,
+    /// Whether nothing else can have kept any of them from starting.
+    pub has_begun: bool,
+    /// Whether a copy or memset may have been running in their place.
+    pub may_be_copying: bool,
     /// When the stream was last seen to reach a mark.
     pub moved_ns: Option<u64>,
 }
@@ -126,6 +150,8 @@ impl<'a, T> Progress<'a, T> {
             waiting: Vec::new(),
             forgotten: if passed.is_some() { 0 } else { forgotten },
             is_busy: stop.is_some_and(|one| !is_held(one) || one.detour.is_none()),
+            has_begun: passed.is_some(),
+            may_be_copying: false,
             moved_ns: last_mark.and_then(|mark| Some(values?.get(mark.word)?.changed_ns)),
         };
         for entry in entries {
@@ -139,7 +165,10 @@ impl<'a, T> Progress<'a, T> {
                 _ if is_waiting() => &mut progress.waiting,
                 _ => {
                     let is_let_in = entry.detour.is_none() || reached(entry.before) == Some(true);
+                    progress.has_begun &= is_let_in;
                     progress.is_busy &= is_let_in;
+                    progress.may_be_copying |=
+                        entry.follows_copy && reached(entry.before) != Some(true);
                     &mut progress.running
                 }
             };

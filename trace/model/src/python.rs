@@ -40,7 +40,7 @@ impl Author {
     /// Judges a file by its name.
     pub fn of(file: &str) -> Self {
         static PATTERNS: LazyLock<[(Regex, Author); 3]> = LazyLock::new(|| {
-            let package = r"(^|/)(site|dist)-packages/|\.egg/|/torchinductor_[^/]*/|/torch_compile_cache/|^<eval_with_key>";
+            let package = r"(^|/)(site|dist)-packages/|\.egg/|/torchinductor_[^/]*/|/torch_compile_cache/|/[a-z2-7]{2}/c[a-z2-7]{51}\.py$|^<(eval_with_key>|attrs generated)";
             let python = r"/lib(64)?/python3\.[0-9]+t?/|^<frozen |/bin/[^/.]+$";
             [
                 (package, Author::Package),

@@ -11,7 +11,7 @@ pub const RUN_ID_VARIABLE: &str = "CUTAPE_RUN_ID";
 
 /// Names the library that NVTX loads as its tool. If it is set, another tool has claimed NVTX.
 pub const NVTX_VARIABLE: &str = "NVTX_INJECTION64_PATH";
-/// Has NVTX ask for the driver as a program does, which leads to the recorder and changes no search.
+/// Leads NVTX to a recorder that is loaded already.
 pub const NVTX_ENTRY: &std::ffi::CStr = c"NVTX_INJECTION64_PATH=libcuda.so.1";
 
 /// Set by the Python package, whose user may ask for capsules at any time.

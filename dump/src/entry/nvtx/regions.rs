@@ -11,13 +11,19 @@ use trace_model::{BlockChange, BlockSource};
 
 /// `NVTX_MEM_TYPE_VIRTUAL_ADDRESS`, the only type of heap or region that has an address.
 const LINEAR: u64 = 1;
+/// `NVTX_MEM_HEAP_USAGE_TYPE_LAYOUT`: its regions only describe memory, all of which may be used.
+const LAYOUT: u64 = 2;
+/// The handle of the heap that stands for all memory.
+const PROCESS_WIDE: u64 = 0;
 /// The most regions of one call.
 const BATCH: u64 = 1 << 20;
 
 #[derive(Default)]
 struct Heaps {
-    /// Addresses and sizes, by handle.
+    /// Addresses and sizes, by handle. Only of those heaps whose regions are blocks.
     live: BTreeMap<u64, (u64, u64)>,
+    /// Where each of those ends, by its start. They do not overlap.
+    ends: BTreeMap<u64, u64>,
     made: u64,
 }
 
@@ -87,33 +93,54 @@ extern "C" fn register_heap(_domain: u64, description: u64) -> u64 {
     let register = |reader: &mut Reader| {
         (reader.field(description, 12, 4)? == LINEAR).then_some(())?;
         let place = reader.field(description, 24, 8)?;
-        let (range, mut heaps) = (range(reader, place)?, lock(heaps()));
+        let (usage, (start, size)) = (reader.field(description, 8, 4)?, range(reader, place)?);
+        let mut heaps = lock(heaps());
         heaps.made += 1;
-        let handle = heaps.made;
-        heaps.live.insert(handle, range);
+        let (handle, end) = (heaps.made, start.saturating_add(size));
+        // Inside another heap, it lies in a block.
+        let is_nested = (heaps.ends.range(..end).next_back()).is_some_and(|(_, end)| *end > start);
+        if usage != LAYOUT && !is_nested {
+            heaps.live.insert(handle, (start, size));
+            heaps.ends.insert(start, end);
+        }
         Some(handle)
     };
     read(register).unwrap_or(0)
 }
 
-fn clear(find: impl FnOnce(&mut Heaps) -> Option<(u64, u64)>) {
-    if let Some((address, size)) = read(|_| find(&mut lock(heaps()))) {
+extern "C" fn unregister_heap(_domain: u64, heap: u64) {
+    let remove = |_: &mut Reader| {
+        let heaps = &mut *lock(heaps());
+        (heaps.live.remove(&heap)).inspect(|(start, _)| _ = heaps.ends.remove(start))
+    };
+    if let Some((address, size)) = read(remove) {
+        blocks::announce(BlockChange::Forgot { address, size });
+    }
+}
+
+extern "C" fn reset_heap(_domain: u64, heap: u64) {
+    if heap == PROCESS_WIDE {
+        let (address, size) = (0, u64::MAX);
+        blocks::announce(BlockChange::Forgot { address, size });
+    } else if let Some((address, size)) = read(|_| lock(heaps()).live.get(&heap).copied()) {
         blocks::announce(BlockChange::Cleared { address, size });
     }
 }
 
-extern "C" fn unregister_heap(_domain: u64, heap: u64) {
-    clear(|heaps| heaps.live.remove(&heap));
-}
-
-extern "C" fn reset_heap(_domain: u64, heap: u64) {
-    clear(|heaps| heaps.live.get(&heap).copied());
-}
-
 extern "C" fn register(_domain: u64, batch: u64) {
-    let found = read(|reader| Some((ranges(reader, batch, 16)?, reader.field(batch, 40, 8))));
-    let (regions, handles) = found.unwrap_or_default();
-    announce_made(&regions);
+    let found = read(|reader| {
+        let heap = reader.field(batch, 8, 8)?;
+        let are_blocks = heap == PROCESS_WIDE || lock(heaps()).live.contains_key(&heap);
+        Some((
+            ranges(reader, batch, 16)?,
+            reader.field(batch, 40, 8),
+            are_blocks,
+        ))
+    });
+    let (regions, handles, are_blocks) = found.unwrap_or_default();
+    if are_blocks {
+        announce_made(&regions);
+    }
     if let Some(handles) = handles.filter(|&at| memory::plausible(at, 0)) {
         for (slot, (address, _)) in (handles..).step_by(8).zip(regions) {
             // SAFETY: the program has given this array for a tool to fill, with a handle for each region.

@@ -235,6 +235,11 @@ impl Jobs {
         let range = self.with_model(|books, model| books.reach.close(model, range));
         let reader = |books: &Books| books.queue.reader_of(&range, ordered_on);
         while !self.wait(thread, PATIENCE, |books| reader(books).is_none()) {
+            // Such a free must not block. The program has ordered it after every launch that uses the
+            // memory, and so after their scans. Only one that held an old pointer is left.
+            if ordered_on.is_some() {
+                break;
+            }
             // After a fault no result comes, and only the driver can tell that from a long kernel.
             let (context, last) = {
                 let books = self.books();

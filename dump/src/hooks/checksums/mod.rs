@@ -183,6 +183,7 @@ impl Hook for Checksums {
 
     fn at_exit(&self, thread: &mut Thread) {
         self.jobs.wait_for_all(thread);
+        self.jobs.books().queue.give_up_all(&mut thread.writer);
     }
 }
 

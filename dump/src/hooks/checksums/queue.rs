@@ -66,6 +66,13 @@ impl Recording {
         });
     }
 
+    fn give_up(&mut self, job: &Job, writer: &mut Writer) {
+        for plan in &job.plans {
+            let work = plan.give_up(&mut self.latest);
+            self.write(&work, writer);
+        }
+    }
+
     /// Records up to `most` of a job's works, as far as their results have come. Says how many.
     fn advance(&mut self, job: &mut Job, most: usize, writer: &mut Writer) -> u64 {
         let mut done = 0;
@@ -173,10 +180,7 @@ impl Queue {
         let (held, others): (VecDeque<_>, _) = self.jobs.drain(..).partition(is_held);
         self.jobs = others;
         for job in held {
-            for plan in &job.plans {
-                let work = plan.give_up(&mut self.recording.latest);
-                self.recording.write(&work, writer);
-            }
+            self.recording.give_up(&job, writer);
             self.stalled.push(job);
         }
     }
@@ -185,7 +189,18 @@ impl Queue {
     pub fn forget(&mut self, context: u64, last_job: u64, writer: &mut Writer) {
         self.drain_all(writer);
         let remains = |job: &Job| job.scanner.context != context || job.id > last_job;
+        for job in self.jobs.iter().filter(|job| !remains(job)) {
+            self.recording.give_up(job, writer);
+        }
         self.jobs.retain(remains);
         self.stalled.retain(remains);
+    }
+
+    /// Records that the results which have not come are lost.
+    pub fn give_up_all(&mut self, writer: &mut Writer) {
+        for job in self.jobs.drain(..) {
+            self.recording.give_up(&job, writer);
+            self.stalled.push(job);
+        }
     }
 }

@@ -9,7 +9,7 @@ use crate::os::cpu::MILLISECOND;
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 /// Elsewhere, a stream gets a mark after so many launches.
-pub const GROUP: u32 = 8;
+pub const GROUP: u32 = trace_format::marks::GROUP as u32;
 /// The marks that a process starts with, which cost a few milliseconds in all.
 const ALLOWANCE: u32 = 2048;
 /// The time that earns a mark.

@@ -5,6 +5,7 @@
 
 use crate::os::threads::{self, Background};
 use crate::os::{self, clock, lock};
+use crate::store::calls_file::Member;
 use crate::store::marks_file::{self, PAGE_ENTRIES};
 use crate::store::{Store, folder::Folder, settings::Settings};
 use crate::track::driver::{self, Real};
@@ -83,6 +84,8 @@ struct Tables {
     pages: Vec<Page>,
     start: Anchor,
     flags: u32,
+    /// Whether our thread is running.
+    is_copied: bool,
 }
 
 pub struct MarkMemory {
@@ -165,7 +168,7 @@ impl MarkMemory {
                 tables.start = clock::anchor();
                 pages[0].entries[START_ENTRY].store(tables.start.wall_ns, Ordering::Release);
                 // Without the thread, the file says how old its values are.
-                threads::spawn(self);
+                tables.is_copied = threads::spawn(self);
             }
         }
         let page = &mut pages[number];
@@ -226,26 +229,40 @@ impl MarkMemory {
         let header = tables.pages.first()?.entries;
         let elapsed = (clock::now_ns() as u64).saturating_sub(tables.start.monotonic_ns);
         let now = (elapsed / TIME_UNIT_NS) as u32;
-        for (number, page) in tables.pages.iter().enumerate() {
+        let words = tables.pages.iter().enumerate().flat_map(|(number, page)| {
             let pairs = page.words.host.iter().zip(page.entries).take(page.used);
-            for (word, entry) in pairs.skip(if number == 0 { FIRST_WORD } else { 0 }) {
-                let value = word.load(Ordering::Acquire);
-                if entry.load(Ordering::Relaxed) as u32 != value {
-                    entry.store(marks::entry(value, now), Ordering::Release);
-                }
+            (number * PAGE_ENTRIES..).zip(pairs)
+        });
+        let copied = words.skip(FIRST_WORD).map(|(index, (word, entry))| {
+            let value = word.load(Ordering::Acquire);
+            if entry.load(Ordering::Relaxed) as u32 != value {
+                entry.store(marks::entry(value, now), Ordering::Release);
             }
-        }
+            (index, value)
+        });
         tables.flags |= flags;
-        header[STATE_ENTRY].store(marks::entry(tables.flags, now), Ordering::Release);
+        let state = marks::state(tables.flags, copied);
+        header[STATE_ENTRY].store(marks::entry(state, now), Ordering::Release);
         Some(())
+    }
+
+    /// Starts the thread that copies, if there are words and it has ended.
+    pub fn keep_copying(&'static self) {
+        let tables = &mut *lock(&self.tables);
+        tables.is_copied = tables.is_copied || (!tables.pages.is_empty() && threads::spawn(self));
     }
 }
 
+/// It ends with the last recorded thread, or it would keep the process alive.
 impl Background for MarkMemory {
     fn run(&self) {
         loop {
             clock::sleep(PERIOD);
             self.copy(0);
+            let tables = &mut *lock(&self.tables);
+            if !Member::are_any() {
+                return tables.is_copied = false;
+            }
         }
     }
 }

@@ -19,8 +19,8 @@ pub struct Interpreter {
 /// Why the process's Python gets no stacks.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "Python stacks are not recorded: this is Python {version}, and cutape reads the releases of \
-     CPython 3.10 to 3.14, but for their free-threaded and debug builds"
+    "Python stacks are not recorded: this is Python {version}, and cutape reads only the releases of \
+     CPython 3.10 to 3.14 that are neither free-threaded nor debug builds"
 )]
 pub struct Unknown {
     version: String,

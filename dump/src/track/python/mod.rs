@@ -36,7 +36,7 @@ pub struct Stacks {
     /// A walk with checked reads has found frames where the layout has them.
     is_proven: AtomicBool,
     is_disproven: AtomicBool,
-    /// The stack of the last launch from a thread that has frames.
+    /// The stack of the last launch from a thread that has always had frames.
     last_launch: AtomicU32,
     /// The same for some streams, each with bits of its stream's hash above it.
     last_on_stream: [AtomicU32; STREAMS],
@@ -112,13 +112,17 @@ impl Stacks {
         word.is_some_and(|word| word >> (function % 64) & 1 == 1)
     }
 
-    /// The calling thread's stack. `launch` is the stream, if it is about to launch. It leaves
-    /// `errno` alone, and never panics.
+    /// The calling thread's stack. `launch` is the stream, if it is about to launch, and whether the
+    /// thread works for another. It leaves `errno` alone, and never panics.
     #[inline(never)]
     #[unsafe(link_section = "cutape_hot")]
-    pub fn current(&self, launch: Option<u64>) -> StackId {
+    pub fn current(&self, launch: Option<(u64, &mut bool)>) -> StackId {
         let id = self.look_up().unwrap_or_else(|| self.work_out());
-        let slot = launch.map(|stream| {
+        let mut leads = false;
+        let slot = launch.map(|(stream, is_worker)| {
+            // Python code on such a thread, as in a gradient's hook, is not what the others wait in.
+            *is_worker |= id.is_frameless();
+            leads = !*is_worker;
             // The default streams have several handles.
             let hash = mix(0, stream.max(PER_THREAD_STREAM)) as u32;
             let slot = &self.last_on_stream[(hash >> 16) as usize % STREAMS];
@@ -130,7 +134,7 @@ impl Stacks {
             let last = on_stream.filter(|last| (1..=ID_MASK).contains(last));
             return StackId(last.unwrap_or(self.last_launch.load(Relaxed))).waiting();
         }
-        if let Some((slot, check)) = slot {
+        if let Some((slot, check)) = slot.filter(|_| leads) {
             slot.store(check | id.0, Relaxed);
             self.last_launch.store(id.0, Relaxed);
         }

@@ -65,8 +65,8 @@ pub struct Nans {
     pub origins: Vec<Origin>,
     /// How many launches were scanned.
     pub launches: u64,
-    /// Further origins, each of which is counted as an earlier one of the same kernel.
-    pub merged: u64,
+    /// Further origins, for which there was no room.
+    pub dropped: u64,
     /// Where the first infinity that reached the host began.
     pub infinity_on_host: Option<Site>,
     /// What was not scanned, although it should have been.

@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+/// A tensor with more values than this gets one for all, so that its readers take constant time.
+pub const MANY: usize = 64;
+
 /// Each value with the end of its range, by the start.
 pub struct Ranges<T>(BTreeMap<u64, (u64, T)>);
 
@@ -15,6 +18,21 @@ impl<T> Default for Ranges<T> {
 impl<T: Clone> Ranges<T> {
     pub fn all(&self) -> impl Iterator<Item = (u64, &T)> {
         self.0.iter().map(|(start, (_, value))| (*start, value))
+    }
+
+    /// The value at an address, and where its range ends.
+    pub fn at(&self, address: u64) -> Option<(u64, &T)> {
+        let (_, (end, value)) = self.0.range(..=address).next_back()?;
+        (address < *end).then_some((*end, value))
+    }
+
+    /// If a range has [`MANY`] values, gives all of it the one with the least key.
+    pub fn merge_many<K: Ord>(&mut self, range: Range<u64>, key: impl Fn(&T) -> K) {
+        if self.overlapping(range.clone()).nth(MANY).is_some() {
+            let values = self.overlapping(range.clone()).map(|(_, value)| &*value);
+            let least = values.min_by_key(|value| key(value)).cloned();
+            self.set(range, least);
+        }
     }
 
     /// The values that overlap a range, each with its start, the last first.

@@ -59,11 +59,6 @@ impl Place {
         }
     }
 
-    /// The launches of one kernel with the same pointer are alike.
-    pub fn likeness(&self) -> (u32, u32) {
-        (self.work.kernel, self.word)
-    }
-
     pub fn site(&self, process: &Process) -> Site {
         let (work, at) = (&self.work, 8 * self.word as usize);
         let kernel = process.catalog.kernels.get(&work.kernel);

@@ -1,9 +1,10 @@
 //! Counts what differs, keeps the first few of each kind, and sets aside what a gap could explain.
 
 use crate::diff::comparison::{Ambiguity, Kind};
-use crate::diff::limits::DESCRIBED;
+use crate::diff::limits::{CHANGED_CALLS, DESCRIBED};
 use crate::diff::pairing::Mismatch;
 use crate::diff::step::{KERNEL, MODULE, Position, Site, Step};
+use foldhash::HashSet;
 use std::collections::BTreeMap;
 
 /// Whether each run's trace lacks calls that the other's may hold.
@@ -26,6 +27,8 @@ pub struct Finding {
 pub struct Findings {
     /// How many there are of each kind, and the first few.
     pub by_kind: BTreeMap<Kind, (u64, Vec<Finding>)>,
+    /// The first run's calls that have a counterpart and differ from it, by thread and number.
+    pub changed: HashSet<(u32, u64)>,
     /// Steps that the other run made elsewhere.
     pub moved: u64,
     /// Queries beyond the limit.
@@ -106,6 +109,12 @@ impl Findings {
         if kind != Kind::DeviceAttribute && self.may_come_from_gap(steps, first) {
             self.unjudged += u64::from(kind != Kind::Remark);
             return;
+        }
+        if let [Some(a), Some(_)] = steps
+            && kind != Kind::Remark
+            && self.changed.len() < CHANGED_CALLS
+        {
+            self.changed.insert((a.site.thread, a.site.number));
         }
         let (count, kept) = self.by_kind.entry(kind).or_default();
         *count += 1;

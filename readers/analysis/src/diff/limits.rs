@@ -16,6 +16,8 @@ pub const SURVEYED_CALLS: u64 = 2_000;
 pub const UNLIKE_THREADS: usize = 1_000;
 /// How many pairs of places in pools of memory are remembered. After that, pairing starts afresh.
 pub const PLACES: usize = 250_000;
+/// How many changed calls are remembered, so that their outputs are no further difference.
+pub const CHANGED_CALLS: usize = 100_000;
 /// How many differences of each kind are described. All are counted.
 pub const DESCRIBED: usize = 20;
 /// How many fields of one difference are described.

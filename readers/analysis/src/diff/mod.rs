@@ -217,12 +217,13 @@ fn compare_processes(
     let threads = threads::matched(&a.threads, &b.threads);
     let mut judge = judge::Judge::new(terms.flat, threads.len(), pairing, gaps);
     thread_pairs::compare(processes, terms, &threads, &mut judge, progress);
-    let (findings, pairing) = judge.finish();
+    let (mut findings, pairing) = judge.finish();
+    let changed = std::mem::take(&mut findings.changed);
     out.placed += pairing.places.renamed;
     let first_at = describe(processes, terms, findings, out);
     let saved = pairing.saved.unwrap_or_default();
     contents::compare(&indices, saved, &pairing.padding.landmarks, out);
-    outputs::compare(processes, out);
+    outputs::compare(processes, &changed, out);
     first_at
 }
 

@@ -19,15 +19,13 @@ pub struct Places {
 fn stack_matches(stack: &PythonStack, only: &Regex) -> bool {
     let is_own = |frame: &&PythonFrame| Author::of(&frame.file) <= Author::Typed;
     let mut frames = stack.frames.iter().filter(is_own).chain(stack.leading());
+    // A pattern that is meant for a kernel must not match the name of a project's folder or script.
+    let has = |part: &str| only.as_str().contains(part);
     frames.any(|frame| {
-        let place = |file: &str| format!("{file}:{}", frame.line);
-        [
-            &place(&frame.file),
-            &place(frame.short_file()),
-            &frame.function,
-        ]
-        .iter()
-        .any(|text| only.is_match(text))
+        let is_at = |file: &str| only.is_match(&format!("{file}:{}", frame.line));
+        (has("/") && is_at(&frame.file))
+            || ((has(":") || has(".py")) && is_at(frame.short_file()))
+            || ((has("<") || !frame.function.starts_with('<')) && only.is_match(&frame.function))
     })
 }
 

@@ -73,6 +73,8 @@ pub(super) struct Places {
     by_range: HashMap<Arc<str>, Activity>,
     /// The thread that last launched with each stack, and so waits for the frameless ones that name it.
     launchers: HashMap<u32, u32>,
+    /// For each thread that has launched without frames, the thread that last waited for it.
+    waiting: HashMap<u32, u32>,
 }
 
 impl Places {
@@ -85,7 +87,11 @@ impl Places {
         if !(launches || visit.made.is_some()) || (!id.is_known() && state.ranges.changes == 0) {
             return;
         }
-        if launches && !id.is_frameless() {
+        if launches && id.is_frameless() {
+            let launcher = self.launchers.get(&id.entry());
+            self.waiting
+                .extend(launcher.map(|launcher| (thread, *launcher)));
+        } else if launches && !self.waiting.contains_key(&thread) {
             self.launchers.insert(id.entry(), thread);
         }
         let made = visit.made.filter(|made| made.is_owned());
@@ -119,7 +125,8 @@ impl Places {
         let waiting = self
             .launchers
             .get(&id.entry())
-            .filter(|_| id.is_frameless());
+            .filter(|_| id.is_frameless())
+            .or(self.waiting.get(&thread));
         let threads = waiting.into_iter().chain([&thread]);
         let ranges = threads.flat_map(|&thread| state.ranges.of_thread(thread));
         let mut names = Vec::from_iter(ranges.map(|range| &range.name));

@@ -82,7 +82,9 @@ fn of_open<'a>(witness: Witness<'a>, open: &'a Failure, weight: Weight) -> Troub
             trouble.next = Some(Next::record("find the launch", &["--sync"]));
         }
     }
-    if summary.running {
+    if open.pause_followed && witness.ending().is_none() {
+        trouble.cause += " Recording was paused, so the program may have got over this unseen.";
+    } else if summary.running {
         trouble.cause +=
             " The process is still running: it has not got over this so far, but it may yet.";
     }

@@ -32,12 +32,10 @@ fn is_the_one(all: &Suspects) -> bool {
     is_all && matches!(&all.suspects[..], [only] if only.launches == 1)
 }
 
-fn next_step(witness: Witness, all: &Suspects) -> Next {
-    let has_fewer_marks = all.sampled_ns.is_some() && witness.summary.options.marks.is_none();
-    match () {
-        _ if is_the_one(all) => look_for_pointers(),
-        _ if has_fewer_marks => Next::record("find the launch", &["--marks", "all"]),
-        _ => Next::record(
+fn next_step(all: &Suspects) -> Next {
+    match is_the_one(all) {
+        true => look_for_pointers(),
+        false => Next::record(
             "find the launch and who made it",
             &["--sync", "--backtrace", "Launch"],
         ),
@@ -69,6 +67,10 @@ fn cause(fault: &Fault, deed: &str) -> String {
                 "A kernel of this launch {deed}. The run waited after each launch, so this is the one."
             )
         }
+        ([only], false) if is_the_one(known) && known.may_be_a_copy => format!(
+            "{}, or a copy or memset next to it, {deed}. {reporter} only reported that: by the progress marks, no other launch was running.",
+            only.demangled
+        ),
         ([only], false) if is_the_one(known) => format!(
             "{} {deed}. {reporter} only reported that: by the progress marks, no other launch was running.",
             only.demangled
@@ -111,7 +113,7 @@ pub fn of(witness: Witness<'_>) -> Option<Trouble<'_>> {
         Some(deed) => (
             format!("A kernel crashed with {status}"),
             cause(fault, deed),
-            next_step(witness, &fault.suspects),
+            next_step(&fault.suspects),
         ),
     };
     Some(Trouble {

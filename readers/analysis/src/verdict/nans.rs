@@ -8,14 +8,23 @@ use trace_format::read::Process;
 
 impl Next {
     /// Records the program again, and captures the launch in which some NaNs began.
-    pub fn capturing(origin: &Origin, _: &Process) -> Option<Self> {
+    pub fn capturing(origin: &Origin, process: &Process) -> Option<Self> {
         let choice = origin.capture()?;
-        Some(Self::record("capture that launch", &["--capture", &choice]))
+        // Only launches in windows are numbered.
+        let windows = process
+            .meta
+            .options
+            .from_profiler
+            .then_some("--from-profiler");
+        let flags = Vec::from_iter(windows.into_iter().chain(["--capture", &choice]));
+        Some(Self::record("capture that launch", &flags))
     }
 }
 
 /// The first NaN that spreads. Without one, a note says what the scans have shown.
 pub(super) fn of<'a>(processes: &[Process], notes: &mut Vec<String>) -> Option<Trouble<'a>> {
+    let redaction = checksums::redaction(processes);
+    notes.extend(redaction.map(|remark| format!("NaNs were not looked for, since {remark}.")));
     processes
         .iter()
         .any(checksums::are_recorded)
@@ -23,15 +32,11 @@ pub(super) fn of<'a>(processes: &[Process], notes: &mut Vec<String>) -> Option<T
     let all = checksums::nans(processes, |_| {});
     let ranked = checksums::ranked(&all);
     let Some(&(index, first)) = ranked.first().filter(|(_, first)| first.spreads) else {
-        let scanned = counted(
-            all.iter().map(|one| one.launches).sum(),
-            "scanned kernel run",
-        );
+        let scanned = checksums::scope(&all, processes);
         notes.push(match ranked.len() as u64 {
             0 => format!("No NaN was made in {scanned}."),
             count => format!(
-                "NaNs began in {} of {scanned}, and none spread: `cutape nan` lists them.",
-                count
+                "NaNs began in {count} of {scanned}, and none spread: `cutape nan` lists them."
             ),
         });
         let shortfalls = all.iter().flat_map(|one| &one.shortfalls);

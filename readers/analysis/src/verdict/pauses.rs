@@ -3,7 +3,7 @@
 use crate::summary::Summary;
 
 /// The notes on a run that was recorded in windows.
-pub fn notes(summaries: &[Summary]) -> impl Iterator<Item = String> {
+pub fn notes(summaries: &[Summary], has_suspects: bool) -> impl Iterator<Item = String> {
     let windows = || summaries.iter().map(|one| one.windows);
     let end = match windows().all(|windows| windows.opened == 0) {
         true => "The trace shows no window, which cuProfilerStart or cutape.record() would open",
@@ -12,11 +12,8 @@ pub fn notes(summaries: &[Summary]) -> impl Iterator<Item = String> {
     let unseen_end = windows().any(|windows| windows.is_paused).then(|| {
         format!("{end}. So it lacks the last launches and waits, and cannot show a hang in those.")
     });
-    let is_open = |one: &Summary| {
-        !one.windows.are_unused() && one.fault.as_ref().is_some_and(|fault| !fault.pinned)
-    };
-    let unseen_culprit = summaries.iter().any(is_open).then(|| {
-        "The kernel that crashed may have been launched outside the windows, and so be missing from the trace.".to_owned()
+    let unseen_culprit = (has_suspects && windows().any(|windows| !windows.are_unused())).then(|| {
+        "The kernel at fault may have been launched outside the windows, and so be missing from the trace.".to_owned()
     });
     unseen_culprit.into_iter().chain(unseen_end)
 }

@@ -11,6 +11,8 @@ use trace_format::duration;
 
 /// A job hangs once nothing has moved for this long.
 pub const HANG_NS: u64 = 2_000_000_000;
+/// For so long after they were copied, progress marks count as present.
+pub const FRESH_NS: u64 = 500_000_000;
 /// Processes that end within this time of each other may have been stopped together.
 const TOGETHER_NS: u64 = 100_000_000;
 const MAY_BE_STUCK: &str = "may be slow, looping, or waiting for another process.";
@@ -108,6 +110,7 @@ fn unawaited<'a>(
     title: impl FnOnce(&str, &str) -> String,
 ) -> Option<Trouble<'a>> {
     let (kernel, since_ns) = busiest(witness)?;
+    let until_ns = until_ns.min(witness.summary.in_flight.sampled_ns?);
     (until_ns.saturating_sub(since_ns.max(moved_ns)) >= HANG_NS).then_some(())?;
     let title = title(&kernel, &duration::format(until_ns - since_ns));
     let cause = format!("No thread waits for it in a CUDA call. It {MAY_BE_STUCK}");
@@ -121,7 +124,9 @@ fn unawaited<'a>(
 }
 
 fn next_step(witness: Witness, is_in_a_kernel: bool) -> Next {
-    let is_pinned = busy_streams(witness).any(|stream| stream.running.len() == 1);
+    let streams = witness.summary.in_flight.streams.iter();
+    let is_pinned = busy_streams(witness).any(|stream| stream.running.len() == 1)
+        || streams.map(|stream| stream.running.len()).sum::<usize>() == 1;
     match is_in_a_kernel && !is_pinned && !witness.summary.options.sync {
         true => Next::record("find the launch that does not end", &["--sync"]),
         false => Next::read("see what each thread did", "show", &[]),
@@ -217,6 +222,23 @@ pub fn vanished(witness: Witness<'_>) -> Option<Trouble<'_>> {
         witness,
         call,
         Trouble::new(kind, weight, title, cause.to_owned()),
+    ))
+}
+
+/// For a running process that has long been quiet, the launches whose end nothing shows.
+pub fn unconfirmed(witness: Witness<'_>, now_ns: u64) -> Option<String> {
+    let summary = witness.summary;
+    let stream = summary
+        .in_flight
+        .streams
+        .iter()
+        .find(|one| !one.running.is_empty())?;
+    let still_ns = now_ns.saturating_sub(witness.moved_ns());
+    (summary.running && still_ns >= HANG_NS).then_some(())?;
+    Some(format!(
+        "Nothing has moved for {}, and no wait or mark shows that {} has finished.",
+        duration::format(still_ns),
+        whereabouts(witness.process, stream)?
     ))
 }
 

@@ -82,7 +82,15 @@ impl<'a> Verdict<'a> {
         for trouble in &mut troubles {
             add_launches(trouble, &witnesses, now_ns);
         }
-        notes.extend(super::pauses::notes(summaries));
+        if troubles.is_empty() {
+            notes.extend(
+                witnesses
+                    .iter()
+                    .find_map(|&one| stalls::unconfirmed(one, now_ns)),
+            );
+        }
+        let has_suspects = troubles.iter().any(|trouble| trouble.suspects.is_some());
+        notes.extend(super::pauses::notes(summaries, has_suspects));
         let survived = witnesses
             .iter()
             .filter_map(|&one| failed_calls::survived(one));
@@ -188,7 +196,14 @@ fn add_launches(trouble: &mut Trouble, witnesses: &[Witness], now_ns: u64) {
     };
     let witness = witnesses[index];
     if trouble.kind == Kind::Hang {
-        trouble.streams = streams::of(witness.process, &suspects.streams, witness.until_ns(now_ns));
+        let fresh_until_ns = suspects
+            .sampled_ns
+            .map(|ns| ns.saturating_add(stalls::FRESH_NS));
+        trouble.streams = streams::of(
+            witness.process,
+            &suspects.streams,
+            witness.until_ns(now_ns).min(fresh_until_ns),
+        );
         let lines = (trouble.streams.iter()).flat_map(|one| one.lines(witness.summary.running));
         trouble.evidence.extend(lines);
     } else if trouble.kind == Kind::GpuFault && trouble.core.is_none() {

@@ -12,6 +12,7 @@ use std::path::Path;
 use trace_format::catalog::{Catalog, Kernel, Module, Outcome};
 use trace_format::limits::WORDS;
 use trace_format::meta::{Driver, Meta, Options};
+use trace_format::nvtx;
 use trace_format::read::{Calls, Entry, Process, What};
 use trace_format::record::{self, Body, PieceKind, Pieces};
 use trace_format::write::{NewCall, Writer};
@@ -177,7 +178,13 @@ fn copy_calls(process: &Process, writer: &mut Writer) -> io::Result<()> {
         let raw = match entry {
             Entry::Call(raw) => raw,
             Entry::Note(note) if note.kind.is_private() => continue,
-            Entry::Note(note) => {
+            Entry::Note(mut note) => {
+                // The lengths of a range's names tell something of them.
+                if matches!(note.kind, nvtx::BEGIN | nvtx::MARK) {
+                    note.words[2..4]
+                        .iter_mut()
+                        .for_each(|bytes| *bytes = 1.min(*bytes));
+                }
                 writer.add_note(&note)?;
                 continue;
             }

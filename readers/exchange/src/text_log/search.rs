@@ -1,9 +1,9 @@
 //! Finds the logs at a path.
 
-use crate::scratch;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 use trace_format::LOG_FILE;
+use trace_format::scratch;
 use walkdir::WalkDir;
 
 /// A file that may be a log.

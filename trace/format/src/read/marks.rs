@@ -9,6 +9,8 @@ impl Process {
     pub fn marks(&self) -> Option<MarkValues> {
         let (file, mut bytes) = (open_plain(&self.folder.join(FILE)).ok()?, Vec::new());
         file.take(8 * ENTRIES as u64).read_to_end(&mut bytes).ok()?;
-        MarkValues::decode(&bytes)
+        // Each word of a running process is true, even in the middle of a copy.
+        let is_copying = |values: &MarkValues| !values.are_after_fault() && self.is_running();
+        MarkValues::decode(&bytes).filter(|values| values.is_whole() || is_copying(values))
     }
 }

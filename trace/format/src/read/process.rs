@@ -7,10 +7,9 @@ use crate::block::FileHeader;
 use crate::catalog::{Catalog, Module};
 use crate::clock::Clock;
 use crate::meta::{Meta, ProcessId, host_name};
-use crate::{CALLS_FILE, IMAGES_FOLDER, META_FILE, VERSION, late_images, limits};
+use crate::{CALLS_FILE, IMAGES_FOLDER, META_FILE, VERSION, late_images, limits, scratch};
 use std::fs::File;
 use std::io::{self, BufReader, Read};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
@@ -30,7 +29,7 @@ pub struct Process {
     pub(super) threads: Vec<Vec<Block>>,
     pub(super) clock: Clock,
     /// Where its [late images](late_images) were unpacked, once one was asked for.
-    pub(super) unpacked: OnceLock<Option<tempfile::TempDir>>,
+    pub(super) unpacked: OnceLock<Option<PathBuf>>,
     pub(super) problems: Mutex<Vec<String>>,
 }
 
@@ -100,14 +99,12 @@ impl Process {
     fn late_images(&self) -> Option<&Path> {
         let unpack = || {
             let file = open_plain(&self.folder.join(late_images::FILE)).ok()?;
-            let folder = tempfile::Builder::new()
-                .permissions(PermissionsExt::from_mode(0o700))
-                .tempdir()
-                .ok()?;
-            _ = late_images::unpack(file, folder.path());
+            (file.metadata().ok()?.len() > 0).then_some(())?;
+            let folder = scratch::make(&self.folder.join(late_images::FILE)).ok()?;
+            _ = late_images::unpack(file, &folder);
             Some(folder)
         };
-        Some(self.unpacked.get_or_init(unpack).as_ref()?.path())
+        self.unpacked.get_or_init(unpack).as_deref()
     }
 
     /// The damage met so far, each a sentence that names the file.

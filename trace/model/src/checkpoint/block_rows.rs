@@ -50,7 +50,7 @@ impl BlockRows {
                 self.unsaved.insert((address, source), row);
             }
             BlockChange::Freed { address, source } => self.remove((address, source))?,
-            BlockChange::Cleared { address, size } => {
+            BlockChange::Cleared { address, size } | BlockChange::Forgot { address, size } => {
                 let all = self.saved.keys().chain(self.unsaved.keys());
                 let inside = all.filter(|(start, _)| start.wrapping_sub(address) < size);
                 for start in Vec::from_iter(inside.map(|(start, _)| *start)) {

@@ -42,6 +42,11 @@ impl Marks {
 }
 
 impl Executable {
+    /// Whether its marks show that the launch which is under way has not come to its end.
+    pub fn is_unfinished(&self, word: impl Fn(u32) -> Option<u32>) -> bool {
+        (self.marks.iter().flat_map(|marks| &marks.bounds)).any(|bounds| bounds.is_ahead(&word))
+    }
+
     /// For each of [`Self::kernels`], whether it may have started and not finished in the launch
     /// that is under way. `word` gives the marks' values. A graph without marks gives nothing.
     pub fn may_be_running(&self, word: impl Fn(u32) -> Option<u32>) -> Option<Vec<bool>> {

@@ -6,7 +6,7 @@
 use crate::hooks::shared::graphs::outline::{Node, Outline};
 
 /// The most kernels of one path that the marks leave in doubt.
-const STRETCH: usize = 8;
+const STRETCH: usize = trace_format::marks::GROUP;
 
 /// The marks of one node, each by its number in the graph.
 #[derive(Clone, Copy, Default)]

@@ -100,7 +100,13 @@ fn difference(root: &Root, processes: [&Process; 2], found: &[Found; 2]) -> Diff
 }
 
 /// Adds the differences of a pair of processes to those of their calls, which `out` holds.
-pub fn compare(processes: [&Process; 2], out: &mut Comparison) {
+///
+/// `changed` are the calls of the first run whose arguments differ, by thread and number.
+pub fn compare(processes: [&Process; 2], changed: &HashSet<(u32, u64)>, out: &mut Comparison) {
+    let redacted = |process: &&Process| checksums::redaction(std::slice::from_ref(*process));
+    if let Some(remark) = processes.iter().find_map(redacted) {
+        return out.notes.push(remark.to_owned());
+    }
     match processes.map(checksums::are_recorded) {
         [true, true] => {}
         [false, false] => return,
@@ -130,16 +136,12 @@ pub fn compare(processes: [&Process; 2], out: &mut Comparison) {
     }
     roots.all.sort_by_key(|root| (root.order, Rc::as_ptr(root)));
     roots.all.dedup_by(|a, b| Rc::ptr_eq(a, b));
+    let first_call = (out.differences.iter()).find_map(|one| key_of_id(&one.a.as_ref()?.id));
     // A launch with other arguments has no equal inputs.
-    let of_calls = out
-        .differences
-        .iter()
-        .filter_map(|one| key_of_id(&one.a.as_ref()?.id));
-    let of_calls: Vec<_> = of_calls.collect();
     let differences = roots
         .all
         .iter()
-        .filter(|root| root.is_difference() && !of_calls.contains(&key(&root.places[0])));
+        .filter(|root| root.is_difference() && !changed.contains(&key(&root.places[0])));
     let remarks = roots.all.iter().filter(|root| root.is_remark());
     let shown: Vec<_> = (differences
         .clone()
@@ -151,7 +153,7 @@ pub fn compare(processes: [&Process; 2], out: &mut Comparison) {
         return;
     }
     let found = [0, 1].map(|side| {
-        let first = of_calls.first().copied().filter(|_| side == 0);
+        let first = first_call.filter(|_| side == 0);
         find(
             processes[side],
             shown
@@ -162,7 +164,7 @@ pub fn compare(processes: [&Process; 2], out: &mut Comparison) {
         )
     });
     let time = |key: &(u32, u64)| found[0].get(key).map(|call| call.0);
-    let (first_ns, mut earlier) = (of_calls.first().and_then(time), 0);
+    let (first_ns, mut earlier) = (first_call.as_ref().and_then(time), 0);
     for root in shown.into_iter().map(|root| &**root).chain(rest) {
         let count = out.differences.len();
         out.add(difference(root, processes, &found));

@@ -54,6 +54,8 @@ impl Root {
 pub struct Roots {
     /// By the addresses of the first run.
     differing: Ranges<Rc<Root>>,
+    /// What scanned work has written, by the same addresses.
+    written: Ranges<()>,
     /// One may be here twice.
     pub all: Vec<Rc<Root>>,
     pub compared: u64,
@@ -111,16 +113,18 @@ impl Roots {
                 continue;
             }
             let (count, is_read) = (inputs.len(), tensor.change.is_none());
+            let earliest = |root: &Rc<Root>| (!root.is_established(), root.order);
+            self.differing.merge_many(tensor.range(), earliest);
             let found = self.differing.overlapping(tensor.range());
             // A piece takes in its neighbours.
             let own = found.filter(|(start, root)| {
                 !tensor.is_piece || *start <= tensor.address || root.is_established()
             });
             inputs.extend(own.map(|(_, root)| (root.clone(), is_read)));
-            if inputs.len() == count
-                && tensor.history == History::Unseen
-                && hashes.iter().all(Option::is_some)
-            {
+            // A memset or the host has written what no scanned work did.
+            let has_other_writer = tensor.history == History::Unseen
+                || (is_read && self.written.at(tensor.address).is_none());
+            if inputs.len() == count && has_other_writer && hashes.iter().all(Option::is_some) {
                 let root = Root {
                     is_earlier: true,
                     ..self.root(works, tensor, hashes)
@@ -189,6 +193,7 @@ impl Roots {
         let mut own = None;
         for output in &outputs {
             let range = output.tensor.address..output.tensor.address.saturating_add(output.bytes);
+            self.written.set(range.clone(), Some(()));
             let root = match output.evidence {
                 None if agree(output.hashes) || output.tensor.is_piece => None,
                 // What it did not write may still differ.

@@ -96,6 +96,8 @@ struct Parameter {
     addresses: usize,
     /// How many other slots have looked like the remains of one.
     hinted: usize,
+    /// Whether the kernel is of no well-known library.
+    is_own: bool,
     is_from_pytorch: bool,
     is_from_cupy: bool,
     is_known_table: bool,
@@ -120,10 +122,17 @@ impl Parameter {
         self.is_loaded(both.changed(slot))
     }
 
-    /// Whether the code computes with a slot, and both runs have an everyday number there.
-    fn is_used_float(&self, both: &Both, slot: usize) -> bool {
-        (self.usage.as_ref()).is_some_and(|usage| usage.computes_with(both.changed(slot)))
-            && (both.are_floats(slot) || both.are_doubles(slot))
+    /// Whether the code shows a slot to be a number. Libraries also load members that they leave unset.
+    fn is_used_number(&self, both: &Both, slot: usize, landmarks: &[Landmarks; 2]) -> bool {
+        let Some(usage) = &self.usage else {
+            return false;
+        };
+        let (changed, are_everyday) = (
+            both.changed(slot),
+            both.are_floats(slot) || both.are_doubles(slot),
+        );
+        (are_everyday && usage.computes_with(changed.clone()))
+            || (self.is_own && usage.loads_scalar(changed) && !both.is_in_address(slot, landmarks))
     }
 
     /// Whether the code names some bytes of a slot, and none of those that differ.
@@ -211,6 +220,8 @@ impl<'a> Padding<'a> {
                 hinted: 0,
                 is_known_table: name.ends_with('>')
                     && PYTORCH_TABLES.iter().any(|table| template.ends_with(table)),
+                is_own: kernel
+                    .is_some_and(|kernel| !cuda_api::names::is_of_a_library(&kernel.name)),
                 is_from_pytorch: kernel.is_some_and(|kernel| kernel.name.starts_with(PYTORCH)),
                 is_from_cupy: kernel.is_some_and(|kernel| kernel.name.starts_with("cupy_")),
                 tallies: HashMap::default(),
@@ -229,7 +240,7 @@ impl<'a> Padding<'a> {
             if parameter.is_change_loaded(both, slot) == Some(false) {
                 continue;
             }
-            if parameter.is_used_float(both, slot) {
+            if parameter.is_used_number(both, slot, &self.landmarks) {
                 is_open = true;
                 continue;
             }
@@ -307,7 +318,7 @@ impl<'a> Padding<'a> {
         let mut remark = None;
         for slot in both.differing() {
             let start = both.range(slot).start;
-            if parameter.is_used_float(both, slot) {
+            if parameter.is_used_number(both, slot, &self.landmarks) {
                 return Some((Weight::Counts, start));
             }
             if parameter.is_change_loaded(both, slot) == Some(false)

@@ -35,6 +35,17 @@ impl Usage {
         self.overlap(&self.loads.floats, &bytes)
     }
 
+    /// Whether an instruction loads a member of at most 4 bytes among these. Machine code loads a
+    /// narrow member with its padding, so there they must take in its first byte.
+    pub fn loads_scalar(&self, bytes: Range<usize>) -> bool {
+        let (start, end) = (self.start + bytes.start, self.start + bytes.end);
+        let is_hit = |load: &Range<usize>| match self.is_exact {
+            true => load.start < end && start < load.end,
+            false => (start..end).contains(&load.start),
+        };
+        (self.loads.named.iter()).any(|load| load.len() <= 4 && is_hit(load))
+    }
+
     /// Whether the kernel cannot read any of them.
     pub fn ignores(&self, bytes: Range<usize>) -> bool {
         let others = self.loads.others.as_ref();
@@ -138,8 +149,8 @@ fn in_kernel<'t>(kernel: &'t Function<'t>) -> Option<Vec<Loads>> {
 
 struct Search<'t>(HashMap<&'t str, Loads>);
 
-/// The name and the bytes in `ld.param.v2.u32 …, [name+8]`.
-fn load<'t>(instruction: &'t Instruction) -> Option<(&'t str, Range<usize>)> {
+/// The name, and the bytes of each element, in `ld.param.v2.u32 …, [name+8]`.
+fn load<'t>(instruction: &'t Instruction) -> Option<(&'t str, Vec<Range<usize>>)> {
     let ("ld", [_, Operand::Address(address)]) = (instruction.opcode(), &instruction.operands[..])
     else {
         return None;
@@ -156,7 +167,10 @@ fn load<'t>(instruction: &'t Instruction) -> Option<(&'t str, Range<usize>)> {
     let bytes = usize::from(number(&['b', 'u', 's', 'f'])? / 8);
     let (start, count) = (usize::try_from(offset).ok()?, number(&['v']).unwrap_or(1));
     match name {
-        Operand::Name(name) => Some((name, start..start + bytes * usize::from(count))),
+        Operand::Name(name) => {
+            let element = |index| start + bytes * index..start + bytes * (index + 1);
+            Some((name, (0..count.into()).map(element).collect()))
+        }
         _ => None,
     }
 }
@@ -166,7 +180,7 @@ impl<'t> Visit<'t> for Search<'t> {
         match load(instruction) {
             Some((name, bytes)) => {
                 if let Some(Some(loads)) = self.0.get_mut(name) {
-                    loads.push(bytes);
+                    loads.extend(bytes);
                 }
             }
             None => walk_instruction(self, instruction),
@@ -194,7 +208,7 @@ mod tests {
                 ld.param.u8 %c, [p]; ld.param.v2.f32 {%a, %b}, [p+16];
                 ld.param.u32 %i, [q+4]; mov.u64 %x, q;
             }";
-        let loads = vec![Some(vec![0..1, 16..24]), None, Some(Vec::new())];
+        let loads = vec![Some(vec![0..1, 16..20, 20..24]), None, Some(Vec::new())];
         assert_eq!(in_text(text), [("k".to_owned(), loads)]);
     }
 }

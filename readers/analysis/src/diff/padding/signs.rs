@@ -178,6 +178,14 @@ impl<'a> Both<'a> {
             && is_indexer()
     }
 
+    /// Whether its aligned word is a whole address in both runs, and no small number before an old upper half.
+    pub fn is_in_address(&self, slot: usize, landmarks: &[Landmarks; 2]) -> bool {
+        self.words(slot & !1).is_some_and(|words| {
+            (are_addresses(landmarks, words) || share_page_offset(landmarks, words))
+                && !self.values(slot & !1).into_iter().all(is_small)
+        })
+    }
+
     /// Whether it is half of glibc's stack guard in both runs: a zero byte, and seven random ones.
     pub fn is_stack_guard(&self, slot: usize) -> bool {
         let is_guard = |start: usize| {

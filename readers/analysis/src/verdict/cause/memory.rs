@@ -94,18 +94,25 @@ fn request(shortage: &Shortage) -> Option<String> {
 pub fn refused_by_allocator(witness: Witness<'_>) -> Option<Trouble<'_>> {
     let holding = &witness.summary.memory.holding;
     let shortage = holding.out_of_memory.as_ref()?;
-    let is_last = shortage.after_blocks == holding.blocks.map_or(0, |blocks| blocks.count);
+    let is_last = shortage.after_blocks == holding.blocks.map_or(0, |blocks| blocks.count)
+        && witness.summary.course.acted_ns <= shortage.at_ns;
     let gave_up = matches!(witness.ending(), Some(Ending::ExitCode(code)) if code != 0);
-    (is_last && gave_up && shortage.driver_ns.is_none()).then_some(())?;
+    (gave_up && shortage.driver_ns.is_none()).then_some(())?;
     let mut found = with_holders(witness, &request(shortage)?, &shortage.held, None);
     found.cause += " It did not ask the driver, so look for a limit such as `torch.cuda.set_per_process_memory_fraction`.";
-    let title = "PyTorch's allocator ran out of memory".to_owned();
+    let (title, weight) = match is_last {
+        true => ("PyTorch's allocator ran out of memory", Weight::Fatal),
+        false => (
+            "PyTorch's allocator ran out of memory, and the program went on for a while",
+            Weight::Incidental,
+        ),
+    };
     Some(Trouble {
         process: Some(witness.index),
         evidence: found.evidence,
         next: found.next,
         at_ns: shortage.at_ns,
-        ..Trouble::new(Kind::FailedCall, Weight::Fatal, title, found.cause)
+        ..Trouble::new(Kind::FailedCall, weight, title.to_owned(), found.cause)
     })
 }
 
@@ -151,7 +158,18 @@ fn with_holders(
         .flat_map(|one| holder_lines(one, held.bytes, catalog, &mut resolver))
         .collect();
     if !evidence.is_empty() {
-        evidence.insert(0, "The largest holders:".to_owned());
+        let may_be_pools =
+            held.reserved_bytes == 0 && held.holders.iter().any(|one| one.python.is_some());
+        evidence.insert(
+            0,
+            match may_be_pools {
+                true => {
+                    "The largest holders, whose memory a pool may since have given to other lines:"
+                }
+                false => "The largest holders:",
+            }
+            .to_owned(),
+        );
     }
     let is_placed = |one: &Holder| one.stack.is_some() || one.python.is_some() || one.has_blocks;
     let next = match held.holders.iter().any(is_placed) {
