@@ -57,5 +57,5 @@ def features(bench: Bench) -> None:
     added = bytes_a_launch(bench, traces["--checksums"]) - bytes_a_launch(bench, traces[DEFAULTS])
     bench.figures.add("--checksums adds to the trace", [added], "bytes a launch", at_most=100)
     for what, one, other, most in ADDITIONS:
-        added = differences(slowdowns[one], slowdowns[other][: len(slowdowns[one])])
-        bench.figures.add(f"{what} add", scaled(added, 0.01), "%", at_most=most)
+        extra = differences(slowdowns[one], slowdowns[other][: len(slowdowns[one])])
+        bench.figures.add(f"{what} add", scaled(extra, 0.01), "%", at_most=most)

@@ -160,28 +160,34 @@ fn nans_that_die_out_or_are_caught_rank_below_one_that_spreads() {
 
 #[test]
 fn the_type_comes_from_the_kernel_and_a_guess_is_called_one() {
-    let typed = |kernel: &str, size: u32, ones: bool| {
-        let case = scenario(&format!("typed {kernel} {size}"), Blocks);
-        origins(&if ones { case.env("ONES", "1") } else { case }.record())
+    let typed = |kernel: &str, size: u32, input: u32| {
+        origins(&scenario(&format!("typed {kernel} {size} {input}"), Blocks).record())
     };
     assert_keys(
-        &only(typed(HALVES, 10, false)),
+        &only(typed(HALVES, 10, 0)),
         json!({"type": "f16", "guessed": false, "offset": 8}),
     );
     assert_keys(
-        &only(typed("arithmetic", 12, false)),
+        &only(typed("arithmetic", 12, 0)),
         json!({"type": "bf16", "guessed": true, "offset": 10}),
     );
     assert_keys(
-        &only(typed(FLOATS, 4, true)),
+        &only(typed(FLOATS, 4, 0xffff)),
         json!({"type": "f32", "count": 1}),
     );
     let in_struct = json!({"type": "f32", "guessed": false, "argument": 1, "argument_offset": 0});
-    assert_keys(&only(typed("_Z10arithmetic4PairIfEii", 4, true)), in_struct);
+    assert_keys(
+        &only(typed("_Z10arithmetic4PairIfEii", 4, 0xffff)),
+        in_struct,
+    );
+    assert_keys(
+        &only(typed(FLOATS, 4, !0)),
+        json!({"kind": "earlier", "argument": 2}),
+    );
     // The lower half of an f32, the largest integer, and integers that are -1.
-    assert!(typed(FLOATS, 10, false).is_empty());
-    assert!(typed("_Z10arithmeticPiPKiii", 4, true).is_empty());
-    assert!(typed("arithmetic", 400, true).is_empty());
+    assert!(typed(FLOATS, 10, 0).is_empty());
+    assert!(typed("_Z10arithmeticPiPKiii", 4, !0).is_empty());
+    assert!(typed("arithmetic", 400, !0).is_empty());
 }
 
 #[test]

@@ -108,12 +108,13 @@ SCENARIO(harmless_first) {
     print(apply(LOG, negative));
 }
 
-/* The argument names a kernel, whose output has the bits of a NaN at its end. */
+/* The first argument names a kernel, whose output has the bits of a NaN at its end.
+ * The others are that output's size, and the word that fills the input. */
 SCENARIO(typed) {
     set_up();
-    CUdeviceptr zeros = array(BYTES);
-    OK(cuMemsetD8_v2(zeros, 0xff * !!getenv("ONES"), BYTES));
-    into(array(BYTES), arguments[0], LAST_NAN, zeros, atoi(arguments[1]));
+    CUdeviceptr input = array(BYTES);
+    OK(cuMemsetD32_v2(input, strtoul(arguments[2], NULL, 10), COUNT));
+    into(array(BYTES), arguments[0], LAST_NAN, input, atoi(arguments[1]));
 }
 
 /* Arrays that are written in part or in two steps, of sizes on both sides of each limit. */

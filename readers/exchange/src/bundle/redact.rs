@@ -105,6 +105,8 @@ fn meta(meta: &Meta) -> Meta {
             no_modules: true,
             private_calls: options.private_calls,
             sync: options.sync,
+            // Readers then say that the results were taken out.
+            checksums: hidden(options.checksums.as_ref()),
             // A failure must not pass for the driver's own.
             inject: hidden(options.inject.as_ref()),
             compute_capability: options.compute_capability.clone(),
