@@ -437,6 +437,23 @@ test_each!(flipped:
 );
 
 #[test]
+fn a_block_is_stale_until_a_launch_writes_it() {
+    let [a, b] = [Blocks, StaleBlocks].map(|memory| scenario("given_early", memory).record());
+    assert_eq!(compared(&a, &b).0, [] as [Value; 0]);
+}
+
+#[test]
+fn blocks_in_other_places_do_not_shift_the_calls_against_each_other() {
+    let a = unscanned("uploads", Blocks).record();
+    let b = unscanned("uploads", Blocks).env("SPECIAL", "1").record();
+    let other = b.path("trace").display().to_string();
+    let lines = json_lines(&a.cutape(&["diff", "trace", &other, "--json"]).stdout);
+    assert_eq!(lines.last().unwrap()["counts"], json!({"only-in-b": 2}));
+    let last_copy = b.calls_of("cuMemcpyHtoD_v2").pop().unwrap();
+    assert_eq!(lines[0]["b"]["id"], last_copy["id"]);
+}
+
+#[test]
 fn a_difference_from_the_host_is_no_output() {
     let (a, b) = ["1", "5"]
         .map(|value| scenario("flip", Blocks).env("SPECIAL", value).record())

@@ -134,6 +134,30 @@ SCENARIO(partly_written) {
     }
 }
 
+/* Two arrays are given to a launch before their first write. Among stale NaNs, that changes fewer words. */
+SCENARIO(given_early) {
+    set_up();
+    CUdeviceptr negative = array(BYTES), first = array(BYTES), second = array(BYTES);
+    OK(cuMemsetD32_v2(negative, 0xbf800000, COUNT));
+    drop(first);
+    OK(cuMemsetD32_v2(first, getenv("STALE") ? 0x7fffffff : 0, COUNT / 2));
+    first = array(BYTES);
+    into(first, FLOATS, COPY, second, 0);
+    print(into(second, FLOATS, COPY, into(first, FLOATS, LOG, negative, BYTES), BYTES));
+}
+
+/* Equal arrays are filled, in places that are one further in some runs. The last call is only in those. */
+SCENARIO(uploads) {
+    set_up();
+    int is_shifted = !!getenv("SPECIAL");
+    array(is_shifted ? 2 * 4096 : 4096);
+    for (int i = 0; i < 8; i++) {
+        numbers(1);
+        OK(cuStreamSynchronize(stream));
+    }
+    if (is_shifted) OK(cuMemsetD8_v2(numbers(1), 0, 4));
+}
+
 SCENARIO(uninitialised) {
     set_up();
     print(apply(SQUARE, array(BYTES)));

@@ -40,6 +40,6 @@ pub fn announce(change: BlockChange) {
     });
     // A reader that missed a block would take its users for users of freed memory.
     if let Some(file) = process.tracker.store.calls().filter(|_| done.is_none()) {
-        file.count_lost_call();
+        file.own_up_to_lost_note();
     }
 }

@@ -349,4 +349,9 @@ impl CallsFile {
     pub fn count_lost_call(&self) {
         self.header[FileHeader::LOST].fetch_add(1, Ordering::Relaxed);
     }
+
+    /// Readers learn of a gap only from the count of lost calls, which a note must not inflate.
+    pub fn own_up_to_lost_note(&self) {
+        self.header[FileHeader::LOST].fetch_max(1, Ordering::Relaxed);
+    }
 }

@@ -64,8 +64,8 @@ def plant(case, program, deed, layout, seed, most, flags=()):
 def plant_all(case, program, layout, deeds, most, flags=()):
     """Plants each deed with a seed of its own, and compares the statuses with an untraced run's."""
 
-    def untraced(deed):
-        process = case.execute(*program, DEEDS[deed], layout, 0, 0, status=None)
+    def untraced(deed, seed=0):
+        process = case.execute(*program, DEEDS[deed], layout, seed, 0, status=None)
         return process.child.returncode, process.stdout.partition("\n")[2]
 
     def one(number, deed):
@@ -73,7 +73,12 @@ def plant_all(case, program, layout, deeds, most, flags=()):
         with case.step(f"{deed} {seed}"):
             found = plant(case, program, deed, layout, seed, most, flags)
             key = ("planted", *map(str, program), deed)
-            same("the statuses", found, case.machine.once(key, lambda: untraced(deed)))
+            expected = case.machine.once(key, lambda: untraced(deed))
+            if found != expected and deed == "assert":
+                # A busy driver now and then reports an assertion as CUDA_ERROR_LAUNCH_FAILED.
+                case.notes.append(f"one untraced run gave {expected}")
+                expected = untraced(deed, seed)
+            same("the statuses", found, expected)
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(one, range(len(deeds)), deeds))

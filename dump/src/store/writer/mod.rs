@@ -225,14 +225,17 @@ impl Writer {
     }
 
     /// Records a note, with the time of the record before unless it is `timed`. Gives nothing if
-    /// it is lost, which counts as a lost call.
+    /// it is lost.
     #[inline]
     pub fn note(&mut self, kind: note::Kind, words: &[u64], timed: bool) -> Option<()> {
         self.note_quickly(kind, words, timed).or_else(|| {
             let mut room = [0; size_of::<note::Room>()];
             let body = note::encode(&mut room, kind, words);
             let written = self.write_slowly(NOTE, cpu::ticks(), body);
-            self.count_if_lost(written).then_some(())
+            if !written && let Some(file) = self.store.calls() {
+                file.own_up_to_lost_note();
+            }
+            written.then_some(())
         })
     }
 

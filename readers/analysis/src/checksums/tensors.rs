@@ -351,7 +351,11 @@ impl Tensors {
             });
         }
         let brought_them = |other: &&Tensor| {
-            let is_numbers = !matches!(types.declared(other.word), Declared::Integers);
+            let is_numbers = match types.declared(other.word) {
+                Declared::Integers => false,
+                // Wider numbers are full of such bytes, and their writer did not count them.
+                declared => float != Float::Fp8 || declared.likely() == Some(float),
+            };
             is_numbers && self.unexplained(other).has(float)
         };
         if let Some(given) = work.tensors.iter().find(brought_them) {

@@ -48,7 +48,7 @@ impl<'a> Judge<'a> {
 
     /// Whether the runs have shown that their allocators place tensors differently.
     pub fn sees_renaming(&self) -> bool {
-        self.pairing.places.renames
+        self.pairing.places.renames || self.pairing.blocks.are_placed_apart
     }
 
     pub fn query(&mut self, side: usize, step: Step) {

@@ -1,8 +1,8 @@
 //! A call reduced to what should be the same in two runs.
 
-use crate::diff::blocks::InBlock;
 use crate::diff::comparison::Ambiguity;
 use std::hash::{BuildHasher, Hash};
+use std::num::NonZeroU64;
 use std::ops::Range;
 use trace_model::{Allocation, MemoryKind};
 
@@ -38,6 +38,14 @@ pub struct Object {
     pub starts_blank: bool,
     /// For a pointer, the allocator's block that it leads into.
     pub block: Option<InBlock>,
+}
+
+/// The block that a pointer leads into.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct InBlock {
+    pub id: NonZeroU64,
+    /// The pointer's offset in it.
+    pub offset: u64,
 }
 
 /// Where else an allocator may have put a tensor that lies in an allocation.

@@ -1,6 +1,7 @@
 //! Reads two processes side by side, and aligns the steps of each pair of threads.
 
 use crate::diff::align::{Edit, Window, realign};
+use crate::diff::blocks;
 use crate::diff::feed::{Feed, Order};
 use crate::diff::judge::Judge;
 use crate::diff::limits::{WAITING_BYTES, WINDOW};
@@ -91,7 +92,11 @@ impl ThreadPair {
                 // Otherwise a missing call, in a loop over one buffer, would pass for an allocator's doing.
                 (Some(x), Some(y))
                     if x.unplaced == y.unplaced
-                        && (a.left() == b.left() || judge.sees_renaming()) =>
+                        && (a.left() == b.left()
+                            || judge.sees_renaming()
+                            || blocks::are_the_same(
+                                self.queues.each_ref().map(|one| &one.steps[0]),
+                            )) =>
                 {
                     self.apply(Edit::Both, index, judge)
                 }

@@ -368,7 +368,7 @@ impl<'a> Walk<'a> {
         let block = model.and_then(|model| model.sure_block(address));
         object.block = block.and_then(|(block, offset)| {
             let id = block.id.try_into().ok()?;
-            Some(crate::diff::blocks::InBlock { id, offset })
+            Some(crate::diff::step::InBlock { id, offset })
         });
         if let Some(snapshot) = &mut self.snapshot {
             snapshot.addresses.push((self.leaves.len(), address));

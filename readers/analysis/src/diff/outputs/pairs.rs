@@ -17,6 +17,8 @@ struct Works<'a> {
     assembler: Assembler,
     /// The last hash of the block at each address.
     hashes: HashMap<u64, u32>,
+    /// The blocks that launches were given, and that nothing has changed yet.
+    untouched: HashSet<u64>,
     /// How many works were not scanned in full.
     lacks: u64,
 }
@@ -28,11 +30,12 @@ impl<'a> Works<'a> {
             calls: Calls::new(std::slice::from_ref(process)),
             assembler: Assembler::default(),
             hashes: HashMap::default(),
+            untouched: HashSet::default(),
             lacks: 0,
         }
     }
 
-    /// Each of its tensors has its hash from before, if that is known.
+    /// Each of its tensors has its hash from before, if that is known. A block stays new until it changes.
     fn next(&mut self) -> Option<(Key<'a>, Work)> {
         let mut work = loop {
             let work = match self.calls.next_entry()? {
@@ -52,7 +55,14 @@ impl<'a> Works<'a> {
         for tensor in blocks.filter(|_| work.action == Action::Launch) {
             if tensor.history == History::Unchanged {
                 tensor.before = self.hashes.get(&tensor.address).copied();
+                if self.untouched.contains(&tensor.address) {
+                    tensor.history = History::New;
+                }
             }
+            match tensor.history == History::New && tensor.change.is_none() {
+                true => self.untouched.insert(tensor.address),
+                false => self.untouched.remove(&tensor.address),
+            };
             let after = tensor.change.map(|change| change.hash).or(tensor.before);
             self.hashes.extend(after.map(|hash| (tensor.address, hash)));
         }
