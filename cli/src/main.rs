@@ -76,7 +76,7 @@ enum Command {
     Extract(extract::Args),
     Ptx(ptx::Args),
     Buffer(buffer::Args),
-    Replay(replay::Args),
+    Replay(Box<replay::Args>),
     Capsule(replay::contents::Args),
     Offload(offload::Args),
     Oracle(offload::oracle::Args),
@@ -86,6 +86,8 @@ enum Command {
     Manual(manual::Args),
     #[command(hide = true)]
     Prepare(Box<run::prepare::Args>),
+    #[command(hide = true)]
+    Attempt(replay::attempt::Args),
 }
 
 impl Command {
@@ -108,13 +110,14 @@ impl Command {
             Self::Extract(args) => extract::run(args, terminal),
             Self::Ptx(args) => ptx::run(args, terminal),
             Self::Buffer(args) => buffer::run(args, terminal),
-            Self::Replay(args) => replay::run(args, terminal),
+            Self::Replay(args) => replay::run(*args, terminal),
             Self::Capsule(args) => replay::contents::run(args, terminal),
             Self::Offload(args) => offload::run(args, terminal),
             Self::Oracle(args) => offload::oracle::run(args, terminal),
             Self::Fences(args) => fences::run(args, terminal),
             Self::Completions(args) => completions::run(args, terminal),
             Self::Manual(args) => manual::run(args),
+            Self::Attempt(args) => replay::attempt::serve(args, terminal),
             Self::Prepare(args) => run::prepare::run(*args, terminal),
         }
     }

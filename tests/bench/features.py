@@ -17,6 +17,7 @@ VARIANTS = {
     "--marks all": ("--marks all", "recorded", 48),
     "paused": ("--from-profiler", "recorded", 72),
     "--checksums": ("--checksums", "recorded", 24),
+    "--replayable": ("--replayable", "recorded", 36),
 }
 STEPS_A_TURN, TURNS_A_SAMPLE = 4, 12
 SLOWDOWNS = {DEFAULTS: 1.05, "paused": 1.01, "--checksums": 2.0}
@@ -25,6 +26,7 @@ ADDITIONS = [
     ("Python stacks, ranges and blocks", "--marks off", "calls alone", 1.5),
     ("default marks", DEFAULTS, "--marks off", 1.0),
     ("--marks all", "--marks all", "--marks off", 6.0),
+    ("--replayable", "--replayable", DEFAULTS, 10.0),
 ]
 
 

@@ -21,6 +21,7 @@ import large_model
 import offload
 import python_package
 import python_stacks
+import replaying
 import report
 import scale
 import training
@@ -37,6 +38,8 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "whole-run": training.whole_run,
     "decoding": decoding.decoding,
     "large-model": large_model.large_model,
+    "replay": replaying.steps,
+    "uploads": replaying.uploads,
     "memory": scale.memory,
     "threads": scale.threads,
     "readers": scale.readers,
@@ -61,6 +64,8 @@ GROUPS = {
         "whole-run",
         "decoding",
         "large-model",
+        "replay",
+        "uploads",
         "fences",
     ],
     "host": [

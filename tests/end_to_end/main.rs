@@ -73,6 +73,7 @@ mod timeline;
 mod tutorial;
 mod untrusted_names;
 mod waits;
+mod whole_runs;
 mod why;
 mod windows;
 mod zeroed_tails;

@@ -1,75 +1,79 @@
-//! `cutape replay`: runs a captured launch again, and reports how it compares.
+//! `cutape replay`: runs a captured launch or a whole recorded run again.
 
+pub mod attempt;
 pub mod contents;
+mod launch;
+mod reduce;
+mod run;
+mod run_report;
 mod words;
 
 use crate::Outcome;
-use crate::table::Table;
+use crate::run::Questions;
 use crate::terminal::Terminal;
-use anyhow::{Context, Result};
-use cuda_api::text::{counted, escape};
-use replay::contents::describe_device;
-use replay::{BufferReport, Ending, Options, Report, Shape, Tolerance, Verdict};
-use serde_json::json;
+use anyhow::{Context, Result, bail};
+use replay::{Options, Shape, Tolerance};
 use std::io::Write;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 use trace_format::buffers::numbers::Type;
 use trace_format::capsule::Capsule;
-use trace_format::{duration, size};
+use trace_format::size;
 
-/// Run a captured launch again on the first GPU, and compare its results with the recorded ones
+const OF_CAPSULES: &str = "For a capsule";
+const OF_RUNS: &str = "For a run";
+
+/// Run a captured launch or a whole run again without its program, and compare the results with the recorded ones
 ///
-/// This runs the code in the capsule. `cutape run --capture KERNEL` writes capsules, and
-/// `cutape capsule` looks into one without running it.
+/// This runs the recorded code. `cutape run --capture KERNEL` writes capsules, and `cutape capsule`
+/// looks into one without running it. `cutape run --replayable` records a whole run.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The capsule
-    #[arg(value_hint = clap::ValueHint::FilePath)]
-    capsule: PathBuf,
+    /// A capsule; or a trace or bundle that was recorded with --replayable
+    #[arg(value_name = "CAPSULE|TRACE", value_hint = clap::ValueHint::AnyPath)]
+    input: PathBuf,
 
     /// Replay on this driver [default: ZLUDA_CUDA_LIB, else the system's]
     #[arg(long, value_name = "LIB", value_hint = clap::ValueHint::FilePath)]
     driver: Option<PathBuf>,
 
-    /// Run the kernel of the same name from this PTX, cubin or fatbin
-    #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
-    module: Option<PathBuf>,
+    /// Run the kernel of the same name from this PTX, cubin or fatbin; for a run, load it as module N
+    #[arg(long, value_name = "[N=]FILE", value_hint = clap::ValueHint::FilePath)]
+    module: Vec<PathBuf>,
 
     /// Launch this many blocks, such as 128 or 16x8 [default: as recorded]
-    #[arg(long, value_name = "X[xY[xZ]]", value_parser = dimensions)]
+    #[arg(long, value_name = "X[xY[xZ]]", value_parser = dimensions, help_heading = OF_CAPSULES)]
     grid: Option<[u32; 3]>,
 
     /// Give each block this many threads, such as 256 or 32x8 [default: as recorded]
-    #[arg(long, value_name = "X[xY[xZ]]", value_parser = dimensions)]
+    #[arg(long, value_name = "X[xY[xZ]]", value_parser = dimensions, help_heading = OF_CAPSULES)]
     block: Option<[u32; 3]>,
 
     /// Give each block this much dynamic shared memory, such as 4096 or 64K [default: as recorded]
-    #[arg(long, value_name = "SIZE", value_parser = shared_bytes)]
+    #[arg(long, value_name = "SIZE", value_parser = shared_bytes, help_heading = OF_CAPSULES)]
     shared: Option<u32>,
 
     /// Read what differs as numbers, and report the largest error: u8, i8, u16, i16, u32, i32, u64,
     /// i64, f16, bf16, f32 or f64
-    #[arg(long = "type", value_name = "TYPE")]
+    #[arg(long = "type", value_name = "TYPE", help_heading = OF_CAPSULES)]
     of: Option<Type>,
 
     /// Accept an error up to ATOL + RTOL * |recorded|
-    #[arg(long, default_value = "0", value_parser = not_negative, requires = "of")]
+    #[arg(long, default_value = "0", value_parser = not_negative, requires = "of", help_heading = OF_CAPSULES)]
     rtol: f64,
 
     /// See --rtol
-    #[arg(long, default_value = "0", value_parser = not_negative, requires = "of")]
+    #[arg(long, default_value = "0", value_parser = not_negative, requires = "of", help_heading = OF_CAPSULES)]
     atol: f64,
 
     /// Time this many more launches, each on restored inputs
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = OF_CAPSULES)]
     repeat: Option<u32>,
 
-    /// Run a launch that differs up to this often, to see whether it is non-deterministic
-    #[arg(long, value_name = "N", default_value_t = replay::TRIES, value_parser = clap::value_parser!(u32).range(1..))]
-    tries: u32,
+    /// Replay what differs up to this often, to see whether it is non-deterministic [default: 10, and 4 for a run]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    tries: Option<u32>,
 
     /// End a launch that takes longer; 0 never does [default: 60, and 0 under a debugger]
     #[arg(long, value_name = "SECONDS", value_parser = seconds, alias = "timeout")]
@@ -82,6 +86,21 @@ pub struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+
+    /// Stop after this call, whose id is as in `show --json`
+    #[arg(long, value_name = "CALL", help_heading = OF_RUNS)]
+    until: Option<String>,
+
+    /// Write a smaller trace to --out, with only the work that this call depends on
+    #[arg(long, value_name = "CALL", help_heading = OF_RUNS, requires = "out", conflicts_with = "until")]
+    reduce: Option<String>,
+
+    /// Go on past calls that the driver refuses or that cannot be replayed, and list them all
+    #[arg(long, help_heading = OF_RUNS)]
+    keep_going: bool,
+
+    #[command(flatten)]
+    questions: Questions,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -128,7 +147,7 @@ impl Args {
         let usual = Options::for_attached_tools();
         Options {
             driver: crate::run::named_driver(self.driver.as_ref()),
-            module: self.module.clone(),
+            module: self.module.last().cloned(),
             shape: Shape {
                 grid: self.grid,
                 block: self.block,
@@ -145,7 +164,7 @@ impl Args {
                 relative: self.rtol,
                 absolute: self.atol,
             }),
-            tries: self.tries,
+            tries: self.tries.unwrap_or(replay::TRIES),
             repeat: self.repeat.unwrap_or(0),
             time_limit: self
                 .time_limit
@@ -155,65 +174,34 @@ impl Args {
     }
 }
 
-pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
-    let capsule = Arc::new(Capsule::open(&args.capsule)?);
-    let report = replay::replay(&capsule, &args.options())
-        .with_context(|| format!("cannot replay {}", args.capsule.display()))?;
-    let printed = match args.json {
-        true => writeln!(
-            terminal,
-            "{}",
-            json!(replay::json::report(&capsule, &report))
-        ),
-        false => print(&capsule, &report, terminal),
-    };
-    if let Ending::Hung(_) = report.ending {
-        _ = terminal.flush();
-        // SAFETY: it only ends the process. The driver's exit handlers could wait for the kernel.
-        unsafe { libc::_exit(1) }
-    }
-    printed?;
-    Ok(match report.verdict().is_finding() {
-        true => Outcome::Findings,
-        false => Outcome::Clean,
-    })
+/// Ends the process without the driver's exit handlers, which could wait for the kernel.
+fn end_beside_a_hang(terminal: &mut Terminal) -> ! {
+    _ = terminal.flush();
+    crate::packed::remove_all();
+    // SAFETY: it only ends the process.
+    unsafe { libc::_exit(1) }
 }
 
-fn print(capsule: &Capsule, report: &Report, terminal: &mut Terminal) -> std::io::Result<()> {
-    words::print_title(capsule, terminal)?;
-    writeln!(
-        terminal,
-        "replayed on {}",
-        escape(&describe_device(&report.device))
-    )?;
-    let row = |found: &BufferReport| {
-        let [number, label, address, size] = words::buffer_cells(capsule, found.index);
-        let written = if found.changed { "yes" } else { "no" };
-        [
-            number,
-            label,
-            address,
-            size,
-            written.into(),
-            found.to_string(),
-        ]
+pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
+    let path = &args.input;
+    let capsule = match Capsule::open(path) {
+        Ok(capsule) => capsule,
+        Err(error) => {
+            let is_packed = path.is_file() && exchange::archive::is_packed(path);
+            return match is_packed || trace_format::read::is_trace(path) {
+                true => run::run(args, terminal),
+                false => Err(error.into()),
+            };
+        }
     };
-    let table = Table {
-        headings: [">number", "buffer", "address", ">size", "changed", "result"],
-        rows: report.buffers.iter().map(row).collect(),
-    };
-    table.print(usize::MAX, terminal)?;
-    writeln!(terminal)?;
-    words::print_remarks(&report.all_remarks(capsule.launch()), terminal)?;
-    if let Some(spread) = report.spread() {
-        let [least, median, most] = spread.map(duration::format);
-        let count = counted(report.times.len() as u64, "timed run");
-        writeln!(terminal, "{count}: median {median}, from {least} to {most}")?;
+    let has_question = args.questions.0.variables().next().is_some();
+    if args.until.is_some() || args.reduce.is_some() || args.keep_going || has_question {
+        bail!(
+            "{} is a capsule, and these flags are for a whole run: see --help",
+            path.display()
+        );
+    } else if args.module.len() > 1 {
+        bail!("a capsule has one module, so --module may be given once");
     }
-    let style = match report.verdict() {
-        Verdict::Identical | Verdict::WithinTolerance => terminal.styles.good,
-        verdict if verdict.is_finding() => terminal.styles.bad,
-        _ => terminal.styles.warning,
-    };
-    writeln!(terminal, "{style}{}{style:#}", report.conclusion())
+    launch::run((path, capsule), &args.options(), args.json, terminal)
 }

@@ -38,3 +38,17 @@ pub fn buffer_cells(capsule: &Capsule, index: usize) -> [String; 4] {
         size::format(buffer.bytes),
     ]
 }
+
+/// The last line of a replay's report.
+pub fn print_conclusion(
+    verdict: replay::Verdict,
+    text: &str,
+    terminal: &mut Terminal,
+) -> std::io::Result<()> {
+    let style = match verdict {
+        replay::Verdict::Identical | replay::Verdict::WithinTolerance => terminal.styles.good,
+        verdict if verdict.is_finding() => terminal.styles.bad,
+        _ => terminal.styles.warning,
+    };
+    writeln!(terminal, "{style}{text}{style:#}")
+}

@@ -66,6 +66,14 @@ pub fn report(
     );
 }
 
+/// Whether the driver wrote a core dump of some process.
+pub fn has_core_dump(recorded: &Recorded) -> bool {
+    let trace = Trace::open(&recorded.out, Runs::Id(&recorded.run_id));
+    let has_one =
+        |one: &trace_format::read::Process| one.folder.join(trace_format::core_dump::FILE).exists();
+    trace.is_ok_and(|trace| trace.processes.iter().any(has_one))
+}
+
 fn verdict(verdict: &Verdict, recorded: &Recorded, program: &[OsString], terminal: &mut Terminal) {
     let words = program.iter().map(|word| Some(word.to_str()?.to_owned()));
     // Arguments may be secrets, and these lines go into a job's log unasked.

@@ -1,7 +1,7 @@
 //! `cutape run`: runs a program with the recorder in place of the driver.
 
 pub mod child;
-mod closing;
+pub mod closing;
 mod endings;
 mod injections;
 mod kept;
@@ -28,7 +28,7 @@ use trace_options::environment::{RUN_ID_VARIABLE, fresh_run_id};
 use trace_options::name;
 
 pub use loading::prepend;
-pub use options::{Recording, choice, named_driver};
+pub use options::{Questions, Recording, choice, named_driver};
 
 /// Run a program and record its Driver API calls
 ///

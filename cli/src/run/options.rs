@@ -16,7 +16,7 @@ use trace_options::{MAJOR_ONLY_VARIABLE, Mistake, Row, variable};
 type Settings = trace_options::Settings<cuda_api::injection::Rules>;
 
 /// The recording options that were given. The program inherits the variables of all others.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Recording {
     variables: BTreeMap<String, OsString>,
 }
@@ -161,6 +161,56 @@ impl clap::FromArgMatches for Recording {
         for row in Settings::ROWS {
             self.set_some(row.name, given(row, matches));
         }
+        Ok(())
+    }
+}
+
+/// The recording options that ask a new question of a replayed run.
+pub struct Questions(pub Recording);
+
+fn question_rows() -> impl Iterator<Item = &'static Row> {
+    use trace_options::name::*;
+    let names = [
+        out,
+        marks,
+        sync,
+        core,
+        snapshot,
+        copy_data,
+        snapshot_budget,
+        checksums,
+        capture,
+        capture_budget,
+        capture_all_memory,
+        gpu_time,
+    ];
+    Settings::ROWS
+        .iter()
+        .filter(move |row| names.contains(&row.name))
+}
+
+impl clap::Args for Questions {
+    fn augment_args(command: Command) -> Command {
+        command.args(
+            question_rows().map(|row| flag(row).help_heading("Recording the replay of a run")),
+        )
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for Questions {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let mut questions = Self(Recording::default());
+        questions
+            .update_from_arg_matches(matches)
+            .map(|()| questions)
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        question_rows().for_each(|row| self.0.set_some(row.name, given(row, matches)));
         Ok(())
     }
 }

@@ -12,6 +12,7 @@ pub mod injection;
 mod launch;
 mod library_kernels;
 pub mod names;
+mod obstacles;
 pub mod parameter_types;
 mod role;
 pub mod schema;

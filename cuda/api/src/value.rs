@@ -146,9 +146,45 @@ impl<'a> Value<'a> {
 
     /// The value itself, or what it points to if that was recorded.
     pub fn resolved(&self) -> Option<Value<'a>> {
+        self.followed(|| self.memory(self.spot))
+    }
+
+    /// Like [`Self::resolved`], as it was before the call.
+    pub fn input(&self) -> Option<Value<'a>> {
+        self.followed(|| Some((Side::Before, self.call.memory(Side::Before, self.spot)?)))
+    }
+
+    /// How many items a pointer had room for before the call, if that is known.
+    pub fn capacity(&self) -> Option<u64> {
+        let Shape::Pointer(pointer) = self.shape else {
+            return None;
+        };
+        match &pointer.count {
+            Count::One => Some(1),
+            Count::Fixed(count) => Some(*count),
+            Count::By {
+                sibling,
+                minus,
+                divisor,
+            } => {
+                let before = |spot| Some(self.call.memory(Side::Before, spot)?.0);
+                let count = self
+                    .sibling_in(sibling, before)
+                    .or_else(|| self.sibling(sibling))?;
+                Some(count.saturating_sub(*minus) / divisor)
+            }
+            Count::JitLog { .. } => None,
+        }
+    }
+
+    #[inline]
+    fn followed(
+        &self,
+        find: impl FnOnce() -> Option<(Side, (&'a [u8], Spot))>,
+    ) -> Option<Value<'a>> {
         match self.shape {
             Shape::Pointer(pointer) if !self.list => {
-                let (side, (bytes, spot)) = self.memory(self.spot)?;
+                let (side, (bytes, spot)) = find()?;
                 let list = !matches!(pointer.count, Count::One)
                     && !matches!(pointer.item, Shape::Text | Shape::Bytes(1));
                 Some(Self {
@@ -177,13 +213,19 @@ impl<'a> Value<'a> {
     }
 
     fn sibling(&self, sibling: &Sibling) -> Option<u64> {
+        self.sibling_in(sibling, |spot| Some(self.memory(spot)?.1.0))
+    }
+
+    fn sibling_in(
+        &self,
+        sibling: &Sibling,
+        memory: impl Fn(Spot) -> Option<&'a [u8]>,
+    ) -> Option<u64> {
         let size = usize::from(sibling.size);
         let bytes = match sibling.indirect {
-            true => self
-                .memory(self.scope.spot.after(sibling.offset))?
-                .1
-                .0
-                .get(self.scope.index * size..)?,
+            true => {
+                memory(self.scope.spot.after(sibling.offset))?.get(self.scope.index * size..)?
+            }
             false => self.scope.bytes.get(sibling.offset..)?,
         };
         bytes.get(..size).map(little_endian)

@@ -1,16 +1,18 @@
-//! The exported functions through which the Python package steers the recorder.
+//! The exported functions through which the Python package and `cutape replay` steer the recorder.
 //!
-//! They are private to one release, since the package always comes with its recorder.
+//! They are private to one release, since both always come with their recorder.
 
 use crate::entry::stubs::start;
 use crate::fast;
 use crate::hooks::{CapsuleRequests, windows};
 use crate::os;
+use crate::record::blocks;
 use crate::record::process::{self, Process};
-use crate::record::thread::Thread;
+use crate::record::thread::{Thread, Told};
 use crate::store::settings;
 use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
+use trace_format::{allocator::BlockChange, note, python::StackId};
 use trace_options::value::{LaunchChoice, Value};
 
 /// Is given an answer's bytes and their number, which last only for the call.
@@ -70,5 +72,22 @@ unsafe extern "C" fn cutape_capture(choice: *const c_char, begins: bool, reply: 
     });
     if let Some(refusal) = refusal.unwrap_or_else(|| Some("the recorder is out of memory".into())) {
         reply(refusal.as_ptr(), refusal.len());
+    }
+}
+
+/// Says what the calling thread's next calls stand for.
+#[unsafe(no_mangle)]
+extern "C" fn cutape_replay_call(stack: u32, is_made: bool) {
+    fast::attach(start);
+    let stack = StackId(stack);
+    process::started().and_then(|one| one.with(|thread| thread.told = Told { stack, is_made }));
+}
+
+/// Tells of what the original program's allocator did.
+#[unsafe(no_mangle)]
+extern "C" fn cutape_replay_block(kind: u8, words: &[u64; note::WORDS]) {
+    if let Some((change, stack)) = BlockChange::of_words(note::Kind(kind), *words) {
+        cutape_replay_call(stack, false);
+        blocks::announce(change);
     }
 }

@@ -1,14 +1,11 @@
 //! `--copy-data`: saves the host's side of each copy between host and device.
 
-use crate::hooks::shared::span::{ReadError, read_host};
+use crate::hooks::shared::span::{is_on_device, read_rows};
 use crate::hooks::shared::{Shared, graph_captures::GraphCaptures, saving::Saving};
 use crate::hooks::shared::{stream::Stream, stream_handle::StreamHandle};
 use crate::os;
 use crate::record::hook::{Hook, Interest, Visit};
-use crate::track::driver::Real;
 use cuda_api::{Function, Role};
-use cuda_driver::{DriverApi, output};
-use cuda_types::{CUmemorytype, CUpointer_attribute};
 use trace_format::buffers::{Buffer, Store, When};
 use trace_model::{Direction, Place, Region, Transfer};
 
@@ -63,34 +60,6 @@ fn sides(visit: &Visit, transfer: &Transfer) -> Option<(Region, Region)> {
     (!(doubtful && is_on_device(host.base))).then_some((host, device))
 }
 
-fn is_on_device(address: u64) -> bool {
-    let attribute = CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-    // SAFETY: the output of this attribute is an `unsigned`.
-    let kind = output(|kind: *mut u32| unsafe {
-        Real.cuPointerGetAttribute(kind.cast(), attribute, address)
-    });
-    kind == Ok(CUmemorytype::CU_MEMORYTYPE_DEVICE.0)
-}
-
-/// Reads from the copy's rows as if no gaps lay between them.
-fn read_rows(
-    transfer: &Transfer,
-    host: &Region,
-    mut offset: u64,
-    mut into: &mut [u8],
-) -> Result<(), ReadError> {
-    while !into.is_empty() {
-        let (row, column) = (offset / transfer.width, offset % transfer.width);
-        let (slice, row) = (row / transfer.height, row % transfer.height);
-        let length = (transfer.width - column).min(into.len() as u64);
-        let (part, rest) = into.split_at_mut(length as usize);
-        let start = host.base + host.offset + slice * host.slice_pitch + row * host.pitch;
-        read_host(start + column, part)?;
-        (offset, into) = (offset + length, rest);
-    }
-    Ok(())
-}
-
 impl CopyData {
     fn save(&self, visit: &mut Visit) -> Option<()> {
         let call = Some(visit.call).filter(|call| call.succeeded())?;
@@ -121,7 +90,8 @@ impl CopyData {
                 bytes: transfer.bytes(),
                 ..Buffer::default()
             };
-            let read = |offset, into: &mut [u8]| read_rows(&transfer, &host, offset, into);
+            let rows = transfer.rows(&host)?;
+            let read = |offset, into: &mut [u8]| read_rows(rows, offset, into);
             if let Err(error) = os::uninterrupted(|| saving.save(&mut buffer, None, read)) {
                 saving.explain(visit, "no data of this copy", error);
             }

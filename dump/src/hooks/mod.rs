@@ -12,6 +12,8 @@ mod graphs;
 mod inject;
 mod keep;
 mod marks;
+mod replayable;
+mod replayed;
 mod shared;
 mod snapshot;
 mod sync;
@@ -45,7 +47,9 @@ pub fn chosen(tracker: &'static Tracker) -> Vec<&'static dyn Hook> {
         leak(unknown_python::hook()),
         // A call that this fails never reaches the hooks below.
         leak(inject::hook(shared)),
+        leak(replayable::hook(shared)),
         checksums::hook(shared),
+        leak(replayed::hook()),
         // Nor does a call that this makes in its own way.
         leak(graphs::hook(shared)),
         leak(gpu_time::hook(shared)),

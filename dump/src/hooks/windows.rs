@@ -68,6 +68,11 @@ pub fn request(thread: &mut Thread, begins: bool) {
     }
 }
 
+/// Whether the program is outside its windows. Recording may still go on, for a capture.
+pub fn are_closed() -> bool {
+    (OF_PROCESS.get()).is_some_and(|windows| !lock(&windows.openers).any())
+}
+
 /// Whether a call outside a stream capture makes, changes and ends no object.
 fn leaves_nothing(function: &Function) -> bool {
     use Role::*;

@@ -9,7 +9,7 @@ impl Thread {
     /// Where in a Python program the thread is. It leaves `errno` alone.
     #[inline(always)]
     pub fn python_stack(&self) -> StackId {
-        (self.python).map_or(StackId::NONE, |stacks| stacks.current(None))
+        (self.python).map_or_else(|| self.told.stack, |stacks| stacks.current(None))
     }
 
     /// Records the stack of the call that has just begun, if its function always gets one.

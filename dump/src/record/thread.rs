@@ -13,6 +13,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{Ordering, compiler_fence};
 use trace_format::record::Body;
 
+/// What `cutape replay` has said of a thread's next call.
+#[derive(Clone, Copy, Default)]
+pub struct Told {
+    /// That of the original call.
+    pub stack: trace_format::python::StackId,
+    /// The replay has done the call's work and filled in its outputs, so it is only recorded.
+    pub is_made: bool,
+}
+
 /// What most calls need comes first, where short instructions reach it.
 #[repr(C)]
 pub struct Thread {
@@ -32,6 +41,7 @@ pub struct Thread {
     pub lines: Lines,
     pub pages: KnownPages,
     pub ranges: Pushed,
+    pub told: Told,
 }
 
 /// A thread's state, followed by what the fast paths keep for it.
@@ -256,6 +266,7 @@ fn new_state<Extra: Default>(start: impl FnOnce() -> &'static Tracker) -> *mut (
                 lines: Lines::default(),
                 pages: KnownPages::default(),
                 ranges: Pushed::default(),
+                told: Told::default(),
             },
             extra: Extra::default(),
         })

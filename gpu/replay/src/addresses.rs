@@ -16,16 +16,19 @@ const MARGIN: u64 = SPAN_ALIGNMENT;
 /// Below this nothing is placed at random, and the driver needs fixed ranges to start.
 const RANDOM_ADDRESSES: u64 = 1 << 41;
 
-/// The ranges of the buffers that belong at an address, widened to `alignment`, and joined where
-/// no more than `gap` lies between them.
-fn cover(buffers: &[Buffer], alignment: u64, gap: u64) -> Vec<Range<u64>> {
-    let widened = |buffer: &Buffer| match buffer.place {
-        Place::Memory { address, .. } => Some(
-            address - address % alignment..(address + buffer.bytes).next_multiple_of(alignment),
-        ),
+/// The ranges of the buffers that belong at an address.
+fn placed(buffers: &[Buffer]) -> impl Iterator<Item = Range<u64>> {
+    buffers.iter().filter_map(|buffer| match buffer.place {
+        Place::Memory { address, .. } => Some(address..address + buffer.bytes),
         _ => None,
-    };
-    let mut ranges: Vec<_> = buffers.iter().filter_map(widened).collect();
+    })
+}
+
+/// Some ranges, widened to `alignment`, and joined where no more than `gap` lies between them.
+fn cover(ranges: impl Iterator<Item = Range<u64>>, alignment: u64, gap: u64) -> Vec<Range<u64>> {
+    let widened =
+        |one: Range<u64>| one.start - one.start % alignment..one.end.next_multiple_of(alignment);
+    let mut ranges: Vec<_> = ranges.map(widened).collect();
     ranges.sort_by_key(|range| range.start);
     ranges.dedup_by(|next, kept| {
         let joins = next.start <= kept.end + gap;
@@ -39,12 +42,17 @@ fn cover(buffers: &[Buffer], alignment: u64, gap: u64) -> Vec<Range<u64>> {
 
 /// The ranges to reserve.
 pub fn spans(buffers: &[Buffer]) -> Vec<Range<u64>> {
-    cover(buffers, SPAN_ALIGNMENT, 2 * MARGIN)
+    spans_around(placed(buffers))
+}
+
+/// The ranges to reserve so that all of these can be mapped.
+pub fn spans_around(ranges: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
+    cover(ranges, SPAN_ALIGNMENT, 2 * MARGIN)
 }
 
 /// The ranges to back with memory.
 pub fn pages(buffers: &[Buffer], granularity: u64) -> Vec<Range<u64>> {
-    cover(buffers, granularity, 0)
+    cover(placed(buffers), granularity, 0)
 }
 
 /// Whether one of these sorted ranges holds an address.
@@ -61,9 +69,9 @@ pub struct Hold(Vec<(usize, usize)>);
 
 impl Hold {
     /// `None` if something is in the way already.
-    pub fn take(buffers: &[Buffer]) -> Option<Self> {
+    pub fn take(spans: &[Range<u64>]) -> Option<Self> {
         let mut hold = Self::default();
-        for span in spans(buffers) {
+        for span in spans {
             if span.start < RANDOM_ADDRESSES {
                 continue;
             }
@@ -94,51 +102,63 @@ impl Drop for Hold {
 /// What the driver gave.
 #[derive(Default)]
 pub struct Claim {
-    /// The spans whose buffers now have zeroed memory at their addresses.
+    /// The spans that it reserved.
     pub spans: Vec<Range<u64>>,
     /// Whether it can reserve addresses, but would not give one of ours.
     pub refused: bool,
 }
 
-pub fn claim(gpu: &Gpu, buffers: &[Buffer], hold: Hold) -> Result<Claim, CallError> {
+/// Describes the plain memory of a device.
+pub fn memory_of(device: CUdevice) -> CUmemAllocationProp {
     // SAFETY: these are plain numbers and one pointer, for all of which zero is valid.
     let mut properties: CUmemAllocationProp = unsafe { std::mem::zeroed() };
     properties.type_ = CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
     properties.location.type_ = CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE;
-    properties.location.__bindgen_anon_1.id = gpu.ordinal;
-    let mut claim = Claim::default();
+    properties.location.__bindgen_anon_1.id = device;
+    properties
+}
+
+/// The size of the pages that a device maps, if the driver can map memory into spans.
+pub fn granularity(driver: &Driver, device: CUdevice) -> Option<u64> {
     let minimum = CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
     // SAFETY: the pointers are the output and a reference.
-    let granularity =
-        output(|size| unsafe { gpu.cuMemGetAllocationGranularity(size, &properties, minimum) });
-    let Some(granularity) = granularity
-        .ok()
-        .map(|size| size as u64)
-        .filter(|&size| SPAN_ALIGNMENT.is_multiple_of(size))
-    else {
-        return Ok(claim);
-    };
+    let size = output(|size| unsafe {
+        driver.cuMemGetAllocationGranularity(size, &memory_of(device), minimum)
+    });
+    Some(size.ok()? as u64).filter(|&size| SPAN_ALIGNMENT.is_multiple_of(size))
+}
 
-    let spans = spans(buffers);
+/// Gives up the hold, and asks the driver for the spans.
+pub fn reserve(driver: &Driver, spans: Vec<Range<u64>>, hold: Hold) -> Claim {
+    let mut claim = Claim::default();
+    claim.spans.reserve(spans.len());
     drop(hold);
-
     for span in spans {
         let size = (span.end - span.start) as usize;
-        // SAFETY: it is given only a range that was reserved below, once.
-        let free = move |driver: &Driver, given| unsafe { driver.cuMemAddressFree(given, size) };
         // SAFETY: the only pointer is the output.
-        match output(|given| unsafe { gpu.cuMemAddressReserve(given, size, 0, span.start, 0) }) {
-            Ok(given) if given == span.start => {
-                gpu.on_drop(move |driver| free(driver, given));
-                claim.spans.push(span);
-            }
-            // Freed at once, since it may lie on a later span.
+        match output(|given| unsafe { driver.cuMemAddressReserve(given, size, 0, span.start, 0) }) {
+            Ok(given) if given == span.start => claim.spans.push(span),
             Ok(given) => {
-                _ = free(gpu, given);
+                // SAFETY: the range was just reserved. It is freed at once, since it may lie on a later span.
+                _ = unsafe { driver.cuMemAddressFree(given, size) };
                 claim.refused = true;
             }
             Err(_) => {}
         }
+    }
+    claim
+}
+
+/// Reserves the spans of some buffers, and maps zeroed memory at their addresses.
+pub(crate) fn claim(gpu: &Gpu, buffers: &[Buffer], hold: Hold) -> Result<Claim, CallError> {
+    let Some(granularity) = granularity(gpu, gpu.ordinal) else {
+        return Ok(Claim::default());
+    };
+    let (claim, properties) = (reserve(gpu, spans(buffers), hold), memory_of(gpu.ordinal));
+    for span in claim.spans.clone() {
+        let size = (span.end - span.start) as usize;
+        // SAFETY: the range was reserved, and is freed only here.
+        gpu.on_drop(move |driver| unsafe { driver.cuMemAddressFree(span.start, size) });
     }
     for run in pages(buffers, granularity) {
         if holds(&claim.spans, run.start) {
@@ -210,7 +230,7 @@ mod tests {
 
     #[test]
     fn a_range_is_held_once_until_it_is_dropped() {
-        let buffers = [at(0x3100_0000_0000, 1)];
+        let buffers = spans(&[at(0x3100_0000_0000, 1)]);
         let hold = Hold::take(&buffers).unwrap();
         assert!(Hold::take(&buffers).is_none());
         drop(hold);

@@ -55,12 +55,12 @@ pub fn is_native(member: &Member, [major, minor]: [u32; 2]) -> bool {
 }
 
 impl Code {
-    pub fn recorded(capsule: &Capsule) -> Result<Self, Error> {
+    pub(crate) fn recorded(capsule: &Capsule) -> Result<Self, Error> {
         Self::new(capsule.code()?, "its module".into())
     }
 
-    /// A module to run in place of the recorded one. Its kernel must take the same parameters.
-    pub fn swapped(path: &Path, launch: &Launch) -> Result<Self, Error> {
+    /// Reads PTX, a cubin or a fatbin.
+    pub fn read(path: &Path) -> Result<Self, Error> {
         let name = path.display().to_string();
         let read = || match path.metadata()? {
             about if !about.is_file() => Err(std::io::Error::other("it is not a plain file")),
@@ -70,26 +70,41 @@ impl Code {
             _ => std::fs::read(path),
         };
         let image = read().map_err(|cause| CodeError::Unreadable(name.clone(), cause))?;
-        let code = Self::new(image, name)?;
+        Self::new(image, name)
+    }
+
+    /// Fails if it has this kernel with parameters at other offsets, or of other sizes.
+    pub fn check_parameters(
+        &self,
+        kernel: &str,
+        recorded: Vec<(u32, u32)>,
+    ) -> Result<(), CodeError> {
+        match self.parameters(kernel) {
+            Some(found) if found != recorded => Err(CodeError::OtherParameters {
+                module: self.name.clone(),
+                kernel: kernel.into(),
+                found,
+                recorded,
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    /// A module to run in place of the recorded one. Its kernel must take the same parameters.
+    pub(crate) fn swapped(path: &Path, launch: &Launch) -> Result<Self, Error> {
+        let code = Self::read(path)?;
         let recorded: Vec<_> = launch
             .parameters
             .iter()
             .map(|p| (p.offset, p.size))
             .collect();
-        let is_known = !recorded.is_empty() || launch.arguments.is_empty();
-        match code.parameters(&launch.kernel) {
-            Some(found) if is_known && found != recorded => Err(CodeError::OtherParameters {
-                module: code.name,
-                kernel: launch.kernel.clone(),
-                found,
-                recorded,
-            }
-            .into()),
-            _ => Ok(code),
+        if !recorded.is_empty() || launch.arguments.is_empty() {
+            code.check_parameters(&launch.kernel, recorded)?;
         }
+        Ok(code)
     }
 
-    pub fn new(mut image: Vec<u8>, name: String) -> Result<Self, Error> {
+    pub(crate) fn new(mut image: Vec<u8>, name: String) -> Result<Self, Error> {
         let kind = cuda_image::classify(&image);
         if !matches!(kind, ImageKind::Ptx | ImageKind::Cubin | ImageKind::Fatbin) {
             return Err(CodeError::UnknownFormat(name).into());
@@ -101,6 +116,7 @@ impl Code {
         Ok(Self { image, name })
     }
 
+    /// Its bytes.
     pub fn image(&self) -> &[u8] {
         &self.image[..self.image.len() - 1]
     }
@@ -123,7 +139,10 @@ impl Code {
     }
 
     /// Drivers answer a foreign architecture with any of several errors, so it is named here.
-    pub fn check_architecture(&self, device: &trace_format::capsule::Device) -> Result<(), Error> {
+    pub(crate) fn check_architecture(
+        &self,
+        device: &trace_format::capsule::Device,
+    ) -> Result<(), Error> {
         let may_run = |member: &Member| {
             member.kind != MemberKind::Elf || is_native(member, device.capability)
         };
@@ -143,7 +162,7 @@ impl Code {
         .into())
     }
 
-    pub fn load<'a>(&self, gpu: &'a Gpu, launch: &Launch) -> Result<Module<'a>, Error> {
+    pub(crate) fn load<'a>(&self, gpu: &'a Gpu, launch: &Launch) -> Result<Module<'a>, Error> {
         let mut log = vec![0_u8; LOG_BYTES + 1];
         let logging = [
             (
@@ -173,7 +192,7 @@ impl Code {
     }
 
     /// The kernel in a module that was loaded from this code.
-    pub fn function(&self, module: Module, kernel: &str) -> Result<CUfunction, CodeError> {
+    pub(crate) fn function(&self, module: Module, kernel: &str) -> Result<CUfunction, CodeError> {
         module.function(kernel).map_err(|failure| {
             match failure.status().is(CUresult::CUDA_ERROR_NOT_FOUND) {
                 true => CodeError::NoKernel {
@@ -205,7 +224,7 @@ pub struct Module<'a> {
 }
 
 impl Module<'_> {
-    pub fn function(self, name: &str) -> Result<CUfunction, CallError> {
+    pub(crate) fn function(self, name: &str) -> Result<CUfunction, CallError> {
         let name = CString::new(name).unwrap_or_default();
         // SAFETY: the module is loaded, and the name is a C string.
         output(|f| unsafe { self.gpu.cuModuleGetFunction(f, self.handle, name.as_ptr()) })

@@ -6,7 +6,7 @@
 //! [`contents`] and [`export`] read a capsule without a GPU.
 //! The recorder uses only [`variable_names`] and [`side_by_side::SecondDriver`].
 
-mod addresses;
+pub mod addresses;
 mod code;
 mod compare;
 pub mod contents;
@@ -29,7 +29,7 @@ mod supervise;
 mod variables;
 mod variation;
 
-pub use code::architectures;
+pub use code::{Code, architectures};
 pub use compare::{Difference, Errors, Tolerance};
 pub use contents::label;
 pub use error::{CodeError, Error};
@@ -37,6 +37,6 @@ pub use options::{Options, TRIES};
 pub use report::{BufferReport, Ending, Report, Verdict};
 pub use shape::Shape;
 pub use stage::{Run, Stage, Version, on_stage};
-pub use supervise::replay;
+pub use supervise::{STACK_BYTES, replay, this_command, with_addresses};
 pub use variables::variable_names;
 pub use variation::{Departure, Variation};

@@ -2,9 +2,10 @@
 //!
 //! The launch is made in this process and not in a child, so that debuggers and profilers see it.
 
-use crate::addresses::Hold;
+use crate::addresses::{Hold, spans};
 use crate::session::Session;
 use crate::{Ending, Error, Options, Report};
+use std::ops::Range;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::Arc;
@@ -19,7 +20,7 @@ pub const RESTARTS_VARIABLE: &str = "CUTAPE_REPLAY_RESTARTS";
 const RESTARTS_FOR_HOLD: u32 = 12;
 const RESTARTS_FOR_DRIVER: u32 = 3;
 /// The driver compiles PTX on the calling thread.
-const STACK_BYTES: usize = 64 << 20;
+pub const STACK_BYTES: usize = 64 << 20;
 
 static DRIVER_IS_LOADED: AtomicBool = AtomicBool::new(false);
 static RESTARTS_ARE_FUTILE: AtomicBool = AtomicBool::new(false);
@@ -103,6 +104,19 @@ pub fn supervise<Known: Send + 'static, T: Send + 'static>(
     work: impl FnOnce(Hold, bool, Watch<Known>) -> Result<T, Error> + Send + 'static,
     hung: impl FnOnce(Known, Duration) -> Result<T, Error>,
 ) -> Result<T, Error> {
+    let limit = options.time_limit.unwrap_or(Duration::MAX);
+    let run = |hold, insist| under_time_limit(limit, move |watch| work(hold, insist, watch), hung);
+    with_addresses(&spans(capsule.buffers()), options, command, run)
+}
+
+/// Gives `run` the held spans, and whether to insist on them. If they are taken, or it answers
+/// [`Error::AddressTaken`], this process is replaced by `command`.
+pub fn with_addresses<T>(
+    spans: &[Range<u64>],
+    options: &Options,
+    command: impl FnOnce() -> Command,
+    run: impl FnOnce(Hold, bool) -> Result<T, Error>,
+) -> Result<T, Error> {
     let is_fresh = !DRIVER_IS_LOADED.swap(true, Ordering::Relaxed);
     let mut restarts = Restarts::inherited()
         .filter(|_| is_fresh)
@@ -110,7 +124,7 @@ pub fn supervise<Known: Send + 'static, T: Send + 'static>(
     let mut hold = Hold::default();
     // Once the driver has refused, the hold itself may have been the cause.
     if is_fresh && !options.relocate && restarts.for_driver == 0 {
-        match Hold::take(capsule.buffers()) {
+        match Hold::take(spans) {
             Some(taken) => hold = taken,
             None if restarts.for_hold < RESTARTS_FOR_HOLD => {
                 restarts.for_hold += 1;
@@ -123,8 +137,7 @@ pub fn supervise<Known: Send + 'static, T: Send + 'static>(
         RESTARTS_ARE_FUTILE.store(true, Ordering::Relaxed);
     }
     let insist = !options.has_tool_attached && !RESTARTS_ARE_FUTILE.load(Ordering::Relaxed);
-    let limit = options.time_limit.unwrap_or(Duration::MAX);
-    match under_time_limit(limit, move |watch| work(hold, insist, watch), hung) {
+    match run(hold, insist) {
         Err(Error::AddressTaken) => {
             restarts.for_driver += u32::from(is_fresh);
             Err(restarts.begin_again(command()))

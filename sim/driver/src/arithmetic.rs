@@ -35,6 +35,8 @@ pub fn run(arguments: &[Vec<u8>]) -> Status {
     match operation as u8 {
         // A copy that goes wrong in some runs, though its arguments are the same.
         b'f' if std::env::var_os("FLIP_A_BIT").is_some() => bytes[size / 2] ^= 1,
+        // A race, which goes another way in each process.
+        b'r' => bytes[..4].copy_from_slice(&std::process::id().to_le_bytes()),
         b'n' => bytes[size - 2..].copy_from_slice(&(NAN >> 16).to_le_bytes()[..2]),
         _ => {}
     }

@@ -68,6 +68,13 @@ impl Stalls {
         }
     }
 
+    /// Makes an event hang if any stream does.
+    pub fn follow_all(&mut self, event: Handle) {
+        if !self.hung.is_empty() {
+            self.hung.insert(event);
+        }
+    }
+
     pub fn forget(&mut self, stream_or_event: Handle) {
         self.hung.remove(&stream_or_event);
     }

@@ -189,6 +189,12 @@ entry_points! {
         state.stalls.follow(event, stream);
         Ok(())
     }
+    fn [cuCtxRecordEvent @ 12050] (_context: Handle, event: Handle) {
+        let mut state = state()?;
+        *state.events.get(event)? = Some(Instant::now());
+        state.stalls.follow_all(event);
+        Ok(())
+    }
     fn [cuEventQuery @ 2000] (event: Handle) {
         query_event(event)
     }

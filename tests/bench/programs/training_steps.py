@@ -1,7 +1,8 @@
 """A launch-bound training step: eager PyTorch on a small convolution and transformer model.
 
-With a number, it takes that many steps and ends. With `turns` or `profiled-turns`, it prints its
-pid and then answers each line `steps COUNT 1` on stdin with the mean nanoseconds of a step.
+With a number, it takes that many steps, and prints their nanoseconds.
+With `turns` or `profiled-turns`, it prints its pid
+and then answers each line `steps COUNT 1` on stdin with the mean nanoseconds of a step.
 With `switched-turns DRIVER` it must be traced. It then takes the steps of a line through the
 recorder for `recorded`, and straight to the driver for `bare`. `recorded-without-blocks` bypasses
 it only for the blocks of PyTorch's allocator.
@@ -81,5 +82,4 @@ elif sys.argv[1] == "profiled-turns":
     torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]).start()
     take_turns()
 else:
-    for _ in range(int(sys.argv[1])):
-        step()
+    print(sum(step() for _ in range(int(sys.argv[1]))))

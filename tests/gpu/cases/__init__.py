@@ -5,6 +5,7 @@ import importlib
 # The slow topics come first, so that the quick ones fill the cores that they leave free.
 TOPICS = [
     "replay_frameworks",
+    "whole_runs",
     "frameworks",
     "marks",
     "python_lines",

@@ -1,6 +1,6 @@
 //! The notes on what a caching allocator does with the memory that it has from the driver.
 
-use crate::note::{Kind, Note};
+use crate::note::{Kind, Note, WORDS};
 use serde::{Deserialize, Serialize};
 
 const MADE: Kind = Kind(48);
@@ -101,9 +101,15 @@ impl BlockChange {
     /// What a note says, with the id of its Python stack or 0, if it is one of these.
     #[inline]
     pub fn decode(note: &Note) -> Option<(Self, u32)> {
-        let [first, second, third, fourth, ..] = note.words;
+        Self::of_words(note.kind, note.words)
+    }
+
+    /// The same, for a note's kind and integers.
+    #[inline]
+    pub fn of_words(kind: Kind, words: [u64; WORDS]) -> Option<(Self, u32)> {
+        let [first, second, third, fourth, ..] = words;
         let (address, size) = (first, second);
-        Some(match note.kind {
+        Some(match kind {
             MADE => {
                 let source = BlockSource::from_word(fourth)?;
                 let made = Self::Made {

@@ -28,6 +28,7 @@ pub mod polling;
 pub mod python;
 pub mod read;
 pub mod record;
+pub mod replayable;
 pub mod scratch;
 pub mod varint;
 pub mod window;

@@ -24,6 +24,8 @@ pub const GPU_TIME: u8 = 6;
 pub const NOTE: u8 = 7;
 /// Where in a Python program the innermost open call was made. The body is a [`crate::python::StackId`].
 pub const PYTHON: u8 = 8;
+/// Part of what [`crate::replayable`] says of the innermost open call. The parts are joined.
+pub const ATTACHMENT: u8 = 9;
 /// Like [`CALL`], with the body given as changes to an earlier one. See [`crate::delta`].
 pub const CALL_DELTA: u8 = 0x11;
 /// The same for a [`RETURN`].

@@ -164,6 +164,14 @@ impl Allocation {
         self.on_host || matches!(self.kind, MemoryKind::Pinned | MemoryKind::Registered)
     }
 
+    /// Whether the program can read and write it through a pointer.
+    pub fn is_seen_by_host(&self) -> bool {
+        matches!(
+            self.kind,
+            MemoryKind::Pinned | MemoryKind::Registered | MemoryKind::Managed
+        )
+    }
+
     /// Whether an allocator has cut blocks from it.
     pub fn is_divided(&self) -> bool {
         self.division != Division::None

@@ -3,6 +3,7 @@
 use crate::Model;
 use cuda_api::{Argument, Call, Place, Role, Value};
 use cuda_types::CUmemorytype;
+use trace_format::replayable::Rows;
 
 /// One side of a copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +73,18 @@ impl Transfer {
             .saturating_mul(self.depth)
     }
 
+    /// The rows of one side, unless that is an array.
+    pub fn rows(&self, region: &Region) -> Option<Rows> {
+        Some(Rows {
+            address: region.address()?,
+            width: self.width,
+            height: self.height,
+            depth: self.depth,
+            pitch: region.pitch,
+            slice_pitch: region.slice_pitch,
+        })
+    }
+
     /// From the first byte of one side to the end of its last row.
     pub fn reach(&self, region: &Region) -> u64 {
         if self.bytes() == 0 {
@@ -113,6 +126,19 @@ impl Model {
         }
         transfer.width = transfer.width.saturating_mul(element);
         Some(transfer)
+    }
+
+    /// Whether one side of a copy lies in host memory that the driver has not pinned.
+    pub fn is_pageable(&self, region: &Region) -> bool {
+        let may_be_host = match region.place {
+            Place::Host => true,
+            Place::Unified => !self.graph_may_hold(region.base),
+            Place::Device | Place::Array => false,
+        };
+        may_be_host
+            && region
+                .address()
+                .is_some_and(|first| self.find(first).is_none())
     }
 
     /// Which way a copy goes. An address that may be either is the host's, unless it is known here.

@@ -17,6 +17,9 @@ pub const NVTX_ENTRY: &std::ffi::CStr = c"NVTX_INJECTION64_PATH=libcuda.so.1";
 /// Set by the Python package, whose user may ask for capsules at any time.
 pub const REQUESTS_VARIABLE: &str = "CUTAPE_EXPECT_REQUESTS";
 
+/// Set by `cutape replay` when it records a replay.
+pub const REPLAY_VARIABLE: &str = "CUTAPE_IS_REPLAY";
+
 /// The name of the file in memory where `cutape run` keeps its variables, each as `NAME=VALUE` and a NUL.
 pub const VARIABLES_FILE: &std::ffi::CStr = c"cutape-variables";
 

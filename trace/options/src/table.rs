@@ -109,6 +109,15 @@ options! {
         /// Put all live memory in each capsule, for kernels whose pointers cannot be followed
         capture_all_memory: bool;
 
+        /// Also save what the GPU gets from the host, so that `cutape replay` can repeat the whole run
+        ///
+        /// The trace then holds the program's data. With --from-profiler, each window starts with a
+        /// copy of the GPU's live memory.
+        replayable: bool, stored bool;
+
+        /// The most disk space that this data may take, for each process
+        replay_budget: Size, default "64G";
+
         /// Repeat each launch on this second driver, and note those whose results differ
         side_by_side: Option<Library>, aliases ["ZLUDA_SIDE_BY_SIDE_LIB"];
 

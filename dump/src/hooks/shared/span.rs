@@ -4,10 +4,11 @@ use crate::hooks::shared::stream::{Halt, Stream};
 use crate::os::memory;
 use crate::track::driver::{Real, current_device};
 use cuda_driver::{DriverApi, output};
-use cuda_types::CUmemLocationType;
+use cuda_types::{CUmemLocationType, CUmemorytype, CUpointer_attribute};
 use std::ops::Range;
 use trace_format::buffers::SavedBlock;
 use trace_format::python::StackId;
+use trace_format::replayable::Rows;
 use trace_model::{Allocation, MemoryKind, Model};
 
 /// A word outside this is no device address, and the driver is not asked about it.
@@ -255,6 +256,21 @@ impl std::fmt::Display for Span {
             (None, None) => write!(f, "the {size} at {:#x}", self.address),
         }
     }
+}
+
+/// Whether the driver knows an address as the device's.
+pub fn is_on_device(address: u64) -> bool {
+    let attribute = CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    // SAFETY: the output of this attribute is an `unsigned`.
+    let kind = output(|kind: *mut u32| unsafe {
+        Real.cuPointerGetAttribute(kind.cast(), attribute, address)
+    });
+    kind == Ok(CUmemorytype::CU_MEMORYTYPE_DEVICE.0)
+}
+
+/// Reads from rows of the host's memory as if no gaps lay between them.
+pub fn read_rows(rows: Rows, offset: u64, into: &mut [u8]) -> Result<(), ReadError> {
+    (rows.pieces(offset, into.len())).try_for_each(|(at, part)| read_host(at, &mut into[part]))
 }
 
 pub fn read_host(address: u64, into: &mut [u8]) -> Result<(), ReadError> {

@@ -4,5 +4,5 @@ pub mod board;
 pub mod budget;
 pub mod memory;
 pub mod overlap;
-mod pinned;
+pub mod pinned;
 pub mod queues;

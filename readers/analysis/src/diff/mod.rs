@@ -260,3 +260,13 @@ fn describe(
         .filter(|first| first.kind != Kind::Remark)
         .map(|first| first.position.0)
 }
+
+/// The first launch of two processes with checksums that got equal inputs and wrote other outputs.
+pub fn first_output(processes: [&trace_format::read::Process; 2]) -> Option<Difference> {
+    let mut comparison = Comparison::default();
+    outputs::compare(processes, &Default::default(), &mut comparison);
+    comparison
+        .differences
+        .into_iter()
+        .find(|one| one.kind == Kind::Output)
+}

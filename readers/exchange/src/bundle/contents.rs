@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use trace_format::read::Process;
-use trace_format::{CALLS_FILE, CATALOG_FILE, IMAGES_FOLDER, LOG_FILE, META_FILE};
+use trace_format::{CALLS_FILE, CATALOG_FILE, IMAGES_FOLDER, LOG_FILE, META_FILE, replayable};
 use walkdir::WalkDir;
 
 /// What a file gives away.
@@ -107,6 +107,7 @@ fn kind_of(relative: &Path) -> Option<Kind> {
         trace_format::buffers::INDEX_FILE | trace_format::buffers::CHUNKS_FILE => {
             Some(Kind::Buffers)
         }
+        replayable::INDEX_FILE | replayable::CHUNKS_FILE => Some(Kind::Buffers),
         LOG_FILE | META_FILE | trace_format::late_images::FILE => None,
         trace_format::core_dump::PATTERN_FILE => None,
         name if name.ends_with(".part") => None,

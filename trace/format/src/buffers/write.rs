@@ -173,7 +173,7 @@ impl Store {
         })
     }
 
-    fn put(
+    pub(crate) fn put(
         &self,
         file: &File,
         chunk: &[u8],

@@ -36,6 +36,8 @@ pub struct RawCall<'a> {
     pub follows_gap: bool,
     /// What the recorder had to say about it.
     pub remarks: &'a [String],
+    /// What [`crate::replayable::items`] reads.
+    pub attachment: &'a [u8],
     /// The id of its stack in the catalog, if `--backtrace` chose it.
     pub stack: Option<u32>,
     /// Where in a Python program it was made.

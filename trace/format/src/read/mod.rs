@@ -20,6 +20,7 @@ mod zeroed;
 pub use merge::{Calls, Entry, Position, RawCall, What};
 pub use owned::OwnedCall;
 pub use process::Process;
+pub(crate) use process::open_plain;
 pub use runs::{Runs, Trace, is_trace, start_ns};
 pub use saved_buffers::SavedBuffer;
 

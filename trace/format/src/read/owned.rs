@@ -2,7 +2,7 @@
 
 use super::{RawCall, What};
 
-/// A copy of a [`RawCall`].
+/// A copy of a [`RawCall`], without its attachment.
 pub struct OwnedCall {
     /// The same call, with all that it borrowed made empty.
     shell: RawCall<'static>,
@@ -23,6 +23,7 @@ fn shell(raw: &RawCall) -> RawCall<'static> {
     RawCall {
         what,
         remarks: &[],
+        attachment: &[],
         ..*raw
     }
 }

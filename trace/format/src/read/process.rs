@@ -34,7 +34,7 @@ pub struct Process {
 }
 
 /// Opens a plain file. Opening a pipe of the same name would never return.
-pub(super) fn open_plain(path: &Path) -> io::Result<File> {
+pub(crate) fn open_plain(path: &Path) -> io::Result<File> {
     if !path.metadata()?.is_file() {
         return Err(io::Error::other("it is not a plain file"));
     }

@@ -42,6 +42,7 @@ pub struct Thread<'a> {
     at_ticks: u64,
     end_ticks: u64,
     remarks: Vec<String>,
+    attachment: Vec<u8>,
     stack: Option<u32>,
     python: StackId,
     /// Calls that an earlier look ahead found never to return, last first.
@@ -74,6 +75,7 @@ impl<'a> Thread<'a> {
             at_ticks: u64::MAX,
             end_ticks: 0,
             remarks: Vec::new(),
+            attachment: Vec::new(),
             stack: None,
             python: StackId::NONE,
             never_return: Vec::new(),
@@ -86,6 +88,7 @@ impl<'a> Thread<'a> {
     #[inline(always)]
     pub fn advance(&mut self) -> Option<()> {
         self.remarks.clear();
+        self.attachment.clear();
         (self.stack, self.python) = (None, StackId::NONE);
         loop {
             let record = self.records.next()?;
@@ -126,6 +129,7 @@ impl<'a> Thread<'a> {
                 // Half of a dropped call would pass for one that hung.
                 if self.returns_were_dropped && !self.bodies[self.current].returned {
                     self.remarks.clear();
+                    self.attachment.clear();
                     (self.stack, self.python) = (None, StackId::NONE);
                     continue;
                 }
@@ -215,6 +219,7 @@ impl<'a> Thread<'a> {
             slot: Some(tag % SLOTS as u8),
             repeat: true,
             remarks: &[],
+            attachment: &[],
             stack: None,
             python: StackId::NONE,
             ..self.call(process)
@@ -268,6 +273,9 @@ impl<'a> Thread<'a> {
                     self.remarks
                         .push(String::from_utf8_lossy(ahead.body(&record)).into_owned());
                 }
+                record::ATTACHMENT if inner.is_empty() => {
+                    self.attachment.extend_from_slice(ahead.body(&record));
+                }
                 record::STACK if inner.is_empty() => {
                     self.stack = varint::take(&mut ahead.body(&record)).map(|id| id as u32);
                 }
@@ -320,6 +328,7 @@ impl<'a> Thread<'a> {
             repeat: self.tag >= REPEAT,
             follows_gap: self.starts_late || self.records.gaps > 0,
             remarks: &self.remarks,
+            attachment: &self.attachment,
             stack: self.stack,
             python: self.python,
         }

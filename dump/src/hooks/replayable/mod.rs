@@ -1,0 +1,273 @@
+//! `--replayable`: saves what the GPU gets from the host, and digests of what it gives back.
+//!
+//! `uses` finds the host memory that a call's work uses, and `graphs` keeps that for later launches.
+//! `pending` knows which such work may still be running, `saver` writes the bytes, and `window`
+//! saves the device's memory when a window of recording opens.
+
+mod graphs;
+mod pending;
+mod saver;
+mod uses;
+mod window;
+
+use crate::hooks::shared::span::read_rows;
+use crate::hooks::shared::{Shared, exit, stream_handle::StreamHandle};
+use crate::hooks::windows;
+use crate::os::lock;
+use crate::record::hook::{Hook, Interest, Visit};
+use crate::record::thread::Thread;
+use crate::track::driver::Real;
+use cuda_api::{Call, Function, Role, Status};
+use cuda_driver::DriverApi;
+use graphs::Graphs;
+use pending::{Flags, Pending};
+use saver::Saver;
+use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
+use trace_format::record::ATTACHMENT;
+use trace_format::replayable::{self, Gap, Item};
+use trace_model::Concerns;
+use uses::{Memory, Use, Way};
+use window::Windows;
+
+/// A longer attachment is written in parts.
+const PART_BYTES: usize = 2048;
+
+struct Replayable {
+    saver: &'static Saver,
+    pending: &'static Mutex<Pending>,
+    flags: Flags,
+    graphs: Mutex<Graphs>,
+    windows: Windows,
+}
+
+/// What a call keeps from `before` to `after`.
+enum Kept {
+    Runs(Vec<Use>),
+    GoesInGraph(Vec<Use>),
+}
+
+pub fn hook(shared: &'static Shared) -> Option<impl Hook> {
+    let (options, store) = (shared.options, shared.tracker.store);
+    options.replayable.then_some(())?;
+    let is_filtered = !options.function_filter().is_empty() || !options.kernel_filter().is_empty();
+    if is_filtered || options.keep.is_some() || options.no_modules || store.folder.is_none() {
+        store.warn("the run cannot be replayed: that needs a folder, and no --keep, --no-modules or filter".to_owned());
+        return None;
+    }
+    shared.tracker.allocations.require();
+    Some(Replayable {
+        saver: Saver::start(store, options.replay_budget.0),
+        pending: Box::leak(Box::default()),
+        flags: Flags::default(),
+        graphs: Mutex::default(),
+        windows: Windows::new(shared.graph_captures()),
+    })
+}
+
+fn is_work(function: &Function) -> bool {
+    let concerns = Concerns::of(function);
+    concerns.launches || concerns.transfers
+}
+
+fn calls_back(function: &Function) -> bool {
+    ["cuLaunchHostFunc", "cuStreamAddCallback"]
+        .iter()
+        .any(|start| function.name.starts_with(start))
+}
+
+fn waits_for_value(function: &Function) -> bool {
+    ["cuStreamWaitValue", "cuStreamBatchMemOp"]
+        .iter()
+        .any(|start| function.name.starts_with(start))
+}
+
+/// Whether the program may conclude from a call's success that earlier work has ended.
+fn may_wait(function: &Function) -> bool {
+    use Role::*;
+    let waits = |role: &Role| {
+        matches!(
+            role,
+            WaitForContext | WaitForStream | WaitForEvent(_) | Free(_)
+        )
+    };
+    let is_timing = function.name.starts_with("cuEventElapsedTime");
+    (function.roles.iter().any(waits) || Concerns::of(function).transfers || is_timing)
+        && !uses::is_asynchronous(function)
+}
+
+fn attach(visit: &mut Visit, items: &[u8]) {
+    let writer = &mut visit.thread.writer;
+    let is_written = !visit.open.recorded
+        || items
+            .chunks(PART_BYTES)
+            .all(|part| writer.write(ATTACHMENT, 0, part));
+    if let Some(file) = visit.thread.store.calls().filter(|_| !is_written) {
+        file.own_up_to_lost_note();
+    }
+}
+
+fn give_up(visit: &Visit, why: impl std::fmt::Display) {
+    let function = visit.call.function.name;
+    (visit.thread.store).warn(format!(
+        "the run cannot be replayed past a call of {function}: {why}"
+    ));
+}
+
+/// Runs before a host function of the program, which may tell it that results have come.
+unsafe extern "C" fn take_digests(pending: *mut c_void) {
+    // SAFETY: it is the static value that was given with this function.
+    let pending = unsafe { &*pending.cast::<Mutex<Pending>>() };
+    _ = catch_unwind(AssertUnwindSafe(|| lock(pending).settle()));
+}
+
+impl Replayable {
+    /// Saves what some work is about to read.
+    fn save_inputs(&self, uses: &[Use], items: &mut Vec<u8>) -> Result<(), Gap> {
+        let mut inputs = Vec::new();
+        {
+            let mut pending = lock(self.pending);
+            inputs.extend(uses.iter().flat_map(|one| pending.news(one)));
+            pending.tell(items);
+        }
+        inputs.into_iter().try_for_each(|rows| {
+            let read = |offset, into: &mut [u8]| read_rows(rows, offset, into).ok();
+            self.saver
+                .save(rows, read, |data| Item::Input(rows, data).write(items))
+        })
+    }
+
+    fn prepare(&self, visit: &mut Visit, items: &mut Vec<u8>) -> Result<(), Gap> {
+        let (call, function) = (visit.call, visit.call.function);
+        let stream = StreamHandle::of(call);
+        let mut uses = uses::of(visit);
+        if function.does(Role::LaunchGraph) {
+            uses = lock(&self.graphs).launched(visit);
+        }
+        if !is_work(function) || (!uses.is_empty() && stream.is_capturing() == Some(true)) {
+            visit.keep(Kept::GoesInGraph(uses));
+            return Ok(());
+        }
+        if windows::are_closed() {
+            return Ok(());
+        }
+        if self.windows.open(visit, self.saver, items)? {
+            lock(self.pending).forget_all();
+        }
+        if !uses.is_empty() {
+            self.save_inputs(&uses, items)?;
+            visit.keep(Kept::Runs(uses));
+        }
+        Ok(())
+    }
+
+    /// Takes the digests of what a call has written, or arranges for them to be taken later.
+    fn follow(&self, call: &Call, uses: Vec<Use>, items: &mut Vec<u8>) {
+        let is_graph = call.function.does(Role::LaunchGraph);
+        let is_over = |one: &Use| match one.memory {
+            _ if is_graph || matches!(one.way, Way::Given | Way::InStruct) => false,
+            Memory::Pageable => true,
+            Memory::Pinned(_) => !uses::is_asynchronous(call.function) && one.way != Way::Filled,
+            Memory::Managed(_) => false,
+        };
+        let (over, running): (Vec<_>, Vec<_>) = uses.into_iter().partition(is_over);
+        for one in over.iter().filter(|one| one.way == Way::Written) {
+            lock(self.pending).overwrite(one);
+            let read = |offset, into: &mut [u8]| read_rows(one.rows, offset, into);
+            if let Ok(granules) = replayable::granules(one.rows.bytes(), read) {
+                Item::Output(0, one.rows, replayable::digest_of(&granules)).write(items);
+            }
+        }
+        if !running.is_empty()
+            && let Some(flag) = self.flags.raise_behind(StreamHandle::of(call))
+        {
+            Item::Ticket(flag.ticket).write(items);
+            lock(self.pending).add(flag, running);
+        }
+    }
+}
+
+impl Hook for Replayable {
+    fn interest(&self, function: &Function) -> Option<Interest> {
+        let matters = is_work(function)
+            || may_wait(function)
+            || calls_back(function)
+            || waits_for_value(function)
+            || graphs::matters(function)
+            || function.obstacle().is_some()
+            || function.does(Role::Init)
+            || function.does(Role::EndContext);
+        matters.then_some(Interest::Calls)
+    }
+
+    fn before(&self, visit: &mut Visit) {
+        let (call, function) = (visit.call, visit.call.function);
+        let (mut items, mut result) = (Vec::new(), Ok(()));
+        if is_work(function) || graphs::matters(function) {
+            result = self.prepare(visit, &mut items);
+        } else if waits_for_value(function) && uses::waits_for_host(visit) {
+            result = Err(Gap::HostSignal);
+        } else if calls_back(function) && lock(self.pending).has_outputs() {
+            let (stream, pending) = (StreamHandle::of(call), std::ptr::from_ref(self.pending));
+            if stream.is_capturing() == Some(false) {
+                // SAFETY: the program's call uses the stream, and the function takes this pointer.
+                _ = unsafe {
+                    Real.cuLaunchHostFunc(
+                        stream.raw(),
+                        Some(take_digests),
+                        pending.cast_mut().cast(),
+                    )
+                };
+            }
+        } else if call.freed().is_some() || function.does(Role::EndContext) {
+            let mut pending = lock(self.pending);
+            pending.tell(&mut items);
+            match call.freed() {
+                Some(address) => uses::allocation_at(visit, address)
+                    .into_iter()
+                    .for_each(|whole| pending.forget(&whole)),
+                None => pending.forget_all(),
+            }
+        }
+        if let Err(gap) = result {
+            Item::Gap(gap).write(&mut items);
+            give_up(visit, gap);
+        }
+        attach(visit, &items);
+    }
+
+    fn after(&self, visit: &mut Visit) {
+        let (call, function) = (visit.call, visit.call.function);
+        if call.status.is_some_and(trace_model::is_fault) {
+            self.saver.flush();
+        }
+        if call.status != Some(Status::SUCCESS) {
+            return;
+        }
+        if function.does(Role::Init) {
+            exit::request_at_exit();
+        }
+        function.obstacle().inspect(|why| give_up(visit, why));
+        let mut items = Vec::new();
+        Item::Call.write(&mut items);
+        let empty = items.len();
+        match visit.take() {
+            Some(Kept::Runs(uses)) => self.follow(call, uses, &mut items),
+            Some(Kept::GoesInGraph(uses)) => lock(&self.graphs).apply(call, uses),
+            None => {}
+        }
+        if may_wait(function) && !windows::are_closed() {
+            let mut pending = lock(self.pending);
+            pending.settle();
+            pending.tell(&mut items);
+        }
+        if items.len() > empty {
+            attach(visit, &items);
+        }
+    }
+
+    fn at_exit(&self, _: &mut Thread) {
+        self.saver.flush();
+    }
+}

@@ -1,0 +1,117 @@
+"""Whole runs replay without their programs, and the comparison can fail."""
+
+import json
+import re
+
+from case import case_named, require, same
+from machine import PROGRAMS
+from toolchain import axpy, nvcc, python_program, with_kernels
+from traces import Trace, record
+
+from cases.graphs import kind, scenario
+
+HOST_MEMORY = PROGRAMS / "host_memory.cu"
+
+
+def replay(trace, *flags, status=None):
+    process = trace.read("replay", "--json", *flags, status=status)
+    require(process.stdout.startswith("{"), process.stderr[-600:])
+    return json.loads(process.stdout)
+
+
+def expect_faithful(case, trace, *flags, results=("identical", "non-deterministic")):
+    found = replay(trace, *flags)
+    require(found["result"] in results, f"{found['message']}; {found['unsupported']}")
+    counts = [found[key] for key in ("launches", "graph_launches", "copies_compared", "relocated")]
+    case.notes.append(
+        "{}: {} launches, {} graphs, {} copies, {} moved".format(found["result"], *counts)
+    )
+    return found
+
+
+def recorded(case, command, *flags, **options):
+    trace, process = record(case, command, "--replayable", *flags, **options)
+    require("cannot be replayed" not in process.stderr, process.stderr[-400:])
+    return trace
+
+
+@case_named("run-pytorch", "torch_training", "torch")
+@case_named("run-operations", "torch_operations", "torch")
+@case_named("run-loaders-and-graph", "torch_graph", "torch")
+@case_named("run-triton", "triton_softmax", "triton")
+@case_named("run-jax", "jax_gradient", "jax")
+@case_named("run-cupy", "cupy_arrays", "cupy")
+@case_named("run-numba", "numba_histogram", "numba")
+def framework(case, program, package):
+    found = expect_faithful(case, recorded(case, python_program(case, program, package)))
+    same("relocated allocations", found["relocated"], 0)
+
+
+@case_named("run-nvcc", lambda case: [axpy(case)])
+@case_named("run-driver-api", lambda case: with_kernels(case, "workloads", "steady", "3"))
+@case_named(
+    "run-textures",
+    lambda case: [nvcc(case, "captured", "-lineinfo", PROGRAMS / "captured.cu"), "textures"],
+)
+@case_named("run-every-node", lambda case: kind(case, "every-node"))
+@case_named("run-allocating-graph", lambda case: kind(case, "allocating"))
+@case_named("run-graph-changes", lambda case: scenario(case, "changes"))
+def native(case, program):
+    expect_faithful(case, recorded(case, program(case)), results=("identical", "not-compared"))
+
+
+@case_named("run-host-memory")
+def host_memory(case):
+    trace = recorded(case, [nvcc(case, "host_memory", HOST_MEMORY)], "--checksums")
+    for flags in [(), ("--addresses", "fresh")]:
+        with case.step(" ".join(flags)):
+            found = expect_faithful(case, trace, *flags, results=["identical"])
+            require(found["copies_compared"] >= 24, found["message"])
+    ptx = nvcc(case, "host_memory.ptx", "-ptx", HOST_MEMORY).read_text()
+    changed = case.folder / "changed.ptx"
+    changed.write_text(ptx.replace("0f40400000", "0f40800000"))
+    found = replay(trace, "--module", f"1={changed}", "--tries", "2", status=1)
+    same("with another constant", found["result"], "differs")
+    same("the first launch that differs", (found["first_output"] or {}).get("kernel"), "scale")
+
+
+@case_named("run-under-sanitizer")
+def under_the_sanitizer(case):
+    trace = recorded(case, [axpy(case)])
+    command = [case.tool("compute-sanitizer"), case.machine.cutape, "replay", trace.folder]
+    output = case.execute(*command).stdout
+    require("identical" in output and "0 errors" in output, output)
+
+
+def training(case, *words):
+    return [*python_program(case, "torch_long_training", "transformers"), *words]
+
+
+@case_named("run-generation-and-training")
+def generation_and_training(case):
+    found = expect_faithful(case, recorded(case, training(case)))
+    require(found["copies_compared"] > 50, found["message"])
+
+
+@case_named("run-window")
+def window(case):
+    found = expect_faithful(case, recorded(case, training(case), "--from-profiler"))
+    require(50 < found["launches"] < 500, f"{found['launches']} launches")
+
+
+@case_named("run-fault")
+def fault(case):
+    trace = recorded(case, training(case, "fault"), status=None)
+    again, small = Trace(case, "again"), Trace(case, "small")
+    found = replay(trace, "--marks", "all", "--out", again.folder, status=1)
+    require(found.get("recurs"), found["message"])
+    with case.step("the launch"):
+        [suspect] = again.verdict("gpu-fault")["suspects"]
+        require(re.search("cos_kernel", suspect["kernel"]), f"the suspect is {suspect['kernel']}")
+        require("torch_long_training" in suspect["python"][0]["file"], str(suspect["python"]))
+    reporter = next(c for c in trace.lines("show", "--failed") if "ILLEGAL" in c["status"])
+    found = replay(trace, "--reduce", reporter["id"], "--out", small.folder, status=0)
+    require(
+        10 * found["launches"] < found["reduced_from"], f"it keeps {found['launches']} launches"
+    )
+    case.notes.append(f"reduced to {found['launches']} of {found['reduced_from']} launches")
