@@ -83,15 +83,60 @@ fn the_stored_sample_replays() {
     assert_keys(&replay(&Case::empty(), SAMPLE, 0), expected);
 }
 
+/// The launches that a trace shows, with their geometry and arguments.
+fn launches(case: &Case, trace: &str) -> Vec<Value> {
+    let calls = json_lines(
+        &case
+            .cutape(&["show", trace, "--json", "--only", "Launch|Node"])
+            .stdout,
+    );
+    let brief = |call: &Value| {
+        json!([
+            call["function"],
+            call["status"],
+            call["kernel"],
+            call["kernels"]
+        ])
+    };
+    calls.iter().map(brief).collect()
+}
+
 #[test]
-fn the_programs_of_other_tests_replay_with_the_same_statuses() {
-    for (program, name) in [("launches", "x")] {
-        let case = Case::new(program, name).flags(&["--replayable"]).record();
-        let found = replay(&case, "trace", 0);
-        assert!(
-            found["calls"].as_u64() > Some(3) && found["first_difference"].is_null(),
-            "{name}: {found}"
+fn each_route_of_a_launch_is_taken_again() {
+    let routes = "plain per_thread extra ex ex_extra cooperative library_kernel param_set node_v1 \
+                  node_library_kernel node_tagged built_graph updated_graph reused_address";
+    for route in routes.split_whitespace() {
+        let case = Case::new("launches", route)
+            .flags(&["--replayable"])
+            .record();
+        assert_keys(
+            &replay(&case, "trace --out again", 0),
+            json!({"first_difference": null, "relocated": 0}),
         );
+        assert!(!launches(&case, "trace").is_empty(), "{route}");
+        assert_eq!(
+            launches(&case, "again"),
+            launches(&case, "trace"),
+            "{route}"
+        );
+    }
+}
+
+#[test]
+fn each_route_of_a_load_is_taken_again() {
+    for route in
+        "load load_data_ex library_file library_wrapper enumerated slot_1 slot_8".split(' ')
+    {
+        let code = images::fatbin(&[images::plain(&images::ptx("nothing"))]);
+        let case = Case::new("modules", route)
+            .file("code", code)
+            .flags(&["--replayable"])
+            .record();
+        assert_keys(
+            &replay(&case, "trace --out again", 0),
+            json!({"first_difference": null, "launches": 1}),
+        );
+        assert_eq!(case.extract("again"), case.extract("trace"), "{route}");
     }
 }
 

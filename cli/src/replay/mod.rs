@@ -188,7 +188,7 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
         Ok(capsule) => capsule,
         Err(error) => {
             let is_packed = path.is_file() && exchange::archive::is_packed(path);
-            return match is_packed || trace_format::read::is_trace(path) {
+            return match is_packed || path.is_dir() {
                 true => run::run(args, terminal),
                 false => Err(error.into()),
             };

@@ -66,24 +66,9 @@ pub fn try_again(
     tries: u32,
     report: &mut Report,
 ) -> Result<()> {
-    while report.tries < tries
-        && !matches!(report.ending, Ending::Hung { .. })
-        && let Some(last) = report.last_steady()
-    {
-        // Other threads' results may be compared before that call's, so one thread's id says too little.
-        let is_alone = report
-            .differences
-            .iter()
-            .all(|one| one.place.call.thread == last.thread);
-        let until = Some(last).filter(|_| is_alone).or(options.until);
-        report.add_try(&attempt::plain(
-            process,
-            &Options {
-                until,
-                ..options.clone()
-            },
-            true,
-        )?);
+    let can_end = !matches!(report.ending, Ending::Hung { .. });
+    while can_end && report.tries < tries && report.has_steady_data() {
+        report.add_try(&attempt::plain(process, options, true)?);
     }
     Ok(())
 }

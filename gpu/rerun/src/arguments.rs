@@ -252,10 +252,11 @@ unsafe fn learn(
             }
             // A struct only repeats handles that other calls gave out, or holds none that is in use.
             Shape::Handle(kind) if !is_field => {
-                let recorded = value.number().filter(|&handle| handle != 0);
-                recorded
-                    .into_iter()
-                    .for_each(|recorded| take(kind, recorded, word().unwrap_or(recorded)));
+                let recorded = value.number().unwrap_or(0);
+                // An output that the driver left alone was recorded with whatever lay there.
+                if let (1.., own @ 1..) = (recorded, word().unwrap_or(recorded)) {
+                    take(kind, recorded, own);
+                }
             }
             _ => {}
         }

@@ -69,6 +69,7 @@ pub struct Run {
     /// The context of the last work, and its call.
     last_work: Option<(usize, Place)>,
     first_launch: Option<Instant>,
+    is_initialised: bool,
     is_size_checked: bool,
     is_in_window: bool,
     pub is_over: bool,
@@ -263,13 +264,17 @@ impl Player<'_> {
         Ok(())
     }
 
-    /// Refuses a run that cannot fit, when its first context is there to ask.
-    fn check_size(&mut self) -> Result<(), Error> {
+    /// Refuses a run that cannot fit, when its first context is there to ask. Says whether that is now.
+    fn check_size(&mut self) -> Result<bool, Error> {
         let (driver, mut free, mut total) = (&self.drivers.own, 0, 0);
         // SAFETY: the pointers are to locals.
-        let mut ask = || unsafe { driver.cuMemGetInfo_v2(&mut free, &mut total) };
-        if self.run.is_size_checked || ask().is_err() {
-            return Ok(());
+        let mut ask = || unsafe {
+            // Without a context the second call would fail, and tools would report that.
+            output(|context| driver.cuCtxGetCurrent(context)).is_ok_and(|one| !one.is_null())
+                && driver.cuMemGetInfo_v2(&mut free, &mut total).is_ok()
+        };
+        if self.run.is_size_checked || !self.run.is_initialised || !ask() {
+            return Ok(false);
         }
         self.run.is_size_checked = true;
         let (needed, free) = (
@@ -277,7 +282,7 @@ impl Player<'_> {
             (free * self.plan.devices.len().max(1)) as u64,
         );
         let device = self.progress().report.device.clone();
-        (needed <= free).then_some(()).ok_or(Error::TooLarge {
+        (needed <= free).then_some(true).ok_or(Error::TooLarge {
             needed,
             free,
             device,
@@ -289,10 +294,9 @@ impl Player<'_> {
         let (event, function, place) = (visit.event, call.function, Place::of(visit.event));
         let is_work = treatment::is_work(event, call, visit.state);
         let takes_addresses = memory::device_range(call, visit.made).is_some();
-        if takes_addresses || is_work {
-            self.check_size()?;
-        }
-        if takes_addresses {
+        // Loading code takes addresses too, so the spans are claimed as soon as there is a context.
+        let has_context = self.check_size()?;
+        if takes_addresses || has_context {
             if !self.memory.arena.claim(&self.drivers.own) && self.insists {
                 return Err(replay::Error::AddressTaken.into());
             }
@@ -420,6 +424,7 @@ impl Player<'_> {
         let began = i32::from(function.does(Role::BeginCapture) && call.succeeded());
         let ended = i32::from(function.does(Role::EndCapture) && trace_model::ends_capture(call));
         self.run.captures = self.run.captures.saturating_add_signed(began - ended);
+        self.run.is_initialised |= function.id == id::cuInit;
         if has_run {
             // SAFETY: the only pointer is the output.
             let context = output(|context| unsafe { driver.cuCtxGetCurrent(context) })
@@ -458,7 +463,7 @@ impl Player<'_> {
         }
         let mut progress = self.progress();
         let report = &mut progress.report;
-        if is_question && found.is(CUresult::CUDA_ERROR_INVALID_DEVICE) {
+        if is_question && found != recorded && found.is(CUresult::CUDA_ERROR_INVALID_DEVICE) {
             report.remark("the program asked about a device that this machine lacks");
         } else if found != recorded {
             report.differ(

@@ -99,7 +99,7 @@ impl Works {
         let is_blocking = visit.event.concerns.transfers
             && !call.function.name.contains("Async")
             && call.function.name.contains("DtoH");
-        if call.succeeded() && (treatment::is_wait(call.function) || is_blocking) {
+        if call.succeeded() && (treatment::drains(call.function) || is_blocking) {
             self.last_wait = position;
         }
     }

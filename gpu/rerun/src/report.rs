@@ -15,6 +15,9 @@ use trace_model::{Event, PythonStack};
 /// The most differences that are kept.
 const DIFFERENCES: usize = 10_000;
 
+/// A result up to this size takes few values, so replays that vary can agree on it by chance.
+const FEW_BYTES: u64 = 64;
+
 /// A call of the trace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Place {
@@ -163,6 +166,8 @@ pub struct Report {
     pub relocated: u64,
     /// From the first launch to the end.
     pub duration: Duration,
+    /// Whether any result differs between replays.
+    pub varies: bool,
     /// How many replays were compared.
     pub tries: u32,
     /// Where the replay departs from the recording.
@@ -195,10 +200,26 @@ impl Report {
         }
     }
 
-    /// The last call whose data has differed in the same way in every try so far.
-    pub fn last_steady(&self) -> Option<CallId> {
-        let is_steady = |one: &&Difference| !one.varies && matches!(one.kind, Kind::Data { .. });
-        Some(self.differences.iter().rfind(is_steady)?.place.call)
+    /// Whether a difference is no more than what replays show among themselves.
+    fn explains(&self, one: &Difference) -> bool {
+        one.varies
+            || (self.varies
+                && matches!(
+                    one.kind,
+                    Kind::Data {
+                        bytes: ..=FEW_BYTES,
+                        ..
+                    }
+                ))
+    }
+
+    /// Whether another try could explain some difference.
+    pub fn has_steady_data(&self) -> bool {
+        let is_data = |one: &&Difference| matches!(one.kind, Kind::Data { .. });
+        self.differences
+            .iter()
+            .filter(is_data)
+            .any(|one| !self.explains(one))
     }
 
     /// Takes in another try, and so learns which results vary.
@@ -222,12 +243,14 @@ impl Report {
                 one.varies |= comparison <= reached && digests.get(&comparison) != Some(&digest);
             }
         }
+        self.varies |= self.differences.iter().any(|one| one.varies)
+            || other.copies_differing > self.copies_differing;
         self.tries += 1;
     }
 
     /// The first difference that no variation explains, or else the first.
     pub fn first_difference(&self) -> Option<&Difference> {
-        (self.differences.iter().find(|one| !one.varies)).or(self.differences.first())
+        (self.differences.iter().find(|one| !self.explains(one))).or(self.differences.first())
     }
 
     /// What to make of it.
@@ -235,7 +258,7 @@ impl Report {
         match (self.ending, self.first_difference()) {
             (Ending::Hung { .. }, _) => Verdict::Hung,
             (Ending::Fault { .. }, _) => Verdict::Failed,
-            (_, Some(first)) if !first.varies => Verdict::Differs,
+            (_, Some(first)) if !self.explains(first) => Verdict::Differs,
             _ if !self.unsupported.is_empty() => Verdict::Differs,
             (_, Some(_)) => Verdict::NonDeterministic,
             _ if self.copies_compared == 0 => Verdict::NotCompared,
@@ -246,7 +269,7 @@ impl Report {
     /// Whether it went as the recording did, be that well or badly.
     pub fn is_faithful(&self) -> bool {
         let is_explained =
-            self.unsupported.is_empty() && self.differences.iter().all(|one| one.varies);
+            self.unsupported.is_empty() && self.differences.iter().all(|one| self.explains(one));
         is_explained
             && match self.ending {
                 Ending::Fault { recurs, .. } | Ending::Hung { recurs, .. } => recurs,
@@ -266,7 +289,7 @@ impl Report {
     pub fn has_results_of(&self, whole: &Self) -> bool {
         let is_same = |own: &Difference, other: &Difference| match (own.kind, other.kind) {
             (Kind::Data { digest, .. }, Kind::Data { digest: theirs, .. }) => {
-                digest == theirs || other.varies
+                digest == theirs || whole.explains(other)
             }
             (own, other) => own == other,
         };
@@ -316,12 +339,12 @@ impl Report {
                 Status(status),
                 place.describe(process)
             ),
-            (_, Some(first)) if !first.varies => {
+            (_, Some(first)) if !self.explains(first) => {
                 format!("differs: {}", first.describe(process, self.tries))
             }
             _ if !self.unsupported.is_empty() => "differs: some calls were not made".to_owned(),
             (_, Some(_)) => format!(
-                "non-deterministic: {} of {copies} differ from the recording, and between replays too",
+                "non-deterministic: {} of {copies} differ from the recording, and replays differ from one another too",
                 self.copies_differing
             ),
             _ if self.copies_compared == 0 => {

@@ -197,7 +197,7 @@ impl Survey<'_> {
             return;
         }
         let is_wait = treatment::is_wait(call.function);
-        if is_wait && call.succeeded() {
+        if treatment::drains(call.function) && call.succeeded() {
             plan.last_wait = plan.end;
         }
         if event.is_unfinished() && (is_wait || event.concerns.launches || event.concerns.transfers)

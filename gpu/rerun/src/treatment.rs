@@ -80,6 +80,11 @@ pub fn is_wait(function: &Function) -> bool {
     function.roles.iter().any(waits)
 }
 
+/// Whether its success shows that all earlier work of a stream has ended. An event may be an old one.
+pub fn drains(function: &Function) -> bool {
+    function.does(Role::WaitForContext) || function.does(Role::WaitForStream)
+}
+
 /// Whether a call makes the GPU compute or copy now.
 pub fn is_work(event: &Event, call: &Call, state: &State) -> bool {
     (event.concerns.launches || event.concerns.transfers) && !state.is_captured(event, call)

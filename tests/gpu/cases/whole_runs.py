@@ -4,11 +4,10 @@ import json
 import re
 
 from case import case_named, require, same
+from cases.graphs import kind, scenario
 from machine import PROGRAMS
 from toolchain import axpy, nvcc, python_program, with_kernels
 from traces import Trace, record
-
-from cases.graphs import kind, scenario
 
 HOST_MEMORY = PROGRAMS / "host_memory.cu"
 
