@@ -1,4 +1,4 @@
-"""How fast `--replayable` saves uploads, and how fast a run replays."""
+"""How fast `--replayable` saves uploads, and how fast and in what memory a run replays."""
 
 import json
 import sys
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import PROGRAMS, Bench, BrokenError, Command
+from scale import time_command
 from training import PROGRAM, need_torch
 
 STEPS = 100
@@ -50,3 +51,19 @@ def uploads(bench: Bench) -> None:
     if stored < UPLOAD_BYTES / 2:
         raise BrokenError(f"only {stored} bytes were saved")
     bench.figures.add("uploads are saved at", [UPLOAD_BYTES / seconds / 1e9], "GB/s", at_least=1)
+
+
+def memory(bench: Bench) -> None:
+    """On the simulated driver, with one launch in eight calls."""
+    driver, peaks = bench.simulated_driver(), []
+    for calls in (1_000_000, 10_000_000):
+        trace = bench.fresh("trace")
+        cutape, run, *rest = bench.recording([bench.calls_program], trace, driver)
+        player = bench.start([cutape, run, "--replayable", *rest])
+        player.wait_until_ready()
+        player.ask("mixed", calls)
+        player.finish()
+        seconds, peak = time_command(bench, [cutape, "replay", trace, "--driver", driver])
+        peaks.append(peak)
+        bench.figures.remark(f"{calls:,} calls replay in {seconds:.1f} s and {peak:.0f} MiB")
+    bench.figures.add("memory for ten times the calls", [peaks[1] / peaks[0]], "x", at_most=1.1)
