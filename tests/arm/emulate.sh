@@ -2,7 +2,7 @@
 # Runs a command on an x86-64 machine so that it, and all that it starts, can run aarch64 programs.
 #
 # All is set up in a user namespace, and nothing outside changes. That needs Linux 6.7, and Debian's
-# qemu-user-static and gcc-aarch64-linux-gnu. Inside, `cc` compiles for aarch64.
+# qemu-user-static and gcc-aarch64-linux-gnu. Inside, `cc` and `objcopy` are for aarch64.
 set -euo pipefail
 [ "${1-}" = --inside ] || exec unshare --user --map-root-user --mount bash "$0" --inside "$@"
 shift
@@ -35,4 +35,5 @@ if [ -n "${CUTAPE_BIN-}" ]; then
 fi
 
 ln -s "$(command -v aarch64-linux-gnu-gcc)" $own/bin/cc
+ln -s "$(command -v aarch64-linux-gnu-objcopy)" $own/bin/objcopy
 PATH=$own/bin:$PATH exec "$@"

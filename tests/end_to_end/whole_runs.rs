@@ -62,6 +62,8 @@ test_each!(identical:
     kernels_get_what_the_host_wrote_to_registered_memory("host_memory registered", 4, 4),
     kernels_get_what_the_host_wrote_to_managed_memory("host_memory managed", 4, 4),
     graphs_replay_with_their_host_memory_and_updates("graph", 0, 4),
+    a_pointer_into_a_global_moves_with_it("global", 1, 1),
+    a_signal_to_a_kernel_is_no_result_and_an_abrupt_end_loses_nothing("signal", 1, 1),
     each_thread_has_its_own_context("threads", 5, 1),
 );
 
@@ -74,6 +76,28 @@ fn equal_uploads_are_stored_once_and_a_bundle_replays() {
     assert_keys(
         &replay(&case, "b.zip", 0),
         json!({"result": "identical", "copies_compared": 1}),
+    );
+}
+
+#[test]
+fn handles_that_no_call_gave_out_are_found_by_what_they_stand_for() {
+    let case = scenario("unannounced")
+        .env("DRIVER", build::driver("simulated"))
+        .record();
+    assert!(case.calls_of("cuModuleGetFunction").is_empty());
+    assert_keys(
+        &replay(&case, "trace", 0),
+        json!({"result": "identical", "launches": 1}),
+    );
+}
+
+#[test]
+fn a_window_holds_a_global_whose_size_the_program_never_asked_for() {
+    let case = scenario("global").flags(&["--from-profiler"]).record();
+    assert_eq!(replay(&case, "trace", 0)["result"], "identical");
+    assert_has!(
+        replay_with(&case, "", "trace --out trace").exits(2).stderr,
+        "another folder"
     );
 }
 

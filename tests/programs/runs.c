@@ -1,8 +1,9 @@
 /* Runs to replay. Each gives the GPU its input, or gets its results, in another way. */
 #include "scenario.h"
+#include <dlfcn.h>
 
 CUresult cuProfilerStop(void), cuMemcpyDtoHAsync_v2(void *, CUdeviceptr, size_t, Handle);
-CUresult cuStreamWaitEvent(Handle, Handle, unsigned), cuMemAddressFree(CUdeviceptr, size_t);
+CUresult cuFuncSetAttribute(Handle, int, int), cuMemAddressFree(CUdeviceptr, size_t);
 
 #define HEAD ".version 7.0\n.target sm_70\n.address_size 64\n"
 #define REST ".param .u32 size, .param .u32 operation) { ret; }\n"
@@ -195,6 +196,49 @@ SCENARIO(steps) {
         download(into(weights, step % 20 ? COPY : SQUARE, weights));
         if (step == 40) OK(cuProfilerStop());
     }
+}
+
+/* As the runtime and cuFFT do, it gets its context and its kernel past the recorder. */
+SCENARIO(unannounced) {
+    char path[4096] = "/.";
+    void *driver = dlopen(strcat(path, getenv("DRIVER")), RTLD_NOW);
+    Handle function, idle;
+    OK(cuInit(0));
+    OK(((typeof(cuDevicePrimaryCtxRetain) *)dlsym(driver, "cuDevicePrimaryCtxRetain"))(&context, 0));
+    OK(cuCtxSetCurrent(context));
+    OK(cuDevicePrimaryCtxRetain(&context, 0));
+    OK(cuModuleLoadData(&module, CODE));
+    typeof(cuModuleGetFunction) *find = dlsym(driver, "cuModuleGetFunction");
+    OK(find(&function, module, "arithmetic"));
+    OK(find(&idle, module, "illegal"));
+    OK(cuFuncSetAttribute(function, 8, 1024));
+    OK(cuFuncSetAttribute(idle, 8, 1024));
+    CUdeviceptr device = upload(allocate(BYTES));
+    OK(launch(function, (void *[]){&device, &device, &(int){BYTES}, &(int){SQUARE}}));
+    download(device);
+}
+
+/* The size of the global is not asked for. Its second half is written, and all of it is used in a window. */
+SCENARIO(global) {
+    set_up();
+    CUdeviceptr table;
+    OK(cuModuleGetGlobal_v2(&table, NULL, module, "table"));
+    OK(cuMemcpyHtoD_v2(table + BYTES / 2, fill((float[COUNT]){0}), BYTES / 2));
+    OK(cuProfilerStart());
+    download(into(allocate(BYTES), SQUARE, table));
+}
+
+/* The host changes a word that a kernel has been given, before it waits. Then it ends abruptly. */
+SCENARIO(signal) {
+    set_up();
+    uint32_t *word;
+    CUdeviceptr device = upload(allocate(BYTES));
+    OK(cuMemHostAlloc((void **)&word, 4, 2));
+    OK(launch(kernel("arithmetic"), (void *[]){&device, &word, &(int){4}, &(int){COPY}}));
+    *word = getpid();
+    OK(cuCtxSynchronize());
+    download(device);
+    _exit(0);
 }
 
 SCENARIO(imported) {

@@ -119,17 +119,34 @@ fn replay(args: Args, input: &Path, terminal: &mut Terminal) -> Result<Outcome> 
         ..Options::default()
     };
     let (mut findings, recording) = (Findings::default(), args.questions.0);
+    let out = recording
+        .settings()
+        .out
+        .and_then(|out| out.0.canonicalize().ok());
+    if out.is_some_and(|out| {
+        process
+            .folder
+            .join("..")
+            .canonicalize()
+            .is_ok_and(|own| own == out)
+    }) {
+        bail!("--out needs another folder: there, the new trace would hide this one");
+    }
     if args.reduce.is_some() {
         findings = reduce::run(process, &options, tries, recording)?;
     } else if recording.variables().next().is_some() {
         let (report, recorded) = attempt::recorded(process, &options, recording, false)?;
-        if let Ok(status) = recorded.status {
-            run::closing::report(&recorded, &[], status, terminal);
-        }
-        // A core dump ends the process at the fault, and the lines above have told of it.
-        if report.is_err() && run::closing::has_core_dump(&recorded) {
+        // A core dump ends the process at the fault, so only the new trace can tell of it.
+        if let (Err(_), Ok(status)) = (&report, &recorded.status)
+            && run::closing::has_core_dump(&recorded)
+        {
+            run::closing::report(&recorded, &[], *status, terminal);
             return Ok(Outcome::Findings);
         }
+        terminal.note(format_args!(
+            "the replay's trace is in {}",
+            recorded.out.display()
+        ));
         (findings.report, findings.out) = (report?, Some(recorded.out));
     } else if options.has_tool_attached {
         findings.report = attempt::here(&process.folder, &options)?;

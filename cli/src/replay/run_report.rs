@@ -73,8 +73,13 @@ impl Findings {
         let moved =
             format!("{moved} did not get the recorded address, so known pointers were relocated");
         let moved = (self.report.relocated > 0).then_some(moved);
+        let may_be_host = self.report.skips_host_functions
+            && self.report.copies_differing > 0
+            && self.verdict() == Verdict::Differs;
+        let host = may_be_host.then(|| "the program's host functions do nothing in a replay, so anything that they wrote is missing".to_owned());
         moved
             .into_iter()
+            .chain(host)
             .chain(self.report.remarks.clone())
             .collect()
     }

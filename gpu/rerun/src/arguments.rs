@@ -39,6 +39,10 @@ pub struct Arguments {
     memory: Vec<u128>,
     /// The words that hold an offset in the memory, and become an address when it stops growing.
     pointers: Vec<usize>,
+    /// The recorded handle of the kernel that the call names, or 0.
+    pub kernel: u64,
+    /// The type and value of the handle that kept them from being built.
+    pub unknown: Option<(&'static str, u64)>,
 }
 
 struct Builder<'a> {
@@ -108,6 +112,7 @@ impl Arguments {
     pub fn build(&mut self, call: &Call, meanings: Meanings) -> Result {
         self.memory.clear();
         self.pointers.clear();
+        (self.kernel, self.unknown) = (0, None);
         self.push(&[], 8 * WORDS);
         let code = code_argument(call);
         let mut builder = Builder {
@@ -137,6 +142,15 @@ impl Arguments {
                         is_field,
                     },
                 )?,
+            }
+        }
+        for role in call.function.roles {
+            // Pointers into a global move with it, so its size is wanted even if the program did without.
+            if let Role::FindGlobal(_, size, ..) = *role
+                && call.word(size) == 0
+            {
+                let room = self.push(&[], 8);
+                self.point(8 * size.0, room);
             }
         }
         let start = self.memory.as_mut_ptr() as u64;
@@ -297,6 +311,7 @@ impl Builder<'_> {
                 Some(own) => own,
                 None if slot.is_field && *kind != "CUstream" => 0,
                 None => {
+                    self.out.unknown = Some((kind, word()?));
                     return Err(format!(
                         "no recorded call gave out its {}, or one has destroyed it",
                         slot.name
@@ -381,6 +396,8 @@ impl Builder<'_> {
     /// Fills in a kernel's handle, and the arguments that go with it.
     fn kernel(&mut self, handle: u64, usage: &KernelUse, slot: Slot) -> Result {
         let own = self.meanings.handles.get("CUfunction", handle);
+        (self.out.kernel, self.out.unknown) =
+            (handle, own.is_none().then_some(("CUfunction", handle)));
         self.out
             .put(slot.at, own.ok_or("no recorded call gave out its kernel")?);
         let Some(params) = usage.params.map(|offset| slot.scope + offset) else {

@@ -1,7 +1,7 @@
 //! Knows which of the replay's handles stands for each recorded one.
 
 use cuda_api::{Call, Role, schema::Shape};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 /// Below this a handle is a count within its type. Above, it is an address, which some calls take
 /// as one of several types.
@@ -11,6 +11,7 @@ const LAST_DEFAULT_STREAM: u64 = 2;
 
 #[derive(Default)]
 struct Entry {
+    kind: &'static str,
     now: Option<u64>,
     /// What it stood for until a call returned, at this time, that gave it out again.
     earlier: Option<(u64, u64)>,
@@ -19,6 +20,8 @@ struct Entry {
 #[derive(Default)]
 pub struct Handles {
     entries: HashMap<(&'static str, u64), Entry>,
+    /// The kernels that end with each module or library.
+    kernels: HashMap<u64, HashSet<u64>>,
     /// When the call that is being made began and returned.
     pub times: [u64; 2],
 }
@@ -40,14 +43,34 @@ impl Handles {
 
     pub fn set(&mut self, kind: &'static str, recorded: u64, own: u64) {
         let entry = self.entries.entry(key(kind, recorded)).or_default();
+        entry.kind = kind;
         if let Some(old) = entry.now.replace(own).filter(|old| *old != own) {
             entry.earlier = Some((old, self.times[1]));
         }
     }
 
+    pub fn is_library(&self, recorded: u64) -> bool {
+        (self.entries.get(&key("CUlibrary", recorded)))
+            .is_some_and(|entry| entry.kind == "CUlibrary")
+    }
+
+    /// Has a kernel's handle end with its module or library.
+    pub fn tie(&mut self, kernel: u64, owner: u64) {
+        self.kernels.entry(owner).or_default().insert(kernel);
+    }
+
     /// Forgets those that a successful call has destroyed.
     pub fn end_those_of(&mut self, call: &Call) {
         for role in call.function.roles {
+            if let Role::FindKernel(_, kernel, owner, _) = *role {
+                let kernel = call.value(kernel).and_then(|value| value.number());
+                self.tie(kernel.unwrap_or(0), call.word(owner));
+            } else if let Role::Unload(owner) = *role {
+                let kernels = self.kernels.remove(&call.word(owner)).unwrap_or_default();
+                kernels
+                    .into_iter()
+                    .for_each(|kernel| self.end("CUfunction", kernel));
+            }
             // Physical memory counts its references, and so may outlive its release.
             if let Role::EndHandle(argument) = *role
                 && let Shape::Handle(kind) = call.function.parameters[argument.0].shape

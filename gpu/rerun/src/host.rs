@@ -86,7 +86,8 @@ impl Host {
         lasts: bool,
     ) -> Result {
         let mut ranges = pageable(call, model);
-        ranges.retain(|range| places.on_host(range).is_none());
+        // A global of unknown size passes for the host's memory, but is known here.
+        ranges.retain(|range| places.on_host(range).is_none() && !places.is_on_device(range.start));
         if lasts {
             return ranges.into_iter().try_for_each(|range| {
                 let (pages, start) = pages_for(&range)?;

@@ -5,13 +5,16 @@
 //! follows too. `arena` puts device memory at the recorded addresses, and `host` gives the GPU what
 //! the host gave it and compares what comes back.
 
+mod adoption;
 mod arena;
 mod arguments;
+mod attachments;
 mod drivers;
 mod error;
 mod handles;
 mod host;
 mod images;
+mod making;
 mod memory;
 mod options;
 mod places;

@@ -223,7 +223,7 @@ impl Memory {
                 ),
                 Role::FindGlobal(start, size, ..) => {
                     let address = number(call, start);
-                    let end = address.saturating_add(number(call, size).max(1));
+                    let end = address.saturating_add(arguments.output(size).max(1));
                     (
                         Some((address..end, false)).filter(|_| address != 0),
                         arguments.output(start),

@@ -61,6 +61,11 @@ impl Places {
         is_inside.then(|| moved.to.wrapping_add(address - start))
     }
 
+    pub fn is_on_device(&self, address: u64) -> bool {
+        let below = self.moved.range(..=address).next_back();
+        below.is_some_and(|(_, moved)| address < moved.end && !moved.is_on_host)
+    }
+
     /// How many bytes from an address on have moved with it.
     pub fn room(&self, address: u64) -> u64 {
         let below = self.moved.range(..=address).next_back();

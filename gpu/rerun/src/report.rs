@@ -166,6 +166,8 @@ pub struct Report {
     pub relocated: u64,
     /// From the first launch to the end.
     pub duration: Duration,
+    /// Whether the program ran host functions, which a replay cannot.
+    pub skips_host_functions: bool,
     /// Whether any result differs between replays.
     pub varies: bool,
     /// How many replays were compared.

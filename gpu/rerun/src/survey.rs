@@ -1,5 +1,6 @@
 //! Reads a trace before anything runs: whether it can be replayed, and what that will need.
 
+use crate::adoption::{Adoptions, Finder};
 use crate::arguments::{Arguments, Meanings, code_argument};
 use crate::handles::Handles;
 use crate::images::Images;
@@ -36,6 +37,7 @@ pub struct Plan {
     pub last_wait: u64,
     /// A wait or launch that never returned.
     pub unfinished: Option<Place>,
+    pub adoptions: Adoptions,
     pub reduction: Option<Reduction>,
 }
 
@@ -43,6 +45,7 @@ struct Survey<'a> {
     options: &'a Options,
     plan: Plan,
     handles: Handles,
+    finder: Finder,
     arguments: Arguments,
     images: Images<'a>,
     chunks: Reader,
@@ -94,6 +97,7 @@ pub fn plan(process: &Process, options: &Options) -> Result<Plan, Error> {
         options,
         plan: Plan::default(),
         handles: Handles::default(),
+        finder: Finder::default(),
         arguments: Arguments::default(),
         images: Images::new(process, &options.modules),
         chunks: Reader::new(&process.folder),
@@ -111,6 +115,7 @@ pub fn plan(process: &Process, options: &Options) -> Result<Plan, Error> {
         return Err(format!("it has no call {}.{thread}.{number}", process.name).into());
     }
     let mut plan = survey.plan;
+    plan.adoptions = survey.finder.finish();
     plan.spans = replay::addresses::spans_around(plan.spans.into_iter());
     plan.peak = states[0]
         .model()
@@ -138,19 +143,27 @@ impl Survey<'_> {
     }
 
     /// Builds a call as if each handle stood for itself.
-    fn rehearse(&mut self, event: &Event, call: &Call) -> Result<(), String> {
+    fn rehearse(&mut self, event: &Event, call: &Call, is_needed: bool) -> Result<(), String> {
         self.handles.times = [event.raw.at_ns, event.end_ns()];
-        let (handles, places, catalog) =
-            (&self.handles, &Places::default(), &event.process.catalog);
-        self.arguments.build(
-            call,
-            Meanings {
-                handles,
-                places,
-                temporary: places,
-                catalog,
-            },
-        )?;
+        let (places, catalog) = (&Places::default(), &event.process.catalog);
+        loop {
+            let (handles, temporary) = (&self.handles, places);
+            let Err(why) = self.arguments.build(
+                call,
+                Meanings {
+                    handles,
+                    places,
+                    temporary,
+                    catalog,
+                },
+            ) else {
+                break;
+            };
+            let can_be_found =
+                |unknown: &_| is_needed && self.finder.await_origin(*unknown, self.plan.end);
+            let (kind, handle) = self.arguments.unknown.filter(can_be_found).ok_or(why)?;
+            self.handles.set(kind, handle, handle);
+        }
         if code_argument(call).is_some() {
             self.images.file(call, true)?;
         }
@@ -160,6 +173,11 @@ impl Survey<'_> {
                     self.handles.set(kind, recorded, own)
                 });
             self.handles.end_those_of(call);
+            self.finder
+                .take(call, self.arguments.kernel, catalog, &mut self.handles);
+            if self.finder.awaits(self.arguments.kernel) {
+                return Err("the module of its kernel is not known".into());
+            }
         }
         Ok(())
     }
@@ -168,8 +186,8 @@ impl Survey<'_> {
         self.check_items(visit.event)?;
         let result = match (treatment, visit.call) {
             (Treatment::Refuse(why), _) => Err(why.to_owned()),
-            (Treatment::Make, Some(call)) => self.rehearse(visit.event, call),
-            (Treatment::Try, Some(call)) => self.rehearse(visit.event, call).or(Ok(())),
+            (Treatment::Make, Some(call)) => self.rehearse(visit.event, call, true),
+            (Treatment::Try, Some(call)) => self.rehearse(visit.event, call, false).or(Ok(())),
             _ => Ok(()),
         };
         result.or_else(|why| self.options.keeps_going.then_some(()).ok_or(why))

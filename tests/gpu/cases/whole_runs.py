@@ -35,7 +35,6 @@ def recorded(case, command, *flags, **options):
 
 
 @case_named("run-pytorch", "torch_training", "torch")
-@case_named("run-operations", "torch_operations", "torch")
 @case_named("run-loaders-and-graph", "torch_graph", "torch")
 @case_named("run-triton", "triton_softmax", "triton")
 @case_named("run-jax", "jax_gradient", "jax")
@@ -52,11 +51,29 @@ def framework(case, program, package):
     "run-textures",
     lambda case: [nvcc(case, "captured", "-lineinfo", PROGRAMS / "captured.cu"), "textures"],
 )
-@case_named("run-every-node", lambda case: kind(case, "every-node"))
 @case_named("run-allocating-graph", lambda case: kind(case, "allocating"))
 @case_named("run-graph-changes", lambda case: scenario(case, "changes"))
 def native(case, program):
     expect_faithful(case, recorded(case, program(case)), results=("identical", "not-compared"))
+
+
+@case_named("run-operations")
+def operations(case):
+    """The program copies nothing back, so checksums compare each launch."""
+    trace = recorded(case, python_program(case, "torch_operations", "torch"), "--checksums")
+    found = replay(trace, "--driver", case.machine.device["driver"])
+    same("the first difference", (found["first_difference"], found["unsupported"]), (None, []))
+    output = (found["first_output"] or {}).get("kernel", "none")
+    require(re.search("^none$|index|scatter|atomic", output, re.I), f"{output} differs")
+    case.notes.append(f"{found['launches']} launches; first output: {output[:50]}")
+
+
+@case_named("run-every-node")
+def every_node(case):
+    """A host node of its graph changes the data."""
+    found = replay(recorded(case, kind(case, "every-node")), "--tries", "1", status=1)
+    same("what differs", (found["first_difference"]["kind"], found["unsupported"]), ("data", []))
+    require("host functions" in " ".join(found["remarks"]), f"the remarks are {found['remarks']}")
 
 
 @case_named("run-host-memory")

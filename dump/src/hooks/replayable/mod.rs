@@ -25,8 +25,9 @@ use saver::Saver;
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use trace_format::record::ATTACHMENT;
-use trace_format::replayable::{self, Gap, Item};
+use trace_format::replayable::{self, Gap, Item, Rows};
 use trace_model::Concerns;
 use uses::{Memory, Use, Way};
 use window::Windows;
@@ -40,6 +41,8 @@ struct Replayable {
     flags: Flags,
     graphs: Mutex<Graphs>,
     windows: Windows,
+    /// Whether there was a launch since the last wait.
+    has_launched: AtomicBool,
 }
 
 /// What a call keeps from `before` to `after`.
@@ -63,6 +66,7 @@ pub fn hook(shared: &'static Shared) -> Option<impl Hook> {
         flags: Flags::default(),
         graphs: Mutex::default(),
         windows: Windows::new(shared.graph_captures()),
+        has_launched: AtomicBool::new(false),
     })
 }
 
@@ -123,14 +127,16 @@ unsafe extern "C" fn take_digests(pending: *mut c_void) {
 }
 
 impl Replayable {
-    /// Saves what some work is about to read.
-    fn save_inputs(&self, uses: &[Use], items: &mut Vec<u8>) -> Result<(), Gap> {
-        let mut inputs = Vec::new();
-        {
-            let mut pending = lock(self.pending);
-            inputs.extend(uses.iter().flat_map(|one| pending.news(one)));
-            pending.tell(items);
-        }
+    /// Saves the memory that `choose` finds work about to read.
+    fn save_inputs(
+        &self,
+        items: &mut Vec<u8>,
+        choose: impl FnOnce(&mut Pending) -> Vec<Rows>,
+    ) -> Result<(), Gap> {
+        let mut pending = lock(self.pending);
+        let inputs = choose(&mut pending);
+        pending.tell(items);
+        drop(pending);
         inputs.into_iter().try_for_each(|rows| {
             let read = |offset, into: &mut [u8]| read_rows(rows, offset, into).ok();
             self.saver
@@ -156,7 +162,9 @@ impl Replayable {
             lock(self.pending).forget_all();
         }
         if !uses.is_empty() {
-            self.save_inputs(&uses, items)?;
+            self.save_inputs(items, |pending| {
+                uses.iter().flat_map(|one| pending.news(one)).collect()
+            })?;
             visit.keep(Kept::Runs(uses));
         }
         Ok(())
@@ -196,6 +204,7 @@ impl Hook for Replayable {
             || waits_for_value(function)
             || graphs::matters(function)
             || function.obstacle().is_some()
+            || self.windows.wants(function)
             || function.does(Role::Init)
             || function.does(Role::EndContext);
         matters.then_some(Interest::Calls)
@@ -206,6 +215,8 @@ impl Hook for Replayable {
         let (mut items, mut result) = (Vec::new(), Ok(()));
         if is_work(function) || graphs::matters(function) {
             result = self.prepare(visit, &mut items);
+        } else if Concerns::of(function).waits && may_wait(function) {
+            result = self.save_inputs(&mut items, Pending::signals);
         } else if waits_for_value(function) && uses::waits_for_host(visit) {
             result = Err(Gap::HostSignal);
         } else if calls_back(function) && lock(self.pending).has_outputs() {
@@ -239,7 +250,12 @@ impl Hook for Replayable {
 
     fn after(&self, visit: &mut Visit) {
         let (call, function) = (visit.call, visit.call.function);
-        if call.status.is_some_and(trace_model::is_fault) {
+        self.has_launched
+            .fetch_or(Concerns::of(function).launches, Relaxed);
+        // A program may end at once when it has seen a kernel end, and that kernel's inputs must last.
+        let has_waited =
+            may_wait(function) && call.succeeded() && self.has_launched.swap(false, Relaxed);
+        if has_waited || call.status.is_some_and(trace_model::is_fault) {
             self.saver.flush();
         }
         if call.status != Some(Status::SUCCESS) {
@@ -248,6 +264,7 @@ impl Hook for Replayable {
         if function.does(Role::Init) {
             exit::request_at_exit();
         }
+        self.windows.measure_global(visit);
         function.obstacle().inspect(|why| give_up(visit, why));
         let mut items = Vec::new();
         Item::Call.write(&mut items);

@@ -20,6 +20,9 @@ const FLAGS: u64 = 4096;
 /// then saved again, although no call has waited.
 const SMALL_BYTES: u64 = 1 << 20;
 
+/// Pinned memory up to this size may be a signal, which the host gives to a running kernel.
+const SIGNAL_BYTES: u64 = 64;
+
 #[derive(Default)]
 pub struct Flags {
     by_context: Mutex<HashMap<u64, Pinned>>,
@@ -57,6 +60,8 @@ struct Work {
     flag: Flag,
     /// Each with whether it is the last to write its memory.
     uses: Vec<(Use, bool)>,
+    /// What may be signals, with their digests at the launch.
+    signals: Vec<(Rows, Vec<Digest>)>,
 }
 
 impl Work {
@@ -116,15 +121,7 @@ impl Pending {
                 Item::Done(work.flag.ticket).write(&mut self.untold);
                 return false;
             }
-            // A kernel that is given pinned memory seldom writes what a later copy reads.
-            let is_bystander = |other: &Use| {
-                other.way == Way::Given
-                    && one.way == Way::Read
-                    && matches!(one.memory, Memory::Pinned(_))
-            };
-            is_being_written |= work
-                .overlapping(one.rows)
-                .any(|other| other.writes() && !is_bystander(other));
+            is_being_written |= work.overlapping(one.rows).any(Use::writes);
             true
         });
         match known
@@ -156,8 +153,42 @@ impl Pending {
             self.works.pop_front();
         }
         let is_result = |one: &Use| matches!(one.way, Way::Written | Way::Given);
+        let may_be_signal = |one: &&Use| {
+            one.way == Way::Given
+                && matches!(one.memory, Memory::Pinned(_))
+                && one.rows.bytes() <= SIGNAL_BYTES
+        };
+        let signals = uses.iter().filter(may_be_signal);
+        let signals = signals
+            .filter_map(|one| Some((one.rows, granules(one.rows)?)))
+            .collect();
         let uses = uses.into_iter().map(|one| (one, is_result(&one))).collect();
-        self.works.push_back(Work { flag, uses });
+        self.works.push_back(Work {
+            flag,
+            uses,
+            signals,
+        });
+    }
+
+    /// The signals that have changed since their launch, before the program waits. Either side may
+    /// have written one, so it is saved and not compared.
+    pub fn signals(&mut self) -> Vec<Rows> {
+        let mut changed = Vec::new();
+        for work in &mut self.works {
+            let has_changed = |(rows, then): &mut (Rows, _)| granules(*rows).as_ref() != Some(then);
+            changed.extend(work.signals.extract_if(.., has_changed).map(|one| one.0));
+        }
+        // Other work may need what a kernel wrote.
+        changed.retain(|rows| {
+            self.works
+                .iter()
+                .filter(|work| work.overlapping(*rows).next().is_some())
+                .count()
+                == 1
+        });
+        let results = self.works.iter_mut().flat_map(|work| &mut work.uses);
+        results.for_each(|(one, is_last)| *is_last &= !changed.contains(&one.rows));
+        changed
     }
 
     /// Takes the digests of the work that has ended.
