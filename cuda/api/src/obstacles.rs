@@ -3,7 +3,7 @@
 use crate::Function;
 
 /// Parts of functions' names, and what such a function does.
-const OBSTACLES: [(&[&str], &str); 5] = [
+const OBSTACLES: [(&[&str], &str); 4] = [
     (
         &[
             "cuIpc",
@@ -23,10 +23,6 @@ const OBSTACLES: [(&[&str], &str); 5] = [
         "it works with another API, such as Vulkan or OpenGL",
     ),
     (&["cuCheckpoint"], "it moves a process on or off the GPU"),
-    (
-        &["cuLibraryGetManaged"],
-        "the host's writes to a __managed__ variable are not seen",
-    ),
 ];
 
 impl Function {

@@ -6,7 +6,7 @@ use crate::arguments::Arguments;
 use crate::drivers::Drivers;
 use crate::host::pages_for;
 use crate::places::Places;
-use cuda_api::{Argument, Call, MemoryKind, Role};
+use cuda_api::{Argument, Call, MemoryKind, Role, id};
 use cuda_driver::{CallError, DriverApi};
 use foldhash::HashMap;
 use memmap2::MmapMut;
@@ -225,7 +225,8 @@ impl Memory {
                     let address = number(call, start);
                     let end = address.saturating_add(arguments.output(size).max(1));
                     (
-                        Some((address..end, false)).filter(|_| address != 0),
+                        Some((address..end, call.function.id == id::cuLibraryGetManaged))
+                            .filter(|_| address != 0),
                         arguments.output(start),
                     )
                 }

@@ -9,6 +9,7 @@ struct Link {
 };
 __constant__ float factor;
 __device__ float total;
+__managed__ float step;
 
 extern "C" __global__ void scale(float *to, const float *from) {
     int at = blockIdx.x * blockDim.x + threadIdx.x;
@@ -16,7 +17,7 @@ extern "C" __global__ void scale(float *to, const float *from) {
     if (at == 0) total += to[0];
 }
 
-extern "C" __global__ void follow(Link *link) { link->values[threadIdx.x] += 1; }
+extern "C" __global__ void follow(Link *link) { link->values[threadIdx.x] += step; }
 
 static void fill(float *values) {
     for (int i = 0; i < COUNT; i++) values[i] = rand() % 1000;
@@ -41,6 +42,7 @@ int main() {
     for (int turn = 0; turn < 6; turn++) {
         cudaStream_t stream = streams[turn % 2];
         fill(pinned);
+        step = rand() % 5;
         if (turn % 3 == 0) fill(registered), fill(managed);
         cudaMallocAsync(&pooled, bytes, stream);
         scale<<<400, 256, 0, stream>>>(pooled, pinned);

@@ -1,9 +1,10 @@
 //! `--replayable`: saves what the GPU gets from the host, and digests of what it gives back.
 //!
-//! `uses` finds the host memory that a call's work uses, and `graphs` keeps that for later launches.
+//! `uses` and `globals` find the host memory that work uses, and `graphs` keeps that for later launches.
 //! `pending` knows which such work may still be running, `saver` writes the bytes, and `window`
 //! saves the device's memory when a window of recording opens.
 
+mod globals;
 mod graphs;
 mod pending;
 mod saver;
@@ -19,6 +20,7 @@ use crate::record::thread::Thread;
 use crate::track::driver::Real;
 use cuda_api::{Call, Function, Role, Status};
 use cuda_driver::DriverApi;
+use globals::Globals;
 use graphs::Graphs;
 use pending::{Flags, Pending};
 use saver::Saver;
@@ -39,6 +41,7 @@ struct Replayable {
     saver: &'static Saver,
     pending: &'static Mutex<Pending>,
     flags: Flags,
+    globals: &'static Globals,
     graphs: Mutex<Graphs>,
     windows: Windows,
     /// Whether there was a launch since the last wait.
@@ -60,12 +63,14 @@ pub fn hook(shared: &'static Shared) -> Option<impl Hook> {
         return None;
     }
     shared.tracker.allocations.require();
+    let globals = &*Box::leak(Box::default());
     Some(Replayable {
+        globals,
         saver: Saver::start(store, options.replay_budget.0),
         pending: Box::leak(Box::default()),
         flags: Flags::default(),
         graphs: Mutex::default(),
-        windows: Windows::new(shared.graph_captures()),
+        windows: Windows::new(shared.graph_captures(), globals),
         has_launched: AtomicBool::new(false),
     })
 }
@@ -158,6 +163,12 @@ impl Replayable {
         if windows::are_closed() {
             return Ok(());
         }
+        if Concerns::of(function).launches {
+            let managed = self.globals.managed();
+            if !managed.is_empty() && stream.is_capturing() != Some(true) {
+                uses.extend(managed);
+            }
+        }
         if self.windows.open(visit, self.saver, items)? {
             lock(self.pending).forget_all();
         }
@@ -204,7 +215,7 @@ impl Hook for Replayable {
             || waits_for_value(function)
             || graphs::matters(function)
             || function.obstacle().is_some()
-            || self.windows.wants(function)
+            || globals::matters(function)
             || function.does(Role::Init)
             || function.does(Role::EndContext);
         matters.then_some(Interest::Calls)
@@ -264,7 +275,7 @@ impl Hook for Replayable {
         if function.does(Role::Init) {
             exit::request_at_exit();
         }
-        self.windows.measure_global(visit);
+        self.globals.apply(visit.open);
         function.obstacle().inspect(|why| give_up(visit, why));
         let mut items = Vec::new();
         Item::Call.write(&mut items);

@@ -6,7 +6,7 @@ use cuda_api::{Function, Place, Value};
 use trace_format::replayable::Rows;
 use trace_model::{Allocation, MemoryKind, Model, NodeWork, Region, Transfer};
 
-/// Each but the first with the id of its allocation.
+/// Each but the first with the id of its allocation, or the address of its variable.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Memory {
     Pageable,

@@ -1,14 +1,13 @@
 //! Saves the device's live memory before the first work of each window of recording.
 
+use super::globals::Globals;
 use super::saver::Saver;
 use crate::hooks::shared::{graph_captures::GraphCaptures, stream_handle::StreamHandle};
 use crate::os::{clock, lock, pause};
 use crate::record::hook::Visit;
 use crate::track::driver::{CurrentContext, Real, current_context};
-use cuda_api::{Function, Role, id};
 use cuda_driver::{DriverApi, output};
 use cuda_types::{CUevent_flags, CUresult};
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -23,26 +22,25 @@ const DEVICES: u32 = 64;
 
 pub struct Windows {
     captures: &'static GraphCaptures,
+    globals: &'static Globals,
     /// How many pauses had ended when the memory was last saved.
     saved: AtomicU64,
     /// The work of other threads waits behind this.
     saving: Mutex<()>,
-    /// The size of each global that the program looked up without asking for that, by its address.
-    sizes: Mutex<HashMap<u64, u64>>,
 }
 
 /// Some live memory, and whether it may turn out to have nothing behind it.
 struct Part(Range<u64>, bool);
 
 /// All that may hold data. What a caching allocator has not given out holds none.
-fn parts(model: &Model, sizes: &HashMap<u64, u64>) -> Result<Vec<Part>, Gap> {
+fn parts(model: &Model, globals: &Globals) -> Result<Vec<Part>, Gap> {
     let mut parts: Vec<Part> = Vec::new();
     for allocation in model.live().filter(|one| !one.is_seen_by_host()) {
         if allocation.kind == MemoryKind::Array {
             return Err(Gap::Arrays);
         }
         let may_be_closed = matches!(allocation.kind, MemoryKind::Mapped | MemoryKind::Graph);
-        let size = allocation.size.or(sizes.get(&allocation.address).copied());
+        let size = allocation.size.or(globals.size(allocation.address));
         let (mut at, end) = (
             allocation.address,
             allocation.address.saturating_add(size.unwrap_or(0)),
@@ -87,43 +85,13 @@ fn rest(context: u64) -> Option<()> {
 }
 
 impl Windows {
-    pub fn new(captures: &'static GraphCaptures) -> Self {
+    pub fn new(captures: &'static GraphCaptures, globals: &'static Globals) -> Self {
         Self {
             captures,
             saved: pause::resumptions().into(),
             saving: Mutex::default(),
-            sizes: Mutex::default(),
+            globals,
         }
-    }
-
-    pub fn wants(&self, function: &Function) -> bool {
-        matches!(
-            function.id,
-            id::cuModuleGetGlobal_v2 | id::cuLibraryGetGlobal
-        )
-    }
-
-    /// Takes a call that succeeded, and asks for the size of a global that it has found.
-    pub fn measure_global(&self, visit: &Visit) {
-        let (open, mut address, mut bytes) = (&*visit.open, 0, 0);
-        let [Role::FindGlobal(_, size, owner, name)] = *open.function.roles else {
-            return;
-        };
-        let (owner, name) = (open.word(owner), open.word(name) as _);
-        // SAFETY: the program's call has just used the owner and the name, and the others are locals.
-        let asked = unsafe {
-            match open.function.id {
-                _ if open.word(size) != 0 => return,
-                id::cuLibraryGetGlobal => {
-                    Real.cuLibraryGetGlobal(&mut address, &mut bytes, owner as _, name)
-                }
-                id::cuModuleGetGlobal_v2 => {
-                    Real.cuModuleGetGlobal_v2(&mut address, &mut bytes, owner as _, name)
-                }
-                _ => return,
-            }
-        };
-        lock(&self.sizes).extend(asked.ok().map(|()| (address, bytes as u64)));
     }
 
     /// Saves the memory if this is the first work of a window, and says whether it is.
@@ -161,8 +129,7 @@ impl Windows {
             .filter(|&context| context != current_context())
             .for_each(|context| _ = rest(context));
         rest(current_context()).ok_or(Gap::Busy)?;
-        let sizes = lock(&self.sizes).clone();
-        let found = allocations.read(|model| parts(model, &sizes));
+        let found = allocations.read(|model| parts(model, self.globals));
         for Part(range, may_be_closed) in found? {
             let rows = Rows::linear(range);
             let read = |offset, into: &mut [u8]| {
