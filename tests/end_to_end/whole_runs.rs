@@ -241,6 +241,17 @@ fn a_fault_recurs_and_its_new_trace_names_the_launch() {
 }
 
 #[test]
+fn a_fault_that_the_replay_meets_in_a_call_of_its_own_is_in_the_new_trace() {
+    let case = scenario("late_report").record();
+    let wait = last_id(&case, "cuStreamSynchronize");
+    replay(&case, &format!("trace --reduce {wait} --out small"), 0);
+    assert_keys(
+        &replay(&case, "small", 1),
+        json!({"recurs": true, "process": "runs"}),
+    );
+}
+
+#[test]
 fn a_hang_meets_the_time_limit() {
     let case = scenario("steps spin_for_ever");
     let mut running = case.start(Mode::Run);

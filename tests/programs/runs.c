@@ -241,6 +241,14 @@ SCENARIO(signal) {
     _exit(0);
 }
 
+/* The simulated driver frees memory after a fault without a word, where a replay waits first. */
+SCENARIO(late_report) {
+    set_up();
+    CUdeviceptr device = upload(allocate(BYTES));
+    OK(cuMemFree_v2(run("illegal", device, COPY, device)));
+    FAILS(cuStreamSynchronize(stream));
+}
+
 SCENARIO(imported) {
     set_up();
     CUdeviceptr foreign;

@@ -119,12 +119,13 @@ pub fn recorded(
     if let Ok(mut new) = Trace::open(&recorded.out, Runs::Id(&recorded.run_id)) {
         // A replay that began again, for its addresses, has left the start of a trace each time.
         new.processes.sort_by_key(|one| one.meta.started_ns);
-        new.processes
-            .pop()
-            .map_or(Ok(()), |last| add_python_stacks(process, &last))?;
-        new.processes
-            .iter()
-            .try_for_each(|earlier| fs::remove_dir_all(&earlier.folder))?;
+        let last = new.processes.pop();
+        (new.processes.iter()).try_for_each(|earlier| fs::remove_dir_all(&earlier.folder))?;
+        if let Some(last) = last {
+            add_python_stacks(process, &last)?;
+            // Its calls get ids like the original's, unless an earlier run has that name.
+            _ = fs::rename(&last.folder, last.folder.with_file_name(&process.name));
+        }
     }
     Ok((answer(&folder, status), recorded))
 }

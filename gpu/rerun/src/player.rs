@@ -109,6 +109,11 @@ impl Player<'_> {
         match self.try_to_play(visit, treatment, place) {
             Ok(()) => Ok(()),
             Err(Halt::Driver(error)) => {
+                // The recorder has not seen the call that met the fault, so one that it sees meets it again.
+                if trace_model::is_fault(error.status()) && self.drivers.is_recorded() {
+                    // SAFETY: it takes no arguments.
+                    _ = unsafe { self.drivers.program.cuCtxSynchronize() };
+                }
                 self.judge(
                     place,
                     visit.event.status.unwrap_or(Status::SUCCESS),

@@ -276,7 +276,11 @@ impl Hook for Replayable {
             exit::request_at_exit();
         }
         self.globals.apply(visit.open);
-        function.obstacle().inspect(|why| give_up(visit, why));
+        if !is_work(function)
+            && let Some(why) = function.obstacle()
+        {
+            give_up(visit, why);
+        }
         let mut items = Vec::new();
         Item::Call.write(&mut items);
         let empty = items.len();
