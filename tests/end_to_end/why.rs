@@ -546,6 +546,16 @@ fn a_live_job_may_yet_get_over_its_failure() {
 }
 
 #[test]
+fn an_unknown_end_clears_only_the_calls() {
+    let case = steps("launch wait pause");
+    let mut program = case.start(Mode::DropInBinary);
+    program.wait_for("paused");
+    program.signal_group(libc::SIGKILL);
+    program.finish();
+    assert_has!(verdict(&case, "ok")["title"], "in the CUDA calls that");
+}
+
+#[test]
 fn a_refused_launch_says_when_its_code_is_missing() {
     let text = ptx("8.0", "sm_90", ".visible .entry k() .maxntid 64 { ret; }");
     let case = loading(text, "k", [1, 256, 0, 0]).env("REFUSE_LAUNCH", "1");

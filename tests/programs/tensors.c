@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 
 extern const char COMPUTED[];
-__asm__(".pushsection .rodata\nCOMPUTED: .incbin \"computed.ptx\"\n.byte 0\n.popsection");
+__asm__(".pushsection .rodata\n.globl COMPUTED\nCOMPUTED: .incbin \"computed.ptx\"\n.byte 0\n.popsection");
 
 static void *torch;
 static CUdeviceptr (*tensor)(size_t);

@@ -348,17 +348,19 @@ fn all_clear(summaries: &[Summary], shortfalls: &[Shortfall]) -> (Kind, String, 
         ),
     };
     let is_running = summaries.iter().any(|one| one.running);
+    let has_ended = summaries
+        .iter()
+        .all(|one| one.endings.program.or(one.ending).is_some());
     let title = if summaries.iter().any(Summary::lacks_calls) {
         "Nothing went wrong in the CUDA calls that were kept"
     } else if is_running {
         "Nothing went wrong so far"
-    } else {
+    } else if has_ended {
         "Nothing went wrong"
+    } else {
+        "Nothing went wrong in the CUDA calls that were recorded"
     };
-    cause += match summaries
-        .iter()
-        .all(|one| one.endings.program.or(one.ending).is_some())
-    {
+    cause += match has_ended {
         _ if is_running => " The program is still running.",
         true => " The program exited with code 0.",
         false => " The trace does not say how the program ended.",
