@@ -1,4 +1,4 @@
-//! Builds the recorder, its auditor and helper, the BLAS library, the simulated driver and the demo program, for `cutape` to carry.
+//! Builds the recorder, its auditor, helper and library stubs, the BLAS library, the simulated driver and the demo program, for `cutape` to carry.
 //!
 //! Cargo cannot yet make one package's library file an input of another, so this runs a second cargo.
 
@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const PACKAGES: [(&str, &str); 5] = [
+const PACKAGES: [(&str, &str); 6] = [
     ("dump", "libdump.so"),
+    ("library_stubs", "liblibrary_stubs.so"),
     ("replay", "side_by_side"),
     ("blas_offload", "libblas_offload.so"),
     ("sim_driver", "libsim_driver.so"),

@@ -15,6 +15,7 @@ use trace_format::atomic_file;
 
 const RECORDER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libdump.so"));
 const AUDITOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/auditor.so"));
+const LIBRARY_STUBS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/liblibrary_stubs.so"));
 const HELPER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/side_by_side"));
 const OFFLOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libblas_offload.so"));
 /// That library is written for x86-64.
@@ -31,6 +32,9 @@ const PUBLIC_CACHE: &str = "/var/cache/cutape";
 /// For recording without `cutape run`:
 /// LD_LIBRARY_PATH=$(cutape lib-dir) ZLUDA_DUMP_DIR=dump ./program
 ///
+/// To record the libraries above the driver too, add:
+/// LD_AUDIT=$(cutape lib-dir)/libcutape_audit.so CUTAPE_LIBRARIES=all
+///
 /// On x86-64 it also holds the library of `cutape offload`:
 /// LD_PRELOAD=$(cutape lib-dir)/libblas_offload.so ./program
 #[derive(clap::Args)]
@@ -45,6 +49,8 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
         simulated_driver_folder()
     } else {
         HAS_OFFLOAD.then(offload_library).transpose()?;
+        place_library_stubs()?;
+        unpack("lib", protocol::FILE, AUDITOR)?;
         recorder_folder()
     }?;
     terminal.write_all(folder.as_os_str().as_bytes())?;
@@ -57,6 +63,11 @@ pub fn recorder_folder() -> Result<PathBuf> {
     place(&folder, trace_format::capsule::HELPER, HELPER)
         .with_context(|| format!("cannot write in {}", folder.display()))?;
     Ok(folder)
+}
+
+/// Puts what `--libraries` needs beside the recorder.
+pub fn place_library_stubs() -> Result<()> {
+    unpack("lib", protocol::STUBS_FILE, LIBRARY_STUBS).map(drop)
 }
 
 /// The entry for `LD_AUDIT`. Each child's loader picks the file for its own word size.

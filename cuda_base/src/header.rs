@@ -38,6 +38,8 @@ pub struct Header {
     pub enums: HashMap<String, Vec<(String, i64)>>,
     pub constants: Vec<(String, i64)>,
     pub functions: HashMap<String, Vec<Member>>,
+    /// Of the functions that return something.
+    pub results: HashMap<String, Type>,
 }
 
 impl Header {
@@ -114,8 +116,11 @@ impl Header {
                         FnArg::Typed(typed) => Some(member(&typed.pat, &typed.ty)),
                         FnArg::Receiver(_) => None,
                     });
-                    self.functions
-                        .insert(function.sig.ident.to_string(), parameters.collect());
+                    let name = function.sig.ident.to_string();
+                    self.functions.insert(name.clone(), parameters.collect());
+                    if let syn::ReturnType::Type(_, result) = &function.sig.output {
+                        self.results.insert(name, read_type(result));
+                    }
                 }
             }
             _ => {}
@@ -139,6 +144,13 @@ impl Header {
         };
         let record = self.records.get(name)?;
         (record.members.first()?.rust_name != "_unused").then_some((name, record))
+    }
+
+    /// The value of a constant of any enum.
+    pub fn value(&self, name: &str) -> Option<i64> {
+        let mut all = self.enums.values().flatten();
+        all.find(|(known, _)| known == name)
+            .map(|(_, value)| *value)
     }
 
     /// The enum that a type is.

@@ -25,6 +25,8 @@ pub enum Spec {
         cases: Cases,
     },
     Kernel(Vec<String>),
+    /// An input whose place the pointer mode gives.
+    Scalar(Box<Spec>),
 }
 
 /// Patterns of a tag's names, and what each selects.
@@ -228,6 +230,7 @@ impl Parser<'_> {
             },
             "text" => Spec::Text(self.length()?),
             "bytes" => Spec::Bytes(self.length()?.map_or_else(|| self.fail("a length"), Ok)?),
+            "scalar" => Spec::Scalar(Box::new(self.spec()?)),
             "jit_log" => Spec::JitLog,
             "address" => Spec::Address,
             "nothing" => Spec::Nothing,

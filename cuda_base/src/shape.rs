@@ -96,6 +96,8 @@ pub enum Operand {
     Argument(usize),
     /// A constant that is in scope where the tables expand.
     Constant(String),
+    /// The value of a constant of the header.
+    Number(i64),
 }
 
 #[derive(Debug)]
@@ -104,6 +106,10 @@ pub struct Function {
     pub declared: Vec<Member>,
     pub parameters: Vec<Field>,
     pub roles: Vec<(String, Vec<Operand>)>,
+    /// A variant of `cuda_api::library::Returns`.
+    pub returns: &'static str,
+    /// The parameters that are read only where the pointer mode allows it.
+    pub scalars: Vec<usize>,
 }
 
 impl Function {
@@ -124,6 +130,10 @@ pub struct Api {
     pub functions: Vec<Function>,
     pub structs: BTreeMap<String, Vec<Field>>,
     pub names: BTreeMap<String, Vec<(String, i64)>>,
+    /// The key in `names` of the statuses.
+    pub statuses: String,
+    /// The status of a call that has begun well, and goes on in the background.
+    pub pending: Option<i64>,
 }
 
 impl Api {

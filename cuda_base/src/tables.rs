@@ -1,15 +1,67 @@
-//! Writes the static tables of `cuda_api`.
+//! Writes the static tables of `cuda_api` and `cuda_libraries`.
 
 use crate::shape::{Api, Count, Field, Function, Offset, Operand, Shape, Sibling, When};
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 
 pub fn generate(api: &Api) -> TokenStream {
+    let types = types(api, |name| !name.ends_with("_MASK"));
+    let ids = api.functions.iter().zip(0u16..).map(|(function, id)| {
+        let symbol = format_ident!("{}", function.symbol);
+        quote!(pub const #symbol: u16 = #id;)
+    });
+    let functions = (api.functions.iter().zip(0u16..))
+        .map(|(each, id)| function(api, each, quote!(#id), roles(each)));
+    let count = api.functions.len();
+    quote! {
+        #types
+        /// The id of each function.
+        #[allow(missing_docs)]
+        pub mod id { #(#ids)* }
+        /// How many functions have an id.
+        pub const FUNCTION_COUNT: usize = #count;
+        /// Every function, by id.
+        pub static FUNCTIONS: [Function; #count] = [#(#functions),*];
+    }
+}
+
+/// `FAMILY`, the library's row in the table of families, must be in scope.
+pub fn of_library(api: &Api) -> TokenStream {
+    let types = types(api, |_| true);
+    let functions = api.functions.iter().zip(0u16..).map(|(each, index)| {
+        let (roles, returns) = (roles(each), format_ident!("{}", each.returns));
+        let function = function(api, each, quote!(library::id(FAMILY, #index)), quote!());
+        let scalars = mask(each.scalars.iter().copied());
+        let narrow = each.parameters.iter().enumerate();
+        let narrow = narrow.filter(|(_, one)| one.shape.scalar_size().is_some_and(|size| size < 8));
+        let narrow: u64 = narrow.map(|(index, _)| 1 << index).sum();
+        quote!(library::Function {
+            signature: #function,
+            statuses: &STATUSES,
+            returns: library::Returns::#returns,
+            scalars: #scalars,
+            narrow: #narrow,
+            roles: &[#roles],
+        })
+    });
+    let names = names_table(&api.statuses);
+    let pending = optional(
+        api.pending
+            .map(|value| value as u32)
+            .map(|value| quote!(#value)),
+    );
+    let count = api.functions.len();
+    quote! {
+        #types
+        static STATUSES: library::Statuses = library::Statuses { names: &#names, pending: #pending };
+        pub(crate) static FUNCTIONS: [library::Function; #count] = [#(#functions),*];
+    }
+}
+
+/// The tables of enums and structs. The module `types` must be in scope.
+fn types(api: &Api, is_named: fn(&str) -> bool) -> TokenStream {
     let names = api.names.iter().map(|(name, values)| {
-        let mut values: Vec<_> = values
-            .iter()
-            .filter(|(name, _)| !name.ends_with("_MASK"))
-            .collect();
+        let mut values: Vec<_> = values.iter().filter(|(name, _)| is_named(name)).collect();
         values.sort_by_key(|(_, value)| *value);
         values.dedup_by_key(|(_, value)| *value);
         let table = names_table(name);
@@ -21,52 +73,33 @@ pub fn generate(api: &Api) -> TokenStream {
         let fields = fields.iter().map(|each| field(api, each));
         quote!(static #table: Struct = Struct { size: #size, fields: &[#(#fields),*] };)
     });
-    let ids = api.functions.iter().zip(0u16..).map(|(function, id)| {
-        let symbol = format_ident!("{}", function.symbol);
-        quote!(pub const #symbol: u16 = #id;)
-    });
-    let functions = api
-        .functions
-        .iter()
-        .zip(0..)
-        .map(|(each, id)| function(api, each, id));
-    let count = api.functions.len();
-    quote! {
-        #(#names)*
-        #(#structs)*
-        /// The id of each function.
-        #[allow(missing_docs)]
-        pub mod id { #(#ids)* }
-        /// How many functions have an id.
-        pub const FUNCTION_COUNT: usize = #count;
-        /// Every function, by id.
-        pub static FUNCTIONS: [Function; #count] = [#(#functions),*];
+    quote!(#(#names)* #(#structs)*)
+}
+
+/// No parameter after the first 32 can be followed.
+fn mask(indexes: impl Iterator<Item = usize>) -> u32 {
+    indexes
+        .filter_map(|index| 1u32.checked_shl(index as u32))
+        .sum()
+}
+
+/// Whether a parameter is followed at such a time.
+fn is_followed(shape: &Shape, wanted: fn(When) -> bool) -> bool {
+    match shape {
+        Shape::Pointer { when, .. } => wanted(*when),
+        Shape::Kernel(_) => wanted(When {
+            before: true,
+            after: false,
+            on_failure: false,
+        }),
+        Shape::Choice { cases, .. } => cases
+            .iter()
+            .any(|(_, case)| is_followed(&case.shape, wanted)),
+        _ => false,
     }
 }
 
-fn function(api: &Api, function: &Function, id: u16) -> TokenStream {
-    let name = function.private_name().unwrap_or(function.symbol.clone());
-    let parameters = function.parameters.iter().map(|each| field(api, each));
-    let mask = |wanted: fn(When) -> bool| -> u32 {
-        let chosen = function
-            .parameters
-            .iter()
-            .map(|parameter| match parameter.shape {
-                Shape::Pointer { when, .. } => wanted(when),
-                Shape::Kernel(_) => wanted(When {
-                    before: true,
-                    after: false,
-                    on_failure: false,
-                }),
-                _ => false,
-            });
-        chosen
-            .enumerate()
-            .map(|(index, chosen)| u32::from(chosen) << index)
-            .sum()
-    };
-    let (inputs, outputs) = (mask(|when| when.before), mask(|when| when.after));
-    let failure_outputs = mask(|when| when.on_failure);
+fn roles(function: &Function) -> TokenStream {
     let roles = function.roles.iter().map(|(role, operands)| {
         let role = format_ident!("{role}");
         let operands: Vec<_> = operands.iter().map(operand).collect();
@@ -76,6 +109,18 @@ fn function(api: &Api, function: &Function, id: u16) -> TokenStream {
             quote!(Role::#role(#(#operands),*))
         }
     });
+    quote!(#(#roles),*)
+}
+
+fn function(api: &Api, function: &Function, id: TokenStream, roles: TokenStream) -> TokenStream {
+    let name = function.private_name().unwrap_or(function.symbol.clone());
+    let parameters = function.parameters.iter().map(|each| field(api, each));
+    let followed = |wanted: fn(When) -> bool| {
+        let all = function.parameters.iter().enumerate();
+        mask(all.filter_map(|(index, one)| is_followed(&one.shape, wanted).then_some(index)))
+    };
+    let (inputs, outputs) = (followed(|when| when.before), followed(|when| when.after));
+    let failure_outputs = followed(|when| when.on_failure);
     quote!(Function {
         id: #id,
         name: #name,
@@ -83,13 +128,14 @@ fn function(api: &Api, function: &Function, id: u16) -> TokenStream {
         inputs: #inputs,
         outputs: #outputs,
         failure_outputs: #failure_outputs,
-        roles: &[#(#roles),*],
+        roles: &[#roles],
     })
 }
 
 fn operand(operand: &Operand) -> TokenStream {
     match operand {
         Operand::Argument(index) => quote!(Argument(#index)),
+        Operand::Number(value) => quote!(#value),
         Operand::Constant(text) => text.parse().unwrap_or_default(),
     }
 }
@@ -104,7 +150,7 @@ fn struct_table(name: &str) -> Ident {
 
 fn size_of(name: &str) -> TokenStream {
     let name = format_ident!("{name}");
-    quote!(size_of::<cuda_types::#name>())
+    quote!(size_of::<types::#name>())
 }
 
 fn offset(offset: &Offset) -> TokenStream {
@@ -112,7 +158,7 @@ fn offset(offset: &Offset) -> TokenStream {
         Offset::Bytes(bytes) => quote!(#bytes),
         Offset::Field { record, field } => {
             let (record, field) = (format_ident!("{record}"), format_ident!("{field}"));
-            quote!(core::mem::offset_of!(cuda_types::#record, #field))
+            quote!(core::mem::offset_of!(types::#record, #field))
         }
     }
 }
@@ -146,7 +192,7 @@ fn shape(api: &Api, of: &Shape) -> TokenStream {
     match of {
         Shape::Unsigned(size) => quote!(Shape::Unsigned(#size)),
         Shape::Signed(size) => quote!(Shape::Signed(#size)),
-        Shape::Float(_) => quote!(Shape::Float),
+        Shape::Float(size) => quote!(Shape::Float(#size)),
         Shape::Address => quote!(Shape::Address),
         Shape::Device(size) => quote!(Shape::Device(#size)),
         Shape::Handle(name) => quote!(Shape::Handle(#name)),

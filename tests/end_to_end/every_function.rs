@@ -50,7 +50,7 @@ fn simple_output(field: &Field) -> Option<&'static Shape> {
 /// A parameter's C type, and the program's argument for it.
 fn c_argument(function: &Function, index: usize) -> (String, String) {
     match function.parameters[index].shape {
-        Shape::Float => ("float".into(), format!("{index}.5f")),
+        Shape::Float(_) => ("float".into(), format!("{index}.5f")),
         Shape::Pointer(to) if to.by_value => {
             let size = to.item.size();
             (
@@ -158,7 +158,7 @@ fn expected(function: &Function, index: usize, succeeded: bool) -> Option<Value>
             shown(item, OUTPUT)
         }
         (_, Some(_)) => Some(Value::Null),
-        (Shape::Float, _) => Some(json!(index as f64 + 0.5)),
+        (Shape::Float(_), _) => Some(json!(index as f64 + 0.5)),
         (Shape::Pointer(to), _) => {
             (matches!(to.item, Shape::Text) && to.before).then(|| json!("some text"))
         }

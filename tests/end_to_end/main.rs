@@ -40,6 +40,7 @@ mod inject;
 mod kernel_arguments;
 mod kernel_names;
 mod kills;
+mod libraries;
 mod loading;
 mod long_jobs;
 mod lookups;

@@ -1,5 +1,6 @@
 //! Sets the variables that have a program's loader put the recorder in front of its driver.
 
+use super::options::Settings;
 use crate::embedded;
 use anyhow::Result;
 use cuda_audit::protocol::{self, PROBE_VARIABLE, RECORDER_VARIABLE};
@@ -12,11 +13,18 @@ use trace_options::environment::NVTX_VARIABLE;
 const MPI_LAUNCHERS: [&str; 4] = ["mpirun", "mpiexec", "orterun", "prterun"];
 
 /// Tells whether the auditor is used. Without it, only the library path leads to the recorder.
-pub fn arrange(program: &mut Command, driver_is_named: bool, preload: bool) -> Result<bool> {
+pub fn arrange(program: &mut Command, settings: &Settings) -> Result<bool> {
+    let (driver_is_named, preload) = (settings.driver.is_some(), settings.preload);
     let folder = embedded::recorder_folder()?;
     let recorder = folder.join(cuda_driver::SONAME);
     let auditor = embedded::auditor()?;
-    let is_audited = suits_loader(&auditor);
+    settings
+        .libraries
+        .as_ref()
+        .map(|_| embedded::place_library_stubs())
+        .transpose()?;
+    // Nothing else reaches the libraries, so for them it is worth what it costs on an old loader.
+    let is_audited = settings.libraries.is_some() || suits_loader(&auditor);
     if is_audited {
         // That of an outer `cutape run` would redirect our answers.
         let inherited = std::env::var_os("LD_AUDIT").unwrap_or_default();

@@ -99,6 +99,7 @@ struct Setup {
 fn set_up(recording: &mut Recording, program: &mut Command) -> Result<Setup> {
     recording.check_inherited()?;
     let settings = recording.settings();
+    injections::check(&settings)?;
     if let Some(named) = &settings.driver {
         recording.set(name::driver, Driver::load(Some(&named.0))?.path);
     }
@@ -107,7 +108,7 @@ fn set_up(recording: &mut Recording, program: &mut Command) -> Result<Setup> {
         recording.set(name::side_by_side, second.path);
     }
     let driver_is_named = settings.driver.is_some();
-    let is_audited = loading::arrange(program, driver_is_named, settings.preload)?;
+    let is_audited = loading::arrange(program, &settings)?;
     recording.take(name::preload);
     if !settings.no_nvtx {
         loading::claim_nvtx(program, is_audited);

@@ -13,7 +13,7 @@ use trace_options::environment::{RUN_ID_VARIABLE, VARIABLES_FILE};
 use trace_options::value::{Form, Invalid, LaunchChoice, Value};
 use trace_options::{MAJOR_ONLY_VARIABLE, Mistake, Row, variable};
 
-type Settings = trace_options::Settings<cuda_api::injection::Rules>;
+pub type Settings = trace_options::Settings<cuda_api::injection::Rules>;
 
 /// The recording options that were given. The program inherits the variables of all others.
 #[derive(Clone, Default)]

@@ -3,9 +3,10 @@
 use super::Recording;
 use crate::terminal::Terminal;
 use crate::{Outcome, embedded};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use std::io::Write;
 use std::process::Command;
+use trace_options::environment::RUN_ID_VARIABLE;
 
 /// Do what `run` does before it starts a program
 ///
@@ -17,6 +18,11 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args, terminal: &mut Terminal) -> Result<Outcome> {
+    ensure!(
+        !args.recording.is_set(trace_options::name::libraries)
+            || std::env::var_os(RUN_ID_VARIABLE).is_some(),
+        "libraries can be recorded only from a program's start: use `cutape run --libraries`"
+    );
     let mut program = Command::new("python");
     super::set_up(&mut args.recording, &mut program)?;
     let recorder = embedded::recorder_folder()?.join(cuda_driver::SONAME);

@@ -107,6 +107,9 @@ pub fn print(summary: &Summary, all: bool, terminal: &mut Terminal) -> io::Resul
     .print(limit, terminal)?;
 
     gpu_times(summary, characters).print(limit, terminal)?;
+    operations(summary, characters).print(limit, terminal)?;
+    // A checklist is of no use in part.
+    libraries(summary).print(usize::MAX, terminal)?;
     callers(summary).print(limit, terminal)?;
     let lines = (summary.lines.iter()).map(|row| (row.python.to_string(), row.activity));
     places("Python line", lines).print(limit, terminal)?;
@@ -221,6 +224,43 @@ fn callers(summary: &Summary) -> Table<2> {
         .map(|row| [grouped(row.launches), row.library.clone()]);
     Table {
         headings: [">Launches", "Called from"],
+        rows: rows.collect(),
+    }
+}
+
+/// What the libraries computed.
+fn operations(summary: &Summary, characters: usize) -> Table<4> {
+    let rows = summary.operations.iter().map(|row| {
+        let operation = row.operation.as_ref().map(|text| format!(": {text}"));
+        [
+            row.gpu_ns.map_or("-".to_owned(), duration::format),
+            grouped(row.calls),
+            grouped(row.launches),
+            clipped(
+                &format!("{}{}", row.function, operation.unwrap_or_default()),
+                characters,
+            ),
+        ]
+    });
+    Table {
+        headings: [">GPU time", ">Calls", ">Launches", "Operation"],
+        rows: rows.collect(),
+    }
+}
+
+/// Every function of a library that was called, with the types seen.
+fn libraries(summary: &Summary) -> Table<4> {
+    let rows = summary.libraries.iter().map(|row| {
+        let types = Vec::from_iter(row.types.iter().copied()).join(", ");
+        [
+            row.library.to_owned(),
+            row.function.to_owned(),
+            grouped(row.calls),
+            types,
+        ]
+    });
+    Table {
+        headings: ["Library", "Function", ">Calls", "Types"],
         rows: rows.collect(),
     }
 }

@@ -5,6 +5,7 @@ use crate::value::{Scope, Side, Value};
 use crate::{Argument, FUNCTIONS, Role, tables};
 use cuda_types::CUresult;
 use std::cell::OnceCell;
+use trace_format::limits;
 use trace_format::record::{self, Piece, PieceKind, Pieces, Spot};
 
 /// A `CUresult`.
@@ -36,7 +37,7 @@ impl std::fmt::Display for Status {
     }
 }
 
-/// The most arguments that a function has. A call is moved about, so it has no room for more.
+/// The most arguments that a driver's function has. A call is moved about, so it has no room for more.
 const WORDS: usize = {
     let (mut most, mut id) = (0, 0);
     while id < FUNCTIONS.len() {
@@ -56,6 +57,8 @@ pub struct Call<'a> {
     pub status: Option<Status>,
     words: [[u8; 8]; WORDS],
     count: usize,
+    /// All the words, of a library's function that has more.
+    many_words: Option<Box<[[u8; 8]; limits::WORDS]>>,
     pieces: [Pieces<'a>; 2],
     /// Made only for a call with many pieces, to keep reading it from taking quadratic time.
     sorted: [OnceCell<Vec<IndexEntry>>; 2],
@@ -79,12 +82,35 @@ type IndexEntry = (Spot, u32, usize);
 const FEW_PIECES: u32 = 16;
 
 impl<'a> Call<'a> {
-    /// Decodes the bodies of a call and its return. Gives nothing if they are damaged.
+    /// Decodes the bodies of a driver call and its return. Gives nothing if they are damaged.
     #[inline]
     pub fn decode(call: &'a [u8], outcome: Option<&'a [u8]>) -> Option<Self> {
         let function = FUNCTIONS.get(usize::from(record::function_id(call)?))?;
+        Self::decode_into(None, function, call, outcome)
+    }
+
+    /// The same for any function.
+    pub fn of(
+        function: &'static Function,
+        call: &'a [u8],
+        outcome: Option<&'a [u8]>,
+    ) -> Option<Self> {
+        let room = (function.parameters.len() > WORDS).then(|| Box::new([[0; 8]; limits::WORDS]));
+        Self::decode_into(room, function, call, outcome)
+    }
+
+    #[inline(always)]
+    fn decode_into(
+        mut many_words: Option<Box<[[u8; 8]; limits::WORDS]>>,
+        function: &'static Function,
+        call: &'a [u8],
+        outcome: Option<&'a [u8]>,
+    ) -> Option<Self> {
         let mut words = [[0; 8]; WORDS];
-        let (count, before) = record::read_call(call, &mut words)?;
+        let room = many_words
+            .as_deref_mut()
+            .map_or(&mut words[..], |many| many);
+        let (count, before) = record::read_call(call, room)?;
         let (status, after) = match outcome {
             Some(outcome) => {
                 record::read_return(outcome).map(|(status, after)| (Some(Status(status)), after))?
@@ -97,6 +123,7 @@ impl<'a> Call<'a> {
             status,
             words,
             count,
+            many_words,
             pieces: [before, after],
             sorted,
         })
@@ -111,9 +138,12 @@ impl<'a> Call<'a> {
     /// An argument as it was passed. A pointer that is only an output gives 1, or 0 if null.
     #[inline]
     pub fn word(&self, argument: Argument) -> u64 {
-        self.words
-            .get(argument.0)
-            .map_or(0, |word| u64::from_le_bytes(*word))
+        (self.words().get(argument.0)).map_or(0, |word| u64::from_le_bytes(*word))
+    }
+
+    #[inline(always)]
+    fn words(&self) -> &[[u8; 8]] {
+        self.many_words.as_deref().map_or(&self.words, |many| many)
     }
 
     /// An argument, or what it points to: for an output, what the driver wrote.
@@ -132,7 +162,7 @@ impl<'a> Call<'a> {
     /// The arguments with their names, pointers not yet followed.
     pub fn arguments(&self) -> impl Iterator<Item = (&'static str, Value<'_>)> {
         let scope = Scope {
-            bytes: self.words[..self.count].as_flattened(),
+            bytes: self.words()[..self.count].as_flattened(),
             spot: Spot::default(),
             index: 0,
         };
@@ -184,6 +214,12 @@ impl<'a> Call<'a> {
             .flatten()
             .find(|piece| piece.kind == PieceKind::Module)?;
         Some(piece.numbered()?.0)
+    }
+
+    /// What the recorder knew of the group of processes that a library's call works in.
+    pub fn membership(&self) -> Option<crate::library::Membership> {
+        let piece = { self.pieces[0] }.find(|piece| piece.kind == PieceKind::Membership)?;
+        crate::library::Membership::decode(piece.bytes)
     }
 
     /// The memory that the pointer at a spot led to, and the spot of its first byte.

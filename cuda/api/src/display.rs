@@ -150,12 +150,17 @@ fn scalar(out: &mut Vec<u8>, style: Style, shape: &Shape, bits: u64) {
     match *shape {
         Shape::Unsigned(_) => decimal(out, bits),
         Shape::Signed(size) => decimal(out, sign_extended(bits, size)),
-        Shape::Float => match f32::from_bits(bits as u32) {
-            finite if finite.is_finite() => out.extend_from_slice(format!("{finite:?}").as_bytes()),
-            other => style.word(out, |out| {
-                out.extend_from_slice(other.to_string().as_bytes())
-            }),
-        },
+        Shape::Float(size) => {
+            let text = match size {
+                4 => format!("{:?}", f32::from_bits(bits as u32)),
+                _ => format!("{:?}", f64::from_bits(bits)),
+            };
+            let write = |out: &mut Vec<u8>| out.extend_from_slice(text.as_bytes());
+            match text.ends_with(|last: char| last.is_ascii_digit()) {
+                true => write(out),
+                false => style.word(out, write),
+            }
+        }
         Shape::Named(size, names) => match names
             .of(bits as i64)
             .or_else(|| names.of(sign_extended(bits, size)))

@@ -1,6 +1,6 @@
 //! Reads the rules of `--inject`, which make chosen calls fail without reaching the driver.
 
-use crate::{FUNCTIONS, Function, Status, tables};
+use crate::{FUNCTIONS, Function, Status, library, tables};
 use std::ffi::OsStr;
 use std::ops::RangeInclusive;
 use trace_options::value::{Form, Invalid, Value, split_range};
@@ -13,8 +13,8 @@ pub const REMARK: &str = "injected by --inject: the driver was not called";
 pub struct Rule {
     /// A function's name. It stands for its later versions and per-thread variants too.
     pub function: String,
-    /// What the chosen calls return.
-    pub status: Status,
+    /// What the chosen calls return, as it was given. Only a library's own tables can tell its number.
+    pub error: String,
     /// Which calls are chosen, counting a process's from 1.
     pub calls: RangeInclusive<u64>,
 }
@@ -26,26 +26,40 @@ impl Rule {
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
     }
 
+    /// Whether it names a library's function. Nothing has checked that name or its error then.
+    pub fn is_for_a_library(&self) -> bool {
+        (library::FAMILIES.iter()).any(|family| self.function.starts_with(family.prefix))
+    }
+
+    /// What it makes a driver's function return.
+    pub fn status(&self) -> Option<Status> {
+        let text = &*self.error;
+        let named = (tables::NAMES_cudaError_enum.0.iter())
+            .find(|(_, name)| *name == text || name.strip_prefix("CUDA_ERROR_") == Some(text));
+        let code = named.map(|(code, _)| *code as u32).or(text.parse().ok());
+        code.filter(|&code| code != 0).map(Status)
+    }
+
+    /// What it makes a library's function return, if it covers that and can fail it.
+    pub fn status_of(&self, function: &library::Function) -> Option<Status> {
+        let status = (self.covers(&function.signature)).then(|| function.status_named(&self.error));
+        status?.filter(|&status| function.is_failure(status))
+    }
+
     fn parse(text: &str) -> Result<Self, Invalid> {
         let (function, rest) = (text.split_once(':')).ok_or_else(|| Invalid::Rule(text.into()))?;
+        let error = rest.split_once('@').map_or(rest, |(error, _)| error);
         let rule = Self {
             function: function.to_owned(),
-            status: status(rest.split_once('@').map_or(rest, |(error, _)| error))?,
+            error: error.to_owned(),
             calls: split_range(rest, "call")?.1.unwrap_or(1..=u64::MAX),
         };
-        match FUNCTIONS.iter().any(|known| rule.covers(known)) {
-            true => Ok(rule),
-            false => Err(Invalid::Function(rule.function)),
+        match () {
+            _ if rule.is_for_a_library() => Ok(rule),
+            _ if rule.status().is_none() => Err(Invalid::Status(rule.error)),
+            _ if FUNCTIONS.iter().any(|known| rule.covers(known)) => Ok(rule),
+            _ => Err(Invalid::Function(rule.function)),
         }
-    }
-}
-
-fn status(text: &str) -> Result<Status, Invalid> {
-    let named = (tables::NAMES_cudaError_enum.0.iter())
-        .find(|(_, name)| *name == text || name.strip_prefix("CUDA_ERROR_") == Some(text));
-    match named.map(|(code, _)| *code as u32).or(text.parse().ok()) {
-        Some(code @ 1..) => Ok(Status(code)),
-        _ => Err(Invalid::Status(text.to_owned())),
     }
 }
 
@@ -86,7 +100,13 @@ mod tests {
         let mut names: Vec<_> = covered.map(|known| known.name).collect();
         names.sort_unstable();
         assert_eq!(names, ["cuMemAlloc", "cuMemAlloc_v2"]);
-        assert_eq!((rules[0].status.0, &rules[0].calls), (2, &(3..=3)));
-        assert_eq!((rules[1].status.0, &rules[1].calls), (100, &(1..=u64::MAX)));
+        assert_eq!(
+            (rules[0].status().unwrap().0, &rules[0].calls),
+            (2, &(3..=3))
+        );
+        assert_eq!(
+            (rules[1].status().unwrap().0, &rules[1].calls),
+            (100, &(1..=u64::MAX))
+        );
     }
 }

@@ -10,6 +10,7 @@ mod display;
 pub mod element_types;
 pub mod injection;
 mod launch;
+pub mod library;
 mod library_kernels;
 pub mod names;
 mod obstacles;
@@ -37,6 +38,7 @@ mod tables {
     };
     use crate::role::{Argument, HandleKind::*, NodeKind::*, Place::*, Role};
     use crate::schema::*;
+    use cuda_types as types;
 
     cuda_base::api_tables!();
 }

@@ -5,7 +5,7 @@
 
 use crate::Role;
 
-/// A Driver API function.
+/// A function of the Driver API, or the signature of a library's.
 #[derive(Debug)]
 pub struct Function {
     /// Its id in traces.
@@ -54,8 +54,8 @@ pub enum Shape {
     Unsigned(u8),
     /// A signed integer.
     Signed(u8),
-    /// A `float`.
-    Float,
+    /// A `float` or a `double`.
+    Float(u8),
     /// A host address that is not followed.
     Address,
     /// A `CUdeviceptr`.
@@ -92,10 +92,9 @@ impl Shape {
     pub fn size(&self) -> usize {
         match *self {
             Self::Unsigned(size) | Self::Signed(size) | Self::Device(size) => size.into(),
-            Self::Named(size, _) | Self::Flags(size, _) => size.into(),
+            Self::Named(size, _) | Self::Flags(size, _) | Self::Float(size) => size.into(),
             Self::Nothing => 0,
             Self::Text => 1,
-            Self::Float => 4,
             Self::Address | Self::Handle(_) | Self::Pointer(_) | Self::Kernel(_) => 8,
             Self::Uuid => 16,
             Self::Bytes(size) => size,

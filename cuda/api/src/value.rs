@@ -130,7 +130,7 @@ impl<'a> Value<'a> {
     }
 
     /// The name and value of the case that a tag selects.
-    pub(crate) fn selected(&self) -> Option<(&'static str, Value<'a>)> {
+    pub fn selected(&self) -> Option<(&'static str, Value<'a>)> {
         let (Shape::Choice(choice), false) = (self.shape, self.list) else {
             return None;
         };

@@ -16,7 +16,7 @@ const DT_RELACOUNT: u64 = 0x6fff_fff9;
 /// The public start of the loader's `struct link_map`.
 #[repr(C)]
 pub struct LinkMap {
-    bias: u64,
+    pub(crate) bias: u64,
     pub(crate) name: *const c_char,
     dynamic: *mut [u64; 2],
 }
@@ -28,7 +28,7 @@ impl LinkMap {
     }
 
     /// The entry of the dynamic section with this tag, and its value.
-    fn entry(&self, tag: u64) -> Option<(*mut [u64; 2], u64)> {
+    pub(crate) fn entry(&self, tag: u64) -> Option<(*mut [u64; 2], u64)> {
         let mut entry = self.dynamic;
         loop {
             // SAFETY: the section is mapped, and a zero tag ends it.
@@ -47,7 +47,7 @@ impl LinkMap {
     }
 
     /// The address that an entry gives.
-    fn address(&self, tag: u64) -> Option<u64> {
+    pub(crate) fn address(&self, tag: u64) -> Option<u64> {
         let value = self.entry(tag)?.1;
         // The loader adds the bias in place, unless the section is read-only.
         Some(value + if value < self.bias { self.bias } else { 0 })
@@ -63,7 +63,16 @@ impl LinkMap {
     }
 
     pub(crate) fn run_path(&self) -> Option<&CStr> {
-        let text = self.address(DT_STRTAB)? + self.entry(DT_RPATH)?.1;
+        self.text(self.entry(DT_RPATH)?.1)
+    }
+
+    pub(crate) fn soname(&self) -> Option<&CStr> {
+        self.text(self.entry(DT_SONAME)?.1)
+    }
+
+    /// The string at an offset that the library gives. It lasts until the library is unloaded.
+    pub(crate) fn text(&self, offset: u64) -> Option<&'static CStr> {
+        let text = self.address(DT_STRTAB)? + offset;
         // SAFETY: that is a string of the library's string table.
         Some(unsafe { CStr::from_ptr(text as *const c_char) })
     }
@@ -89,6 +98,11 @@ impl LinkMap {
             unsafe { entry.write([DT_NEEDED, offset]) };
         }
     }
+}
+
+/// What follows a path's last slash.
+pub fn file_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
 }
 
 /// The file's header, if it is that of a library for this processor.

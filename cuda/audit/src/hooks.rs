@@ -7,6 +7,7 @@
 
 use crate::elf::LinkMap;
 use crate::environment::Start;
+use crate::libraries::Libraries;
 use crate::protocol::PROBE_VARIABLE;
 use crate::redirect::Redirection;
 use crate::static_tls::Reserve;
@@ -21,6 +22,7 @@ struct State {
     start: Option<Start>,
     reserve: Reserve,
     redirection: Redirection,
+    libraries: Libraries,
 }
 
 /// # Safety
@@ -30,6 +32,7 @@ unsafe fn state() -> &'static mut State {
         start: None,
         reserve: Reserve::NONE,
         redirection: Redirection::NONE,
+        libraries: Libraries::NONE,
     };
     let state = &raw mut STATE;
     // SAFETY: one hook runs at a time.
@@ -49,6 +52,7 @@ pub unsafe extern "C" fn construct(_: c_int, arguments: List, variables: List) {
     let (state, start) = unsafe { (state(), Start::new(arguments, variables)) };
     state.reserve.take_over(&start);
     state.redirection.configure(&start);
+    state.libraries.configure(&start);
     state.start = Some(start);
 }
 
@@ -74,10 +78,14 @@ pub unsafe extern "C" fn la_objsearch(
 ) -> *const c_char {
     const LA_SER_ORIG: c_uint = 1;
     // SAFETY: the loader is calling, with a C string.
-    let (redirection, name) = unsafe { (&mut state().redirection, CStr::from_ptr(name)) };
+    let (state, name) = unsafe { (state(), CStr::from_ptr(name)) };
+    let is_companion = requester & COMPANION_BIT != 0;
     match step {
-        LA_SER_ORIG => redirection.request(name, requester & COMPANION_BIT != 0),
-        _ => redirection.candidate(name),
+        LA_SER_ORIG => {
+            let name = state.libraries.replacement(name).unwrap_or(name);
+            state.redirection.request(name, is_companion)
+        }
+        _ => state.redirection.candidate(name),
     }
     .as_ptr()
 }
@@ -86,7 +94,7 @@ pub unsafe extern "C" fn la_objsearch(
 #[cfg_attr(auditor, unsafe(no_mangle))]
 pub unsafe extern "C" fn la_objopen(
     library: &mut LinkMap,
-    _: c_long,
+    namespace: c_long,
     cookie: *mut usize,
 ) -> c_uint {
     // SAFETY: the loader is calling.
@@ -94,6 +102,10 @@ pub unsafe extern "C" fn la_objopen(
     if state.redirection.opened(library) {
         // SAFETY: the cookie is ours.
         unsafe { *cookie |= COMPANION_BIT };
+    }
+    if namespace == 0 {
+        // SAFETY: the loader is calling, and relocates the library afterwards.
+        unsafe { state.libraries.opened(library) };
     }
     if let Some(start) = &state.start {
         state.reserve.make_room_for(library, start);
@@ -108,6 +120,7 @@ pub unsafe extern "C" fn la_objclose(cookie: &usize) -> c_uint {
     unsafe {
         if let Some(library) = ((cookie & !COMPANION_BIT) as *mut LinkMap).as_mut() {
             state().redirection.closed(library);
+            state().libraries.closed(library);
         }
     }
     0

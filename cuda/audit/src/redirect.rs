@@ -44,8 +44,7 @@ pub struct Redirection {
 /// The folder and the file's name.
 fn split(path: &CStr) -> (&[u8], &[u8]) {
     let path = path.to_bytes();
-    let slash = path.iter().rposition(|&byte| byte == b'/');
-    path.split_at(slash.map_or(0, |at| at + 1))
+    path.split_at(path.len() - elf::file_name(path).len())
 }
 
 fn names_driver(path: &CStr) -> bool {

@@ -181,7 +181,7 @@ pub fn pointers(count: usize) -> Option<&'static mut [*const c_char]> {
 
 /// # Safety
 /// Zero bytes must be a valid `T`.
-unsafe fn zeros<T>(count: usize) -> Option<&'static mut [T]> {
+pub unsafe fn zeros<T>(count: usize) -> Option<&'static mut [T]> {
     let bytes = size_of::<T>() * count;
     const READ_AND_WRITE: usize = 3;
     const PRIVATE_AND_ANONYMOUS: usize = 0x22;

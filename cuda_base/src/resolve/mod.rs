@@ -1,24 +1,39 @@
 //! Joins the declarations, the annotations and the list of ids into the model of the API.
 
+mod pointers;
 mod scope;
 mod shapes;
 
-use crate::header::{Header, Member};
-use crate::rules::{self, Fact};
+use crate::header::{Header, Member, Type};
+use crate::rules::{self, Fact, Spec};
 use crate::shape::{Api, Count, Field, Function, Operand, Shape};
-use scope::{Result, Scope};
+use pointers::Pointers;
+use scope::{Result, Scope, spec_of};
 use shapes::{IN, Resolver};
 
 /// Joins declarations, annotations and the list of ids. The error lists everything that is wrong.
 pub fn api(declarations: &str, annotations: &str, ids: &str) -> Result<Api> {
     let header = Header::parse(declarations)?;
     let rules = rules::parse(annotations)?;
+    let is_about_the_api = |rule: &&rules::Rule| rule.owners == ["api"];
+    let about: Vec<_> = rules.iter().filter(is_about_the_api).collect();
+    let setting = |name| match spec_of(&about, name) {
+        Some(Spec::Type(word)) => Some(word.as_str()),
+        _ => None,
+    };
     let mut resolver = Resolver {
         header: &header,
         rules: &rules,
+        pointers: Pointers::named(setting("pointers"))?,
         api: Api::default(),
         errors: Vec::new(),
     };
+    if let Some(status) = setting("status") {
+        resolver.api.statuses = resolver.names(status)?;
+    }
+    if let Some(name) = setting("pending") {
+        resolver.api.pending = Some(header.value(name).ok_or(format!("{name} is unknown"))?);
+    }
     for symbol in ids.lines() {
         match header.functions.get(symbol) {
             Some(declared) => add_function(&mut resolver, symbol, declared),
@@ -27,8 +42,6 @@ pub fn api(declarations: &str, annotations: &str, ids: &str) -> Result<Api> {
                 .push(format!("{symbol} has an id, so it must stay declared")),
         }
     }
-    // Traces name their statuses even if no parameter has that type.
-    let _ = resolver.names("CUresult");
     let Resolver {
         api, mut errors, ..
     } = resolver;
@@ -76,18 +89,34 @@ fn add_function(resolver: &mut Resolver, symbol: &str, declared: &[Member]) {
             continue;
         };
         rule.used.set(true);
-        let operand = |name: &String| {
-            scope
-                .index(name)
-                .map_or(Operand::Constant(name.clone()), Operand::Argument)
+        let operand = |name: &String| match (scope.index(name), resolver.header.value(name)) {
+            (Ok(index), _) => Operand::Argument(index),
+            (_, Some(value)) => Operand::Number(value),
+            _ if name == "first" => Operand::Argument(0),
+            _ => Operand::Constant(name.clone()),
         };
         roles.push((role.clone(), names.iter().map(operand).collect()));
     }
+    let rules = scope.rules(resolver.rules);
+    let is_scalar = |&index: &usize| {
+        matches!(
+            spec_of(&rules, &declared[index].name),
+            Some(Spec::Scalar(_))
+        )
+    };
+    let result = resolver.header.results.get(symbol);
+    let returns = match result.map(|ty| resolver.header.underlying(ty)) {
+        Some(Type::Named(name)) if *name == resolver.api.statuses => "Status",
+        Some(Type::Named(_)) => "Number",
+        _ => "Other",
+    };
     resolver.api.functions.push(Function {
         symbol: symbol.to_owned(),
         declared: declared.to_vec(),
         parameters,
         roles,
+        returns,
+        scalars: (0..declared.len()).filter(is_scalar).collect(),
     });
 }
 

@@ -1,5 +1,6 @@
 //! Gives every parameter and field a shape, from its annotation or from a safe default.
 
+use super::pointers::Pointers;
 use super::scope::{Result, Scope, spec_of};
 use crate::header::{Header, Member, Type};
 use crate::rules::{Cases, Length, Rule, Spec, fits};
@@ -27,6 +28,7 @@ const INTEGER_HANDLES: [&str; 4] = [
 pub struct Resolver<'a> {
     pub header: &'a Header,
     pub rules: &'a [Rule],
+    pub pointers: Pointers,
     pub api: Api,
     pub errors: Vec<String>,
 }
@@ -72,6 +74,13 @@ impl Resolver<'_> {
         else {
             return plain;
         };
+        let plain = match self.pointers {
+            Pointers::Annotated => plain,
+            _ => Ok(Shape::Address),
+        };
+        if !self.pointers.follows(self.header, scope, member, to) {
+            return plain;
+        }
         let is_output = self.header.record(to).is_none() || scope.owner.contains("Get");
         let item = self.plain(to)?;
         let is_buffer = matches!(item, Shape::Address | Shape::Signed(1));
@@ -117,6 +126,8 @@ impl Resolver<'_> {
             matches!(to, Type::Named(name) if header.records.contains_key(name))
                 && header.record(to).is_none()
         };
+        // A library may show the size of a descriptor, so that programs can keep one on the stack.
+        let is_library = self.pointers != Pointers::Annotated;
         Ok(match name {
             "CUdeviceptr" => Shape::Device(8),
             "CUdeviceptr_v1" => Shape::Device(4),
@@ -125,14 +136,18 @@ impl Resolver<'_> {
             "c_ushort" | "u16" => Shape::Unsigned(2),
             "c_uint" | "u32" => Shape::Unsigned(4),
             "c_ulong" | "c_ulonglong" | "u64" | "usize" => Shape::Unsigned(8),
-            "c_char" => Shape::Signed(1),
+            "c_char" | "i8" => Shape::Signed(1),
+            "i16" => Shape::Signed(2),
             "c_int" | "i32" => Shape::Signed(4),
-            "c_longlong" => Shape::Signed(8),
+            "c_long" | "c_longlong" | "i64" => Shape::Signed(8),
             "f32" => Shape::Float(4),
+            "f64" => Shape::Float(8),
             _ if INTEGER_HANDLES.contains(&name) => Shape::Handle(name.to_owned()),
             _ if header.enums.contains_key(name) => Shape::Named(4, self.names(name)?),
             _ => match header.aliases.get(name) {
-                Some(Type::Pointer { to, .. }) if is_opaque(to) => Shape::Handle(name.to_owned()),
+                Some(Type::Pointer { to, .. }) if is_library || is_opaque(to) => {
+                    Shape::Handle(name.to_owned())
+                }
                 Some(alias) => self.plain(alias)?,
                 None => self.record(name)?,
             },
@@ -152,6 +167,9 @@ impl Resolver<'_> {
             },
         ] = record.members.as_slice()
         {
+            return Ok(Shape::Bytes(Some(name.to_owned())));
+        }
+        if record.union && self.pointers != Pointers::Annotated {
             return Ok(Shape::Bytes(Some(name.to_owned())));
         }
         if !self.api.structs.contains_key(name) {
@@ -270,6 +288,7 @@ impl Resolver<'_> {
                 cases: Vec::new(),
                 otherwise: Some(Box::new(self.case(scope, ty, spec)?)),
             },
+            Spec::Scalar(spec) => self.annotated(scope, ty, spec)?,
             Spec::Choice { tag, cases } => self.choice(scope, ty, tag, cases)?,
             Spec::Pointer { when, length, item } => {
                 let void = Type::Named("c_void".to_owned());

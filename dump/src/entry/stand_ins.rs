@@ -3,7 +3,7 @@
 
 use crate::os::thunks::{BYTES, COUNT};
 use crate::os::{self, NoWaitOnce};
-use crate::record::process;
+use crate::record::{process, thread::Thread};
 use crate::track::{Tracker, driver};
 use cuda_api::{FUNCTION_COUNT, Function, text::escape};
 use std::ffi::CString;
@@ -105,16 +105,21 @@ impl StandIns {
                 let new = || Target::new(process.tracker, self.exports[index], exported());
                 let Target { name, wanted, .. } = TARGETS[index].get_or_make(new);
                 if *wanted {
-                    thread.writer.begin(NAME_ONLY, name.as_bytes());
-                }
-                if *wanted && thread.store.has_log {
-                    let line = format!("{}(...) -> unknown\n", escape(name));
-                    thread.store.write_log(line.as_bytes());
+                    record_name(thread, name);
                 }
             });
         }
         TARGETS[index]
             .get()
             .map_or_else(exported, |target| target.real)
+    }
+}
+
+/// Records a call whose arguments and return are not seen.
+pub fn record_name(thread: &mut Thread, name: &str) {
+    thread.writer.begin(NAME_ONLY, name.as_bytes());
+    if thread.store.has_log {
+        let line = format!("{}(...) -> unknown\n", escape(name));
+        thread.store.write_log(line.as_bytes());
     }
 }

@@ -26,7 +26,7 @@ impl Hook for Inject {
         for (rule, count) in self.0.iter().filter(|(rule, _)| rule.covers(function)) {
             let number = count.fetch_add(1, Ordering::Relaxed) + 1;
             if rule.calls.contains(&number) && visit.open.injected.is_none() {
-                visit.open.injected = Some(rule.status.0);
+                visit.open.injected = rule.status().map(|status| status.0);
                 visit.remark(injection::REMARK);
             }
         }

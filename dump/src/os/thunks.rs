@@ -1,12 +1,11 @@
 //! Machine code that stands in for functions whose signatures are unknown.
 //!
-//! A thunk saves the argument registers, calls a handler, restores them and jumps to the real
-//! function. The stack is as the caller left it, so any number of arguments arrive intact. The
-//! return goes straight to the caller, and is not seen.
+//! A thunk calls a handler and then jumps to the real function, whose return goes straight to the
+//! caller and is not seen.
 
 pub const COUNT: usize = 4096;
 /// The length of each.
-pub const BYTES: usize = crate::os::processor::THUNK_BYTES;
+pub const BYTES: usize = cuda_audit::THUNK_BYTES;
 
 /// Defines `thunks`, the address of the first thunk, and `EXPORTS`, the names under which the first
 /// few are exported. The handler takes a thunk's index and returns the address to go on to.
@@ -24,7 +23,7 @@ macro_rules! define {
 
         #[unsafe(naked)]
         unsafe extern "C" fn thunks() {
-            $crate::os::processor::row_of_thunks!($crate::os::thunks::COUNT, $handler)
+            cuda_audit::row_of_thunks!($crate::os::thunks::COUNT, $handler)
         }
     };
 }

@@ -16,6 +16,10 @@ const LONGEST_REMEMBERED: usize = 256;
 pub struct Notes(Vec<u8>);
 
 impl Notes {
+    pub fn text(&self) -> &[u8] {
+        &self.0
+    }
+
     pub fn add(&mut self, text: &str) {
         for line in text.lines() {
             self.add_line(|out| text::plain(out, line.as_bytes()));

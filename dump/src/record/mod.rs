@@ -4,6 +4,7 @@ pub mod blocks;
 pub mod call;
 pub mod encode;
 pub mod hook;
+pub mod library;
 mod lines;
 mod lost;
 pub mod open_call;

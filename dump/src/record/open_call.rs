@@ -38,8 +38,13 @@ pub struct OpenCall<'a> {
 impl<'a> OpenCall<'a> {
     #[inline(always)]
     pub fn new(id: u16, words: &'a [u64], output_sizes: &'a [u8]) -> Self {
+        Self::of(&FUNCTIONS[usize::from(id)], words, output_sizes)
+    }
+
+    #[inline(always)]
+    pub fn of(function: &'static Function, words: &'a [u64], output_sizes: &'a [u8]) -> Self {
         Self {
-            function: &FUNCTIONS[usize::from(id)],
+            function,
             words,
             output_sizes,
             query: None,

@@ -6,7 +6,7 @@ use crate::record::thread::{self, Thread};
 use crate::record::{ranges, roles};
 use crate::track::Tracker;
 use cuda_api::{FUNCTIONS, Function, Role};
-use std::sync::OnceLock;
+use std::sync::{OnceLock, atomic::AtomicU64};
 use trace_model::Usual;
 
 /// What the calls of one function need.
@@ -72,6 +72,8 @@ pub struct Process {
     pub hooks: Vec<&'static dyn Hook>,
     /// By function id.
     pub plans: Vec<Plan>,
+    /// For each rule of `--inject`, the calls of libraries that it has counted.
+    pub injections: Vec<AtomicU64>,
 }
 
 static PROCESS: NoWaitOnce<OnceLock<Process>> = NoWaitOnce::new();
@@ -99,8 +101,15 @@ pub extern "C" fn abandon() {
 impl Process {
     pub fn new(tracker: &'static Tracker, hooks: Vec<&'static dyn Hook>) -> Self {
         let plan = |function| Plan::new(function, tracker, &hooks);
+        let rules = tracker
+            .settings
+            .options
+            .inject
+            .iter()
+            .flat_map(|rules| &rules.list);
         Self {
             tracker,
+            injections: rules.map(|_| AtomicU64::new(0)).collect(),
             plans: FUNCTIONS.iter().map(plan).collect(),
             hooks,
         }

@@ -20,6 +20,11 @@ impl Thread {
         }
     }
 
+    /// The same, whatever its function.
+    pub fn place_here(&mut self) {
+        self.place(None);
+    }
+
     /// The same for a launch.
     #[inline(always)]
     pub fn place_launch(&mut self, stream: u64) {

@@ -200,7 +200,10 @@ impl Arguments {
         type Any = unsafe extern "C" fn(W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, f32, f32) -> u32;
         let (mut w, mut floats, mut counts) = ([0; WORDS], [0.0; 2], [0; 2]);
         for (index, parameter) in call.function.parameters.iter().enumerate() {
-            let (word, is_float) = (self.get(8 * index), matches!(parameter.shape, Shape::Float));
+            let (word, is_float) = (
+                self.get(8 * index),
+                matches!(parameter.shape, Shape::Float(_)),
+            );
             match is_float {
                 true => floats[counts[1]] = f32::from_bits(word as u32),
                 false => w[counts[0]] = word,
@@ -455,7 +458,7 @@ mod tests {
             let floats = function
                 .parameters
                 .iter()
-                .filter(|one| matches!(one.shape, Shape::Float));
+                .filter(|one| matches!(one.shape, Shape::Float(_)));
             assert!(
                 function.parameters.len() <= WORDS && floats.count() <= 2,
                 "{}",

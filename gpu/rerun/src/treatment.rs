@@ -90,11 +90,16 @@ pub fn is_work(event: &Event, call: &Call, state: &State) -> bool {
     (event.concerns.launches || event.concerns.transfers) && !state.is_captured(event, call)
 }
 
+fn is_of_a_library(function: &str) -> bool {
+    (cuda_api::library::FAMILIES.iter()).any(|family| function.starts_with(family.prefix))
+}
+
 pub fn of(event: &Event, call: Option<&Call>, state: &State) -> Treatment {
     let Some(call) = call else {
         return match event.function {
             Some(_) => Treatment::Refuse("its record is damaged"),
-            None if event.name().contains('[') => Treatment::Skip,
+            // A library's driver calls are in the trace.
+            None if event.name().contains('[') || is_of_a_library(&event.name()) => Treatment::Skip,
             None => Treatment::Refuse("this cutape does not know its arguments"),
         };
     };

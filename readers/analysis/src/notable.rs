@@ -32,7 +32,7 @@ pub struct Notable {
     /// What the driver returned.
     #[serde(skip)]
     pub status: Option<Status>,
-    /// The name of what it returned, which in a text log may be a library's status.
+    /// The name of what it returned, which may be a library's status.
     #[serde(skip)]
     pub status_name: Option<String>,
     /// Whether that comes from `--inject`.
@@ -57,7 +57,12 @@ impl Notable {
             status: event.status,
             status_name: event.status_name().map(String::from),
             injected: event.is_injected(),
-            may_wait: concerns.waits || concerns.transfers || concerns.launches,
+            may_wait: concerns.waits
+                || concerns.transfers
+                || concerns.launches
+                || event
+                    .library
+                    .is_some_and(|function| function.waits_for_others()),
             module: event.call().and_then(|call| call.module()),
             lines: describer.describe(event, state),
         }

@@ -5,10 +5,11 @@ use crate::stream_places::{Place, StreamPlace};
 use cuda_api::{Call, Role};
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
+use std::rc::Rc;
 use trace_format::marks::{GROUP, MarkValues};
 use trace_format::python::StackId;
 use trace_format::read::Process;
-use trace_model::{CallKey, Event, Origin, Progress, PythonStack, Runs, State, Step};
+use trace_model::{CallKey, Event, LibraryCall, Origin, Progress, PythonStack, Runs, State, Step};
 
 /// The kernels that may have caused a fault or a hang.
 #[derive(Debug, Default, Serialize)]
@@ -58,6 +59,9 @@ pub struct Suspect {
     /// Whether it lies in a conditional node, inside which the recorder cannot follow a graph.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub conditional: bool,
+    /// The library's call that launched it, in a line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub library_call: Option<String>,
     /// Where in a Python program it was launched, or put in its graph.
     #[serde(flatten)]
     pub python: Option<PythonStack>,
@@ -76,6 +80,7 @@ pub struct Suspect {
 pub(crate) struct Launch {
     key: CallKey,
     python: StackId,
+    parent: Option<Rc<LibraryCall>>,
     work: Work,
 }
 
@@ -108,6 +113,7 @@ impl Launch {
         Self {
             key: event.key(),
             python: event.raw.python,
+            parent: state.libraries.parent(event).cloned(),
             work: work.unwrap_or(Work::Unknown),
         }
     }
@@ -217,7 +223,7 @@ impl Suspects {
         let is_numbered = !all.incomplete && !process.cut();
         let mut places = HashMap::default();
         let call_id = |key: CallKey| format!("{}.{}.{}", process.name, key.1, key.2);
-        let stacks = HashMap::from_iter(launches.iter().map(|one| (one.key, one.python)));
+        let by_key = HashMap::from_iter(launches.iter().map(|one| (one.key, *one)));
         let mut add = |id: Option<u32>,
                        key: CallKey,
                        launch: Option<u64>,
@@ -240,8 +246,11 @@ impl Suspects {
                     added_by: node.map(|one| call_id(one.step.origin.call)),
                     conditional: node.is_some_and(|one| one.step.conditional),
                     python: (node.map(|one| one.step.origin.python))
-                        .or(stacks.get(&key).copied())
+                        .or(by_key.get(&key).map(|one| one.python))
                         .and_then(|id| PythonStack::of(process, id)),
+                    library_call: by_key
+                        .get(&key)
+                        .and_then(|one| Some(one.parent.as_ref()?.line())),
                     origin: node.map(|one| one.step.origin),
                     key,
                     kernel: kernel.id,

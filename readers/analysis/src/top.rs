@@ -116,6 +116,7 @@ impl Consumer for Activity {
         let Visit { event, state, .. } = visit;
         let (at_ns, status) = (event.raw.at_ns, event.status);
         match event.function.filter(|function| function.does(Role::Query)) {
+            None if event.library.is_some_and(|function| !function.does_work()) => {}
             None => (self.acted_ns, self.poll) = (self.acted_ns.max(event.end_ns()), None),
             Some(function) if status.is_some_and(|it| it.is(CUresult::CUDA_ERROR_NOT_READY)) => {
                 self.poll.get_or_insert((function.name, at_ns, at_ns)).2 = at_ns;

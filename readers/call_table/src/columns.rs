@@ -60,6 +60,9 @@ columns! {
     PythonFunction: "python_function" Name,
     Ranges: "ranges" Name,
     Remarks: "remarks" Text,
+    Library: "library" Name,
+    Parent: "parent" Text,
+    Operation: "operation" Name,
 }
 
 /// The schema, in Parquet's own notation. Every column may be null.

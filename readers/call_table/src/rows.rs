@@ -89,8 +89,8 @@ impl Rows {
         row.text(Kind, kind);
         match event.status {
             Some(status) => row.written(Status, |out| status.write(out, Style::TEXT)),
-            None if event.is_name_only() => {
-                row.text(Status, event.named_failure().or(Some("unknown")));
+            None if !event.is_unfinished() => {
+                row.text(Status, event.status_name().as_deref().or(Some("unknown")));
             }
             None => {}
         }
@@ -138,6 +138,24 @@ impl Rows {
         row.text(Kernel, Some(&kernel.name));
         row.text(Demangled, Some(demangled));
         kernel.module
+    }
+
+    /// The columns of a library's call, and of a call that was made in one.
+    fn libraries(&mut self, event: &Event, state: &State) {
+        let (own, parent) = (state.libraries.own(event), state.libraries.parent(event));
+        if let Some((function, call)) = event.library.zip(event.library_call()) {
+            self.batch.text(Library, Some(function.family().name));
+            (self.batch).written(Arguments, |out| call.write(out, Style::JSON));
+        }
+        if let Some((_, thread, number)) = parent.map(|parent| parent.key) {
+            let id = format!("{}.{thread}.{number}", event.process.name);
+            self.batch.text(Parent, Some(&id));
+        }
+        let described = own.or(parent.filter(|_| event.concerns.launches));
+        (self.batch).text(
+            Operation,
+            described.and_then(|one| one.operation.as_deref()),
+        );
     }
 
     /// The columns of a launch, copy or memset.
@@ -200,6 +218,7 @@ impl Consumer for Rows {
                 }
             });
         }
+        self.libraries(event, state);
         let Some(call) = call else {
             return;
         };

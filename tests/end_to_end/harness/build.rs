@@ -71,6 +71,12 @@ pub fn clean_command(program: &Path) -> Command {
     command
 }
 
+/// A folder that lasts for this run.
+pub fn folder(name: &str) -> PathBuf {
+    fs::create_dir_all(WORK.join(name)).unwrap();
+    WORK.join(name)
+}
+
 /// Runs a tool that must succeed, and gives its output.
 pub fn succeed(command: &mut Command) -> String {
     let output = command

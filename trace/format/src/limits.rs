@@ -5,7 +5,7 @@ pub const BLOCK_BYTES: usize = 16 << 20;
 /// The largest `meta.json`, and the longest line of `catalog.jsonl`, in bytes.
 pub const JSON_BYTES: u64 = 32 << 20;
 /// The most arguments that a call has.
-pub const WORDS: usize = 32;
+pub const WORDS: usize = 40;
 /// The most calls that are open inside one another on one thread.
 pub const NESTING: usize = 64;
 /// The most parameter bytes that a launch carries. CUDA's own limit is just below it.

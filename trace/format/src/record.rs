@@ -165,6 +165,8 @@ pub enum PieceKind {
     Kernel = 1,
     /// A module's number in the catalog.
     Module = 2,
+    /// The communicator that a library's call works in.
+    Membership = 3,
     /// A kind from a later writer.
     Unknown = 7,
 }
@@ -342,6 +344,7 @@ impl<'a> Iterator for Pieces<'a> {
             0 => PieceKind::Memory,
             1 => PieceKind::Kernel,
             2 => PieceKind::Module,
+            3 => PieceKind::Membership,
             _ => PieceKind::Unknown,
         };
         Some(Piece {

@@ -26,6 +26,7 @@ pub struct NewCall<'a> {
     pub thread: u32,
     pub tid: u32,
     pub number: u64,
+    pub last_inner: u64,
     pub at_ns: u64,
     pub duration_ns: Option<u64>,
     pub what: What<'a>,
@@ -42,6 +43,7 @@ impl<'a> NewCall<'a> {
             thread: raw.thread,
             tid: raw.tid,
             number: raw.number,
+            last_inner: raw.last_inner,
             at_ns: raw.at_ns,
             duration_ns: raw.duration_ns,
             what,
@@ -63,9 +65,18 @@ struct Open {
     slots: u64,
     /// How many of the last records are repeats of one byte.
     repeats: usize,
+    /// The returns that must wait for inner calls: the last of those, the time and the body.
+    returns: Vec<(u64, u64, Vec<u8>)>,
 }
 
 impl Open {
+    /// Writes the returns of the calls that have no inner call after this one.
+    fn return_from(&mut self, call: u64) {
+        while let Some((_, at, body)) = self.returns.pop_if(|(last, ..)| *last <= call) {
+            self.record(RETURN, at, &body);
+        }
+    }
+
     fn record(&mut self, tag: u8, at: u64, body: &[u8]) {
         self.repeats = 0;
         self.records.push(tag);
@@ -136,7 +147,13 @@ impl Writer {
     }
 
     /// A thread's block, ready for a record that follows `before` of its calls.
-    fn block(&mut self, thread: u32, tid: u32, before: u64, at_ns: u64) -> io::Result<&mut Open> {
+    fn block(
+        &mut self,
+        (thread, tid): (u32, u32),
+        before: u64,
+        at_ns: u64,
+        is_note: bool,
+    ) -> io::Result<&mut Open> {
         let open = self.threads.entry(thread).or_insert(Open {
             header: CallsHeader {
                 thread,
@@ -150,7 +167,12 @@ impl Writer {
             calls: 0,
             slots: 0,
             repeats: 0,
+            returns: Vec::new(),
         });
+        // A note may have been written inside the call that waits, or after it.
+        if !is_note || open.returns.last().is_some_and(|(_, end, _)| *end <= at_ns) {
+            open.return_from(before);
+        }
         if open.records.len() >= BLOCK_BYTES || open.calls != before {
             self.length += open.close(&mut self.file)?;
         }
@@ -167,7 +189,7 @@ impl Writer {
         let used = note.words.iter().rposition(|&word| word != 0);
         let words = &note.words[..used.map_or(0, |last| last + 1)];
         let mut room = [0; size_of::<note::Room>()];
-        (self.block(note.thread, note.tid, note.call, note.at_ns)?).record(
+        (self.block((note.thread, note.tid), note.call, note.at_ns, true)?).record(
             NOTE,
             note.at_ns,
             note::encode(&mut room, note.kind, words),
@@ -178,7 +200,7 @@ impl Writer {
     /// Adds a call. Those of one thread must come in their order.
     pub fn add(&mut self, call: &NewCall) -> io::Result<()> {
         let before = call.number.wrapping_sub(1);
-        let open = self.block(call.thread, call.tid, before, call.at_ns)?;
+        let open = self.block((call.thread, call.tid), before, call.at_ns, false)?;
         open.calls = call.number;
         match (call.what, call.slot) {
             (What::NameOnly { name }, _) => open.record(NAME_ONLY, call.at_ns, name),
@@ -205,7 +227,10 @@ impl Writer {
                 }
                 if let Some(outcome) = outcome {
                     let end = call.at_ns.saturating_add(call.duration_ns.unwrap_or(0));
-                    open.record(RETURN, end, outcome);
+                    match call.last_inner > call.number {
+                        true => open.returns.push((call.last_inner, end, outcome.to_vec())),
+                        false => open.record(RETURN, end, outcome),
+                    }
                 }
             }
         }
@@ -231,6 +256,7 @@ impl Writer {
         threads.sort_by_key(|open| open.header.thread);
         let mut end_ns = self.start_ns;
         for mut open in threads {
+            open.return_from(u64::MAX);
             self.length += open.close(&mut self.file)?;
             end_ns = end_ns.max(open.ticks);
         }

@@ -2,7 +2,7 @@
 
 use crate::status::{is_fault, is_routine};
 use crate::{Concerns, PythonStack, Site};
-use cuda_api::{Call, FUNCTIONS, Function, Status};
+use cuda_api::{Call, FUNCTIONS, Function, Status, library};
 use std::borrow::Cow;
 use trace_format::read::{Process, RawCall, What};
 use trace_format::record;
@@ -22,32 +22,42 @@ pub struct Event<'a> {
     pub raw: &'a RawCall<'a>,
     /// The process that made it.
     pub process: &'a Process,
-    /// The function, unless only its name was recorded or it is from a later release.
+    /// The driver's function, unless only its name was recorded or it is from a later release.
     pub function: Option<&'static Function>,
-    /// What it returned, if that was seen.
+    /// What that returned, if it was seen.
     pub status: Option<Status>,
+    /// The function, if it is a library's.
+    pub library: Option<&'static library::Function>,
     /// What its function matters for.
     pub concerns: Concerns,
+}
+
+#[inline(always)]
+fn returned(raw: &RawCall) -> Option<Status> {
+    match raw.what {
+        What::Known { outcome, .. } => Some(Status(record::read_return(outcome?)?.0)),
+        What::NameOnly { .. } => None,
+    }
 }
 
 impl<'a> Event<'a> {
     /// Looks at a call that was read from `processes`.
     #[inline(always)]
     pub fn new(processes: &'a [Process], raw: &'a RawCall<'a>) -> Self {
-        let (function, status) = match raw.what {
-            What::Known { call, outcome } => (
-                record::function_id(call).and_then(|id| FUNCTIONS.get(usize::from(id))),
-                outcome
-                    .and_then(record::read_return)
-                    .map(|(status, _)| Status(status)),
-            ),
-            What::NameOnly { .. } => (None, None),
+        let id = match raw.what {
+            What::Known { call, .. } => record::function_id(call),
+            What::NameOnly { .. } => None,
         };
+        let function = id.and_then(|id| FUNCTIONS.get(usize::from(id)));
+        let library = id
+            .filter(|_| function.is_none())
+            .and_then(cuda_libraries::function);
         Self {
             raw,
             process: &processes[raw.process],
             function,
-            status,
+            status: returned(raw).filter(|_| library.is_none()),
+            library,
             concerns: function.map(Concerns::of).unwrap_or_default(),
         }
     }
@@ -55,7 +65,10 @@ impl<'a> Event<'a> {
     /// The function's name. A name that the program gave is not escaped.
     #[inline]
     pub fn name(&self) -> Cow<'a, str> {
-        match (self.function, self.raw.what) {
+        match (
+            self.function.or(self.library.map(|one| &one.signature)),
+            self.raw.what,
+        ) {
             (Some(function), _) => Cow::Borrowed(function.name),
             (None, What::NameOnly { name }) => match self.name_and_failure() {
                 Some((function, _)) => function.into(),
@@ -79,20 +92,38 @@ impl<'a> Event<'a> {
         }
     }
 
-    /// The error that a text log shows for a call that is known only by name, such as cuBLAS's.
+    /// The error of a library's call, or of one that a text log shows and that is known only by name.
     /// Not escaped.
     #[inline]
-    pub fn named_failure(&self) -> Option<&'a str> {
-        Some(self.is_name_only().then(|| self.name_and_failure())??.1)
+    pub fn named_failure(&self) -> Option<Cow<'a, str>> {
+        let Some(function) = self.library else {
+            return Some(
+                self.is_name_only()
+                    .then(|| self.name_and_failure())??
+                    .1
+                    .into(),
+            );
+        };
+        let status = returned(self.raw).filter(|&status| function.is_failure(status));
+        status.map(|status| function.status_name(status))
     }
 
     /// What it returned, whichever library it is of. Not escaped.
     pub fn status_name(&self) -> Option<Cow<'a, str>> {
         let own = self.status.map(|status| status.to_string().into());
-        own.or_else(|| self.named_failure().map(Cow::Borrowed))
+        own.or_else(|| Some(self.library?.status_name(returned(self.raw)?)))
+            .or_else(|| self.named_failure())
     }
 
-    /// Decodes the arguments, if the function is known and the record is whole.
+    /// Decodes the arguments, if the function is a library's and the record is whole.
+    pub fn library_call(&self) -> Option<Call<'a>> {
+        match self.raw.what {
+            What::Known { call, outcome } => Call::of(&self.library?.signature, call, outcome),
+            What::NameOnly { .. } => None,
+        }
+    }
+
+    /// Decodes the arguments, if the function is the driver's and the record is whole.
     #[inline(always)]
     pub fn call(&self) -> Option<Call<'a>> {
         match self.raw.what {
@@ -159,7 +190,10 @@ impl<'a> Event<'a> {
     pub fn failed_routinely(&self) -> bool {
         if self.named_failure().is_some() {
             // The runtime tries the private tables' functions, and expects some to fail.
-            return self.name().contains(['{', '[']);
+            let is_probe = self
+                .library
+                .is_some_and(|one| one.does(library::Role::Probe));
+            return (is_probe && !self.is_injected()) || self.name().contains(['{', '[']);
         }
         let failure = self.function.zip(self.status);
         failure.is_some_and(|(function, status)| is_routine(function, status))
@@ -174,7 +208,8 @@ impl<'a> Event<'a> {
     /// Whether it returned an error that programs that work do not get.
     #[inline]
     pub fn failed_really(&self) -> bool {
-        let is_understood = self.function.is_some() || self.is_name_only();
+        let is_understood =
+            self.function.is_some() || self.library.is_some() || self.is_name_only();
         self.failed() && is_understood && !self.failed_routinely()
     }
 
@@ -209,6 +244,6 @@ impl<'a> Event<'a> {
     /// Whether it had not returned when the trace ended.
     #[inline]
     pub fn is_unfinished(&self) -> bool {
-        self.status.is_none() && !self.is_name_only()
+        self.status.is_none() && !self.is_name_only() && returned(self.raw).is_none()
     }
 }

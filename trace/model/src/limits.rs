@@ -34,3 +34,5 @@ pub const GRAPH_DEPTH: usize = 32;
 pub const LAUNCHES_IN_FLIGHT: usize = 1 << 16;
 /// Handles of each sort that are remembered: ended ones, those with an owner, recorded events.
 pub const HANDLES: usize = 1 << 17;
+/// The most descriptors and plans of libraries that are followed at one time.
+pub const LIBRARY_OBJECTS: usize = 1 << 18;

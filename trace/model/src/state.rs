@@ -2,6 +2,7 @@
 
 use crate::contexts::Contexts;
 use crate::graphs::{Captures, Graphs, Origin};
+use crate::libraries::Libraries;
 use crate::ranges::Ranges;
 use crate::windows::Windows;
 use crate::{
@@ -20,6 +21,8 @@ pub struct State {
     pub ranges: Ranges,
     /// Whether recording is paused, and has been.
     pub windows: Windows,
+    /// The libraries' calls that are open, and their descriptors.
+    pub libraries: Libraries,
     model: Model,
     /// Whether the call being read is one that the model's starting point already holds.
     is_before_model: bool,
@@ -36,6 +39,7 @@ impl State {
             windows: Windows::new(process.meta.options.from_profiler),
             model,
             ranges: Ranges::default(),
+            libraries: Libraries::default(),
             is_before_model: false,
             graphs: Graphs::default(),
             captures: Captures::default(),
@@ -63,6 +67,9 @@ impl State {
     pub(crate) fn enter(&mut self, event: &Event) {
         self.model.advance(event.raw.at_ns);
         self.is_before_model = event.end_ns() < self.coverage.model_from_ns;
+        if event.library.is_some() {
+            self.libraries.enter(event, &self.coverage);
+        }
     }
 
     /// Takes in what a note says.
@@ -78,6 +85,9 @@ impl State {
             (self.model).change_blocks(change, stack, crate::Stamp { tid, at });
         }
         self.windows.note(note);
+        if note.kind == trace_format::window::CLOSED {
+            self.libraries.forget_objects();
+        }
     }
 
     /// Moves past the last call.

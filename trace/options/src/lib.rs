@@ -11,6 +11,7 @@ pub mod size;
 mod table;
 pub mod value;
 
+pub use cuda_audit::families;
 pub use row::{Mistake, Row, variable};
 pub use settings::{Filter, MAJOR_ONLY_VARIABLE};
 pub use table::{Settings, Stored, name};

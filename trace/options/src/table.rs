@@ -10,7 +10,9 @@
 //! - `stored TYPE`: it goes into `meta.json`, where readers find it as `meta.options.x_y`.
 
 use crate::row::options;
-use crate::value::{Capability, Folder, KeepSize, LaunchChoice, Library, MarkChoice, Size, Value};
+use crate::value::{
+    Capability, Folder, KeepSize, LaunchChoice, Library, LibraryChoice, MarkChoice, Size, Value,
+};
 use regex::Regex;
 
 options! {
@@ -33,6 +35,16 @@ options! {
         /// Tell the program that the device has this compute capability, such as 8.6
         compute_capability: Option<Capability>, aliases ["ZLUDA_OVERRIDE_COMPUTE_CAPABILITY"],
             stored Option<String>;
+    }
+
+    Some("Recording libraries") => {
+        /// Also record calls into these of cublas, cublasLt, cudnn, cufft, cusparse, nvml and nccl
+        ///
+        /// Without a list, all of them. `cublas` takes in cublasLt.
+        libraries: Option<LibraryChoice>, bare "all", stored Option<String>;
+
+        /// With --libraries, also record the calls that a library makes into itself
+        library_internals: bool;
     }
 
     Some("Recording less") => {
@@ -135,7 +147,7 @@ options! {
         /// Measure how long each launch runs on the GPU, without waiting for it
         gpu_time: bool, stored bool;
 
-        /// Make calls fail without reaching the driver, as in cuMemAlloc:OUT_OF_MEMORY@3
+        /// Make calls fail without reaching the driver or a library, as in cuMemAlloc:OUT_OF_MEMORY@3
         ///
         /// N counts each process's calls of the function from 1: @3, @3-5, or @3- for all from the
         /// third. Without it, every call fails. Repeat the flag, or use commas, for more rules.

@@ -1,6 +1,7 @@
 //! The types of the options' values, each with its parser.
 
 use crate::size::{self, NotASize};
+use cuda_audit::families::{self, FAMILIES};
 use regex::Regex;
 use std::ffi::OsStr;
 use std::ops::RangeInclusive;
@@ -47,6 +48,8 @@ pub enum Invalid {
     Switch(String),
     #[error("{0:?} is neither all nor off")]
     Marks(String),
+    #[error("{0:?} is none of cublas, cublasLt, cudnn, cufft, cusparse, nvml, nccl and all")]
+    Library(String),
     #[error(transparent)]
     Size(#[from] NotASize),
     #[error("{0:?} is too small: give at least 256K")]
@@ -63,7 +66,9 @@ pub enum Invalid {
     Range { text: String, noun: &'static str },
     #[error("{0:?} is not FUNCTION:ERROR[@N], as in cuMemAlloc:OUT_OF_MEMORY@3")]
     Rule(String),
-    #[error("{0:?} is no Driver API function; `cutape summary` lists those that a program calls")]
+    #[error(
+        "{0:?} is no function that cutape knows; `cutape summary` lists those that a program calls"
+    )]
     Function(String),
     #[error("{0:?} is no error: give a name such as CUDA_ERROR_OUT_OF_MEMORY, or its number")]
     Status(String),
@@ -206,6 +211,27 @@ impl Value for MarkChoice {
 
     fn stored(&self) -> String {
         if *self == Self::All { "all" } else { "off" }.to_owned()
+    }
+}
+
+/// The libraries whose calls are recorded, as the user listed them. The auditor reads the list.
+pub struct LibraryChoice(pub String);
+
+impl Value for LibraryChoice {
+    const FORM: Form = Form::List("LIST");
+    type Stored = String;
+
+    fn parse(text: &OsStr) -> Result<Self, Invalid> {
+        let text = text.to_string_lossy();
+        let is_unknown = |word: &&[u8]| !FAMILIES.iter().any(|family| family.answers_to(word));
+        match families::names(text.as_bytes()).find(is_unknown) {
+            Some(word) => Err(Invalid::Library(String::from_utf8_lossy(word).into())),
+            None => Ok(Self(text.to_string())),
+        }
+    }
+
+    fn stored(&self) -> String {
+        self.0.clone()
     }
 }
 

@@ -54,6 +54,54 @@ pub unsafe fn system_call(number: usize, [a, b, c, d, e, f]: [usize; 6]) -> usiz
     result
 }
 
+/// The length of a thunk.
+pub const THUNK_BYTES: usize = 11;
+
+/// The body of a naked function that is so many thunks.
+///
+/// A thunk saves the argument registers, calls the handler with its index, restores them and jumps to
+/// the address that the handler gave. So any number of arguments arrive intact.
+#[macro_export]
+macro_rules! row_of_thunks {
+    ($count:expr, $handler:ident) => {
+        core::arch::naked_asm!(
+            ".set thunk_index, 0",
+            ".rept {count}",
+            // `mov r11d, index` and `jmp 2f`, spelled out so that every thunk has the same length.
+            ".byte 0x41, 0xbb",
+            ".long thunk_index",
+            ".byte 0xe9",
+            ".long 2f - . - 4",
+            ".set thunk_index, thunk_index + 1",
+            ".endr",
+            "2:",
+            "push rbp",
+            "mov rbp, rsp",
+            ".irp register, rdi, rsi, rdx, rcx, r8, r9, r10, rax",
+            "push \\register",
+            ".endr",
+            "sub rsp, 128",
+            ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
+            "movups [rsp + 16 * \\n], xmm\\n",
+            ".endr",
+            "mov edi, r11d",
+            "call {handler}",
+            "mov r11, rax",
+            ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
+            "movups xmm\\n, [rsp + 16 * \\n]",
+            ".endr",
+            "add rsp, 128",
+            ".irp register, rax, r10, r9, r8, rcx, rdx, rsi, rdi",
+            "pop \\register",
+            ".endr",
+            "pop rbp",
+            "jmp r11",
+            count = const $count,
+            handler = sym $handler,
+        )
+    };
+}
+
 #[cfg(auditor)]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {

@@ -3,9 +3,6 @@
 use std::arch::asm;
 use std::sync::atomic::AtomicUsize;
 
-/// The length of a thunk.
-pub const THUNK_BYTES: usize = 8;
-
 /// Rises by a few in each nanosecond, and is the same on all cores. A later reading is greater.
 ///
 /// The system's counter has any rate up to 1 GHz. It is shifted to between 2.1 and 4.3 GHz, so that
@@ -158,48 +155,4 @@ macro_rules! jump {
     };
 }
 
-/// The body of a naked function that is so many [thunks](crate::os::thunks).
-macro_rules! row_of_thunks {
-    ($count:expr, $handler:ident) => {
-        std::arch::naked_asm!(
-            ".set thunk_index, 0",
-            ".rept {count}",
-            "movz w17, thunk_index",
-            "b 2f",
-            ".set thunk_index, thunk_index + 1",
-            ".endr",
-            "2:",
-            "stp x29, x30, [sp, -224]!",
-            "mov x29, sp",
-            "stp x0, x1, [sp, 16]",
-            "stp x2, x3, [sp, 32]",
-            "stp x4, x5, [sp, 48]",
-            "stp x6, x7, [sp, 64]",
-            // It says where a large result goes.
-            "str x8, [sp, 80]",
-            "stp q0, q1, [sp, 96]",
-            "stp q2, q3, [sp, 128]",
-            "stp q4, q5, [sp, 160]",
-            "stp q6, q7, [sp, 192]",
-            "mov w0, w17",
-            "bl {handler}",
-            // A function that guards its entry accepts a jump only through x16 or x17.
-            "mov x16, x0",
-            "ldp x0, x1, [sp, 16]",
-            "ldp x2, x3, [sp, 32]",
-            "ldp x4, x5, [sp, 48]",
-            "ldp x6, x7, [sp, 64]",
-            "ldr x8, [sp, 80]",
-            "ldp q0, q1, [sp, 96]",
-            "ldp q2, q3, [sp, 128]",
-            "ldp q4, q5, [sp, 160]",
-            "ldp q6, q7, [sp, 192]",
-            "ldp x29, x30, [sp], 224",
-            "br x16",
-            count = const $count,
-            handler = sym $handler,
-        )
-    };
-}
-
-pub(crate) use {jump, row_of_thunks};
+pub(crate) use jump;

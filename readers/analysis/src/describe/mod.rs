@@ -92,7 +92,7 @@ impl Describer {
             .collect()
     }
 
-    /// The lines on where a call was made: in Python, and in which ranges.
+    /// The lines on where a call was made: in Python, in which library's call, and in which ranges.
     #[inline]
     pub fn place(&mut self, event: &Event, state: &State, out: &mut Vec<u8>) {
         let python = (self.python).get(event.process, event.raw.python, self.python_form);
@@ -101,6 +101,13 @@ impl Describer {
         let does_work = concerns.launches || concerns.transfers || concerns.allocations;
         let is_placed =
             does_work || event.raw.python.is_known() || event.failed() || event.is_unfinished();
+        let own = state.libraries.own(event);
+        if let Some(own) = own.filter(|own| own.operation.is_some() || own.membership.is_some()) {
+            indented(out, &own.line());
+        }
+        if is_placed && let Some(parent) = state.libraries.parent(event) {
+            indented(out, &format!("in {}", parent.line()));
+        }
         if state.ranges.changes > 0
             && is_placed
             && let ranges @ [_, ..] = state.ranges.of(event)
@@ -226,7 +233,7 @@ pub fn outcome(
     coloured(out, &palette.name, |out| {
         plain(out, event.name().as_bytes())
     });
-    match call {
+    match call.or(event.library_call().as_ref()) {
         Some(call) => {
             // Other calls may be giving a freed address out again.
             let uses_memory = event.concerns.transfers || call.freed().is_some();
@@ -249,9 +256,14 @@ pub fn outcome(
     };
     coloured(out, colour, |out| match event.status {
         Some(status) => status.write(out, Style::TEXT),
-        None if event.is_name_only() => {
-            plain(out, event.named_failure().unwrap_or("unknown").as_bytes())
-        }
+        None if !event.is_unfinished() => plain(
+            out,
+            event
+                .status_name()
+                .as_deref()
+                .unwrap_or("unknown")
+                .as_bytes(),
+        ),
         // Its return may lie in the part that is missing.
         None if !event.process.problems().is_empty() => out.extend_from_slice(b"unknown"),
         None => out.extend_from_slice(b"(did not return)"),

@@ -193,7 +193,7 @@ fn compare_processes(
     terms.name_only_calls &= !terms.flat || a.has_name_only_calls == b.has_name_only_calls;
     if a.has_name_only_calls || b.has_name_only_calls {
         out.notes.push(match terms.name_only_calls {
-            true => "of calls outside the known Driver API, only the names were compared".to_owned(),
+            true => "of calls outside the known Driver API, only the names, failures and shapes were compared".to_owned(),
             false => "calls outside the public Driver API were not compared: the runs record them differently".to_owned(),
         });
     }

@@ -209,7 +209,13 @@ impl<P> Reducer<P> {
                 || event.raw.at_ns >= visit.state.coverage.calls_from_ns);
         let Some(call) = visit.call else {
             let (function, failure) = (hash(event.name()), event.named_failure().map(hash));
-            let exact = hash((function, failure));
+            let own = visit
+                .state
+                .libraries
+                .own(event)
+                .filter(|_| part == Part::Step);
+            let operation = own.and_then(|own| own.operation.as_deref());
+            let exact = hash((function, failure, operation));
             let keys = Keys {
                 function,
                 coarse: function,

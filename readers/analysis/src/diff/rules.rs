@@ -21,13 +21,19 @@ pub struct Terms {
     pub allocations: bool,
     /// The buffers of launches.
     pub snapshots: bool,
-    /// Calls of which only the name was recorded.
+    /// Calls of libraries, and those of which only the name was recorded.
     pub name_only_calls: bool,
 }
 
 impl Terms {
     pub fn between([a, b]: [&Process; 2]) -> Self {
-        let kind = |process: &Process| (process.meta.from_log, process.meta.options.private_calls);
+        let kind = |Process { meta, .. }: &Process| {
+            (
+                meta.from_log,
+                meta.options.private_calls,
+                meta.options.libraries.clone(),
+            )
+        };
         let in_both = |test: fn(&Process) -> bool| test(a) && test(b);
         Self {
             allocations: in_both(|process| State::new(process).coverage.allocations.is_none()),
@@ -49,6 +55,8 @@ impl Terms {
         let Some(function) = event.function else {
             return match self.name_only_calls {
                 false => Part::Ignored,
+                true if event.library.is_some_and(|one| !one.does_work()) => Part::Query,
+                true if event.library.is_some() && !self.flat => Part::Step,
                 // What is no driver function is a library's, or lies in a private table.
                 true if event.name().starts_with("cu") && !self.flat => Part::Step,
                 true => Part::Query,

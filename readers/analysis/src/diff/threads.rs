@@ -67,7 +67,7 @@ impl Pass for Survey {
     #[inline]
     fn choose(&mut self, visit: Visit, part: Part, _: &mut Describer) -> Depth {
         let event = visit.event;
-        self.has_name_only_calls |= event.is_name_only();
+        self.has_name_only_calls |= event.is_name_only() || event.library.is_some();
         self.seen += 1;
         if (self.seen <= FIRST_CALLS[0]
             || event.raw.number <= FIRST_CALLS[1]

@@ -64,6 +64,7 @@ impl Json {
                 quoted(out, range.name.as_bytes())
             });
         }
+        libraries(event, state, &self.fixed[0], out);
         if let Some(call) = call {
             details(event, call, state, describer, &self.block_lines, out);
         }
@@ -132,17 +133,53 @@ fn outcome(event: &Event, call: Option<&Call>, out: &mut Vec<u8>) {
     out.extend_from_slice(b",\"function\":");
     quoted(out, event.name().as_bytes());
     out.extend_from_slice(b",\"args\":");
-    match call {
+    match call.or(event.library_call().as_ref()) {
         Some(call) => call.write(out, Style::JSON),
         None => out.extend_from_slice(b"{}"),
     }
     out.extend_from_slice(b",\"status\":");
     match event.status {
         Some(status) => status.write(out, Style::JSON),
-        None if event.is_name_only() => {
-            quoted(out, event.named_failure().unwrap_or("unknown").as_bytes())
-        }
+        None if !event.is_unfinished() => quoted(
+            out,
+            event
+                .status_name()
+                .as_deref()
+                .unwrap_or("unknown")
+                .as_bytes(),
+        ),
         None => out.extend_from_slice(b"null"),
+    }
+}
+
+/// The keys of a library's call, and of a call that was made in one. `id` starts a line.
+#[inline]
+fn libraries(event: &Event, state: &State, id: &[u8], out: &mut Vec<u8>) {
+    let (own, parent) = (state.libraries.own(event), state.libraries.parent(event));
+    text(
+        out,
+        ",\"library\":",
+        event.library.map(|one| one.family().name),
+    );
+    if let Some(parent) = parent {
+        out.extend_from_slice(b",\"parent\":");
+        out.extend_from_slice(&id[b"{\"id\":".len()..]);
+        number(out, ".", Some(parent.key.1.into()));
+        number(out, ".", Some(parent.key.2));
+        out.push(b'"');
+    }
+    let described = own.or(parent.filter(|_| event.concerns.launches));
+    text(
+        out,
+        ",\"operation\":",
+        described.and_then(|one| one.operation.as_deref()),
+    );
+    if let Some(place) = own.and_then(|one| one.membership) {
+        let size = (place.size > 0).then_some(place.size);
+        let sequence = (place.sequence > 0).then_some(place.sequence);
+        let id = format!("{:016x}", place.group);
+        let object = json!({"id": id, "rank": size.and(Some(place.rank)), "size": size, "sequence": sequence});
+        out.extend(format!(",\"communicator\":{object}").bytes());
     }
 }
 

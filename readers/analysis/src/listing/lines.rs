@@ -160,6 +160,14 @@ impl Consumer for Listing<'_> {
             && (self.function_matches(event)
                 || (self.options.only.as_ref())
                     .is_some_and(|only| self.places.matches(only, event, state))
+                || (self
+                    .options
+                    .only
+                    .as_ref()
+                    .zip(state.libraries.parent(event)))
+                .is_some_and(|(only, parent)| {
+                    event.concerns.launches && only.is_match(parent.function.signature.name)
+                })
                 || visit.call.is_some_and(|call| {
                     event.concerns.launches && self.kernel_matches(event, call, state)
                 }));

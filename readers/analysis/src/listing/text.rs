@@ -47,16 +47,18 @@ impl Text<'_> {
             });
         }
         match call {
-            Some(_) => outcome(event, call, state.model().filter(|_| !bare), palette, out),
-            None => repeats.write(event, out, |out| {
+            _ if call.is_some() || event.library.is_some() => {
+                outcome(event, call, state.model().filter(|_| !bare), palette, out)
+            }
+            _ => repeats.write(event, out, |out| {
                 outcome(event, event.call().as_ref(), None, palette, out)
             }),
         }
-        if event.failed()
-            && !bare
-            && let Some((function, status)) = event.function.zip(event.status)
-            && is_routine(function, status)
-        {
+        let is_usual = || match event.function.zip(event.status) {
+            Some((function, status)) => is_routine(function, status),
+            None => event.library.is_some() && event.failed_routinely(),
+        };
+        if event.failed() && !bare && is_usual() {
             coloured(out, &palette.faint, |out| {
                 out.extend_from_slice(b" (routine)")
             });

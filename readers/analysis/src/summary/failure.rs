@@ -16,6 +16,8 @@ pub enum Purpose {
     Allocate,
     Transfer,
     Launch,
+    /// Has a library compute or communicate.
+    Compute,
     Wait,
     /// Gives something back, names an error or only asks. Programs do that while they give up, too.
     Passive,
@@ -75,6 +77,8 @@ pub struct Failure {
     pub held: Option<Held>,
     /// The free and the total bytes of the device, if the program asked right afterwards.
     pub free_and_total: Option<(u64, u64)>,
+    /// It as a library's call, if it is one.
+    pub library: Option<std::rc::Rc<trace_model::LibraryCall>>,
     /// What the driver logged for it.
     pub driver_log: Vec<String>,
     /// Whether a load, an allocation or a copy succeeded after it.
@@ -90,10 +94,10 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// The launch, copy or memset that was not done: this call, or its sequel.
+    /// The launch, copy, memset or computation that was not done: this call, or its sequel.
     pub fn lost_work(&self) -> Option<&Self> {
         match self.purpose {
-            Purpose::Launch | Purpose::Transfer => Some(self),
+            Purpose::Launch | Purpose::Transfer | Purpose::Compute => Some(self),
             _ => self.sequel.as_ref()?.lost_work(),
         }
     }

@@ -7,9 +7,10 @@ use crate::describe::Describer;
 use crate::notable::Notable;
 use cuda_api::{Argument, Call, FUNCTIONS, Function, Geometry, Role, id};
 use cuda_types::CUresult;
+use std::rc::Rc;
 use trace_format::DRIVER_LOG;
 use trace_format::read::{OwnedCall, Process, RawCall};
-use trace_model::{Event, State};
+use trace_model::{Event, LibraryCall, State};
 
 /// How the calls of a process went.
 #[derive(Debug, Default)]
@@ -59,6 +60,8 @@ pub struct FailureWatch {
     course: Course,
     /// These are frequent, so they wait as bytes.
     routine: Option<(OwnedCall, Purpose)>,
+    /// What the descriptors said of that routine failure, if it is a library's.
+    probe: Option<Rc<LibraryCall>>,
     missed: Option<OwnedCall>,
     poll: Option<OwnedCall>,
     handles: CodeHandles,
@@ -67,6 +70,14 @@ pub struct FailureWatch {
 
 fn looks_up(function: &Function) -> bool {
     (function.roles.iter()).any(|role| matches!(role, Role::LookUp(..)))
+}
+
+/// Whether a library said that it cannot do the work in the way that it was asked to.
+fn is_a_refusal(call: &Notable) -> bool {
+    let status = call.status_name.as_deref().unwrap_or_default();
+    ["NOT_SUPPORTED", "ALLOC", "INSUFFICIENT"]
+        .iter()
+        .any(|part| status.contains(part))
 }
 
 /// Whether a call may have failed only because an earlier one did.
@@ -102,9 +113,12 @@ impl FailureWatch {
 
     #[inline]
     fn row(&self, event: &Event) -> (Purpose, bool) {
-        (event.function).map_or((Purpose::Other, false), |function| {
-            self.functions[usize::from(function.id)]
-        })
+        match (event.function, event.library) {
+            (Some(function), _) => self.functions[usize::from(function.id)],
+            (_, Some(function)) if function.does_work() => (Purpose::Compute, false),
+            (_, Some(_)) => (Purpose::Passive, false),
+            _ => (Purpose::Other, false),
+        }
     }
 
     #[inline]
@@ -114,7 +128,7 @@ impl FailureWatch {
 
     /// Takes a call that did not fail.
     #[inline]
-    pub fn add_success(&mut self, event: &Event, call: Option<&Call>) {
+    pub fn add_success(&mut self, event: &Event, call: Option<&Call>, state: &State) {
         let (purpose, is_decoded) = self.row(event);
         if let Some(call) = call.filter(|_| is_decoded) {
             self.learn(event.process, call);
@@ -130,11 +144,17 @@ impl FailureWatch {
             _ => course.acted_ns = event.raw.at_ns,
         }
         course.has_started |= purpose == Purpose::Start;
-        if purpose != Purpose::Other {
+        if !matches!(purpose, Purpose::Other | Purpose::Compute) {
             course.moved_ns = course.moved_ns.max(event.end_ns());
         }
         let is_open = course.open.is_some() || course.replaced.is_some();
-        if is_open || self.routine.is_some() || self.missed.is_some() || self.poll.is_some() {
+        // What a library did before it failed is read after that failure.
+        if (is_open || self.routine.is_some() || self.missed.is_some() || self.poll.is_some())
+            && !state
+                .libraries
+                .parent(event)
+                .is_some_and(|parent| parent.has_failed)
+        {
             self.settle(event, purpose);
         }
     }
@@ -198,6 +218,14 @@ impl FailureWatch {
                     false => Sequel::OtherWork,
                 })
             }
+            // A program goes on to another algorithm, or to a smaller workspace.
+            (Compute, _) if open.purpose == Compute => Some(match is_a_refusal(&open.call) {
+                true => Sequel::Retry,
+                false => Sequel::OtherWork,
+            }),
+            (Launch, None) if open.purpose == Compute && is_a_refusal(&open.call) => {
+                Some(Sequel::Retry)
+            }
             (Launch, None) => Some(Sequel::OtherWork),
             _ => None,
         };
@@ -231,13 +259,29 @@ impl FailureWatch {
         }
     }
 
+    /// Takes back the failure of the library's call that a failed call was made in, since it follows from that.
+    pub fn blame_inner_call(&mut self, event: &Event, state: &State) -> Option<Failure> {
+        let parent = state.libraries.parent(event)?;
+        self.course.open.take_if(|open| open.call.key == parent.key)
+    }
+
     /// Takes a call that failed, before any GPU fault.
     #[inline(never)]
     pub fn add_failure(&mut self, event: &Event, state: &State, describer: &mut Describer) {
         let purpose = self.row(event).0;
         self.course.has_started |= purpose == Purpose::Start;
         if event.failed_routinely() {
-            return self.add_routine(event, purpose);
+            return self.add_routine(event, purpose, state);
+        }
+        if let Some(mut outer) = self.blame_inner_call(event, state) {
+            let prelude = outer.prelude.take();
+            let inner = self.failure(event, state, describer);
+            let sequel = Some(Box::new(outer));
+            return self.course.open = Some(Failure {
+                sequel,
+                prelude,
+                ..inner
+            });
         }
         let is_bad_handle =
             (event.status).is_some_and(|status| status.is(CUresult::CUDA_ERROR_INVALID_HANDLE));
@@ -282,7 +326,7 @@ impl FailureWatch {
         self.course.open = Some(Failure { prelude, ..failure });
     }
 
-    fn add_routine(&mut self, event: &Event, purpose: Purpose) {
+    fn add_routine(&mut self, event: &Event, purpose: Purpose, state: &State) {
         let is = |result| event.status.is_some_and(|status| status.is(result));
         if is(CUresult::CUDA_ERROR_NOT_READY) {
             if event.raw.repeat && self.poll.is_none() {
@@ -290,8 +334,11 @@ impl FailureWatch {
             }
             return;
         }
-        // The runtime probes before and after its work, and tells the program nothing of that.
-        let is_the_runtimes = self.course.wanted_version.is_some() && purpose == Purpose::Passive;
+        // The runtime probes before and after its work, and tells the program nothing of that. Monitors do too.
+        let is_the_runtimes = match event.library {
+            Some(function) => function.family().name == "nvml",
+            None => self.course.wanted_version.is_some() && purpose == Purpose::Passive,
+        };
         let is_blank = event.function.is_some_and(looks_up)
             && (event.call()).is_none_or(|call| {
                 (call.named("symbol")).is_none_or(|symbol| symbol.bytes().is_empty())
@@ -300,6 +347,7 @@ impl FailureWatch {
             purpose != Purpose::Find && matches!(self.routine, Some((_, Purpose::Find)));
         if !(is(CUresult::CUDA_ERROR_DEINITIALIZED) || is_the_runtimes || is_blank || is_outweighed)
         {
+            self.probe = state.libraries.own(event).cloned();
             match &mut self.routine {
                 Some((call, kept)) => {
                     call.set(event.raw);
@@ -332,6 +380,7 @@ impl FailureWatch {
                 (self.holders).refused(event, model, (call.and_then(asked_bytes), is_host))
             }),
             free_and_total: None,
+            library: state.libraries.own(event).cloned(),
             driver_log: logged.map(str::to_owned).collect(),
             work_followed: false,
             wait_followed: false,
@@ -356,7 +405,10 @@ impl FailureWatch {
             .map(|call| revived(&call, process, |event| Notable::of(event, state, describer)));
         Course {
             missed,
-            last_routine,
+            last_routine: last_routine.map(|failure| Failure {
+                library: self.probe,
+                ..failure
+            }),
             polling,
             ..self.course
         }

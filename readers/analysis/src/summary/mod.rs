@@ -1,15 +1,20 @@
 //! Counts what each process did, and keeps the calls that a user looks for first.
 
 pub(crate) mod code_handles;
+pub(crate) mod collectives;
 pub(crate) mod failure;
 mod failures;
+mod function_row;
 pub(crate) mod holders;
+mod libraries;
 mod places;
 mod rows;
 
+pub use function_row::FunctionRow;
 pub use holders::{BlockFigures, Held, Holder, Holding, Shortage};
+pub use libraries::{LibraryRow, OperationRow};
 pub use places::{Activity, LineRow, RangeRow};
-pub use rows::{ErrorRow, FunctionRow, KernelRow, ModuleRow, SideBySide, Summary};
+pub use rows::{ErrorRow, KernelRow, ModuleRow, SideBySide, Summary};
 
 use crate::core_fault::CoreFault;
 use crate::describe::Describer;
@@ -48,8 +53,10 @@ pub(crate) struct Tally {
     is_plain_query: Vec<bool>,
     /// By function id, status, and whether it was injected.
     errors: BTreeMap<(u16, Status, bool), u64>,
-    /// Those of a text log's other libraries, by function, status, and whether they are routine.
-    library_errors: BTreeMap<(String, String, bool), u64>,
+    /// Those of libraries, by function, status, and whether they are routine and injected.
+    library_errors: BTreeMap<(String, String, bool, bool), u64>,
+    libraries: libraries::LibraryTally,
+    collectives: collectives::Collectives,
     launches: HashMap<Option<u32>, u64>,
     launches_by_stack: HashMap<u32, u64>,
     places: Places,
@@ -119,7 +126,14 @@ impl Consumer for Tally {
         let Visit { event, state, .. } = visit;
         let row = match event.function {
             Some(function) => &mut self.known[usize::from(function.id)],
-            None => self.unknown.entry(event.name().into_owned()).or_default(),
+            None => {
+                let own = state.libraries.own(event).map(|own| &**own);
+                own.inspect(|own| self.collectives.add(event, own));
+                match self.libraries.add_call(event, own) {
+                    Some(row) => row,
+                    None => self.unknown.entry(event.name().into_owned()).or_default(),
+                }
+            }
         };
         row.calls += 1;
         row.failed += u64::from(event.failed());
@@ -135,7 +149,7 @@ impl Consumer for Tally {
             self.add_unusual(event, state);
         }
         if !event.failed() && !event.is_unfinished() {
-            self.failures.add_success(event, visit.call);
+            self.failures.add_success(event, visit.call, state);
         }
         if let Some(call) = visit.call {
             self.add_call(event, call, state);
@@ -144,7 +158,14 @@ impl Consumer for Tally {
 
     #[inline]
     fn after(&mut self, visit: Visit) {
+        let Visit { event, state, .. } = visit;
         self.places.add_call(visit, &mut self.describer);
+        if event.concerns.launches
+            && let Some(parent) = state.libraries.parent(event).filter(|_| !event.failed())
+        {
+            let gpu_ns = self.describer.gpu_time(event).map(|time| time.duration_ns);
+            self.libraries.add_launch(parent, gpu_ns);
+        }
         if let Some((made, stack)) = visit.made.zip(visit.event.raw.stack) {
             self.failures.holders.note_stack(made, stack);
         }
@@ -177,7 +198,12 @@ impl Tally {
                 }
                 None => {
                     let status = event.status_name().unwrap_or_default().into_owned();
-                    let error = (event.name().into_owned(), status, event.failed_routinely());
+                    let error = (
+                        event.name().into_owned(),
+                        status,
+                        event.failed_routinely(),
+                        event.is_injected(),
+                    );
                     *self.library_errors.entry(error).or_default() += 1;
                 }
             }
@@ -193,6 +219,8 @@ impl Tally {
         // After a fault, innocent calls fail.
         if event.failed() && !self.faults.has_seen_a_fault() {
             (self.failures).add_failure(event, state, &mut self.describer);
+        } else if event.shows_fault() {
+            self.failures.blame_inner_call(event, state);
         }
     }
 
@@ -233,7 +261,11 @@ impl Tally {
             .iter()
             .map(|function| function.name.to_owned())
             .zip(self.known);
-        let rows = known.chain(self.unknown).filter(|(_, row)| row.calls > 0);
+        let (of_libraries, libraries, operations) = self.libraries.finish();
+        let rows = known
+            .chain(of_libraries)
+            .chain(self.unknown)
+            .filter(|(_, row)| row.calls > 0);
         let mut functions: Vec<_> = rows
             .map(|(name, row)| FunctionRow { name, ..row })
             .collect();
@@ -250,12 +282,12 @@ impl Tally {
             }
         };
         let mut errors: Vec<_> = self.errors.into_iter().map(error).collect();
-        let of_library = |((function, status, routine), calls)| ErrorRow {
+        let of_library = |((function, status, routine, injected), calls)| ErrorRow {
             function,
             status,
             calls,
             routine,
-            injected: false,
+            injected,
         };
         errors.extend(self.library_errors.into_iter().map(of_library));
         errors.sort_by_key(|row| (row.routine, Reverse(row.calls)));
@@ -336,6 +368,9 @@ impl Tally {
             callers: stacks::callers(catalog, &self.launches_by_stack),
             lines,
             ranges,
+            libraries,
+            operations,
+            collectives: self.collectives,
             modules: modules.collect(),
             first_failure: self.first_failure,
             unfinished: self.unfinished,

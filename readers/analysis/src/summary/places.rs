@@ -28,7 +28,7 @@ pub struct Activity {
 }
 
 impl Activity {
-    fn add(&mut self, other: &Self) {
+    pub(super) fn add(&mut self, other: &Self) {
         self.launches += other.launches;
         let times = self.gpu_ns.into_iter().chain(other.gpu_ns);
         self.gpu_ns = times.reduce(u64::saturating_add);
@@ -36,7 +36,7 @@ impl Activity {
         self.block_bytes = self.block_bytes.saturating_add(other.block_bytes);
     }
 
-    fn order(&self) -> impl Ord + use<> {
+    pub(super) fn order(&self) -> impl Ord + use<> {
         Reverse((
             self.gpu_ns,
             self.launches,

@@ -1,6 +1,9 @@
 //! What a summary holds.
 
+use super::collectives::Collectives;
 use super::failures::Course;
+use super::function_row::FunctionRow;
+use super::libraries::{LibraryRow, OperationRow};
 use super::places::{LineRow, RangeRow};
 use crate::ending::{Ending, Endings};
 use crate::fault::Fault;
@@ -78,6 +81,12 @@ pub struct Summary {
     pub lines: Vec<LineRow>,
     /// By NVTX range, in the same order.
     pub ranges: Vec<RangeRow>,
+    /// The libraries' functions that were called, by library and name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub libraries: Vec<LibraryRow>,
+    /// What they computed: most GPU time first, then most launches.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub operations: Vec<OperationRow>,
     /// In the order of loading.
     pub modules: Vec<ModuleRow>,
     /// The first failure that is not routine, or else the first of all.
@@ -93,6 +102,8 @@ pub struct Summary {
     pub(crate) in_flight: Suspects,
     #[serde(skip)]
     pub(crate) course: Course,
+    #[serde(skip)]
+    pub(crate) collectives: Collectives,
     #[serde(skip)]
     pub(crate) core: Option<crate::core_fault::CoreFault>,
     #[serde(skip)]
@@ -125,23 +136,6 @@ impl std::fmt::Display for SideBySide {
             self.differed, self.compared
         )
     }
-}
-
-/// The calls of one function.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct FunctionRow {
-    /// Its name.
-    pub name: String,
-    /// How many there were.
-    pub calls: u64,
-    /// How many failed.
-    pub failed: u64,
-    /// How many have a duration. Repeated queries do not.
-    pub timed: u64,
-    /// The sum of those durations.
-    pub total_ns: u64,
-    /// The longest.
-    pub max_ns: u64,
 }
 
 /// The calls of one function that returned one error.

@@ -203,7 +203,7 @@ impl Group {
         let end_ns = event.end_ns().saturating_sub(canvas.origin_ns);
         canvas.writer.slice(&Slice {
             track: thread,
-            name: &event.name(),
+            name: &(state.libraries.own(event)).map_or(event.name(), |own| own.title().into()),
             start_ns,
             extent: match event.raw.duration_ns {
                 Some(_) => Extent::Until(end_ns),
@@ -265,6 +265,8 @@ impl Group {
             .python
             .get(event.process, event.raw.python, Form::Line);
         let python = Some(python.trim()).filter(|line| !line.is_empty());
+        let library = state.libraries.parent(event).map(|parent| parent.line());
+        let library = library.as_deref().map(|line| ("library", line));
         let kernel = call.kernels().next().map_or(GRAPHS, |launch| launch.kernel);
         let name = self.kernel_names.entry(kernel).or_insert_with(|| {
             let known = event.process.catalog.kernels.get(&kernel);
@@ -281,7 +283,12 @@ impl Group {
             start_ns,
             extent,
             arrow: Some(Arrow::To(arrow)),
-            details: python.map(|line| ("python", line)).as_slice(),
+            details: &Vec::from_iter(
+                python
+                    .map(|line| ("python", line))
+                    .into_iter()
+                    .chain(library),
+            ),
         });
     }
 

@@ -24,7 +24,7 @@ fn suspect(one: &Suspect) -> Value {
     let object = pruned(json!({
         "call": one.call, "kernel": one.name, "demangled": one.demangled, "launch": one.launch,
         "node": one.node, "launches": one.launches, "module": one.module, "own": one.own,
-        "added_by": one.added_by, "conditional": one.conditional.then_some(true),
+        "library_call": one.library_call, "added_by": one.added_by, "conditional": one.conditional.then_some(true),
     }));
     with_python(one.python.as_ref(), object)
 }

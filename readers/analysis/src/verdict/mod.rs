@@ -3,6 +3,7 @@
 //! `why`, the closing lines of `run`, `summary`, `report` and `bundle` only lay those words out.
 
 mod cause;
+mod collectives;
 mod cores;
 mod failed_calls;
 mod faults;

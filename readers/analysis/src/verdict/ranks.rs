@@ -1,5 +1,6 @@
 //! Compares the ranks of a stalled job: says where each stands, and finds those that are behind.
 
+use super::collectives;
 use super::next::Next;
 use super::stalls::{self, HANG_NS};
 use super::streams::{counted_launches, whereabouts};
@@ -185,7 +186,10 @@ fn peers<'a>(witnesses: &[Witness<'a>]) -> Vec<Witness<'a>> {
         }
     }
     match by_rank.len() {
-        0 | 1 => (witnesses.iter().copied().filter(|one| launches(*one) > 0)).collect(),
+        0 | 1 => {
+            let works = |one: &Witness| launches(*one) > 0 || !one.summary.collectives.0.is_empty();
+            witnesses.iter().copied().filter(works).collect()
+        }
         _ => by_rank.into_values().collect(),
     }
 }
@@ -308,11 +312,32 @@ pub(super) fn compare<'a>(
     {
         return Vec::new();
     }
+    let in_collectives = BTreeSet::from_iter(
+        (ranks.iter().filter(|one| one.is_in_a_collective())).map(|one| one.witness.index),
+    );
+    let absence = collectives::absence(witnesses, |index| in_collectives.contains(&index));
     let is_stalled = has_waiter
         || (end_ns.saturating_sub(moved_ns) >= HANG_NS
             && ranks.iter().all(is_silent)
-            && run_alike(&ranks));
-    let (behind, reason) = (is_stalled.then(|| laggards(&ranks)).flatten()).unwrap_or_default();
+            && (run_alike(&ranks) || absence.is_some()));
+    let (mut behind, mut reason) =
+        (is_stalled.then(|| laggards(&ranks)).flatten()).unwrap_or_default();
+    // A GPU that is stuck in a kernel of its own holds up the others, however far the hosts have got.
+    let is_stuck = |one: &&Rank| {
+        stalls::busy_streams(one.witness).next().is_some() && !one.is_in_a_collective()
+    };
+    let absence = absence.filter(|_| is_stalled && !behind.iter().any(is_stuck));
+    let is_absent = |one: &&Rank| {
+        absence
+            .iter()
+            .any(|absence| absence.processes.contains(&one.witness.index))
+    };
+    let absence = absence
+        .as_ref()
+        .filter(|_| ranks.iter().any(|one| is_absent(&one)));
+    if let Some(absence) = absence {
+        (behind, reason) = (ranks.iter().filter(is_absent).collect(), &absence.reason);
+    }
     if let Some(first) = behind.first() {
         let index = first.witness.index;
         let own = (troubles.iter()).position(|one| is_waiting(one) && one.process == Some(index));
@@ -330,6 +355,11 @@ pub(super) fn compare<'a>(
             },
         };
         trouble.cause = format!("This rank is behind. {reason} {}", trouble.cause);
+        (trouble.evidence).extend(
+            absence
+                .into_iter()
+                .flat_map(|absence| absence.evidence.clone()),
+        );
         (trouble.weight, trouble.at_ns) = (Weight::Fatal, 0);
         troubles.push(trouble);
     }

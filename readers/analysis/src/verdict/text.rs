@@ -101,10 +101,15 @@ fn suspect_line(suspect: &Suspect, all: bool) -> String {
         (None, None) => String::new(),
     };
     let python = (suspect.python.as_ref()).map(|stack| format!(", {}", python::place(stack)));
+    let library = suspect.library_call.as_ref().map(|line| match all {
+        true => format!(", in {line}"),
+        false => format!(", in {}", clipped(line, LINE_CHARACTERS)),
+    });
     format!(
-        "{} x {name}{}{place}{}",
+        "{} x {name}{}{place}{}{}",
         suspect.launches,
         module.unwrap_or_default(),
+        library.unwrap_or_default(),
         python.unwrap_or_default()
     )
 }

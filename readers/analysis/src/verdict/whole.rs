@@ -2,7 +2,7 @@
 
 use super::ranks::{self, Standing};
 use super::trouble::{Kind, Trouble, Weight, Witness};
-use super::{cores, failed_calls, faults, stalls, streams};
+use super::{collectives, cores, failed_calls, faults, stalls, streams};
 use crate::caveats::{self, Reason, Shortfall};
 use crate::core_fault::CoreFault;
 use crate::ending::{self, Ending, Endings};
@@ -76,7 +76,12 @@ impl<'a> Verdict<'a> {
         let now_ns = ending::now_ns();
         let moved_ns = witnesses.iter().map(Witness::moved_ns).max().unwrap_or(0);
         let mut troubles = troubles(&witnesses, (moved_ns, now_ns), &mut notes);
+        let has_hung = troubles.iter().any(|trouble| trouble.kind == Kind::Hang);
+        troubles.extend(collectives::first_mismatch(&witnesses, has_hung));
         let ranks = ranks::compare(&witnesses, &mut troubles, moved_ns, now_ns);
+        if has_hung {
+            notes.extend(collectives::notes(&witnesses));
+        }
         troubles.extend(super::nans::of(&trace.processes, &mut notes));
         troubles.sort_by_key(|trouble| (trouble.weight, trouble.at_ns));
         for trouble in &mut troubles {

@@ -104,6 +104,7 @@ fn meta(meta: &Meta) -> Meta {
             kernels: hidden(options.filters_kernels().then_some(())),
             no_modules: true,
             private_calls: options.private_calls,
+            libraries: options.libraries.clone(),
             sync: options.sync,
             // Readers then say that the results were taken out.
             checksums: hidden(options.checksums.as_ref()),
@@ -211,7 +212,7 @@ fn copy_calls(process: &Process, writer: &mut Writer) -> io::Result<()> {
                 let event = Event::new(processes, &raw);
                 let function = renamed(process, event.name().as_bytes());
                 name = match event.named_failure() {
-                    Some(status) => trace_model::name_with_failure(&function, status),
+                    Some(status) => trace_model::name_with_failure(&function, &status),
                     None => function,
                 };
                 What::NameOnly {
@@ -261,6 +262,15 @@ fn is_data_argument(function: &Function, name: &str) -> bool {
                     .any(|family| function.name.starts_with(family))
         }
         _ => name == "pBorderColor",
+    }
+}
+
+/// Whether an argument of a library is or leads to a scalar, a threshold or the like.
+fn holds_floats(value: Value) -> bool {
+    match value.shape {
+        Shape::Float(_) => true,
+        Shape::Pointer(_) => value.resolved().is_some_and(holds_floats),
+        _ => value.fields().any(|(_, field)| holds_floats(field)),
     }
 }
 
@@ -328,6 +338,10 @@ impl<'a> Kept<'a> {
                 (PieceKind::Kernel | PieceKind::Module, Some((id, _)), _) => {
                     body.numbered_piece(piece.kind, piece.spot, id, 0);
                 }
+                (PieceKind::Membership, ..) => {
+                    (body.piece(piece.kind, piece.spot, piece.bytes.len()).1)
+                        .copy_from_slice(piece.bytes);
+                }
                 (PieceKind::Memory, _, Some(text)) => {
                     let room = body.piece(piece.kind, piece.spot, text.len()).1;
                     room.copy_from_slice(text.as_bytes());
@@ -357,11 +371,17 @@ fn scrub(
     outcome: Option<&[u8]>,
     out: &mut [Body; 2],
 ) -> Option<()> {
-    let call = Call::decode(body, outcome)?;
+    let of_library = cuda_libraries::function(record::function_id(body)?);
+    let call = match of_library {
+        Some(function) => Call::of(&function.signature, body, outcome),
+        None => Call::decode(body, outcome),
+    }?;
     let function = call.function;
     let (mut kept, mut words) = (Kept::default(), Vec::new());
     for (name, value) in call.arguments() {
-        let is_data = is_data_argument(function, name) || name.starts_with('_');
+        let is_data = is_data_argument(function, name)
+            || name.starts_with('_')
+            || (of_library.is_some() && holds_floats(value));
         words.push(value.number().filter(|_| !is_data).unwrap_or(0));
         if !is_data {
             kept.add(process, &call, name, value);

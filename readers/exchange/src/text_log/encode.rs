@@ -20,6 +20,7 @@ pub struct Encoded<'a> {
     /// The arguments that could not be read, each with its text.
     pub unread: Vec<(&'static str, &'a str)>,
     succeeded: bool,
+    is_of_a_library: bool,
     size: usize,
 }
 
@@ -38,6 +39,7 @@ impl<'a> Encoded<'a> {
         let mut this = Self {
             words: vec![0; 8 * function.parameters.len()],
             succeeded,
+            is_of_a_library: cuda_api::library::place(function.id).is_some(),
             ..Self::default()
         };
         let given = line::fields(arguments).unwrap_or_default();
@@ -140,7 +142,8 @@ impl<'a> Encoded<'a> {
                 };
             }
             Shape::Text => return None,
-            Shape::Float => text.parse::<f32>().ok()?.to_bits().into(),
+            Shape::Float(4) => text.parse::<f32>().ok()?.to_bits().into(),
+            Shape::Float(_) => text.parse::<f64>().ok()?.to_bits(),
             Shape::Named(_, names) | Shape::Flags(_, names) => named(names, text)?,
             _ => integer(text)?,
         };
@@ -202,6 +205,10 @@ impl<'a> Encoded<'a> {
         let is_unwritten = !pointer.before && !self.succeeded && !text.starts_with('"');
         if text == "NULL" || text == "?" || is_unwritten {
             return Some(());
+        }
+        // ZLUDA does not follow a library's `void *`.
+        if self.is_of_a_library && pointer.before && text.starts_with("0x") {
+            return self.put(target, &integer(text)?.to_le_bytes());
         }
         let side = match target.spot.parent {
             0 => usize::from(!pointer.before),

@@ -2,6 +2,7 @@
 
 use crate::text_log::limits::{CANDIDATES, NAME_BYTES};
 use crate::text_log::{line, names};
+use cuda_api::library::FAMILIES;
 
 /// `function(arguments) -> status`.
 #[derive(Debug, PartialEq)]
@@ -114,11 +115,7 @@ fn name_ending(text: &str) -> Option<&str> {
     }
     // Output with no line end, such as a progress bar, runs into the name.
     let mut endings = word.match_indices("cu").map(|(at, _)| &word[at..]);
-    let is_library = |name: &str| {
-        ["cublas", "cudnn", "cufft", "cusparse"]
-            .iter()
-            .any(|start| name.starts_with(start))
-    };
+    let is_library = |name: &str| (FAMILIES.iter()).any(|family| name.starts_with(family.prefix));
     let known = endings.find(|name| is_library(name) || names::function(name).is_some());
     Some(known.unwrap_or(word))
 }

@@ -65,15 +65,27 @@ impl Importer {
         self.calls += 1;
         let status = names::status(dialect::status(&entry.status, &remarks));
         let is_open = matches!(&*entry.status, "UNKNOWN" | "(did not return)");
+        let of_library = names::library_call(&entry.function, &entry.arguments, &entry.status);
         let name;
-        let what = match names::function(&entry.function).filter(|_| status.is_some() || is_open) {
-            Some(function) => {
+        let of_driver = names::function(&entry.function).filter(|_| status.is_some() || is_open);
+        let has_returned = match (of_driver, of_library) {
+            (Some(function), _) => {
                 self.encode(function, &entry.arguments, status, &mut remarks);
-                What::Known {
-                    call: self.bodies[0].bytes(),
-                    outcome: status.map(|_| self.bodies[1].bytes()),
-                }
+                Some(status.is_some())
             }
+            (_, Some((function, status))) => {
+                let succeeded = status.is_some_and(|status| !function.is_failure(status));
+                let call = Encoded::new(&function.signature, &entry.arguments, succeeded);
+                self.store(&function.signature, &call, status, &mut remarks);
+                Some(status.is_some())
+            }
+            _ => None,
+        };
+        let what = match has_returned {
+            Some(has_returned) => What::Known {
+                call: self.bodies[0].bytes(),
+                outcome: has_returned.then(|| self.bodies[1].bytes()),
+            },
             None => {
                 name = match names::is_failure(&entry.status) {
                     true => trace_model::name_with_failure(&entry.function, &entry.status),
@@ -89,6 +101,7 @@ impl Importer {
             thread: 1,
             tid: 0,
             number: self.calls,
+            last_inner: self.calls,
             at_ns: self.at_ns,
             duration_ns: None,
             what,
@@ -110,6 +123,26 @@ impl Importer {
         if status == Some(Status::SUCCESS) {
             self.machine.follow(function, &mut call);
         }
+        self.store(function, &call, status, remarks);
+        let body = &mut self.bodies[0];
+        for &(spot, handle) in &call.kernels {
+            if let Some((id, bytes)) = self.code.launch(handle, remarks) {
+                body.numbered_piece(PieceKind::Kernel, spot, id, bytes.len())
+                    .copy_from_slice(&bytes);
+            }
+        }
+        if let Some(number) = module {
+            body.numbered_piece(PieceKind::Module, Spot::default(), number, 0);
+        }
+    }
+
+    fn store(
+        &mut self,
+        function: &Function,
+        call: &Encoded,
+        status: Option<Status>,
+        remarks: &mut Vec<String>,
+    ) {
         let words = call
             .words
             .as_chunks()
@@ -124,16 +157,6 @@ impl Importer {
                     .1
                     .copy_from_slice(bytes);
             }
-        }
-        let body = &mut self.bodies[0];
-        for &(spot, handle) in &call.kernels {
-            if let Some((id, bytes)) = self.code.launch(handle, remarks) {
-                body.numbered_piece(PieceKind::Kernel, spot, id, bytes.len())
-                    .copy_from_slice(&bytes);
-            }
-        }
-        if let Some(number) = module {
-            body.numbered_piece(PieceKind::Module, Spot::default(), number, 0);
         }
         remarks.extend(
             call.unread

@@ -1,6 +1,7 @@
 //! Says what the name of a function or a status in a log stands for.
 
-use crate::text_log::dialect;
+use crate::text_log::{dialect, line};
+use cuda_api::library::{self, Returns};
 use cuda_api::{FUNCTIONS, Function, Status};
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -24,6 +25,35 @@ pub fn status(name: &str) -> Option<Status> {
     ALL.get(name)
         .copied()
         .or_else(|| name.parse().ok().map(Status))
+}
+
+/// A library's function and what it returned, if a version of the header has that many arguments and that status.
+pub fn library_call(
+    name: &str,
+    arguments: &str,
+    result: &str,
+) -> Option<(&'static library::Function, Option<Status>)> {
+    let versions = cuda_libraries::named(name);
+    let count = (!versions.is_empty())
+        .then(|| line::items(arguments))??
+        .len();
+    versions.iter().find_map(|&function| {
+        let all = function.signature.parameters;
+        let shown = all
+            .iter()
+            .filter(|one| !matches!(one.shape, cuda_api::schema::Shape::Nothing));
+        [all.len(), shown.count()].contains(&count).then_some(())?;
+        let status = match function.returns {
+            _ if matches!(result, "UNKNOWN" | "(did not return)") => None,
+            Returns::Other => Some(Status(0)),
+            _ => Some(
+                function
+                    .status_named(result)
+                    .filter(|&status| function.status_name(status) == result)?,
+            ),
+        };
+        Some((function, status))
+    })
 }
 
 /// Whether a name is a slot of a private table, or starts as NVIDIA's functions do.

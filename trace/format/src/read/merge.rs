@@ -20,6 +20,9 @@ pub struct RawCall<'a> {
     pub tid: u32,
     /// Counts the thread's calls from 1.
     pub number: u64,
+    /// That of the last call that was made inside it, or its own. It is the largest there is if the
+    /// call never returned.
+    pub last_inner: u64,
     /// When it began, in nanoseconds since 1970. If untimed, its thread's last known time.
     pub at_ns: u64,
     /// False for a repeated query, which is recorded without a clock.

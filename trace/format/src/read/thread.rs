@@ -34,6 +34,7 @@ pub struct Thread<'a> {
     thread: u32,
     tid: u32,
     pub number: u64,
+    last_inner: u64,
     /// How many notes have followed that call. Unless it is 0, the thread is at the last of them.
     pub notes: u64,
     note: (note::Kind, [u64; note::WORDS]),
@@ -69,6 +70,7 @@ impl<'a> Thread<'a> {
             thread: 0,
             tid: 0,
             number: 0,
+            last_inner: 0,
             notes: 0,
             note: (note::Kind(0), [0; note::WORDS]),
             at_ns: 0,
@@ -101,6 +103,7 @@ impl<'a> Thread<'a> {
             let block = self.records.block?;
             (self.thread, self.tid) = (block.header.thread, block.header.tid);
             (self.tag, self.number, self.notes) = (record.tag, self.records.calls, 0);
+            self.last_inner = self.number;
             self.current = match record.tag {
                 QUERY.. => 1 + usize::from(record.tag) % SLOTS,
                 _ => 0,
@@ -208,8 +211,10 @@ impl<'a> Thread<'a> {
         let tag = (rounds > 0).then(|| self.records.poll_tag(ahead, index.into()))?;
         let slot = self.bodies.get(1 + usize::from(tag) % SLOTS)?;
         let is_whole = tag >= REPEAT && slot.block == self.records.block?.offset && slot.returned;
+        let number = self.records.calls.wrapping_add(1 + u64::from(index));
         let call = RawCall {
-            number: self.records.calls.wrapping_add(1 + u64::from(index)),
+            number,
+            last_inner: number,
             timed: false,
             duration_ns: None,
             what: What::Known {
@@ -252,9 +257,10 @@ impl<'a> Thread<'a> {
         }
     }
 
-    /// Finds the return past remarks, the end of a block, and calls made by callbacks.
+    /// Finds the return past remarks, the end of a block, and the calls that a library or a callback made.
     #[cold]
     fn look_ahead(&mut self) {
+        self.last_inner = u64::MAX;
         if self.never_return.last() == Some(&self.number) {
             self.never_return.pop();
             return;
@@ -285,7 +291,7 @@ impl<'a> Thread<'a> {
                 RETURN | RETURN_DELTA if inner.pop().is_none() => {
                     let bodies = &mut self.bodies[self.current];
                     bodies.returned = ahead.whole_body(&record, &mut bodies.outcome);
-                    self.end_ticks = ahead.ticks;
+                    (self.end_ticks, self.last_inner) = (ahead.ticks, ahead.calls);
                     if !bodies.returned {
                         ahead.give_up_block();
                     }
@@ -310,6 +316,7 @@ impl<'a> Thread<'a> {
             thread: self.thread,
             tid: self.tid,
             number: self.number,
+            last_inner: self.last_inner,
             at_ns: self.at_ns,
             timed,
             duration_ns: (timed && returned).then(|| {

@@ -258,7 +258,7 @@ impl<'a> Walk<'a> {
                 None => Atom::Unknown,
             },
             // A compiler's log holds times, and so do the options that give its length.
-            (Shape::Text | Shape::Float | Shape::Unsigned(_), _)
+            (Shape::Text | Shape::Float(_) | Shape::Unsigned(_), _)
                 if name.ends_with("Values") && self.is_jit_output(value) =>
             {
                 Atom::Any

@@ -3,6 +3,7 @@
 mod code;
 mod explanation;
 mod launch;
+mod library;
 pub mod memory;
 mod names;
 mod ptx;
@@ -54,7 +55,8 @@ pub fn explain(witness: Witness, failure: &Failure) -> Explanation {
             "The error was injected by --inject, and the call never reached the driver.",
         );
     }
-    let found = start::explain(witness, failure)
+    let found = library::explain(failure)
+        .or_else(|| start::explain(witness, failure))
         .or_else(|| memory::explain(witness, failure))
         .or_else(|| code::explain(witness, failure))
         .or_else(|| launch::explain(witness, failure))
@@ -88,7 +90,9 @@ pub fn explain(witness: Witness, failure: &Failure) -> Explanation {
         .get_or_insert_with(|| match is_misuse(status) && !is_about_limits {
             true => Next::read("look for freed memory and stale handles", "check", &[]),
             false
-                if witness.process.meta.from_log || witness.summary.options.backtrace.is_some() =>
+                if failure.library.is_some()
+                    || witness.process.meta.from_log
+                    || witness.summary.options.backtrace.is_some() =>
             {
                 Next::read("see the calls that led up to it", "show", &[])
             }
