@@ -43,10 +43,12 @@ impl Resolver<'_> {
     pub fn fields(&mut self, scope: Scope) -> Vec<Field> {
         let rules = scope.rules(self.rules);
         let mut fields = Vec::new();
+        // Convolutions have padding of another kind.
+        let may_pad = !scope.function || self.pointers == Pointers::Annotated;
         for (index, member) in scope.members.iter().enumerate() {
             let shape = match spec_of(&rules, &member.name) {
                 Some(spec) => self.annotated(scope, &member.ty, spec),
-                None if is_padding(&member.name) => Ok(Shape::Nothing),
+                None if may_pad && is_padding(&member.name) => Ok(Shape::Nothing),
                 None => self.by_default(scope, member),
             };
             match shape {

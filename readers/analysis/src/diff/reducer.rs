@@ -4,7 +4,7 @@ use crate::describe::Describer;
 use crate::diff::fields::{Label, Walk};
 use crate::diff::handles::Handles;
 use crate::diff::rules::{Part, Rules, Terms};
-use crate::diff::step::{Keys, Position, Site, Snapshot, Step, hash};
+use crate::diff::step::{Atom, Keys, Leaf, Position, Site, Snapshot, Step, hash};
 use cuda_api::{Call, Role, Status};
 use cuda_types::CUresult;
 use foldhash::HashMap;
@@ -216,6 +216,17 @@ impl<P> Reducer<P> {
                 .filter(|_| part == Part::Step);
             let operation = own.and_then(|own| own.operation.as_deref());
             let exact = hash((function, failure, operation));
+            let leaf = operation.map(|text| Leaf {
+                place: (0, 0),
+                atom: Atom::Exact(hash(text)),
+            });
+            if let Some((labels, text)) = labels.zip(operation) {
+                labels.push(Label {
+                    name: "operation".to_owned(),
+                    text: text.to_owned(),
+                    ..Label::default()
+                });
+            }
             let keys = Keys {
                 function,
                 coarse: function,
@@ -229,6 +240,7 @@ impl<P> Reducer<P> {
                 status: event.status,
                 failure,
                 is_past_gap,
+                leaves: Vec::from_iter(leaf),
                 ..Step::default()
             };
         };
