@@ -18,6 +18,7 @@ import features
 import fences
 import growth
 import large_model
+import libraries
 import offload
 import python_package
 import python_stacks
@@ -33,7 +34,9 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "launch": call_cost.launch,
     "drop-in": call_cost.drop_in,
     "python-stack": python_stacks.stack,
+    "library-calls": libraries.calls,
     "step": training.step,
+    "library-step": libraries.step,
     "features": features.features,
     "whole-run": training.whole_run,
     "decoding": decoding.decoding,
@@ -61,6 +64,7 @@ GROUPS = {
         "launch",
         "drop-in",
         "step",
+        "library-step",
         "features",
         "whole-run",
         "decoding",
@@ -71,6 +75,7 @@ GROUPS = {
     ],
     "host": [
         "python-stack",
+        "library-calls",
         "memory",
         "threads",
         "replay-memory",

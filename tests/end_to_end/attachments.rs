@@ -258,14 +258,14 @@ fn a_failed_call_of_another_library_is_a_failure() {
     let log = "{CONTEXT_LOCAL_STORAGE_INTERFACE_V0301}::get(key: 0x1) -> CUDA_ERROR_INVALID_HANDLE\n\
         cudnnGetVersion() -> 90100\n\
         cudnnCreate(handle: 0x10) -> CUDNN_STATUS_SUCCESS\n\
-        cudnnBackendFinalize(descriptor: 0x20) -> CUDNN_STATUS_BAD_PARAM\n\
+        cudnnBackendExecute(handle: 0x10) -> CUDNN_STATUS_BAD_PARAM\n\
         ncclGroupEnd() -> ncclSystemError\n\
         cudnnDestroy(handle: 0x10) -> CUDNN_STATUS_SUC";
     case.write("bad", log);
     let failed = case.json(&["show", "bad", "--failed"]);
     assert_eq!(
         column(&failed, "function")[1..],
-        ["cudnnBackendFinalize", "ncclGroupEnd"]
+        ["cudnnBackendExecute", "ncclGroupEnd"]
     );
     assert_eq!(
         column(&failed, "status")[1..],
@@ -277,7 +277,7 @@ fn a_failed_call_of_another_library_is_a_failure() {
     ));
     assert_eq!(
         [&verdict["kind"], &verdict["function"]],
-        ["failed-call", "cudnnBackendFinalize"]
+        ["failed-call", "cudnnBackendExecute"]
     );
     assert_eq!(verdict["status"], "CUDNN_STATUS_BAD_PARAM");
     case.write("good", log.replace("BAD_PARAM", "SUCCESS"));

@@ -61,7 +61,7 @@ fn drop_in_mode_marks_the_log() {
 fn a_wrong_rule_is_refused_with_its_cause() {
     for (rule, cause) in [
         ("cuMemAlloc", "FUNCTION:ERROR"),
-        ("cudaMalloc:2", "no Driver API function"),
+        ("cudaMalloc:2", "is no function that cutape knows"),
         ("cuMemAlloc:CUDA_SUCCESS", "is no error"),
         ("cuMemAlloc:2@0", "names no call"),
     ] {

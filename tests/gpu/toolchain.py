@@ -1,8 +1,9 @@
 """Builds the test programs with nvcc, each once a run, and asks cuobjdump for reference members."""
 
 import sys
+from pathlib import Path
 
-from case import require
+from case import SkipError, require
 from machine import PROGRAMS
 
 
@@ -45,6 +46,19 @@ def axpy(case):
 
 # The sum over i < 1000 of 5 * (2.5 * i + 1).
 AXPY_OUTPUT = "sum 6248750, cudaSuccess\n"
+
+
+def find_cublas():
+    folders = [Path("/usr/local/cuda/lib64")]
+    folders += [found for path in sys.path for found in Path(path).glob("nvidia/*/lib")]
+    for folder in folders:
+        for library in folder.glob("libcublas.so.[0-9][0-9]"):
+            return library
+    raise SkipError("cuBLAS is not installed")
+
+
+def blas_caller(case):
+    return [nvcc(case, "blas_caller", "-g", PROGRAMS / "blas_caller.cu", "-ldl"), find_cublas()]
 
 
 def python_program(case, name, *packages):

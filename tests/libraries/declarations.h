@@ -23,6 +23,7 @@ double cublasOfALaterRelease(int, double, long, long, long, long, long, long);
 int cublasLtMatrixLayoutCreate(Object *, int, uint64_t rows, uint64_t columns, int64_t leading);
 int cublasLtMatrixLayoutDestroy(Object);
 int cublasLtMatmulDescCreate(Object *, int compute, int scale);
+int cublasLtMatmulDescDestroy(Object);
 int cublasLtMatmulDescSetAttribute(Object, int, const void *, size_t);
 int cublasLtMatmulAlgoGetHeuristic(Object, Object, Object, Object, Object, Object, Object, int, void *, int *);
 int cublasLtMatmul(Object, Object, const void *, void *, Object, void *, Object, const void *, void *, Object, void *,

@@ -41,6 +41,7 @@ double cublasOfALaterRelease(int a, double b, long c, long d, long e, long f, lo
 int cublasLtMatrixLayoutCreate(Object *layout, int type, uint64_t rows, uint64_t columns, int64_t leading) { return make(layout); }
 int cublasLtMatrixLayoutDestroy(Object layout) { return free(layout), 0; }
 int cublasLtMatmulDescCreate(Object *settings, int compute, int scale) { return make(settings); }
+int cublasLtMatmulDescDestroy(Object settings) { return free(settings), 0; }
 int cublasLtMatmulDescSetAttribute(Object settings, int name, const void *value, size_t size) { return 0; }
 int cublasLtMatmulAlgoGetHeuristic(Object handle, Object settings, Object a, Object b, Object c, Object d, Object wishes,
                                    int most, void *found, int *count) { return UNSUPPORTED; }

@@ -8,6 +8,7 @@ TOPICS = [
     "whole_runs",
     "frameworks",
     "marks",
+    "libraries",
     "python_lines",
     "graphs",
     "python_package",

@@ -2,12 +2,10 @@
 
 import json
 import re
-import sys
-from pathlib import Path
 
-from case import SkipError, case_named, require, same
+from case import case_named, require, same
 from machine import PROGRAMS
-from toolchain import AXPY_OUTPUT, axpy, nvcc, python_program
+from toolchain import AXPY_OUTPUT, axpy, blas_caller, nvcc, python_program
 from traces import kernel_name, record, untraced_output
 
 # timed_kernels.py repeats each kind of launch this often, and ends with launches of its own.
@@ -86,20 +84,10 @@ def times_of_a_short_program(case):
         require(call["gpu"]["start_ns"] + 5000 >= call["start_ns"], f"ran before launch: {call}")
 
 
-def find_cublas():
-    folders = [Path("/usr/local/cuda/lib64")]
-    folders += [found for path in sys.path for found in Path(path).glob("nvidia/*/lib")]
-    for folder in folders:
-        for library in folder.glob("libcublas.so.[0-9][0-9]"):
-            return library
-    raise SkipError("cuBLAS is not installed")
-
-
 @case_named("backtrace-cublas")
 def names_the_library_and_the_line(case):
     source = PROGRAMS / "blas_caller.cu"
-    program = nvcc(case, "blas_caller", "-g", source, "-ldl")
-    trace, process = record(case, [program, find_cublas()], "--backtrace", "Launch")
+    trace, process = record(case, blas_caller(case), "--backtrace", "Launch")
     same("output", process.stdout, "0 256\n")
     lines = dict(enumerate(source.read_text().splitlines(), 1))
 

@@ -1,6 +1,7 @@
 // Launches one kernel of its own, and has cuBLAS launch others. The library is named on the
-// command line, so that building needs none of its files.
+// command line, so that building needs none of its files. A leading dimension may follow it.
 #include <cstdio>
+#include <cstdlib>
 #include <dlfcn.h>
 
 __global__ void own_fill(float *values) { values[blockIdx.x * blockDim.x + threadIdx.x] = 1; }
@@ -12,7 +13,7 @@ int main(int count, char **words) {
     auto multiply = (int (*)(void *, int, int, int, int, int, const float *, const float *, int,
                              const float *, int, const float *, float *, int))
         dlsym(blas, "cublasSgemm_v2");
-    const int n = 256;
+    const int n = 256, leading = count > 2 ? atoi(words[2]) : n;
     const float one = 1, zero = 0;
     float *a, *c, corner = 0;
     void *handle;
@@ -20,7 +21,7 @@ int main(int count, char **words) {
     cudaMalloc(&c, n * n * sizeof *c);
     own_fill<<<n, n>>>(a); // own launch
     if (int status = create(&handle)) return fprintf(stderr, "cublasCreate: %d\n", status), 1;
-    int status = multiply(handle, 0, 0, n, n, n, &one, a, n, a, n, &zero, c, n); // library launch
+    int status = multiply(handle, 0, 0, n, n, n, &one, a, leading, a, n, &zero, c, n); // library launch
     cudaMemcpy(&corner, c, sizeof corner, cudaMemcpyDeviceToHost);
     printf("%d %.0f\n", status, corner);
 }
