@@ -101,31 +101,39 @@ fn no_changed_byte_crashes_a_reader() {
         ("repeats", "rounds"),
     ] {
         let case = Case::new(program, scenario).arg("4").record();
-        let path = format!("trace/{program}/calls.bin");
-        let whole = fs::read(case.path(&path)).unwrap();
-        let places: Vec<_> = (0..whole.len()).filter(|&at| whole[at] != 0).collect();
-        for seed in 0..60 {
-            let (mut random, mut bytes) = (Seeded(seed), whole.clone());
-            for _ in 0..=random.below(4) {
-                let at = places[random.below(places.len() as u64) as usize];
-                let length = (1 + random.below(10) as usize).min(bytes.len() - at);
-                bytes[at..at + length].fill([0xff, random.below(256) as u8][seed as usize % 2]);
-            }
-            case.write(&path, bytes);
-            for command in [
-                &["show", "trace"][..],
-                &["show", "trace", "--json"],
-                &["summary", "trace"],
-                &["check", "trace"],
-            ] {
-                let outcome = case.cutape(command);
-                assert!(
-                    (0..=2).contains(&outcome.code),
-                    "seed {seed}, {command:?}: {outcome:?}"
-                );
-                if command.contains(&"--json") {
-                    json_lines(&outcome.stdout);
-                }
+        survives_changed_bytes(&case, program, &[]);
+    }
+}
+
+/// Changes seeded bytes of a recorded program's calls, and runs the usual readers and `others`.
+pub fn survives_changed_bytes(case: &Case, program: &str, others: &[&[&str]]) {
+    let path = format!("trace/{program}/calls.bin");
+    let whole = fs::read(case.path(&path)).unwrap();
+    let places: Vec<_> = (0..whole.len()).filter(|&at| whole[at] != 0).collect();
+    for seed in 0..60 {
+        let (mut random, mut bytes) = (Seeded(seed), whole.clone());
+        for _ in 0..=random.below(4) {
+            let at = places[random.below(places.len() as u64) as usize];
+            let length = (1 + random.below(10) as usize).min(bytes.len() - at);
+            bytes[at..at + length].fill([0xff, random.below(256) as u8][seed as usize % 2]);
+        }
+        case.write(&path, bytes);
+        for command in [
+            &["show", "trace"][..],
+            &["show", "trace", "--json"],
+            &["summary", "trace"],
+            &["check", "trace"],
+        ]
+        .iter()
+        .chain(others)
+        {
+            let outcome = case.cutape(command);
+            assert!(
+                (0..=2).contains(&outcome.code),
+                "seed {seed}, {command:?}: {outcome:?}"
+            );
+            if command.contains(&"--json") {
+                json_lines(&outcome.stdout);
             }
         }
     }

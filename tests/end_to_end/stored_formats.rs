@@ -54,6 +54,15 @@ fn loops_and_jumps_of_version_2_read_as_they_did() {
 }
 
 #[test]
+fn calls_into_libraries_read_as_they_did() {
+    assert_reads_as_it_did(
+        &Case::empty(),
+        "show",
+        &format!("{SAMPLES}/trace-v2-libraries"),
+    );
+}
+
+#[test]
 fn version_1_reads_as_it_did() {
     let case = Case::empty();
     for command in ["show", "buffer"] {

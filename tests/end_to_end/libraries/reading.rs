@@ -246,3 +246,12 @@ cublasSgemm_v2(handle: 0x1, transa: CUBLAS_OP_T, transb: CUBLAS_OP_N, m: 4, n: 5
         "of A is 4, and must be at least 6"
     );
 }
+
+#[test]
+fn no_changed_byte_crashes_a_reader() {
+    let others = [&["why", "trace"][..], &["diff", "trace", "trace"]];
+    for words in ["mixed 4096", "rank sum half gather"] {
+        let case = case(words).env("RANK", "1").record();
+        crate::damaged_traces::survives_changed_bytes(&case, "user", &others);
+    }
+}
