@@ -107,7 +107,8 @@ def drop_in(bench: Bench) -> None:
         if rival:
             theirs = differences(rival[0], bare)
             bench.figures.add(f"{name} under the rival, added", theirs, "ns")
-            bench.figures.add(f"{name}, ours against that", ratios(added, theirs), "x", at_most=0.5)
+            share = ratios(added, theirs)
+            bench.figures.add(f"{name}, ours against that", share, "x", at_most=0.33)
     finish_all(players)
 
     ours_logged, *rival_logged = (calls_in_logs(folder, made) for folder in folders)

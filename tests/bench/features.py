@@ -12,6 +12,7 @@ DEFAULTS = "the defaults"
 # The flags of `run`, how the step is taken, and the pairs of turns.
 VARIANTS = {
     "calls alone": ("--marks off --no-python --no-nvtx", "recorded-without-blocks", 72),
+    "--lean": ("--lean", "recorded", 72),
     "--marks off": ("--marks off", "recorded", 72),
     DEFAULTS: ("", "recorded", 72),
     "--marks all": ("--marks all", "recorded", 48),
@@ -20,7 +21,7 @@ VARIANTS = {
     "--replayable": ("--replayable", "recorded", 36),
 }
 STEPS_A_TURN, TURNS_A_SAMPLE = 4, 12
-SLOWDOWNS = {DEFAULTS: 1.05, "paused": 1.01, "--checksums": 2.0}
+SLOWDOWNS = {DEFAULTS: 1.05, "--lean": 1.02, "paused": 1.01, "--checksums": 2.0}
 # What one variant may add to another, in percent of the untraced step.
 ADDITIONS = [
     ("Python stacks, ranges and blocks", "--marks off", "calls alone", 1.5),

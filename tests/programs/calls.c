@@ -203,3 +203,22 @@ SCENARIO(wild_pointers) {
     FAILS(cuLaunchKernel(wild, 1, 1, 1, 1, 1, 1, 0, NULL, wild, NULL));
     FAILS(cuGetProcAddress(wild, wild, 12000, 0));
 }
+
+/* 3,000 rounds of a mark and a launch, twice. Its argument says how it ends. */
+SCENARIO(burst) {
+    int64_t nothing = 0;
+    start();
+    Handle function = kernel("number");
+    for (int i = 1; i <= 6000; i++) {
+        mark(i);
+        OK(launch(function, (void *[]){&nothing}));
+        if (i == 3000) usleep(400000);
+    }
+#define ENDS(how) if (strcmp(arguments[0], how) == 0)
+    ENDS("idling") for (puts("ready");;) pause();
+    ENDS("with_a_fork") if (fork()) wait(NULL);
+    ENDS("its_main_thread") pthread_exit(NULL);
+    ENDS("killed_after_a_wait") OK(cuCtxSynchronize());
+    ENDS("killed_after_a_failure") FAILS(cuDeviceGet(&(int){0}, 99));
+    if (strstr(arguments[0], "killed")) raise(SIGKILL);
+}

@@ -1,11 +1,11 @@
-//! The path of a call that is skipped because recording is paused.
+//! The path of a call that is skipped, in a pause or under `--lean`.
 
-use crate::os::cpu::rare;
+use crate::os::{cpu::rare, pause};
 use crate::record::call::{call_real, forward};
 use crate::record::open_call::OpenCall;
 use cuda_api::{FUNCTIONS, Status};
 
-/// Makes a call, and records it only if it really fails. `attach` gives the thread its state, and
+/// Makes a call, and records it only if it fails. `attach` gives the thread its state, and
 /// `sizes` are a query's, as [`OpenCall`] takes them.
 ///
 /// # Safety
@@ -27,14 +27,15 @@ pub unsafe fn skip(
     status
 }
 
-/// Records a call that has already returned, so that a fault between two windows shows.
+/// Records a call that has already returned, so that a fault shows. A pause drops routine errors.
 ///
 /// # Safety
 /// As for [`skip`].
 #[cold]
 #[inline(never)]
 unsafe fn record_failure(attach: impl FnOnce(), id: u16, words: &[u64], sizes: &[u8], status: u32) {
-    if !trace_model::is_routine(&FUNCTIONS[usize::from(id)], Status(status)) {
+    if !(pause::is_paused() && trace_model::is_routine(&FUNCTIONS[usize::from(id)], Status(status)))
+    {
         attach();
         // SAFETY: the obligation is the same.
         unsafe { record_late(id, words, sizes, status) };

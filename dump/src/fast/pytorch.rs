@@ -69,7 +69,8 @@ pub fn watch_before(function: u16) {
 #[cold]
 fn search(process: &Process) -> Option<()> {
     static REDIRECTING: Mutex<()> = Mutex::new(());
-    let is_followed = process.tracker.allocations.is_kept();
+    let tracker = process.tracker;
+    let is_followed = tracker.allocations.is_kept() && tracker.settings.options.follows_blocks();
     if !(is_followed || blocks::are_wanted(process)) {
         return Some(());
     }

@@ -91,7 +91,9 @@ unsafe fn repeat_slowly(id: u16, words: &[u64], sizes: &[u8], invoke: Invoke) ->
     let is_same = local.with(|thread| {
         let is_same = thread.writer.finish_repeat(query, &result).is_some();
         if is_same && thread.store.has_log {
-            thread.store.write_log(thread.lines.of_query(query.slot));
+            thread
+                .store
+                .write_log_soon(thread.lines.of_query(query.slot));
         }
         is_same
     });

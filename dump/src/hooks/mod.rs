@@ -11,6 +11,7 @@ mod gpu_time;
 mod graphs;
 mod inject;
 mod keep;
+mod lean;
 mod marks;
 mod replayable;
 mod replayed;
@@ -31,6 +32,7 @@ pub fn chosen(tracker: &'static Tracker) -> Vec<&'static dyn Hook> {
         Some(Box::leak(Box::new(hook?)))
     }
     let shared = &*Box::leak(Box::new(shared::Shared::new(tracker)));
+    lean::apply(shared.options);
     let hooks = [
         Some(shared.graph_capture_hook()),
         windows::hook(shared),

@@ -15,9 +15,11 @@ pub struct Hot {
     pub generation: AtomicU64,
     /// Added to the processor's counter, to undo its jumps.
     pub tick_offset: AtomicU64,
-    /// See `os::pause`. The second has a bit for each function, by id.
+    /// See `os::pause`.
     pub is_paused: AtomicBool,
-    pub skipped_in_pause: [AtomicU64; FUNCTION_COUNT.div_ceil(64)],
+    pub may_skip: AtomicBool,
+    /// A bit for each function, by id: outside a pause, and in one.
+    pub skipped: [[AtomicU64; FUNCTION_COUNT.div_ceil(64)]; 2],
     /// Which fast path each function may take, by id.
     pub fast_paths: [AtomicU8; FUNCTION_COUNT],
     /// The address of each real function, by id.
@@ -29,7 +31,8 @@ pub static HOT: Hot = Hot {
     generation: AtomicU64::new(0),
     tick_offset: AtomicU64::new(0),
     is_paused: AtomicBool::new(false),
-    skipped_in_pause: [const { AtomicU64::new(0) }; FUNCTION_COUNT.div_ceil(64)],
+    may_skip: AtomicBool::new(false),
+    skipped: [const { [const { AtomicU64::new(0) }; FUNCTION_COUNT.div_ceil(64)] }; 2],
     fast_paths: [const { AtomicU8::new(0) }; FUNCTION_COUNT],
     real: [const { AtomicUsize::new(0) }; FUNCTION_COUNT],
 };

@@ -1,4 +1,4 @@
-//! The switch that leads some functions' calls past the recorder, outside a window of recording.
+//! The switch that leads some functions' calls past the recorder: in a pause, or always.
 
 use crate::os::hot::HOT;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -24,11 +24,27 @@ pub fn resumptions() -> u64 {
 
 /// Has the function with this id skipped whenever recording is paused.
 pub fn allow_skipping(id: u16) {
-    HOT.skipped_in_pause[usize::from(id / 64)].fetch_or(1 << (id % 64), Relaxed);
+    skip_when(true, id);
+}
+
+/// Has it skipped from now on.
+pub fn skip_always(id: u16) {
+    skip_when(true, id);
+    skip_when(false, id);
+}
+
+fn skip_when(is_paused: bool, id: u16) {
+    word(is_paused, id).fetch_or(1 << (id % 64), Relaxed);
+    HOT.may_skip.store(true, Relaxed);
+}
+
+#[inline(always)]
+fn word(is_paused: bool, id: u16) -> &'static AtomicU64 {
+    &HOT.skipped[usize::from(is_paused)][usize::from(id / 64)]
 }
 
 /// Whether a call of the function with this id goes straight to the driver now.
 #[inline(always)]
 pub fn skips(id: u16) -> bool {
-    is_paused() && HOT.skipped_in_pause[usize::from(id / 64)].load(Relaxed) >> (id % 64) & 1 == 1
+    HOT.may_skip.load(Relaxed) && word(is_paused(), id).load(Relaxed) >> (id % 64) & 1 == 1
 }

@@ -12,6 +12,7 @@ const PLACED_IN_PAUSE_BYTES: u64 = 1 << 20;
 /// Whether the trace is to hold blocks. They mean nothing without the allocations that they lie in.
 pub fn are_wanted(process: &Process) -> bool {
     process.plans[usize::from(id::cuMemAlloc_v2)].wanted
+        && process.tracker.settings.options.follows_blocks()
 }
 
 /// The id of the Python stack that goes with a change, or 0.

@@ -14,7 +14,7 @@ use crate::record::thread::{self, Thread};
 use crate::record::{lost, python, query, roles};
 use crate::store::{delta_bases::Topic, writer::Writer};
 use crate::track::driver;
-use cuda_api::Call;
+use cuda_api::{Call, Role};
 use trace_format::record::{CALL, QUERY, SUCCESS};
 
 /// Makes the real call, given the real function's address.
@@ -261,9 +261,11 @@ fn write_return(thread: &mut Thread, open: &OpenCall, now: u64) {
 unsafe fn conclude(thread: &mut Thread, open: &OpenCall, inputs: &[u8], status: u32) {
     let (has_log, outcome) = (thread.store.has_log, thread.body.bytes());
     if open.wanted && has_log {
-        thread
-            .store
-            .write_log(thread.lines.of(inputs, outcome, &open.notes));
+        let lines = thread.lines.of(inputs, outcome, &open.notes);
+        match status == 0 && (open.query.is_some() || open.function.does(Role::Launch)) {
+            true => thread.store.write_log_soon(lines),
+            false => thread.store.write_log(lines),
+        }
     }
     if let Some(query) = open.query {
         if has_log {

@@ -62,7 +62,7 @@ pub use python::{Author, PythonFrame, PythonStack};
 pub use ranges::{Range, RangeChange, Ranges};
 pub use reading::{Consumer, Visit, feed, feed_note, read, read_part, results};
 pub use state::State;
-pub use status::{is_fault, is_routine};
+pub use status::{is_fault, is_left_out_by_lean, is_routine};
 pub use trace_format::allocator::{BlockChange, BlockSource};
 pub use transfer::{Direction, Region, Transfer, misses_transfers, transfers};
 pub use windows::Windows;

@@ -23,6 +23,11 @@ pub fn is_fault(status: Status) -> bool {
     )
 }
 
+/// Whether `--lean` leaves out its successful calls: it is a query from which readers learn nothing.
+pub fn is_left_out_by_lean(function: &Function) -> bool {
+    function.roles == [Role::Query] && function.id != id::cuDriverGetVersion
+}
+
 /// Whether programs that work get this error all the time: from polling, probing or exiting.
 pub fn is_routine(function: &Function, status: Status) -> bool {
     let is_probe = |role: &Role| {

@@ -2,7 +2,7 @@
 
 use crate::row::{Mistake, Reader};
 use crate::table::{Settings, Stored};
-use crate::value::{Capability, Value};
+use crate::value::{Capability, MarkChoice, Value};
 use regex::Regex;
 use std::ffi::OsString;
 
@@ -21,6 +21,10 @@ impl<Rules: Value<Stored = String>> Settings<Rules> {
                 Ok(Capability { major, minor: None })
             })
         });
+        if settings.lean {
+            (settings.no_python, settings.no_nvtx) = (true, true);
+            settings.marks.get_or_insert(MarkChoice::Off);
+        }
         (settings, reader.mistakes)
     }
 
@@ -41,9 +45,19 @@ impl<Rules: Value<Stored = String>> Settings<Rules> {
         (settings, mistakes)
     }
 
-    /// Whether the text log is written. It would grow for ever, so with `keep` it must be asked for.
+    /// Whether the text log is written. With `keep` or `lean` it must be asked for.
     pub fn writes_text(&self) -> bool {
-        self.text.unwrap_or(self.keep.is_none())
+        self.text.unwrap_or(self.keep.is_none() && !self.lean)
+    }
+
+    /// Whether the blocks of a caching allocator are followed. Options that work on tensors need them.
+    pub fn follows_blocks(&self) -> bool {
+        !self.lean
+            || self.replayable
+            || self.checksums.is_some()
+            || self.snapshot.is_some()
+            || self.capture.is_some()
+            || self.side_by_side.is_some()
     }
 
     /// Picks the functions that are recorded.

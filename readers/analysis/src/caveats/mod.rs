@@ -10,7 +10,7 @@ use crate::labels;
 use trace_format::catalog::DAMAGED_ORIGINAL;
 use trace_format::read::{Process, Trace};
 
-/// What the filters, the windows and `--keep` left out of a process's trace.
+/// What the filters, `--lean`, the windows and `--keep` left out of a process's trace.
 pub fn left_out(process: &Process) -> Vec<String> {
     let options = &process.meta.options;
     let filters = [
@@ -30,6 +30,7 @@ pub fn left_out(process: &Process) -> Vec<String> {
                 filters.join(" ")
             )
         }),
+        (options.lean).then(|| "recorded with --lean; pure queries are left out".to_owned()),
         options.from_profiler.then(|| {
             "recorded in windows; launches, copies and waits outside them are left out".to_owned()
         }),

@@ -6,7 +6,7 @@ use cuda_api::{Argument, Call, FUNCTION_COUNT, FUNCTIONS, Function, Role, id};
 use cuda_types::CUresult;
 use std::sync::LazyLock;
 use trace_format::read::Process;
-use trace_model::{Event, State};
+use trace_model::{Event, State, is_left_out_by_lean};
 
 const MANY_NUMBERS: usize = 4;
 
@@ -23,6 +23,8 @@ pub struct Terms {
     pub snapshots: bool,
     /// Calls of libraries, and those of which only the name was recorded.
     pub name_only_calls: bool,
+    /// The answers to pure queries, and not only their failures.
+    pub answers: bool,
 }
 
 impl Terms {
@@ -41,6 +43,7 @@ impl Terms {
             flat: a.meta.from_log || b.meta.from_log,
             images: in_both(|process| !process.meta.options.no_modules),
             name_only_calls: kind(a) == kind(b),
+            answers: in_both(|process| !process.meta.options.lean),
         }
     }
 
@@ -70,6 +73,9 @@ impl Terms {
         let rules = Rules::of(function);
         match rules.part {
             Part::Ignored if event.failed() && !is_waiting() => Part::Query,
+            Part::Query if !self.answers && !event.failed() && is_left_out_by_lean(function) => {
+                Part::Ignored
+            }
             part => part,
         }
     }

@@ -97,6 +97,7 @@ fn meta(meta: &Meta) -> Meta {
         },
         devices: meta.devices.clone(),
         options: Options {
+            lean: options.lean,
             keep: options.keep,
             from_profiler: options.from_profiler,
             // A filter that matches nothing tells readers that any call may be missing.
