@@ -43,6 +43,9 @@ int cusparseCreateDnVec(Object *, int64_t, void *, int);
 int cusparseSpMV(Object, int, const void *, Object, Object, const void *, Object, int, int, void *);
 
 int ncclCommInitRank(Object *, int, UniqueId, int);
+int ncclCommInitAll(Object *, int, int *);
+int ncclGroupStart(void), ncclGroupEnd(void);
+int ncclCommGetAsyncError(Object, int *);
 int ncclCommSplit(Object, int, int, Object *, void *);
 int ncclAllReduce(void *, void *, size_t, int, int, Object, Object);
 int ncclAllGather(void *, void *, size_t, int, Object, Object);

@@ -74,9 +74,22 @@ int cusparseSpMV(Object handle, int op, const void *alpha, Object a, Object x, c
 
 #ifdef nccl
 /* The ranks do not talk. A collective without a buffer stands for one that never ends. */
-static int collective(void *buffer) { return run(buffer ? "ncclDevKernel" : "ncclDevKernel_spin_for_ever") != 0; }
+static int depth;
+static const char *due_kernel;
+static Object *due_split;
+static int collective(void *buffer) {
+    due_kernel = buffer ? "ncclDevKernel" : "ncclDevKernel_spin_for_ever";
+    return depth == 0 && run(due_kernel) != 0;
+}
+int ncclGroupStart(void) { return depth++, due_kernel = NULL, due_split = NULL, 0; }
+int ncclGroupEnd(void) { return --depth == 0 && ((due_split && make(due_split)) || (due_kernel && run(due_kernel))); }
+int ncclCommGetAsyncError(Object group, int *status) { return *status = atoi(getenv("BACKGROUND")), 0; }
+int ncclCommInitAll(Object *made, int size, int *devices) {
+    while (size--) make(made + size);
+    return 0;
+}
 int ncclCommInitRank(Object *made, int size, UniqueId id, int rank) { return make(made); }
-int ncclCommSplit(Object whole, int color, int key, Object *made, void *settings) { return make(made); }
+int ncclCommSplit(Object whole, int color, int key, Object *made, void *settings) { return depth ? *(due_split = made) = NULL, 0 : make(made); }
 int ncclAllReduce(void *in, void *out, size_t count, int type, int op, Object group, Object stream) { return collective(in); }
 int ncclAllGather(void *in, void *out, size_t count, int type, Object group, Object stream) { return collective(in); }
 #endif

@@ -142,6 +142,16 @@ SCENARIO(rank) {
 #define ON(name) if (strncmp(*step, name, strlen(name)) == 0)
         ON("half") group = half;
         ON("world") group = world;
+        ON("anew") OK(ncclCommInitRank(&group, 8, (UniqueId){"a secret"}, rank));
+        ON("few") if (rank < 2) OK(ncclCommInitRank(&group, 2, (UniqueId){"a secret"}, rank));
+        ON("open") OK(ncclGroupStart());
+        ON("close") OK(ncclGroupEnd());
+        ON("split") OK(ncclCommSplit(world, 0, rank, &group, NULL));
+        ON("watch") {
+            int status;
+            OK(ncclCommGetAsyncError(group, &status));
+            if (status && status != 7) exit(1);
+        }
         ON("sum") OK(ncclAllReduce(buffer, data, 1024, NCCL_F32, NCCL_SUM, group, NULL));
         ON("many") for (int i = 0; i < 20000; i++) OK(ncclAllReduce(data, data, 1 + i, NCCL_F32, NCCL_SUM, group, NULL));
         ON("max") OK(ncclAllReduce(buffer, data, 1024, NCCL_F32, NCCL_MAX, group, NULL));
@@ -151,4 +161,17 @@ SCENARIO(rank) {
         ON("wait") puts("ready"), cuCtxSynchronize();
         ON("sleep") for (puts("ready");;) pause();
     }
+}
+
+/* Four ranks in one process. In the second collective, rank 2 has the count that the argument gives, or is absent. */
+SCENARIO(all_ranks) {
+    Object ranks[4];
+    int own = atoi(arguments[0]);
+    begin();
+    OK(ncclCommInitAll(ranks, 4, NULL));
+    for (int i = 0; i < 8; i++) {
+        if (i != 6 || own) OK(ncclAllReduce(i < 4 || own ? data : NULL, data, i == 6 ? own : 8, NCCL_F32, NCCL_SUM, ranks[i % 4], NULL));
+    }
+    for (int i = 0; i < 8; i++) puts("ready");
+    OK(cuCtxSynchronize());
 }

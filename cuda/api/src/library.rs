@@ -166,8 +166,12 @@ pub enum Role {
     InGroup(Argument),
     /// Leaves this group.
     Leave(Argument),
-    /// May wait for other processes, without naming a group.
+    /// Has the thread's next operations put off, until as many calls of a [`Self::Rendezvous`].
+    Defer,
+    /// Starts the operations that were put off, and may wait for other processes.
     Rendezvous,
+    /// Gives the status of work in the background: where that goes.
+    Report(Argument),
 }
 
 /// A call's place in a communicator. The recorder counts, so that it stays right when calls are left out.

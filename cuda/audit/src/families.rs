@@ -52,8 +52,12 @@ impl Family {
     pub fn version_in<'a>(&self, file: &'a [u8]) -> Option<(&'a [u8], bool)> {
         let rest = file.strip_prefix(self.file.as_bytes())?;
         let at = rest.windows(3).position(|window| window == b".so")?;
-        // A wheel's own copy has a hash after the dash.
-        matches!(rest, [b'.' | b'_' | b'-', ..]).then(|| (&rest[at + 3..], rest[0] == b'_'))
+        let is_it = match &rest[..at] {
+            // A wheel's own copy has a hash there, and a plug-in a word.
+            [b'-', hash @ ..] => hash.iter().all(u8::is_ascii_hexdigit),
+            tail => matches!(tail, [] | [b'.' | b'_', ..]),
+        };
+        is_it.then(|| (&rest[at + 3..], rest[0] == b'_'))
     }
 
     /// Whether its header describes such a version.

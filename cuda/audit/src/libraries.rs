@@ -75,7 +75,7 @@ impl Libraries {
         let by_file = self
             .chosen()
             .filter_map(|index| match FAMILIES[index].version_in(file)? {
-                // Plug-ins have no version.
+                // NVIDIA's own libraries all have a version.
                 ([], _) => None,
                 (version, _) => Some((index, FAMILIES[index].describes(version))),
             });

@@ -127,6 +127,8 @@ unsafe fn forward(words: &mut [u64], invoke: &dyn Fn(usize) -> u64) -> u64 {
                 if !is_internal {
                     groups::after(arguments, entry);
                 }
+            } else if !is_internal {
+                groups::after_failure(arguments);
             }
             result
         }

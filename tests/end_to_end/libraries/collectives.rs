@@ -1,6 +1,6 @@
 //! `why` lines up the collectives of 8 ranks, over a stand-in for NCCL.
 
-use super::{BUILT, verdict};
+use super::{BUILT, case, verdict};
 use crate::harness::*;
 
 /// Rank 5 takes its own steps.
@@ -107,4 +107,76 @@ fn a_mismatch_counts_even_if_the_job_ends_well() {
         (&said["kind"], &said["rank"]),
         (&json!("failed-call"), &json!(5))
     );
+}
+
+test_each!(a_later_communicator_is_compared: with_the_same_id("sum anew"), split_in_a_group("open split close"));
+
+fn a_later_communicator_is_compared(_: &str, start: &str) {
+    let case = job(&format!("{start} sum"), &format!("{start} short")).record();
+    let said = verdict(&case, "trace");
+    assert_eq!(said["rank"], 5, "{said}");
+    assert_has!(said["title"], "collective 1 of");
+}
+
+#[test]
+fn communicators_that_share_an_id_are_not_mixed_up() {
+    let steps = "few sum anew short";
+    let case = job(steps, "anew short").record();
+    assert_eq!(verdict(&case, "trace")["kind"], "ok");
+    // Two jobs in a row.
+    let script = "RANK=0 \"$0\" rank sum; RANK=0 \"$0\" rank short";
+    let case = Case::empty()
+        .arg("sh")
+        .arg("-c")
+        .arg(script)
+        .arg(BUILT.join("user"));
+    let case = case.flags(&["--libraries"]).record();
+    assert_eq!(verdict(&case, "trace")["kind"], "ok");
+}
+
+#[test]
+fn the_ranks_of_one_process_are_named() {
+    let said = verdict(&case("all_ranks 9").record(), "trace");
+    assert_has!(
+        said["cause"],
+        "Its rank 2 called ncclAllReduce: sum of 9 f32"
+    );
+    assert_has!(said["evidence"][0], "rank 2 in user");
+    let said = hang(&case("all_ranks 0"));
+    assert_has!(said["cause"], "Its rank 2 has not joined collective 2 of");
+}
+
+#[test]
+fn a_groups_launch_shows_its_operations() {
+    let case = case("rank open sum sum gather close")
+        .env("RANK", "0")
+        .record();
+    let operation = "ncclAllReduce: sum of 1024 f32, 2 times; 1 more operation";
+    assert_eq!(
+        case.calls_of("cuLaunchKernel").last().unwrap()["operation"],
+        operation
+    );
+    let row = &case.summary()["operations"][0];
+    assert_eq!(
+        json!([row["operation"], row["calls"], row["launches"]]),
+        json!([operation, 1, 1])
+    );
+}
+
+#[test]
+fn an_error_in_the_background_is_a_failure() {
+    let watched = |status| {
+        case("rank sum watch")
+            .env("RANK", "0")
+            .env("BACKGROUND", status)
+    };
+    let in_progress = watched("7").record();
+    assert_eq!(in_progress.summary()["failed"], 0);
+    let case = watched("6");
+    case.play(Mode::Run).exits(1);
+    let said = verdict(&case, "trace");
+    assert_eq!(said["status"], "ncclRemoteError");
+    assert_has!(said["cause"], "another rank has gone");
+    let shown = case.cutape(&["show", "trace", "--failed"]).stdout;
+    assert_has!(shown, "asyncError: ncclRemoteError) -> ncclSuccess");
 }

@@ -61,6 +61,13 @@ fn a_library_that_is_opened_by_its_path_is_recorded(_: &str, soname: &str, is_de
 }
 
 #[test]
+fn a_plug_in_is_not_the_library() {
+    let case = case("opens ./other.so");
+    stand_in("cublas", "libcublas-net.so.0", &case.path("other.so"));
+    assert!(case.record().calls_of("cublasCreate_v2").is_empty());
+}
+
+#[test]
 fn drop_in_mode_logs_them_and_honours_zludas_variables() {
     let case = plain("product 64")
         .env("LD_AUDIT", build::LIB_DIR.join("libcutape_audit.so"))

@@ -255,3 +255,38 @@ fn no_changed_byte_crashes_a_reader() {
         crate::damaged_traces::survives_changed_bytes(&case, "user", &others);
     }
 }
+
+#[test]
+fn the_checklist_has_functions_without_a_declaration() {
+    let summary = case("product 64").record().summary();
+    let row =
+        json!({"library": "cublas", "function": "cublasOfALaterRelease", "calls": 1, "types": []});
+    assert!(list(&summary["libraries"]).contains(&row), "{summary}");
+}
+
+/// A text log can hold any call.
+fn logged(log: &str) -> Case {
+    Case::empty().file("log.txt", log)
+}
+
+#[test]
+fn a_norm_of_complex_numbers_has_their_type() {
+    let case = logged(
+        "cublasScnrm2_v2(handle: 0x1, n: 5, x: 0x2, incx: 1, result: 0x3) -> CUBLAS_STATUS_SUCCESS\n",
+    );
+    assert_eq!(
+        only(case.json(&["show", "log.txt"]))["operation"],
+        "complex f32, n 5"
+    );
+}
+
+#[test]
+fn any_query_of_nvml_may_fail() {
+    let case = logged(
+        "nvmlGpmQueryDeviceSupport(device: 0x1, gpmSupport: 0x2) -> NVML_ERROR_NOT_SUPPORTED\n",
+    );
+    assert_eq!(
+        only(case.json(&["summary", "log.txt"]))["errors"][0]["routine"],
+        true
+    );
+}

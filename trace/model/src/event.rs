@@ -104,12 +104,29 @@ impl<'a> Event<'a> {
                     .into(),
             );
         };
-        let status = returned(self.raw).filter(|&status| function.is_failure(status));
+        let fails = |status: &Status| function.is_failure(*status);
+        let status = returned(self.raw).filter(fails);
+        let status = status.or_else(|| self.reported(function).filter(fails));
         status.map(|status| function.status_name(status))
     }
 
-    /// What it returned, whichever library it is of. Not escaped.
+    /// The status of work in the background, if the call gave one.
+    fn reported(&self, function: &library::Function) -> Option<Status> {
+        function.roles.iter().find_map(|role| match *role {
+            library::Role::Report(output) => {
+                Some(Status(self.library_call()?.value(output)?.number()? as u32))
+            }
+            _ => None,
+        })
+    }
+
+    /// The error that it gave in any way, or else what it returned. Not escaped.
     pub fn status_name(&self) -> Option<Cow<'a, str>> {
+        self.named_failure().or_else(|| self.returned_name())
+    }
+
+    /// What it returned, whichever library it is of. Not escaped.
+    pub fn returned_name(&self) -> Option<Cow<'a, str>> {
         let own = self.status.map(|status| status.to_string().into());
         own.or_else(|| Some(self.library?.status_name(returned(self.raw)?)))
             .or_else(|| self.named_failure())

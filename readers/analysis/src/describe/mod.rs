@@ -259,7 +259,7 @@ pub fn outcome(
         None if !event.is_unfinished() => plain(
             out,
             event
-                .status_name()
+                .returned_name()
                 .as_deref()
                 .unwrap_or("unknown")
                 .as_bytes(),

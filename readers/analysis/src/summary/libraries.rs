@@ -2,6 +2,7 @@
 
 use super::function_row::FunctionRow;
 use super::places::Activity;
+use cuda_api::library::{FAMILIES, Role};
 use foldhash::HashMap;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,7 +18,7 @@ pub struct LibraryRow {
     /// Such as `cublasLt`.
     pub library: &'static str,
     /// The function.
-    pub function: &'static str,
+    pub function: String,
     /// How often it was called.
     pub calls: u64,
     /// The constants for the types in its arguments and their descriptors.
@@ -58,12 +59,12 @@ impl LibraryTally {
         own: Option<&LibraryCall>,
     ) -> Option<&mut FunctionRow> {
         let function = event.library?;
-        if let Some(own) = own.filter(|_| function.does_work()) {
+        if let Some(own) = own.filter(|_| function.does_work() || function.does(Role::Rendezvous)) {
             self.operation(own).0 += 1;
         }
         let new = || LibraryRow {
             library: function.family().name,
-            function: function.signature.name,
+            function: function.signature.name.to_owned(),
             calls: 0,
             types: BTreeSet::new(),
         };
@@ -91,8 +92,10 @@ impl LibraryTally {
     }
 
     /// The rows for the table of all functions, the checklist, and the operations by most GPU time.
+    /// `undeclared` has the functions of which only the names were recorded.
     pub fn finish(
         self,
+        undeclared: &BTreeMap<String, FunctionRow>,
     ) -> (
         Vec<(String, FunctionRow)>,
         Vec<LibraryRow>,
@@ -104,7 +107,7 @@ impl LibraryTally {
             .map(|row| row.function.to_owned())
             .zip(times)
             .collect();
-        let calls_of = HashMap::from_iter(rows.iter().map(|row| (row.function, row.calls)));
+        let calls_of = HashMap::from_iter(rows.iter().map(|row| (row.function.clone(), row.calls)));
         let mut operations = Vec::from_iter(self.operations);
         operations.sort_by_cached_key(|(key, (calls, done))| {
             (done.order(), u64::MAX - calls, key.clone())
@@ -120,7 +123,16 @@ impl LibraryTally {
                     gpu_ns: done.gpu_ns,
                 }
             };
-        rows.sort_by_key(|row| (row.library, row.function));
+        rows.extend(undeclared.iter().filter_map(|(name, row)| {
+            let families = FAMILIES.iter().filter(|one| name.starts_with(one.name));
+            Some(LibraryRow {
+                library: families.max_by_key(|one| one.name.len())?.name,
+                function: name.clone(),
+                calls: row.calls,
+                types: BTreeSet::new(),
+            })
+        }));
+        rows.sort_by(|a, b| (a.library, &a.function).cmp(&(b.library, &b.function)));
         (named, rows, operations.into_iter().map(operation).collect())
     }
 }

@@ -261,7 +261,7 @@ impl Tally {
             .iter()
             .map(|function| function.name.to_owned())
             .zip(self.known);
-        let (of_libraries, libraries, operations) = self.libraries.finish();
+        let (of_libraries, libraries, operations) = self.libraries.finish(&self.unknown);
         let rows = known
             .chain(of_libraries)
             .chain(self.unknown)

@@ -22,7 +22,26 @@ fn communicators<'a>(witnesses: &[Witness<'a>]) -> BTreeMap<u64, Vec<Seat<'a>>> 
                 .push((witness, member));
         }
     }
+    // If two processes took one place, the id was used twice, and nothing tells who was with whom.
+    all.retain(|_, seats| {
+        BTreeSet::from_iter(seats.iter().map(|one| one.1.place.rank)).len() == seats.len()
+    });
     all
+}
+
+/// The index of a seat's process and, if that has several seats in the communicator, its rank.
+fn holder((witness, member): &Seat) -> (usize, Option<u32>) {
+    let (group, members) = (member.place.group, &witness.summary.collectives.0);
+    let is_shared = members
+        .range((group, 0)..=(group, u32::MAX))
+        .nth(1)
+        .is_some();
+    (witness.index, is_shared.then_some(member.place.rank))
+}
+
+/// Such as `Its rank 3`, or else `alone`.
+fn subject(seat: &Seat, alone: &str) -> String {
+    (holder(seat).1).map_or(alone.to_owned(), |rank| format!("Its rank {rank}"))
 }
 
 fn numbered(member: &Member, sequence: u64) -> Option<&Collective> {
@@ -32,14 +51,16 @@ fn numbered(member: &Member, sequence: u64) -> Option<&Collective> {
     member.last.get(found.ok()?)
 }
 
-fn named<'a>(witnesses: impl ExactSizeIterator<Item = Witness<'a>>) -> String {
-    let more = witnesses.len().saturating_sub(NAMED);
-    let names = Vec::from_iter(
-        witnesses
-            .take(NAMED)
-            .map(|one| labels::process(one.process)),
-    )
-    .join(", ");
+fn named<'a>(seats: impl ExactSizeIterator<Item = &'a Seat<'a>>) -> String {
+    let more = seats.len().saturating_sub(NAMED);
+    let name = |seat: &Seat| {
+        let process = labels::process(seat.0.process);
+        match holder(seat).1 {
+            Some(rank) => format!("rank {rank} in {process}"),
+            None => process,
+        }
+    };
+    let names = Vec::from_iter(seats.take(NAMED).map(name)).join(", ");
     if more == 0 {
         names
     } else {
@@ -78,27 +99,28 @@ fn mismatch<'a>(seats: &[Seat<'a>]) -> Option<Trouble<'a>> {
             by_title
                 .entry(call.title())
                 .or_default()
-                .push((witness, call));
+                .push(((witness, member), call));
         }
     }
     let mut camps = Vec::from_iter(by_title);
     camps.sort_by_key(|(_, callers)| callers.len());
     let ((own, few), (others, many)) = (camps.first()?, camps.last()?);
-    let (witness, call) = few[0];
+    let (seat @ (witness, _), call) = few[0];
     let collective = format!("collective {sequence} of {}", seats[0].1.place.name());
     let is_outvoted = few.len() < many.len();
     let cause = match is_outvoted {
         true => format!(
-            "This rank called {own}, where {} called {others}.",
+            "{} called {own}, where {} called {others}.",
+            subject(&seat, "This rank"),
             counted(many.len() as u64, "other rank")
         ),
         false => format!("Some called {own}, and as many called {others}."),
     };
-    let line = |(title, callers): &(String, Vec<(Witness, &Collective)>)| {
-        let (witness, call) = callers[0];
+    let line = |(title, callers): &(String, Vec<(Seat, &Collective)>)| {
+        let ((witness, _), call) = callers[0];
         format!(
             "{}: {title} ({})",
-            named(callers.iter().map(|one| one.0)),
+            named(callers.iter().map(|one| &one.0)),
             place(witness, call)
         )
     };
@@ -159,18 +181,22 @@ pub fn absence(
             seats
                 .iter()
                 .filter(|one| one.1.place.sequence > *least)
-                .map(|one| one.0.index),
+                .map(holder),
         )
     };
     let waiting: BTreeSet<_> = uneven.iter().flat_map(is_ahead).collect();
     let absences = uneven.iter().filter_map(|&(seats, least)| {
         // Hosts that ran ahead of one stuck collective stop at different places.
-        let is_absent = |(witness, member): &&Seat| {
+        let is_absent = |seat @ (witness, member): &&Seat| {
+            let holder = holder(seat);
             member.place.sequence == least
                 && !(witness.summary.filtered || witness.is_torn)
-                && (!is_in_a_collective(witness.index) || waiting.contains(&witness.index))
+                && (holder.1.is_some()
+                    || !is_in_a_collective(witness.index)
+                    || waiting.contains(&holder))
         };
-        let absent = Vec::from_iter(seats.iter().filter(is_absent).map(|one| one.0));
+        let absent = Vec::from_iter(seats.iter().filter(is_absent));
+        let first = absent.first()?;
         let ahead = Vec::from_iter(seats.iter().filter(|one| one.1.place.sequence > least));
         let call = ahead
             .iter()
@@ -186,21 +212,22 @@ pub fn absence(
         evidence.extend(call.map(|(witness, call)| {
             format!(
                 "In it: {} ({})",
-                named(ahead.iter().map(|one| one.0)),
+                named(ahead.iter().copied()),
                 place(witness, call)
             )
         }));
-        let waits_too = absent.iter().all(|one| waiting.contains(&one.index));
+        let waits_too = absent.iter().all(|one| waiting.contains(&holder(one)));
         let mut reason = format!(
-            "It has not joined {collective}{title}, which {} did.",
+            "{} has not joined {collective}{title}, which {} did.",
+            subject(first, "It"),
             counted(ahead.len() as u64, "other rank")
         );
         if waits_too {
             reason += " It has gone on to a collective of another communicator, which waits too.";
         }
-        let processes = absent.iter().map(|one| one.index).collect();
+        let processes = absent.iter().map(|one| one.0.index).collect();
         let order = (waits_too, call.map(|(_, call)| call.at_ns));
-        (!absent.is_empty()).then_some((
+        Some((
             order,
             Absence {
                 processes,
@@ -212,6 +239,17 @@ pub fn absence(
     absences
         .min_by_key(|(order, _)| *order)
         .map(|(_, absence)| absence)
+}
+
+/// Adds to the hang of a process that holds several ranks which of those is absent.
+pub fn explain_lone_hang(witnesses: &[Witness], troubles: &mut [Trouble]) {
+    for hang in troubles.iter_mut().filter(|one| one.kind == Kind::Hang) {
+        let own = hang.process.map(|index| &witnesses[index..=index]);
+        if let Some(absence) = own.and_then(|own| absence(own, |_| false)) {
+            hang.cause = format!("{} {}", absence.reason, hang.cause);
+            hang.evidence.extend(absence.evidence);
+        }
+    }
 }
 
 /// For a stalled job, the communicators of which the trace lacks members.

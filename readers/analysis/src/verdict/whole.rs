@@ -79,6 +79,9 @@ impl<'a> Verdict<'a> {
         let has_hung = troubles.iter().any(|trouble| trouble.kind == Kind::Hang);
         troubles.extend(collectives::first_mismatch(&witnesses, has_hung));
         let ranks = ranks::compare(&witnesses, &mut troubles, moved_ns, now_ns);
+        if ranks.is_empty() {
+            collectives::explain_lone_hang(&witnesses, &mut troubles);
+        }
         if has_hung {
             notes.extend(collectives::notes(&witnesses));
         }

@@ -36,6 +36,9 @@ fn letters_type(function: &str) -> Option<&'static str> {
         .strip_prefix("cublasXt")
         .or(function.strip_prefix("cublas"))?;
     let letters = [
+        ("Scnrm", "complex f32"),
+        ("Scasum", "complex f32"),
+        ("Dz", "complex f64"),
         ("S", "f32"),
         ("D", "f64"),
         ("C", "complex f32"),

@@ -2,6 +2,7 @@
 
 mod blas;
 mod cudnn;
+mod deferred;
 mod objects;
 mod operations;
 mod types;
@@ -62,6 +63,7 @@ pub struct Libraries {
     /// By thread: its last call of a library, after those that this was made in.
     open: HashMap<u32, Vec<Rc<LibraryCall>>>,
     objects: Objects,
+    deferred: deferred::Deferred,
 }
 
 impl Libraries {
@@ -87,7 +89,7 @@ impl Libraries {
 
     /// Before a pause, in which descriptors change unseen.
     pub(crate) fn forget_objects(&mut self) {
-        self.objects = Objects::default();
+        (self.objects, self.deferred) = Default::default();
     }
 
     #[inline(never)]
@@ -105,7 +107,7 @@ impl Libraries {
         }
         let is_torn = event.is_unfinished() && !event.process.problems().is_empty();
         let is_described = function.does_work() || event.failed();
-        let entry = LibraryCall {
+        let mut entry = LibraryCall {
             key: event.key(),
             function,
             has_failed: event.failed_really(),
@@ -121,6 +123,9 @@ impl Libraries {
                 event.raw.last_inner
             },
         };
+        if is_whole && let Some(line) = self.deferred.add(event.raw.thread, &entry) {
+            entry.operation = Some(line);
+        }
         let open = self.open.entry(event.raw.thread).or_default();
         open.retain(|one| one.key.2 < event.raw.number && event.raw.number <= one.last_inner);
         open.truncate(trace_format::limits::NESTING);

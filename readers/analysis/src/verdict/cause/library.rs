@@ -47,10 +47,12 @@ pub fn explain(failure: &Failure) -> Option<Explanation> {
     let general = MEANINGS
         .iter()
         .find(|(parts, _)| parts.iter().any(|part| status.contains(part)));
-    let cause = call
-        .flaw
-        .as_deref()
-        .or(general.map(|(_, meaning)| *meaning))?;
+    // With another status, the library has not got as far as the arguments.
+    let is_refusal = ["INVALID_VALUE", "NOT_SUPPORTED"]
+        .iter()
+        .any(|part| status.contains(part));
+    let cause =
+        (call.flaw.as_deref().filter(|_| is_refusal)).or(general.map(|(_, meaning)| *meaning))?;
     let mut explanation = Explanation::new(cause);
     let line = call.operation.as_ref().map(|_| call.line());
     explanation

@@ -51,9 +51,10 @@ pub fn passes_a_limit(witness: Witness, failure: &Failure) -> bool {
 pub fn explain(witness: Witness, failure: &Failure) -> Explanation {
     let call = &failure.call;
     if call.injected {
-        return Explanation::new(
-            "The error was injected by --inject, and the call never reached the driver.",
-        );
+        let callee = failure.library.as_ref().map_or("driver", |_| "library");
+        return Explanation::new(format!(
+            "The error was injected by --inject, and the call never reached the {callee}."
+        ));
     }
     let found = library::explain(failure)
         .or_else(|| start::explain(witness, failure))
