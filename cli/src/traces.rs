@@ -9,6 +9,7 @@ use anyhow::Result;
 use exchange::packed;
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 use trace_format::read::{Process, Runs, Trace};
 
 /// The arguments of every command that reads a trace.
@@ -122,11 +123,14 @@ pub fn summarise(trace: &Trace, terminal: &Terminal) -> Vec<Summary> {
 }
 
 /// Takes the share of the calls that has been read, and shows it as a bar.
-pub fn progress(terminal: &Terminal) -> impl FnMut(f64) {
+pub fn progress(terminal: &Terminal) -> impl FnMut(f64) + Send + use<> {
     const STEPS: f64 = 1000.0;
-    let mut bar = None;
+    let bar = terminal.progress("Reading", STEPS as u64);
+    let start = Instant::now();
     move |done| {
-        bar.get_or_insert_with(|| terminal.progress("Reading", STEPS as u64))
-            .set_position((done * STEPS) as u64);
+        // A short reading shows no bar.
+        if start.elapsed() > Duration::from_millis(100) {
+            bar.set_position((done * STEPS) as u64);
+        }
     }
 }

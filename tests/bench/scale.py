@@ -1,6 +1,7 @@
 """Long jobs: the recorder's memory, and the readers' speed. These use the simulated driver."""
 
 import fcntl
+import json
 import os
 import subprocess
 import threading
@@ -113,7 +114,26 @@ def readers(bench: Bench) -> None:
     why: Command = [bench.cutape, "why", trace]
     slowdowns = [time_command(bench, why)[0] / time_command(bench, summary)[0] for _ in range(3)]
     figures.add("why, against summary", slowdowns, "times as long", at_most=1.5)
-    figures.add("summary, on launches alone", launch_speeds(bench), "million calls a second")
+    figures.add(
+        "summary, on launches alone", launch_speeds(bench), "million calls a second", at_least=15
+    )
     waits, rates = zip(*(time_show(bench, trace, bench.cutape) for _ in range(3)), strict=True)
     figures.add("show's first line", waits, "ms", at_most=100)
     figures.add("show", scaled(rates, 1e6), "million lines a second", at_least=2)
+
+
+def ranks(bench: Bench) -> None:
+    """Each rank makes as many calls as 30 launch-bound steps. One meets an error, and gives up."""
+    trace, count, culprit = bench.fresh("trace"), 1024, 700
+    rank = """printf 'mixed 190000 1\\nlaunch 10000 1\\n' | RANK=$0 "$1" """
+    fails = f"[ $0 = {culprit} ] && export CUTAPE_INJECT=cuLaunchKernel:INVALID_VALUE@9000; "
+    job = f"""seq 0 {count - 1} | xargs -P "$(nproc)" -I @ sh -c "$0" @ "$1"; true"""
+    command: Command = ["sh", "-c", job, fails + rank, bench.calls_program]
+    bench.output(bench.recording(command, trace, bench.simulated_driver()))
+    why: Command = [bench.cutape, "why", trace, "--json"]
+    verdict = json.loads(subprocess.run(why, capture_output=True, check=False).stdout)
+    if verdict["rank"] != culprit or len(list(trace.glob("*/calls.bin"))) != count:
+        raise BrokenError(f"why did not find rank {culprit} of {count}: {verdict['title']}")
+    seconds, peaks = zip(*(time_command(bench, why, 1) for _ in range(3)), strict=True)
+    bench.figures.add(f"why, on {count:,} ranks", seconds, "s", at_most=5)
+    bench.figures.add("its memory", peaks, "MiB", at_most=1024)

@@ -4,7 +4,7 @@
 //! conditional nodes have no number, since nobody knows how often they run.
 
 use foldhash::HashMap;
-use std::rc::Rc;
+use std::sync::Arc;
 use trace_format::read::Process;
 use trace_model::{Executable, Lifetime, Step, Work};
 
@@ -86,7 +86,7 @@ impl Tally {
 
 /// One launch of a graph.
 pub(crate) struct GraphLaunch {
-    pub graph: Rc<Executable>,
+    pub graph: Arc<Executable>,
     /// For each of its kernels: the id, the place of the name, and that name's earlier launches.
     earlier: Box<[(u32, usize, u64)]>,
 }
@@ -138,7 +138,7 @@ impl LaunchNumbers {
     }
 
     /// Takes a launch of a graph.
-    pub fn graph(&mut self, process: &Process, graph: &Rc<Executable>) -> GraphLaunch {
+    pub fn graph(&mut self, process: &Process, graph: &Arc<Executable>) -> GraphLaunch {
         if self.tallies.len() > self.room {
             self.tallies.retain(|_, one| !one.lifetime.has_ended());
             self.room = 2 * self.tallies.len();

@@ -9,6 +9,7 @@ pub mod core_dump;
 pub mod core_fault;
 mod describe;
 pub mod diff;
+mod each_process;
 pub mod ending;
 pub mod fault;
 pub mod gpu_times;

@@ -5,7 +5,7 @@ use crate::stream_places::{Place, StreamPlace};
 use cuda_api::{Call, Role};
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
-use std::rc::Rc;
+use std::sync::Arc;
 use trace_format::marks::{GROUP, MarkValues};
 use trace_format::python::StackId;
 use trace_format::read::Process;
@@ -80,7 +80,7 @@ pub struct Suspect {
 pub(crate) struct Launch {
     key: CallKey,
     python: StackId,
-    parent: Option<Rc<LibraryCall>>,
+    parent: Option<Arc<LibraryCall>>,
     work: Work,
 }
 

@@ -3,7 +3,7 @@
 use cuda_api::Call;
 use foldhash::HashMap;
 use serde::Serialize;
-use std::rc::Rc;
+use std::sync::Arc;
 use trace_model::{Direction, Executable, Model, Place, Runs, State, Step, Transfer, Work};
 
 /// A process's memory. A figure that the trace cannot give is left out.
@@ -115,7 +115,7 @@ impl Traffic {
         self.copied.is_partial |= trace_model::misses_transfers(call);
     }
 
-    pub fn add_graph_launch(&mut self, graph: Option<&Rc<Executable>>, state: &State) {
+    pub fn add_graph_launch(&mut self, graph: Option<&Arc<Executable>>, state: &State) {
         self.graph_launches += 1;
         let Some(graph) = graph else {
             // A trace with gaps gives the sums of the calls that it has, and says so.

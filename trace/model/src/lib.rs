@@ -60,7 +60,7 @@ pub use pointers::{Pointer, words};
 pub use progress::Progress;
 pub use python::{Author, PythonFrame, PythonStack};
 pub use ranges::{Range, RangeChange, Ranges};
-pub use reading::{Consumer, Visit, feed, feed_note, read, read_part, results};
+pub use reading::{Consumer, Visit, feed, feed_note, read, read_one, read_part, results};
 pub use state::State;
 pub use status::{is_fault, is_left_out_by_lean, is_routine};
 pub use trace_format::allocator::{BlockChange, BlockSource};

@@ -79,26 +79,10 @@ pub trait Consumer {
 pub fn read(
     processes: &[Process],
     consumer: &mut impl Consumer,
-    mut progress: impl FnMut(f64),
+    progress: impl FnMut(f64),
 ) -> Vec<State> {
-    const PROGRESS_CALLS: u64 = 1 << 20;
-    let first = start_ns(processes);
-    let ends = processes
-        .iter()
-        .map(|process| process.header.latest.wall_ns);
-    let span = ends.max().unwrap_or(0).saturating_sub(first).max(1);
     let mut states: Vec<_> = processes.iter().map(State::new).collect();
-    let mut taken = 0u64;
-    let admit = |entry: &Entry| {
-        taken += 1;
-        if taken.is_multiple_of(PROGRESS_CALLS)
-            && let Entry::Call(raw) = entry
-        {
-            progress(raw.at_ns.saturating_sub(first) as f64 / span as f64);
-        }
-        true
-    };
-    let calls = Calls::new(processes);
+    let (calls, admit) = (Calls::new(processes), admit_all(processes, progress));
     read_part(processes, calls, &mut states, consumer, admit);
     for (state, process) in states.iter_mut().zip(processes) {
         state.finish(process);
@@ -106,12 +90,59 @@ pub fn read(
     states
 }
 
+/// Like [`read`] for the process with this index alone.
+pub fn read_one(
+    processes: &[Process],
+    index: usize,
+    consumer: &mut impl Consumer,
+    progress: impl FnMut(f64),
+) -> State {
+    let (own, calls) = (&processes[index..=index], Calls::of_one(processes, index));
+    let mut state = State::new(&own[0]);
+    let states = (index, std::slice::from_mut(&mut state));
+    feed_all(processes, calls, states, consumer, admit_all(own, progress));
+    state.finish(&own[0]);
+    state
+}
+
+/// Tells `progress` now and then what share of the processes' time span has passed.
+fn admit_all(processes: &[Process], mut progress: impl FnMut(f64)) -> impl FnMut(&Entry) -> bool {
+    const PROGRESS_CALLS: u64 = 1 << 20;
+    let first = start_ns(processes);
+    let ends = processes
+        .iter()
+        .map(|process| process.header.latest.wall_ns);
+    let span = ends.max().unwrap_or(0).saturating_sub(first).max(1);
+    let mut taken = 0u64;
+    move |entry| {
+        taken += 1;
+        if taken.is_multiple_of(PROGRESS_CALLS)
+            && let Entry::Call(raw) = entry
+        {
+            progress(raw.at_ns.saturating_sub(first) as f64 / span as f64);
+        }
+        true
+    }
+}
+
 /// Like [`read`] for a trace that grows: goes on from `states`, with what `admit` accepts.
 #[inline]
 pub fn read_part<C: Consumer>(
     processes: &[Process],
-    mut calls: Calls,
+    calls: Calls,
     states: &mut [State],
+    consumer: &mut C,
+    admit: impl FnMut(&Entry) -> bool,
+) {
+    feed_all(processes, calls, (0, states), consumer, admit);
+}
+
+/// `states` are those of the processes from the index `first` on.
+#[inline]
+fn feed_all<C: Consumer>(
+    processes: &[Process],
+    mut calls: Calls,
+    (first, states): (usize, &mut [State]),
     consumer: &mut C,
     mut admit: impl FnMut(&Entry) -> bool,
 ) {
@@ -122,13 +153,13 @@ pub fn read_part<C: Consumer>(
             _ if !admit(entry) => {}
             Entry::Call(raw) => feed(
                 &Event::new(processes, raw),
-                &mut states[raw.process],
+                &mut states[raw.process - first],
                 consumer,
             ),
             Entry::Note(note) => feed_note(
                 note,
                 &processes[note.process],
-                &mut states[note.process],
+                &mut states[note.process - first],
                 consumer,
             ),
         }

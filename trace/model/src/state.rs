@@ -9,7 +9,7 @@ use crate::{
     Allocation, Checkpoint, Concerns, Coverage, Event, Executable, Model, Moment, Stream, coverage,
 };
 use cuda_api::{Argument, Call, LEGACY_STREAM, PER_THREAD_STREAM, Role};
-use std::rc::Rc;
+use std::sync::Arc;
 use trace_format::note::Note;
 use trace_format::read::Process;
 
@@ -163,7 +163,7 @@ impl State {
     }
 
     /// What a graph launch runs, if the trace shows all of it.
-    pub fn launched_graph(&self, call: &Call) -> Option<&Rc<Executable>> {
+    pub fn launched_graph(&self, call: &Call) -> Option<&Arc<Executable>> {
         let is_known = call.function.does(Role::LaunchGraph) && self.coverage.graphs.is_none();
         self.graphs
             .executable(call.word(Argument(0)))

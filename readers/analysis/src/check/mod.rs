@@ -63,14 +63,10 @@ impl Report {
 }
 
 /// Checks all calls. With `leaks`, memory that was never freed is a finding.
-pub fn check(processes: &[Process], leaks: bool, progress: impl FnMut(f64)) -> Vec<Report> {
+pub fn check(processes: &[Process], leaks: bool, progress: impl FnMut(f64) + Send) -> Vec<Report> {
     let origin_ns = start_ns(processes);
-    let mut checkers: Vec<_> = processes
-        .iter()
-        .map(|process| Checker::new(process, origin_ns, leaks))
-        .collect();
-    let states = trace_model::read(processes, &mut checkers, progress);
-    trace_model::results(checkers, processes, &states, Checker::finish)
+    let start = |process: &Process| Checker::new(process, origin_ns, leaks);
+    crate::each_process::read(processes, progress, start, Checker::finish)
 }
 
 /// What kept [`check`] from doing its whole job on a trace, given its reports.
@@ -95,7 +91,11 @@ pub fn shortfalls(trace: &Trace, reports: &[Report]) -> Vec<Shortfall> {
 }
 
 /// Checks the runs that were passed over, and names each process there that is not clean.
-pub fn in_older_runs(trace: &Trace, leaks: bool, progress: impl FnMut(f64)) -> Vec<Shortfall> {
+pub fn in_older_runs(
+    trace: &Trace,
+    leaks: bool,
+    progress: impl FnMut(f64) + Send,
+) -> Vec<Shortfall> {
     let older = trace.open_other_runs();
     let reports = check(&older.processes, leaks, progress);
     let with_findings =

@@ -41,10 +41,13 @@ pub fn scope(all: &[Nans], processes: &[Process]) -> String {
 }
 
 /// Follows the NaNs of each process. `progress` is told now and then what share is done.
-pub fn nans(processes: &[Process], progress: impl FnMut(f64)) -> Vec<Nans> {
-    let mut flows: Vec<_> = processes.iter().map(|_| flow::Flow::default()).collect();
-    let states = trace_model::read(processes, &mut flows, progress);
-    trace_model::results(flows, processes, &states, flow::Flow::finish)
+pub fn nans(processes: &[Process], progress: impl FnMut(f64) + Send) -> Vec<Nans> {
+    crate::each_process::read(
+        processes,
+        progress,
+        |_| flow::Flow::default(),
+        flow::Flow::finish,
+    )
 }
 
 /// The origins of all processes, each with its process's index: those that spread, then the others,

@@ -5,14 +5,14 @@ use cuda_api::schema::Shape;
 use cuda_api::{Argument, Call, Function, Role, id};
 use cuda_types::CUfunction_attribute as Attribute;
 use foldhash::HashMap;
-use std::rc::Rc;
+use std::sync::Arc;
 use trace_format::read::Process;
 
 /// A module, or a kernel or variable in one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Code {
     pub module: Option<u32>,
-    pub symbol: Option<Rc<str>>,
+    pub symbol: Option<Arc<str>>,
 }
 
 /// The limits of a kernel that a program can raise.
@@ -47,7 +47,7 @@ pub fn shared_limit_set(call: &Call) -> Option<u64> {
 }
 
 /// The name of the kernel or variable that a call looks for.
-fn symbol_sought(call: &Call) -> Option<Rc<str>> {
+fn symbol_sought(call: &Call) -> Option<Arc<str>> {
     let name = call.function.roles.iter().find_map(|role| match *role {
         Role::FindKernel(.., name) | Role::FindGlobal(.., name) => call.value(name),
         _ => None,

@@ -2,7 +2,7 @@
 
 use cuda_api::library::{Membership, Role};
 use std::collections::{BTreeMap, VecDeque};
-use std::rc::Rc;
+use std::sync::Arc;
 use trace_format::python::StackId;
 use trace_model::{CallKey, Event, LibraryCall};
 
@@ -19,7 +19,7 @@ pub struct Collective {
     pub at_ns: u64,
     pub python: StackId,
     pub function: &'static str,
-    pub operation: Option<Rc<str>>,
+    pub operation: Option<Arc<str>>,
 }
 
 impl Collective {

@@ -78,7 +78,7 @@ pub struct Failure {
     /// The free and the total bytes of the device, if the program asked right afterwards.
     pub free_and_total: Option<(u64, u64)>,
     /// It as a library's call, if it is one.
-    pub library: Option<std::rc::Rc<trace_model::LibraryCall>>,
+    pub library: Option<std::sync::Arc<trace_model::LibraryCall>>,
     /// What the driver logged for it.
     pub driver_log: Vec<String>,
     /// Whether a load, an allocation or a copy succeeded after it.

@@ -7,7 +7,7 @@ use crate::describe::Describer;
 use crate::notable::Notable;
 use cuda_api::{Argument, Call, FUNCTIONS, Function, Geometry, Role, id};
 use cuda_types::CUresult;
-use std::rc::Rc;
+use std::sync::Arc;
 use trace_format::DRIVER_LOG;
 use trace_format::read::{OwnedCall, Process, RawCall};
 use trace_model::{Event, LibraryCall, State};
@@ -61,7 +61,7 @@ pub struct FailureWatch {
     /// These are frequent, so they wait as bytes.
     routine: Option<(OwnedCall, Purpose)>,
     /// What the descriptors said of that routine failure, if it is a library's.
-    probe: Option<Rc<LibraryCall>>,
+    probe: Option<Arc<LibraryCall>>,
     missed: Option<OwnedCall>,
     poll: Option<OwnedCall>,
     handles: CodeHandles,

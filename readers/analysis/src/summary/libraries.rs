@@ -6,7 +6,7 @@ use cuda_api::library::{FAMILIES, Role};
 use foldhash::HashMap;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+use std::sync::Arc;
 use trace_model::{Event, LibraryCall};
 
 /// Further operations share their function's row.
@@ -41,7 +41,7 @@ pub struct OperationRow {
 }
 
 /// A function, and what it computed.
-type Operation = (&'static str, Option<Rc<str>>);
+type Operation = (&'static str, Option<Arc<str>>);
 
 #[derive(Default)]
 pub(super) struct LibraryTally {
@@ -113,7 +113,7 @@ impl LibraryTally {
             (done.order(), u64::MAX - calls, key.clone())
         });
         let operation =
-            |((function, operation), (calls, done)): ((_, Option<Rc<str>>), (_, Activity))| {
+            |((function, operation), (calls, done)): ((_, Option<Arc<str>>), (_, Activity))| {
                 OperationRow {
                     function,
                     operation: operation.as_deref().map(str::to_owned),

@@ -36,11 +36,9 @@ use trace_model::{Concerns, Consumer, Event, State, Visit, is_routine};
 /// The most unfinished calls that are kept for a process.
 const MAX_UNFINISHED: usize = 1024;
 
-/// Reads all calls. `progress` is told now and then what share of the time span is done.
-pub fn summarise(processes: &[Process], progress: impl FnMut(f64)) -> Vec<Summary> {
-    let mut tallies: Vec<_> = processes.iter().map(|_| Tally::new()).collect();
-    let states = trace_model::read(processes, &mut tallies, progress);
-    trace_model::results(tallies, processes, &states, Tally::finish)
+/// Reads all calls. `progress` is told now and then what share is done.
+pub fn summarise(processes: &[Process], progress: impl FnMut(f64) + Send) -> Vec<Summary> {
+    crate::each_process::read(processes, progress, |_| Tally::new(), Tally::finish)
 }
 
 /// Makes the summary of one process.

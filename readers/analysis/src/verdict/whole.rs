@@ -149,7 +149,7 @@ impl<'a> Verdict<'a> {
     }
 
     /// Withdraws an all-clear if a run that `trace` passed over would not get one.
-    pub fn weigh_older_runs(&mut self, trace: &Trace, progress: impl FnMut(f64)) {
+    pub fn weigh_older_runs(&mut self, trace: &Trace, progress: impl FnMut(f64) + Send) {
         if self.kind != Kind::Ok || trace.other_runs == 0 {
             return;
         }

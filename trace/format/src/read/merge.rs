@@ -8,6 +8,7 @@ use crate::polling::Loop;
 use crate::python::StackId;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
+use std::ops::Range;
 
 /// A call, with its arguments still encoded.
 #[derive(Clone, Copy, Debug)]
@@ -111,13 +112,23 @@ impl<'a> Calls<'a> {
 
     /// The calls after those that an earlier reading of a growing trace has seen.
     pub fn after(processes: &'a [Process], position: &Position) -> Self {
+        Self::of(processes, 0..processes.len(), position)
+    }
+
+    /// The calls of the process with this index.
+    pub fn of_one(processes: &'a [Process], index: usize) -> Self {
+        Self::of(processes, index..index + 1, &Position::new())
+    }
+
+    fn of(processes: &'a [Process], indexes: Range<usize>, position: &Position) -> Self {
         let mut calls = Self {
             processes,
             cursors: Vec::new(),
             waiting: BinaryHeap::new(),
             current: None,
         };
-        for (index, process) in processes.iter().enumerate() {
+        for index in indexes {
+            let process = &processes[index];
             for blocks in &process.threads {
                 let key = (process.name.clone(), blocks[0].header.thread);
                 let done = position.get(&key).copied().unwrap_or_default();

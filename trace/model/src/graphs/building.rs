@@ -8,7 +8,7 @@ use crate::{NodeWork, node_work};
 use cuda_api::{Argument, Call, Role};
 use foldhash::HashMap;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 use trace_format::graph_marks::{MARKED, STRETCHES, stretches};
 use trace_format::note::Note;
 
@@ -21,11 +21,11 @@ pub(crate) struct Graphs {
     keys: HashMap<u64, GraphKey>,
     /// What each node's handle stands for, and whether that is sure.
     nodes: HashMap<u64, (NodeKey, bool)>,
-    executables: HashMap<u64, Rc<Executable>>,
+    executables: HashMap<u64, Arc<Executable>>,
 }
 
 impl Graphs {
-    pub fn executable(&self, handle: u64) -> Option<&Rc<Executable>> {
+    pub fn executable(&self, handle: u64) -> Option<&Arc<Executable>> {
         self.executables.get(&handle)
     }
 
@@ -115,11 +115,11 @@ impl Graphs {
     pub fn note(&mut self, note: &Note) -> Option<()> {
         matches!(note.kind, MARKED | STRETCHES).then_some(())?;
         let [handle, kernels, conditionals, fingerprint, ..] = note.words;
-        let graph = Rc::make_mut(self.executables.get_mut(&handle)?);
+        let graph = Arc::make_mut(self.executables.get_mut(&handle)?);
         if note.kind == MARKED {
-            graph.marks = Marks::new(graph, [kernels, conditionals, fingerprint]).map(Rc::new);
+            graph.marks = Marks::new(graph, [kernels, conditionals, fingerprint]).map(Arc::new);
         } else {
-            Rc::make_mut(graph.marks.as_mut()?).extend(stretches(note));
+            Arc::make_mut(graph.marks.as_mut()?).extend(stretches(note));
         }
         Some(())
     }
@@ -262,7 +262,7 @@ impl Graphs {
         node: u64,
         change: impl FnOnce(&mut Executable, Range<usize>) -> bool,
     ) -> Option<()> {
-        let executable = Rc::make_mut(self.executables.get_mut(&executable)?);
+        let executable = Arc::make_mut(self.executables.get_mut(&executable)?);
         let exact = self.nodes.get(&node).is_some_and(|&(node, sure)| {
             let steps = executable.steps_of(node);
             steps.is_some_and(|steps| change(executable, steps)) && sure

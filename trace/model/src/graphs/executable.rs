@@ -4,9 +4,9 @@ use super::marks::Marks;
 use crate::{CallKey, Event, Transfer};
 use foldhash::HashMap;
 use rpds::Vector;
-use std::cell::OnceCell;
 use std::ops::Range;
-use std::rc::{Rc, Weak};
+use std::sync::OnceLock;
+use std::sync::{Arc, Weak};
 
 /// Stands for a graph. Unlike its handle, it exists before a capture ends and is never reused.
 pub(super) type GraphKey = u64;
@@ -17,9 +17,9 @@ pub(super) type NodeKey = (GraphKey, usize);
 #[derive(Clone, Debug)]
 pub enum Work {
     /// A launch: the kernel's id in the catalog, and its parameter bytes.
-    Kernel(u32, Rc<[u8]>),
+    Kernel(u32, Arc<[u8]>),
     /// Copies or memsets.
-    Transfers(Rc<[Transfer]>),
+    Transfers(Arc<[Transfer]>),
 }
 
 /// The call that put a piece of work in a graph, or last replaced it.
@@ -61,7 +61,7 @@ struct Identity {
     id: u64,
     source: GraphKey,
     /// The steps that each node gave. Most graphs are never changed, and so never need this.
-    steps_of: OnceCell<HashMap<NodeKey, Range<usize>>>,
+    steps_of: OnceLock<HashMap<NodeKey, Range<usize>>>,
 }
 
 /// Tells when what was learnt of an executable graph can be forgotten.
@@ -80,8 +80,8 @@ impl Lifetime {
 pub struct Executable {
     /// Whether a node was changed that could not be identified for sure.
     pub uncertain: bool,
-    pub(super) marks: Option<Rc<Marks>>,
-    identity: Rc<Identity>,
+    pub(super) marks: Option<Arc<Marks>>,
+    identity: Arc<Identity>,
     steps: Vector<Step>,
     /// How many kernels are turned on.
     kernel_count: usize,
@@ -117,10 +117,10 @@ impl Executable {
         Self {
             uncertain,
             marks: None,
-            identity: Rc::new(Identity {
+            identity: Arc::new(Identity {
                 id,
                 source,
-                steps_of: OnceCell::new(),
+                steps_of: OnceLock::new(),
             }),
             kernel_count: steps.iter().filter(|step| step.launches()).count(),
             steps: steps.into_iter().collect(),
@@ -136,7 +136,7 @@ impl Executable {
 
     /// How long its id is in use.
     pub fn lifetime(&self) -> Lifetime {
-        Lifetime(Rc::downgrade(&self.identity))
+        Lifetime(Arc::downgrade(&self.identity))
     }
 
     /// How many changes its steps have had.

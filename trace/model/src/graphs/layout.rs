@@ -4,7 +4,7 @@ use super::executable::{Executable, GraphKey, NodeKey, Origin, Step, Work};
 use crate::limits::{GRAPH_DEPTH, GRAPH_NODES};
 use cuda_api::Call;
 use foldhash::HashMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// What a node holds.
 #[derive(Clone)]
@@ -17,7 +17,7 @@ pub(super) enum Content {
     Unknown,
     Work(Work, Origin),
     /// Another graph's work as it was when it was copied.
-    Copied(Rc<Executable>),
+    Copied(Arc<Executable>),
     /// Graphs that the node owns and that can still change, and whether it is conditional.
     Owned(Vec<GraphKey>, bool),
 }

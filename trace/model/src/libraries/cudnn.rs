@@ -2,7 +2,7 @@
 
 use super::objects::Object;
 use super::types::{joined, shape, short};
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// The operations of a graph that are shown with their tensors. The others are counted.
 const SHOWN_OPERATIONS: usize = 6;
@@ -87,7 +87,7 @@ fn operands(object: &Object) -> Vec<String> {
         .collect()
 }
 
-pub fn operation(call: &Object) -> Option<Rc<str>> {
+pub fn operation(call: &Object) -> Option<Arc<str>> {
     if let Some(graph) = call.objects().find_map(|(_, one)| one.graph.as_ref()) {
         return Some(graph.0.clone());
     }
@@ -96,14 +96,14 @@ pub fn operation(call: &Object) -> Option<Rc<str>> {
 }
 
 /// What a graph does and the types in it, if this attribute gives a graph its operations.
-pub fn graph(attribute: &str, operations: &[Rc<Object>]) -> Option<(Rc<str>, Vec<&'static str>)> {
+pub fn graph(attribute: &str, operations: &[Arc<Object>]) -> Option<(Arc<str>, Vec<&'static str>)> {
     (attribute == "CUDNN_ATTR_OPERATIONGRAPH_OPS").then_some(())?;
     let kind = |one: &Object| {
         let name = one.name(&["descriptorType"]).unwrap_or("OPERATION");
         name.trim_start_matches("CUDNN_BACKEND_OPERATION_")
             .trim_end_matches("_DESCRIPTOR")
     };
-    let is_major = |one: &&Rc<Object>| !MINOR.iter().any(|minor| kind(one).contains(minor));
+    let is_major = |one: &&Arc<Object>| !MINOR.iter().any(|minor| kind(one).contains(minor));
     let mut shown: Vec<_> = operations
         .iter()
         .filter(is_major)

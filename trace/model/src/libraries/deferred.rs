@@ -4,7 +4,7 @@ use super::LibraryCall;
 use cuda_api::library::Role;
 use cuda_api::text::counted;
 use foldhash::HashMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 #[derive(Default)]
 struct Group {
@@ -21,7 +21,7 @@ pub struct Deferred(HashMap<u32, Group>);
 
 impl Deferred {
     /// Takes a call. If that starts what was put off, gives a line for it.
-    pub fn add(&mut self, thread: u32, call: &LibraryCall) -> Option<Rc<str>> {
+    pub fn add(&mut self, thread: u32, call: &LibraryCall) -> Option<Arc<str>> {
         let function = call.function;
         if function.does(Role::Defer) && !call.has_failed {
             let group = self.0.entry(thread).or_default();

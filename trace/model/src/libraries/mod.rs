@@ -11,7 +11,7 @@ use crate::{CallKey, Coverage, Event};
 use cuda_api::library::{Function, Membership};
 use foldhash::HashMap;
 use objects::Objects;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// A call of a library, with what its descriptors said at the time.
 #[derive(Debug)]
@@ -23,7 +23,7 @@ pub struct LibraryCall {
     /// Whether it returned an error that programs that work do not get.
     pub has_failed: bool,
     /// What it computes, such as `bf16 [4096×1024] × [1024×512]ᵀ + bias`, if the trace shows that.
-    pub operation: Option<Rc<str>>,
+    pub operation: Option<Arc<str>>,
     /// What is wrong with its arguments, if it failed and they show that.
     pub flaw: Option<String>,
     /// The constants that name the types of its data, sorted.
@@ -61,20 +61,20 @@ impl LibraryCall {
 #[derive(Default)]
 pub struct Libraries {
     /// By thread: its last call of a library, after those that this was made in.
-    open: HashMap<u32, Vec<Rc<LibraryCall>>>,
+    open: HashMap<u32, Vec<Arc<LibraryCall>>>,
     objects: Objects,
     deferred: deferred::Deferred,
 }
 
 impl Libraries {
-    fn of_thread(&self, event: &Event) -> impl Iterator<Item = &Rc<LibraryCall>> {
+    fn of_thread(&self, event: &Event) -> impl Iterator<Item = &Arc<LibraryCall>> {
         let calls = (!self.open.is_empty()).then(|| self.open.get(&event.raw.thread));
         calls.flatten().into_iter().flatten().rev()
     }
 
     /// The call that is being read, if it is a library's.
     #[inline]
-    pub fn own(&self, event: &Event) -> Option<&Rc<LibraryCall>> {
+    pub fn own(&self, event: &Event) -> Option<&Arc<LibraryCall>> {
         event.library?;
         self.of_thread(event)
             .find(|one| one.key.2 == event.raw.number)
@@ -82,7 +82,7 @@ impl Libraries {
 
     /// The library's call that it was made in.
     #[inline]
-    pub fn parent(&self, event: &Event) -> Option<&Rc<LibraryCall>> {
+    pub fn parent(&self, event: &Event) -> Option<&Arc<LibraryCall>> {
         let number = event.raw.number;
         (self.of_thread(event)).find(|one| one.key.2 < number && number <= one.last_inner)
     }
@@ -129,6 +129,6 @@ impl Libraries {
         let open = self.open.entry(event.raw.thread).or_default();
         open.retain(|one| one.key.2 < event.raw.number && event.raw.number <= one.last_inner);
         open.truncate(trace_format::limits::NESTING);
-        open.push(Rc::new(entry));
+        open.push(Arc::new(entry));
     }
 }

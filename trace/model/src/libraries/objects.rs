@@ -7,7 +7,7 @@ use cuda_api::library::{Function, Role};
 use cuda_api::schema::Shape;
 use cuda_api::{Argument, Call, Value};
 use foldhash::HashMap;
-use std::rc::Rc;
+use std::sync::Arc;
 use trace_format::UNREAD_ARGUMENT;
 
 /// Objects inside objects, as tensors in the operations of a graph.
@@ -23,11 +23,11 @@ pub enum Fact {
     /// It was given, but the trace does not hold it.
     Unknown,
     Number(i64),
-    Numbers(Rc<[i64]>),
+    Numbers(Arc<[i64]>),
     /// A constant's.
     Name(&'static str),
     /// As they were at the time.
-    Objects(Rc<[Rc<Object>]>),
+    Objects(Arc<[Arc<Object>]>),
 }
 
 /// A descriptor or a plan, or the arguments of a call.
@@ -38,7 +38,7 @@ pub struct Object {
     /// By the name of the argument or attribute, the newest last.
     pub facts: Vec<(&'static str, Fact)>,
     /// What the graph of operations does that it is, or comes from, and that graph's types.
-    pub graph: Option<Rc<(Rc<str>, Vec<&'static str>)>>,
+    pub graph: Option<Arc<(Arc<str>, Vec<&'static str>)>>,
     depth: u8,
 }
 
@@ -121,7 +121,7 @@ impl Object {
         if let Fact::Objects(objects) = &fact {
             let depth = objects.iter().map(|one| one.depth + 1).max().unwrap_or(0);
             if let Some(graph) = cudnn::graph(name, objects) {
-                self.graph = Some(Rc::new(graph));
+                self.graph = Some(Arc::new(graph));
             } else if let Some(graph) = objects.iter().find_map(|one| one.graph.clone()) {
                 self.graph = Some(graph);
             }
@@ -139,7 +139,7 @@ impl Object {
 
 /// By the prefix of the library, and the handle.
 #[derive(Default)]
-pub struct Objects(HashMap<(&'static str, u64), Rc<Object>>);
+pub struct Objects(HashMap<(&'static str, u64), Arc<Object>>);
 
 /// What an argument leads to, whichever type a tag gives it.
 fn target(value: Value<'_>) -> Option<Value<'_>> {
@@ -244,20 +244,20 @@ impl Objects {
                     if let Some(key) = own(argument) {
                         self.0.remove(&key);
                         if self.0.len() < LIBRARY_OBJECTS {
-                            self.0.insert(key, Rc::new(object));
+                            self.0.insert(key, Arc::new(object));
                         }
                     }
                 }
                 Role::Amend(argument) => {
                     if let Some(object) = own(argument).and_then(|key| self.0.get_mut(&key)) {
-                        amend(Rc::make_mut(object), argument);
+                        amend(Arc::make_mut(object), argument);
                     }
                 }
                 Role::SetAttribute(argument, attribute, value) => {
                     let object = own(argument).and_then(|key| self.0.get_mut(&key));
                     if let Some((object, attribute)) = object.zip(facts.name(&[name(attribute)])) {
                         let fact = facts.get(&[name(value)]).cloned();
-                        Rc::make_mut(object).set(attribute, fact.unwrap_or(Fact::Unknown));
+                        Arc::make_mut(object).set(attribute, fact.unwrap_or(Fact::Unknown));
                     }
                 }
                 Role::Derive(argument, list) => {
@@ -272,7 +272,7 @@ impl Objects {
                         .filter_map(|item| item.number())
                     {
                         if let Some(object) = self.0.get_mut(&key(handle)) {
-                            Rc::make_mut(object).graph.clone_from(&graph);
+                            Arc::make_mut(object).graph.clone_from(&graph);
                         }
                     }
                 }

@@ -4,9 +4,9 @@ use super::objects::Object;
 use super::types::{shape, short};
 use super::{blas, cudnn};
 use cuda_api::library::Function;
-use std::rc::Rc;
+use std::sync::Arc;
 
-pub fn of(function: &Function, call: &Object) -> Option<Rc<str>> {
+pub fn of(function: &Function, call: &Object) -> Option<Arc<str>> {
     let text = match function.family().prefix {
         "cublas" => blas::operation(call),
         "cudnn" => return cudnn::operation(call),
@@ -15,7 +15,7 @@ pub fn of(function: &Function, call: &Object) -> Option<Rc<str>> {
         "nccl" => collective(call),
         _ => None,
     };
-    text.map(Rc::from)
+    text.map(Arc::from)
 }
 
 /// Such as `C2C [256×256], batch 4, forward`.
