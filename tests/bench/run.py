@@ -34,6 +34,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "launch": call_cost.launch,
     "drop-in": call_cost.drop_in,
     "python-stack": python_stacks.stack,
+    "native-stack": python_stacks.native,
     "library-calls": libraries.calls,
     "step": training.step,
     "library-step": libraries.step,
@@ -76,6 +77,7 @@ GROUPS = {
     ],
     "host": [
         "python-stack",
+        "native-stack",
         "library-calls",
         "memory",
         "threads",

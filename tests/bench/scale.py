@@ -127,12 +127,12 @@ def ranks(bench: Bench) -> None:
     trace, count, culprit = bench.fresh("trace"), 1024, 700
     rank = """printf 'mixed 190000 1\\nlaunch 10000 1\\n' | RANK=$0 "$1" """
     fails = f"[ $0 = {culprit} ] && export CUTAPE_INJECT=cuLaunchKernel:INVALID_VALUE@9000; "
-    job = f"""seq 0 {count - 1} | xargs -P "$(nproc)" -I @ sh -c "$0" @ "$1"; true"""
+    job = f"""seq 0 {count - 1} | xargs -P "$(nproc)" -I % sh -c "$0" % "$1"; true"""
     command: Command = ["sh", "-c", job, fails + rank, bench.calls_program]
     bench.output(bench.recording(command, trace, bench.simulated_driver()))
     why: Command = [bench.cutape, "why", trace, "--json"]
     verdict = json.loads(subprocess.run(why, capture_output=True, check=False).stdout)
-    if verdict["rank"] != culprit or len(list(trace.glob("*/calls.bin"))) != count:
+    if verdict.get("rank") != culprit or len(list(trace.glob("*/calls.bin"))) != count:
         raise BrokenError(f"why did not find rank {culprit} of {count}: {verdict['title']}")
     seconds, peaks = zip(*(time_command(bench, why, 1) for _ in range(3)), strict=True)
     bench.figures.add(f"why, on {count:,} ranks", seconds, "s", at_most=5)

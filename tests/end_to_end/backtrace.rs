@@ -134,3 +134,20 @@ fn the_debug_file_of_another_build_gives_no_names() {
         (&Value::Null, &Value::Null)
     );
 }
+
+#[test]
+fn every_kind_of_frame_is_walked_as_the_c_library_walks_it() {
+    let case = Case::new("frames", "every_kind")
+        .flags(&["--backtrace", "Launch"])
+        .record();
+    let printed = Vec::from_iter(case.outcome.stdout.lines());
+    assert_eq!((printed.len(), &printed[..4]), (8, &printed[4..]));
+    let entries = json_lines(&case.read("trace/frames/catalog.jsonl"));
+    let stacks = entries
+        .iter()
+        .filter_map(|entry| entry["frames"].as_array());
+    let line = |frames: &Vec<Value>| {
+        String::from_iter(frames[1..].iter().map(|frame| format!("{} ", frame[1])))
+    };
+    assert_eq!(Vec::from_iter(stacks.map(line)), printed[..4]);
+}

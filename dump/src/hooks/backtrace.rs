@@ -2,13 +2,13 @@
 
 use crate::hooks::shared::Shared;
 use crate::os::loader::{self, Loaded};
-use crate::os::lock;
+use crate::os::{lock, unwind::Walker};
 use crate::record::hook::{Hook, Interest, Visit};
 use crate::store::Store;
 use cuda_api::{Function, Role};
 use cuda_types::CUresult;
+use foldhash::HashMap;
 use regex::Regex;
-use std::collections::HashMap;
 use std::sync::Mutex;
 use trace_format::catalog::{Entry, Object, Stack};
 use trace_format::limits::{FRAMES, STACKS};
@@ -19,6 +19,7 @@ const OWN_FRAMES: usize = 32;
 
 struct Backtrace {
     functions: &'static Regex,
+    walker: Walker,
     known: Mutex<Known>,
 }
 
@@ -38,6 +39,7 @@ struct Known {
 pub fn hook(shared: &'static Shared) -> Option<impl Hook> {
     Some(Backtrace {
         functions: shared.options.backtrace.as_ref()?,
+        walker: Walker::default(),
         known: Mutex::default(),
     })
 }
@@ -73,7 +75,7 @@ impl Backtrace {
     fn record(&self, visit: &mut Visit) {
         let thread = &mut *visit.thread;
         if visit.open.recorded
-            && let Some(id) = self.id(thread.store, loader::return_addresses(FRAMES + OWN_FRAMES))
+            && let Some(id) = self.id(thread.store)
         {
             let mut body = [0; varint::MAX_BYTES];
             let length = varint::write(&mut body, id.into());
@@ -81,14 +83,18 @@ impl Backtrace {
         }
     }
 
-    fn id(&self, store: &Store, addresses: Vec<usize>) -> Option<u32> {
+    fn id(&self, store: &Store) -> Option<u32> {
         // The loader is asked only while our lock is free: its callers may be waiting for that.
         let unloads = loader::unloads();
         let mut known = lock(&self.known);
         if unloads > known.unloads {
             known.stacks.clear();
+            self.walker.forget();
             known.unloads = unloads;
         }
+        drop(known);
+        let addresses = self.walker.return_addresses(FRAMES + OWN_FRAMES);
+        let known = lock(&self.known);
         if let Some(&id) = known.stacks.get(&addresses) {
             return Some(id);
         }
@@ -103,7 +109,7 @@ impl Backtrace {
         let loaded = loader::holding(&addresses);
 
         let mut known = lock(&self.known);
-        let ours = loader::return_addresses as *const () as usize;
+        let ours = loader::unloads as *const () as usize;
         let holder = |address| loaded.iter().find(|object| object.range.contains(&address));
         let is_ours = |address| holder(address).is_some_and(|one| one.range.contains(&ours));
         let callers = addresses.iter().skip_while(|&&address| is_ours(address));

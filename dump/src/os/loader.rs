@@ -1,6 +1,6 @@
-//! Walks the native stack, and asks the loader which executable or library holds an address.
+//! Asks the loader which executable or library holds an address.
 
-use crate::os::uninterrupted;
+use crate::os::{uninterrupted, unwind::return_addresses};
 use libc::dl_phdr_info;
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
@@ -144,31 +144,4 @@ fn build_id(mut notes: &[u8]) -> Option<String> {
         }
         notes = rest.get(value.next_multiple_of(4)..)?;
     }
-}
-
-unsafe extern "C" {
-    fn _Unwind_Backtrace(
-        step: unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int,
-        data: *mut c_void,
-    ) -> c_int;
-    fn _Unwind_GetIP(context: *mut c_void) -> usize;
-}
-
-/// Walks the unwind tables, so it needs no frame pointers. Innermost first.
-pub fn return_addresses(most: usize) -> Vec<usize> {
-    const GO_ON: c_int = 0;
-    const END_OF_STACK: c_int = 5;
-    unsafe extern "C" fn step(context: *mut c_void, data: *mut c_void) -> c_int {
-        // SAFETY: the unwinder passes its own context, and the vector that it was given below.
-        let (address, found) = unsafe { (_Unwind_GetIP(context), &mut *data.cast::<Vec<usize>>()) };
-        if address == 0 || found.len() == found.capacity() {
-            return END_OF_STACK;
-        }
-        found.push(address);
-        GO_ON
-    }
-    let mut found = Vec::<usize>::with_capacity(most);
-    // SAFETY: the vector outlives the walk.
-    unsafe { _Unwind_Backtrace(step, (&raw mut found).cast()) };
-    found
 }

@@ -22,6 +22,7 @@ mod stack;
 mod sync;
 pub mod threads;
 pub mod thunks;
+pub mod unwind;
 
 pub use signals::BlockedSignals;
 pub use stack::{on_own_stack, uninterrupted};

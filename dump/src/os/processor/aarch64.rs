@@ -111,6 +111,21 @@ pub unsafe fn system_call(number: i64, [a, b, c, d]: [usize; 4]) -> isize {
     result
 }
 
+/// The numbers that unwind tables have for the registers of [`frame`].
+pub const FRAME_REGISTERS: [u16; 3] = [30, 31, 29];
+
+/// The place in the calling function, and its stack and frame pointers.
+#[inline(always)]
+pub fn frame() -> [usize; 3] {
+    let (place, stack, frame);
+    // SAFETY: it only reads registers.
+    unsafe {
+        asm!("mov {2}, x29", "mov {1}, sp", "adr {0}, .",
+            out(reg) place, out(reg) stack, out(reg) frame, options(nomem, nostack, preserves_flags))
+    };
+    [place, stack, frame]
+}
+
 /// The address at an offset from the calling thread's pointer.
 #[inline(always)]
 pub fn from_thread_pointer(offset: isize) -> usize {
