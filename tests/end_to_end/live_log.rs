@@ -54,3 +54,9 @@ fn the_last_lines_arrive_while_the_program_idles() {
     };
     assert!((0..1200).any(is_whole));
 }
+
+#[test]
+fn a_query_starts_no_thread() {
+    let case = Case::new("calls", "burst_of_queries");
+    assert_eq!(case.play(Mode::DropIn).stdout, "0\n");
+}

@@ -1,5 +1,6 @@
 /* Ordinary calls, and arguments that are hard to read. */
 #include "scenario.h"
+#include <sys/stat.h>
 
 SCENARIO(axpy) {
     float in[4] = {1, 2, 3, 4}, out[4], factor = 2.5f;
@@ -202,6 +203,16 @@ SCENARIO(wild_pointers) {
     FAILS(cuLaunchKernelEx(&config, wild, NULL, NULL));
     FAILS(cuLaunchKernel(wild, 1, 1, 1, 1, 1, 1, 0, NULL, wild, NULL));
     FAILS(cuGetProcAddress(wild, wild, 12000, 0));
+}
+
+/* Prints how many threads it gained by queries, which may come from a handler that interrupted `malloc`. */
+SCENARIO(burst_of_queries) {
+    struct stat before, after;
+    start();
+    REQUIRE(stat("/proc/self/task", &before) == 0);
+    for (int i = 0; i < 20000; i++) OK(cuDeviceGet(&(int){0}, 0));
+    REQUIRE(stat("/proc/self/task", &after) == 0);
+    printf("%d\n", (int)(after.st_nlink - before.st_nlink));
 }
 
 /* 3,000 rounds of a mark and a launch, twice. Its argument says how it ends. */

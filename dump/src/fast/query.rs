@@ -10,6 +10,7 @@ use crate::fast::paused;
 use crate::os::{cpu::rare, memory, pause};
 use crate::record::call::{Invoke, call_real, finish_begun, forward};
 use crate::record::{open_call::OpenCall, query, thread};
+use crate::store::burst::Line;
 use crate::store::writer::{Writer, queries::OpenQuery};
 use crate::track::driver;
 
@@ -93,7 +94,7 @@ unsafe fn repeat_slowly(id: u16, words: &[u64], sizes: &[u8], invoke: Invoke) ->
         if is_same && thread.store.has_log {
             thread
                 .store
-                .write_log_soon(thread.lines.of_query(query.slot));
+                .write_log_soon(Line::Query, thread.lines.of_query(query.slot));
         }
         is_same
     });

@@ -14,6 +14,14 @@ const LONGEST_START: Duration = Duration::from_millis(200);
 const QUIET_PERIODS: u32 = 10;
 const HELD_BYTES: usize = 8 << 10;
 
+/// The successful calls whose lines may wait.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Line {
+    /// Begins no burst. That starts a thread, and a query may come from a signal handler that interrupted `malloc`.
+    Query,
+    Launch,
+}
+
 pub struct Burst {
     /// The lines that are still to be written.
     pub held: Vec<u8>,
@@ -50,13 +58,14 @@ impl Burst {
     /// Takes note of a line that may wait, and says whether it is to. A burst begins only if `start`
     /// finds someone to call [`Self::goes_on`] each period.
     #[inline(always)]
-    pub fn admits(&mut self, start: impl FnOnce() -> bool) -> bool {
+    pub fn admits(&mut self, line: Line, start: impl FnOnce() -> bool) -> bool {
         match &mut self.phase {
             Phase::Holding { quiet_periods } => {
                 *quiet_periods = 0;
                 return true;
             }
             Phase::Counting { lines, .. } if *lines < STARTING_LINES => *lines += 1,
+            Phase::Counting { .. } if line == Line::Query => {}
             Phase::Counting { since_ns, .. } => {
                 let is_fast = clock::now_ns() - *since_ns < LONGEST_START.as_nanos() as i64;
                 self.phase = match is_fast && start() {

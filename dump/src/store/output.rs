@@ -89,8 +89,8 @@ impl Store {
 
     /// Like [`Self::write_log`], but in a burst the lines may be written a moment later.
     #[inline(always)]
-    pub fn write_log_soon(&'static self, lines: &[u8]) {
-        self.log(lines, |burst| burst.admits(|| self.start_releasing()));
+    pub fn write_log_soon(&'static self, of: burst::Line, lines: &[u8]) {
+        self.log(lines, |burst| burst.admits(of, || self.start_releasing()));
     }
 
     #[cold]
