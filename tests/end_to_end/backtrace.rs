@@ -151,3 +151,20 @@ fn every_kind_of_frame_is_walked_as_the_c_library_walks_it() {
     };
     assert_eq!(Vec::from_iter(stacks.map(line)), printed[..4]);
 }
+
+#[test]
+fn a_library_in_the_place_of_another_has_its_own_frames() {
+    let source =
+        "void caller(void (*next)(void)) { volatile char room[ROOM]; next(); room[0] = 0; }";
+    let case = Case::new("frames", "replaced_libraries");
+    case.write("caller.c", source);
+    case.shell(
+        "for n in 4000 200; do cc -O2 -shared -fPIC -DROOM=$n -o $n.so caller.c || exit; done",
+    )
+    .exits(0);
+    let case = case.arg("./4000.so").arg("./200.so");
+    let case = case.flags(&["--backtrace", "Launch"]).record();
+    let launches = case.calls_of("cuLaunchKernel");
+    assert_has!(launches[1]["stack"], "/4000.so", "play_replaced_libraries");
+    assert_has!(launches[2]["stack"], "/200.so", "play_replaced_libraries");
+}

@@ -49,3 +49,19 @@ SCENARIO(every_kind) {
         REQUIRE(!pthread_create(&thread, NULL, in_a_thread, NULL) && !pthread_join(thread, NULL));
     }
 }
+
+static void launch_quietly(void) { OK(launch(function, (void *[]){&(int64_t){0}})); }
+
+/* Launches from under each library that its arguments name. Each takes the place of the one before. */
+SCENARIO(replaced_libraries) {
+    start();
+    function = kernel("number");
+    void *apart = dlmopen(LM_ID_NEWLM, "libm.so.6", RTLD_NOW);
+    launch_quietly();
+    REQUIRE(apart && dlclose(apart) == 0);
+    for (char **name = arguments; *name; name++) {
+        void *library = dlopen(*name, RTLD_NOW);
+        ((void (*)(void (*)(void)))dlsym(library, "caller"))(launch_quietly);
+        REQUIRE(dlclose(library) == 0);
+    }
+}

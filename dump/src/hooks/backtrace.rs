@@ -30,8 +30,8 @@ struct Recorded;
 struct Known {
     /// By return addresses.
     stacks: HashMap<Vec<usize>, u32>,
-    /// How many libraries had been unloaded when those were seen.
-    unloads: u64,
+    /// When those were seen.
+    changes: loader::Changes,
     count: u32,
     objects: HashMap<(String, Option<String>), u32>,
 }
@@ -85,12 +85,14 @@ impl Backtrace {
 
     fn id(&self, store: &Store) -> Option<u32> {
         // The loader is asked only while our lock is free: its callers may be waiting for that.
-        let unloads = loader::unloads();
+        let changes = loader::changes();
         let mut known = lock(&self.known);
-        if unloads > known.unloads {
-            known.stacks.clear();
+        if changes != known.changes {
+            if changes.unloads != known.changes.unloads {
+                known.stacks.clear();
+            }
             self.walker.forget();
-            known.unloads = unloads;
+            known.changes = changes;
         }
         drop(known);
         let addresses = self.walker.return_addresses(FRAMES + OWN_FRAMES);
@@ -109,7 +111,7 @@ impl Backtrace {
         let loaded = loader::holding(&addresses);
 
         let mut known = lock(&self.known);
-        let ours = loader::unloads as *const () as usize;
+        let ours = loader::changes as *const () as usize;
         let holder = |address| loaded.iter().find(|object| object.range.contains(&address));
         let is_ours = |address| holder(address).is_some_and(|one| one.range.contains(&ours));
         let callers = addresses.iter().skip_while(|&&address| is_ours(address));

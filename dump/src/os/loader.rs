@@ -1,6 +1,6 @@
 //! Asks the loader which executable or library holds an address.
 
-use crate::os::{uninterrupted, unwind::return_addresses};
+use crate::os::uninterrupted;
 use libc::dl_phdr_info;
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
@@ -38,14 +38,21 @@ pub(super) fn each(mut visit: Visitor) {
     unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
 }
 
-/// How many libraries have been unloaded. After each, an address may mean something else.
-pub fn unloads() -> u64 {
-    let mut count = 0;
+/// The loader's counts of libraries. After an unload, an address may mean something else.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Changes {
+    loads: u64,
+    /// Can also fall, since glibc miscounts the libraries of a `dlmopen`.
+    pub unloads: u64,
+}
+
+pub fn changes() -> Changes {
+    let mut changes = Changes::default();
     each(&mut |info| {
-        count = info.dlpi_subs;
+        (changes.loads, changes.unloads) = (info.dlpi_adds, info.dlpi_subs);
         false
     });
-    count
+    changes
 }
 
 pub fn holding(addresses: &[usize]) -> Vec<Loaded> {
@@ -55,49 +62,6 @@ pub fn holding(addresses: &[usize]) -> Vec<Loaded> {
         true
     });
     found
-}
-
-/// An address in the library or program that had the loader look for the driver.
-///
-/// That is the first to link to it. If none was loaded before us, we take our caller for the one
-/// that opened it.
-pub fn asker_of_driver() -> Option<usize> {
-    const MOST_OWN_FRAMES: usize = 64;
-    let own = asker_of_driver as *const () as usize;
-    let holds = |info: &dl_phdr_info, address: &usize| {
-        segments(info, libc::PT_LOAD).any(|segment| segment.contains(address))
-    };
-    let (mut linked, mut callers) = (None, return_addresses(MOST_OWN_FRAMES));
-    each(&mut |info| {
-        if holds(info, &own) {
-            callers.retain(|address| !holds(info, address));
-            return false;
-        }
-        let dynamic = segments(info, libc::PT_DYNAMIC).next();
-        linked = dynamic.filter(|section| links_to_driver(info, section));
-        linked.is_none()
-    });
-    (linked.map(|section| section.start)).or(callers.first().copied())
-}
-
-fn links_to_driver(info: &dl_phdr_info, dynamic: &Range<usize>) -> bool {
-    const DT_NEEDED: usize = 1;
-    const DT_STRTAB: usize = 5;
-    // SAFETY: the segment is mapped for as long as the walk lasts, and holds tags with their values.
-    let entries: &[[usize; 2]] =
-        unsafe { std::slice::from_raw_parts(dynamic.start as _, dynamic.len() / 16) };
-    let values = |tag| {
-        let used = entries.iter().take_while(|entry| entry[0] != 0);
-        used.filter_map(move |entry| (entry[0] == tag).then_some(entry[1]))
-    };
-    // The loader adds the bias in place, unless the segment is read-only.
-    let bias = info.dlpi_addr as usize;
-    let strings = values(DT_STRTAB).map(|at| if at < bias { at + bias } else { at });
-    strings.take(1).any(|strings| {
-        // SAFETY: each value is the offset of a string in that table.
-        let name = |offset| unsafe { CStr::from_ptr((strings + offset) as *const _) };
-        values(DT_NEEDED).any(|offset| name(offset).to_bytes().starts_with(b"libcuda.so"))
-    })
 }
 
 pub(super) fn segments(info: &dl_phdr_info, kind: u32) -> impl Iterator<Item = Range<usize>> {

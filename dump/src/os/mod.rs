@@ -1,5 +1,6 @@
 //! All that is particular to Linux or the processor. No other layer uses `libc` or assembly.
 
+pub mod asker;
 pub mod clock;
 pub mod cpu;
 pub mod descriptors;

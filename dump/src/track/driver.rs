@@ -1,6 +1,6 @@
 //! The real driver's functions: by id for the program's calls, and typed for our own.
 
-use crate::os::{NoWaitOnce, hot::HOT, loader, threads};
+use crate::os::{NoWaitOnce, asker, hot::HOT, threads};
 use cuda_api::{FUNCTION_COUNT, Status, id};
 use cuda_driver::{Driver, DriverApi, Error, output};
 use cuda_types::CUresult;
@@ -16,7 +16,7 @@ pub fn load(named: Option<&Path>) -> meta::Driver {
     let load = || {
         let driver = match named {
             Some(_) => Driver::load(named),
-            None => Driver::load_behind_recorder(loader::asker_of_driver),
+            None => Driver::load_behind_recorder(asker::of_driver),
         }
         .inspect_err(|_| {
             set_real(id::cuGetErrorName, error_name as *const () as usize);
