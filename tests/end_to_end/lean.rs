@@ -87,3 +87,19 @@ fn python_gets_no_stack_and_no_nvtx_tool() {
         );
     }
 }
+
+#[test]
+fn a_crash_is_not_said_to_lie_outside_calls() {
+    for (flags, claims_it) in [(&[][..], true), (&["--lean"], false)] {
+        let case = Case::new("calls", "burst")
+            .arg("killed_after_a_wait")
+            .flags(flags);
+        let said = case.play(Mode::Run).stderr;
+        assert_has!(said, "SIGKILL");
+        assert_eq!(
+            said.contains("No CUDA call was under way"),
+            claims_it,
+            "{said}"
+        );
+    }
+}

@@ -175,3 +175,20 @@ SCENARIO(all_ranks) {
     for (int i = 0; i < 8; i++) puts("ready");
     OK(cuCtxSynchronize());
 }
+
+static Object pair[2];
+
+static void *run_ahead(void *rank) {
+    OK(cuCtxSetCurrent(context));
+    for (int i = 0; i <= (rank != NULL); i++) OK(ncclAllReduce(NULL, data, 8, NCCL_F32, NCCL_SUM, pair[rank != NULL], NULL));
+    for (int i = 0; i < 4; i++) puts("ready");
+    return cuCtxSynchronize(), NULL;
+}
+
+/* Two ranks with a thread each. Both are in a collective that never ends, and one has queued the next. */
+SCENARIO(rank_threads) {
+    begin();
+    OK(ncclCommInitAll(pair, 2, NULL));
+    spawn(run_ahead, 1);
+    run_ahead(NULL);
+}

@@ -41,6 +41,9 @@ pub struct Notable {
     /// Whether it is of a kind that may wait for the GPU.
     #[serde(skip)]
     pub may_wait: bool,
+    /// Whether it is a launch, which waits while the driver's queue is full.
+    #[serde(skip)]
+    pub launches: bool,
 }
 
 impl Notable {
@@ -63,6 +66,7 @@ impl Notable {
                 || event
                     .library
                     .is_some_and(|function| function.waits_for_others()),
+            launches: concerns.launches,
             module: event.call().and_then(|call| call.module()),
             lines: describer.describe(event, state),
         }

@@ -147,6 +147,12 @@ fn the_ranks_of_one_process_are_named() {
 }
 
 #[test]
+fn a_thread_that_waits_in_an_earlier_collective_is_not_absent() {
+    let said = hang(&case("rank_threads")).to_string();
+    assert!(!said.contains("not joined"), "{said}");
+}
+
+#[test]
 fn a_groups_launch_shows_its_operations() {
     let case = case("rank open sum sum gather close")
         .env("RANK", "0")

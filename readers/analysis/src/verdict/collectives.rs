@@ -162,6 +162,18 @@ pub struct Absence {
     pub evidence: Vec<String>,
 }
 
+/// Whether the thread of a rank that shares its process waits for earlier work, and so cannot have joined yet.
+///
+/// A thread that also serves a rank that is `ahead` has passed this one over, unless it is still launching.
+fn has_a_waiting_thread((witness, member): &Seat, ahead: &[&Seat]) -> bool {
+    let thread = |member: &Member| member.last.back().map(|call| (call.key.0, call.key.1));
+    let is_shared = ahead.iter().any(|one| thread(one.1) == thread(member));
+    let calls = witness.summary.unfinished.iter();
+    calls
+        .filter(|call| Some((call.key.0, call.key.1)) == thread(member))
+        .any(|call| call.launches || (call.may_wait && !is_shared))
+}
+
 /// The absence that holds up a stalled job. `is_in_a_collective` is asked about a process's GPU.
 pub fn absence(
     witnesses: &[Witness],
@@ -186,18 +198,20 @@ pub fn absence(
     };
     let waiting: BTreeSet<_> = uneven.iter().flat_map(is_ahead).collect();
     let absences = uneven.iter().filter_map(|&(seats, least)| {
+        let ahead = Vec::from_iter(seats.iter().filter(|one| one.1.place.sequence > least));
         // Hosts that ran ahead of one stuck collective stop at different places.
         let is_absent = |seat @ (witness, member): &&Seat| {
             let holder = holder(seat);
+            let is_held_up = match holder.1 {
+                Some(_) => has_a_waiting_thread(seat, &ahead),
+                None => is_in_a_collective(witness.index),
+            };
             member.place.sequence == least
                 && !(witness.summary.filtered || witness.is_torn)
-                && (holder.1.is_some()
-                    || !is_in_a_collective(witness.index)
-                    || waiting.contains(&holder))
+                && (!is_held_up || waiting.contains(&holder))
         };
         let absent = Vec::from_iter(seats.iter().filter(is_absent));
         let first = absent.first()?;
-        let ahead = Vec::from_iter(seats.iter().filter(|one| one.1.place.sequence > least));
         let call = ahead
             .iter()
             .find_map(|(witness, member)| Some((*witness, numbered(member, least + 1)?)));

@@ -133,7 +133,9 @@ impl<'a> Rank<'a> {
                 call.function,
                 since(call.wall_ns)
             ),
-            None if witness.last_call_ns().saturating_sub(self.acted_ns()) >= HANG_NS => {
+            None if witness.summary.options.lean
+                || witness.last_call_ns().saturating_sub(self.acted_ns()) >= HANG_NS =>
+            {
                 format!(
                     "{has} made no call but queries for {}",
                     since(self.acted_ns())

@@ -372,7 +372,9 @@ pub fn bad_ending<'a>(witness: Witness<'a>, subject: &str, ending: Ending) -> Tr
         );
         inside(witness, call, Trouble::new(kind, weight, title, cause))
     } else {
-        let place = match kind == Kind::ExitCode || witness.is_torn || witness.summary.filtered {
+        let hides_calls =
+            witness.is_torn || witness.summary.filtered || witness.summary.options.lean;
+        let place = match kind == Kind::ExitCode || hides_calls {
             true => "",
             false => "No CUDA call was under way. ",
         };
