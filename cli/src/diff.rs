@@ -6,7 +6,7 @@ use crate::traces::{self, TraceArgs};
 use crate::{Outcome, packed};
 use analysis::caveats::{self, Shortfall};
 use analysis::diff::{Comparison, Difference, Kind};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use cuda_api::text::{clipped, counted, escape};
 use serde_json::json;
 use std::io::{self, Write};
@@ -74,7 +74,8 @@ pub fn run(args: Args, terminal: &mut Terminal) -> Result<Outcome> {
     let mut comparison = analysis::diff::compare(runs.each_ref(), |done, total| {
         let bar = bar.get_or_insert_with(|| terminal.progress("Comparing", total));
         bar.set_position(done);
-    });
+    })
+    .context("cannot start a thread")?;
     drop(bar);
     for (found, original) in comparison.shortfalls.iter_mut().zip(of_originals) {
         if !original.is_empty() {

@@ -129,3 +129,21 @@ fn the_connection_to_a_second_driver_takes_no_number_from_the_program() {
         .env("CUTAPE_SIDE_BY_SIDE", build::driver("simulated"))
         .record_unchanged(Mode::Run);
 }
+
+#[test]
+fn the_command_copes_where_no_thread_can_be_started() {
+    let program = build::program("calls");
+    let script = "RUST_MIN_STACK= \"$0\" axpy; RUST_MIN_STACK= \"$0\" axpy; exit 7";
+    let case = Case::empty().arg("sh").arg("-c").arg(script).arg(program);
+    let case = case.env("RUST_MIN_STACK", (1u64 << 60).to_string());
+    case.play(Mode::Run).exits(7);
+    let without_threads =
+        |command| case.shell(&format!("RUST_MIN_STACK={} $CUTAPE {command}", 1u64 << 60));
+    for command in ["summary trace", "bundle trace --out b.zip --max-size 10M"] {
+        without_threads(command).exits(0);
+    }
+    assert_has!(without_threads("ptx check trace").stdout, "of 4 modules");
+    for command in ["diff trace trace", "export trace --out calls.parquet"] {
+        assert_has!(without_threads(command).exits(2).stderr, "thread");
+    }
+}

@@ -30,6 +30,6 @@ pub fn read<C: Consumer, R: Send>(
     };
     match processes.len() {
         ..=1 => (0..processes.len()).map(read_one).collect(),
-        count => (0..count).into_par_iter().map(read_one).collect(),
+        count => crate::cores::share(count, || (0..count).into_par_iter().map(read_one).collect()),
     }
 }

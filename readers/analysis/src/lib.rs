@@ -7,6 +7,7 @@ pub mod check;
 pub mod checksums;
 pub mod core_dump;
 pub mod core_fault;
+pub mod cores;
 mod describe;
 pub mod diff;
 mod each_process;

@@ -22,8 +22,10 @@ pub fn write(
 ) -> io::Result<u64> {
     let (sender, batches) = mpsc::sync_channel(0);
     std::thread::scope(|scope| {
-        let writer =
-            std::thread::Builder::new().spawn_scoped(scope, || file::write(batches, out))?;
+        let write = || analysis::cores::share(usize::MAX, || file::write(batches, out));
+        let writer = std::thread::Builder::new()
+            .spawn_scoped(scope, write)
+            .map_err(|cause| io::Error::other(format!("cannot start a thread: {cause}")))?;
         let mut rows = rows::Rows::new(processes, sender);
         trace_model::read(processes, &mut rows, progress);
         rows.finish();

@@ -4,7 +4,7 @@ use crate::error::Error;
 use crate::input::Input;
 use crate::traced::{Host, Images, TraceModule};
 use analysis::caveats::{self, Reason, Shortfall, why_no_code};
-use analysis::summary::summarise;
+use analysis::{cores, summary::summarise};
 use exchange::packed;
 use rayon::prelude::*;
 use std::io;
@@ -183,8 +183,11 @@ impl Inputs {
             results.extend(ptx.problems.into_iter().map(Err));
             results
         };
-        (self.inputs.chunks(BATCH))
-            .map(move |batch| batch.par_iter().flat_map_iter(&run_on).collect())
+        (self.inputs.chunks(BATCH)).map(move |batch| {
+            cores::share(usize::MAX, || {
+                batch.par_iter().flat_map_iter(&run_on).collect()
+            })
+        })
     }
 }
 

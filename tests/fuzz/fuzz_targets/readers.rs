@@ -19,7 +19,7 @@ pub fn read(trace: &Trace) {
     analysis::check::check(processes, true, |_| {});
     analysis::checksums::nans(processes, |_| {});
     analysis::timeline::write(processes, std::io::sink(), |_| {}).unwrap();
-    analysis::diff::compare([trace, trace], |_, _| {});
+    analysis::diff::compare([trace, trace], |_, _| {}).unwrap();
     for json in [false, true] {
         let options = Options {
             json,

@@ -51,15 +51,16 @@ impl Feed {
         process: &'a Process,
         terms: Terms,
         order: Order,
-    ) -> Self {
+    ) -> std::io::Result<Self> {
         let (sender, batches) = sync_channel(BATCHES_AHEAD);
-        scope.spawn(move || read(process, terms, order, sender));
-        Self {
+        std::thread::Builder::new()
+            .spawn_scoped(scope, move || read(process, terms, order, sender))?;
+        Ok(Self {
             batches,
             steps: Default::default(),
             leaves: Vec::new(),
             bytes: Vec::new(),
-        }
+        })
     }
 
     /// A step and its pair of threads, or a query. `progress` is told of the calls that were read meanwhile.

@@ -88,7 +88,12 @@ struct Surveyed<'a> {
 }
 
 /// Compares two runs. `progress` is told now and then how many calls are done, and of how many.
-pub fn compare(runs: [&Trace; 2], mut progress: impl FnMut(u64, u64)) -> Comparison {
+///
+/// Fails only if no thread can be started.
+pub fn compare(
+    runs: [&Trace; 2],
+    mut progress: impl FnMut(u64, u64),
+) -> std::io::Result<Comparison> {
     let mut out = Comparison::default();
     let earlier_buffers = runs.map(|run| {
         let counts = (run.processes.iter())
@@ -123,7 +128,7 @@ pub fn compare(runs: [&Trace; 2], mut progress: impl FnMut(u64, u64)) -> Compari
         let first_at = compare_processes(pair, &mut out, &mut |calls| {
             done += calls;
             progress(done, total);
-        });
+        })?;
         endings::compare(processes, &mut program_endings, &mut out);
         by_process.push((
             first_at.unwrap_or(u64::MAX),
@@ -137,7 +142,7 @@ pub fn compare(runs: [&Trace; 2], mut progress: impl FnMut(u64, u64)) -> Compari
     for (side, process) in alone {
         add_lone_process(side, process, &mut out);
     }
-    out
+    Ok(out)
 }
 
 fn add_lone_process(side: usize, process: &Process, out: &mut Comparison) {
@@ -186,7 +191,7 @@ fn compare_processes(
     pair: Surveyed,
     out: &mut Comparison,
     progress: &mut impl FnMut(u64),
-) -> Option<u64> {
+) -> std::io::Result<Option<u64>> {
     let (processes, [a, b]) = (pair.processes, pair.surveys);
     let mut terms = Terms::between(processes);
     // Tracers differ in whether they log libraries and private tables.
@@ -216,7 +221,7 @@ fn compare_processes(
     };
     let threads = threads::matched(&a.threads, &b.threads);
     let mut judge = judge::Judge::new(terms.flat, threads.len(), pairing, gaps);
-    thread_pairs::compare(processes, terms, &threads, &mut judge, progress);
+    thread_pairs::compare(processes, terms, &threads, &mut judge, progress)?;
     let (mut findings, pairing) = judge.finish();
     let changed = std::mem::take(&mut findings.changed);
     out.placed += pairing.places.renamed;
@@ -224,7 +229,7 @@ fn compare_processes(
     let saved = pairing.saved.unwrap_or_default();
     contents::compare(&indices, saved, &pairing.padding.landmarks, out);
     outputs::compare(processes, &changed, out);
-    first_at
+    Ok(first_at)
 }
 
 /// Puts the findings into words, and gives the position of the first difference.

@@ -14,15 +14,7 @@ use trace_model::{Consumer, Event, Visit};
 
 /// Does the work for both runs at once.
 pub fn on_both_sides<T: Send>(work: impl Fn(usize) -> T + Sync) -> [T; 2] {
-    std::thread::scope(|scope| {
-        let second = scope.spawn(|| work(1));
-        [
-            work(0),
-            second
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-        ]
-    })
+    crate::cores::share(2, || rayon::join(|| work(0), || work(1))).into()
 }
 
 fn finds_nothing(call: &Call) -> bool {

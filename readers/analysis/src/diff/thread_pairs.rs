@@ -132,7 +132,7 @@ pub fn compare(
     threads: &[[Option<&Thread>; 2]],
     judge: &mut Judge,
     progress: &mut impl FnMut(u64),
-) {
+) -> std::io::Result<()> {
     let mut pairs: Vec<ThreadPair> = threads.iter().map(|_| ThreadPair::default()).collect();
     for (pair, both) in pairs.iter_mut().zip(threads) {
         for (queue, thread) in pair.queues.iter_mut().zip(both) {
@@ -156,11 +156,13 @@ pub fn compare(
         };
         let [of_a, of_b] = [order(0), order(1)];
         std::thread::scope(|scope| {
-            let feeds = [(processes[0], of_a), (processes[1], of_b)]
-                .map(|(process, order)| Some(Feed::start(scope, process, terms, order)));
+            let start =
+                |side: usize, order| Feed::start(scope, processes[side], terms, order).map(Some);
+            let feeds = [start(0, of_a)?, start(1, of_b)?];
             let mut progress = |calls| progress(if reading == 0 { calls } else { 0 });
             read(feeds, &mut pairs, judge, &mut progress);
-        });
+            std::io::Result::Ok(())
+        })?;
         let mut is_done = true;
         for (index, pair) in pairs.iter_mut().enumerate() {
             if std::mem::take(&mut pair.is_parked) {
@@ -177,6 +179,7 @@ pub fn compare(
             break;
         }
     }
+    Ok(())
 }
 
 /// Takes steps from whichever run has fewer waiting, until both have ended.

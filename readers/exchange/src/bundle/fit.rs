@@ -173,7 +173,8 @@ impl Contents {
             .members
             .par_iter()
             .map(|member| format.measure(member, limit));
-        let sizes: Vec<_> = sizes.collect::<io::Result<_>>()?;
+        let sizes: Vec<_> =
+            analysis::cores::share(self.members.len(), || sizes.collect::<io::Result<_>>())?;
         let (mut parcels, mut places) = (Vec::new(), HashMap::new());
         for (member, packed_bytes) in self.members.drain(..).zip(sizes) {
             let relevance = match member.kind {
