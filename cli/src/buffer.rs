@@ -171,7 +171,7 @@ fn show(saved: &SavedBuffer, args: &Args, terminal: &mut Terminal) -> Result<()>
         ),
         json: json(saved),
         reader: &|range, take| {
-            trace_format::buffers::read(&saved.process.folder, buffer, range, take)
+            trace_format::buffers::Chunks::of(&saved.process.folder).read(buffer, range, take)
         },
     };
     numbers::show(&source, &args.numbers, args.json, terminal)

@@ -1,4 +1,4 @@
-"""How long `diff` takes on two long traces. It uses the simulated driver."""
+"""How long `diff` takes on two long traces, and on snapshots. It uses the simulated driver."""
 
 import json
 import os
@@ -16,6 +16,8 @@ CALLS = 10_000_000
 MIXES = {"calls of a training job": 14, "launches": 0}
 # What long_run.c plants in a changed run: a scalar, an insertion, and a last call that fails.
 PLANTED = {"argument": 1, "only-in-b": 100, "status": 1}
+# Of tensor_steps.c: three before and after each launch.
+SAVED_BUFFERS = 700 * 6
 
 
 @dataclass
@@ -73,3 +75,26 @@ def diff(bench: Bench) -> None:
             bench.figures.add("its memory", [run.peak_mib], "MiB", at_most=1024)
             shutil.rmtree(second)
         shutil.rmtree(first)
+
+
+def snapshots(bench: Bench) -> None:
+    program, driver = bench.scratch / "tensor_steps", bench.simulated_driver()
+    linking = [f"-L{driver.parent}", f"-l:{driver.name}"]
+    bench.output(["cc", "-O2", "-o", program, PROGRAMS / "tensor_steps.c", *linking])
+
+    def recorded(seed: int) -> Path:
+        trace = bench.fresh("trace")
+        options: Command = ["--out", trace, "--driver", driver, "--snapshot", "."]
+        bench.output([bench.cutape, "run", *options, "--", program, str(seed)])
+        return trace
+
+    first = recorded(0)
+    for seed, how in enumerate(["equal", "all numbers different"]):
+        command: Command = [bench.cutape, "diff", first, recorded(seed), "--json"]
+        runs = [measure(bench, command, seed) for _ in range(3)]
+        verdict = json.loads(runs[0].output.splitlines()[-1])
+        if verdict["buffers"] != SAVED_BUFFERS or ("buffer" in verdict["counts"]) != bool(seed):
+            raise BrokenError(f"diff of {how} snapshots gave {verdict}")
+        seconds = [run.seconds for run in runs]
+        bench.figures.add(f"diff, two steps of snapshots, {how}", seconds, "s", at_most=5)
+        bench.figures.add("its memory", [run.peak_mib for run in runs], "MiB", at_most=1024)

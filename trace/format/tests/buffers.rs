@@ -28,11 +28,12 @@ fn save(store: &Store, folder: &Path, bytes: &[u8]) -> Result<Contents, SaveErro
 
 fn load(folder: &Path, buffer: &Buffer, range: Range<u64>) -> Result<Vec<u8>, ReadError> {
     let mut bytes = Vec::new();
-    trace_format::buffers::read(folder, buffer, range, |piece| {
-        bytes.extend_from_slice(piece);
-        Ok(())
-    })
-    .map(|()| bytes)
+    trace_format::buffers::Chunks::of(folder)
+        .read(buffer, range, |piece| {
+            bytes.extend_from_slice(piece);
+            Ok(())
+        })
+        .map(|()| bytes)
 }
 
 fn size(folder: &Path, name: &str) -> usize {

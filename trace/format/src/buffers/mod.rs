@@ -8,7 +8,7 @@ pub mod numbers;
 mod read;
 mod write;
 
-pub use read::{ReadError, list, read};
+pub use read::{Chunks, ReadError, list};
 pub use write::{Contents, SaveError, SourceError, Store};
 
 use serde::{Deserialize, Serialize};
@@ -78,5 +78,5 @@ pub enum When {
 }
 
 /// The offset and length of a frame in the file of chunks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame(pub u64, pub u32);

@@ -67,43 +67,72 @@ pub fn list(folder: &Path) -> impl Iterator<Item = Result<Buffer, ReadError>> + 
     })
 }
 
-/// Gives `take` the bytes in `range` of a buffer, in order, at most a chunk at a time.
-pub fn read<E: From<ReadError>>(
-    folder: &Path,
-    buffer: &Buffer,
-    range: Range<u64>,
-    mut take: impl FnMut(&[u8]) -> Result<(), E>,
-) -> Result<(), E> {
-    let path = folder.join(CHUNKS_FILE);
-    let file = open_plain(&path)?;
-    let mut decompressor = Decompressor::default();
-    let (mut packed, mut chunk) = (Vec::new(), Vec::with_capacity(CHUNK_BYTES));
-    let mut unpacked = None;
-    let starts = (0..buffer.bytes).step_by(CHUNK_BYTES);
-    for (start, &frame) in starts.zip(&buffer.chunks) {
-        let length = (buffer.bytes - start).min(CHUNK_BYTES as u64);
-        let [from, to] = [range.start, range.end].map(|at| at.saturating_sub(start).min(length));
-        if from >= to {
-            continue;
+/// Reads the saved buffers of one folder, and keeps the last chunk that it unpacked.
+pub struct Chunks {
+    path: PathBuf,
+    file: Option<File>,
+    decompressor: Decompressor<'static>,
+    packed: Vec<u8>,
+    chunk: Vec<u8>,
+    unpacked: Option<Frame>,
+}
+
+impl Chunks {
+    /// Opens nothing until the first read.
+    pub fn of(folder: &Path) -> Self {
+        Self {
+            path: folder.join(CHUNKS_FILE),
+            file: None,
+            decompressor: Decompressor::default(),
+            packed: Vec::new(),
+            chunk: Vec::with_capacity(CHUNK_BYTES),
+            unpacked: None,
         }
-        let Frame(offset, stored) = frame;
-        let mut unpack = || {
-            if unpacked != Some(frame) {
-                packed.resize(FRAME_BYTES.min(stored as usize), 0);
-                file.read_exact_at(&mut packed, offset)?;
-                decompressor.decompress_to_buffer(&packed, &mut chunk)?;
-                unpacked = Some(frame);
+    }
+
+    /// Gives `take` the bytes in `range` of a buffer, in order, at most a chunk at a time.
+    pub fn read<E: From<ReadError>>(
+        &mut self,
+        buffer: &Buffer,
+        range: Range<u64>,
+        mut take: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let step = CHUNK_BYTES as u64;
+        let first = (range.start / step) as usize;
+        let starts = (first as u64 * step..buffer.bytes.min(range.end)).step_by(CHUNK_BYTES);
+        for (start, &frame) in starts.zip(buffer.chunks.iter().skip(first)) {
+            let length = (buffer.bytes - start).min(step);
+            let [from, to] =
+                [range.start, range.end].map(|at| at.saturating_sub(start).min(length));
+            if from < to {
+                take(&self.unpack(frame, length)?[from as usize..to as usize])?;
             }
-            match chunk.len() as u64 == length {
+        }
+        Ok(())
+    }
+
+    fn unpack(&mut self, frame: Frame, length: u64) -> Result<&[u8], ReadError> {
+        let (Frame(offset, stored), path) = (frame, &self.path);
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(open_plain(path)?),
+        };
+        let mut unpack = || {
+            if self.unpacked.take() != Some(frame) {
+                self.packed.resize(FRAME_BYTES.min(stored as usize), 0);
+                file.read_exact_at(&mut self.packed, offset)?;
+                (self.decompressor).decompress_to_buffer(&self.packed, &mut self.chunk)?;
+            }
+            self.unpacked = Some(frame);
+            match self.chunk.len() as u64 == length {
                 true => Ok(()),
                 false => Err(io::Error::other("the chunk has the wrong length")),
             }
         };
         unpack().map_err(|cause| match cause.kind() {
-            io::ErrorKind::UnexpectedEof => error(&path, format!("is cut off near byte {offset}")),
-            _ => error(&path, format!("is damaged at byte {offset}: {cause}")),
+            io::ErrorKind::UnexpectedEof => error(path, format!("is cut off near byte {offset}")),
+            _ => error(path, format!("is damaged at byte {offset}: {cause}")),
         })?;
-        take(&chunk[from as usize..to as usize])?;
+        Ok(&self.chunk)
     }
-    Ok(())
 }

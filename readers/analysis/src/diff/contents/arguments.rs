@@ -3,9 +3,8 @@
 //! A trace says at most where a tensor's block ends. So in memory that tensors share or reuse, and in
 //! memory that nothing has filled, a byte counts only if the launch, a copy or a memset wrote it.
 
-use super::bytes::{Differing, Start, Wanted, compare};
+use super::bytes::{Comparer, Differing, Start, Wanted};
 use super::launches::Memory;
-use crate::diff::landmarks::Landmarks;
 use trace_format::buffers::{Buffer, ReadError};
 
 /// How many pointers below one are tried as the start of the tensor that it lies in.
@@ -28,7 +27,7 @@ impl Tensor<'_> {
 /// All the tensors of a launch at one moment.
 pub struct Arguments<'a> {
     pub tensors: &'a [Tensor<'a>],
-    pub landmarks: &'a [Landmarks; 2],
+    pub bytes: &'a Comparer<'a>,
 }
 
 impl Arguments<'_> {
@@ -55,7 +54,7 @@ impl Arguments<'_> {
         since: &Buffer,
     ) -> Result<Differing, ReadError> {
         let (room, wanted) = (self.room(tensor, side), Wanted::Changed { side, since });
-        let differing = compare(tensor.starts, room, wanted, Some(self.landmarks))?;
+        let differing = self.bytes.compare(tensor.starts, room, wanted)?;
         if differing.count == 0 {
             return Ok(differing);
         }
@@ -72,7 +71,7 @@ impl Arguments<'_> {
             .collect();
         below.sort_by_key(|(inside, _)| *inside);
         for (_, starts) in below.into_iter().take(ENCLOSING) {
-            if compare(starts, room, wanted, Some(self.landmarks))?.count == 0 {
+            if self.bytes.compare(starts, room, wanted)?.count == 0 {
                 return Ok(Differing::default());
             }
         }
@@ -83,7 +82,7 @@ impl Arguments<'_> {
     pub fn written(&self, tensor: &Tensor) -> Result<Differing, ReadError> {
         let stretch = |from: u64, to: u64| {
             let starts = tensor.starts.map(|start| start.plus(from));
-            compare(starts, to - from, Wanted::All, Some(self.landmarks))
+            self.bytes.compare(starts, to - from, Wanted::All)
         };
         let mut found = Differing::default();
         match &tensor.memory {
@@ -106,6 +105,6 @@ impl Arguments<'_> {
     /// The first differing bytes of any kind that may be the tensor's.
     pub fn any(&self, tensor: &Tensor) -> Result<Differing, ReadError> {
         let room = self.room(tensor, 0).min(self.room(tensor, 1));
-        compare(tensor.starts, room, Wanted::AnyOne, None)
+        self.bytes.compare(tensor.starts, room, Wanted::AnyOne)
     }
 }

@@ -1,16 +1,20 @@
 //! Compares stretches of saved buffers, a chunk at a time.
 
+use super::words;
 use crate::diff::comparison::{Field, excerpt};
-use crate::diff::landmarks::{Landmarks, are_addresses};
-use std::ops::Range;
+use crate::diff::landmarks::Landmarks;
+use foldhash::HashMap;
+use std::cell::RefCell;
 use std::path::Path;
 use trace_format::buffers::limits::CHUNK_BYTES;
-use trace_format::buffers::{self, Buffer, ReadError};
+use trace_format::buffers::{Buffer, Chunks, Frame, ReadError};
+
+/// With more answers than this, all are forgotten.
+const ANSWERS: usize = 1 << 18;
 
 /// A byte of a saved buffer, and all that follow it.
 #[derive(Clone, Copy)]
 pub struct Start<'a> {
-    pub folder: &'a Path,
     pub buffer: &'a Buffer,
     pub offset: u64,
 }
@@ -25,16 +29,21 @@ impl Start<'_> {
         Self { offset, ..self }
     }
 
-    fn read(&self, bytes: u64) -> Result<Vec<u8>, ReadError> {
-        let mut out = Vec::new();
-        let range = self.offset..self.offset + bytes;
-        buffers::read::<ReadError>(self.folder, self.buffer, range, |piece| {
-            out.extend_from_slice(piece);
-            Ok(())
-        })?;
-        Ok(out)
+    /// The chunk that holds it.
+    fn frame(&self) -> Option<Frame> {
+        let chunk = self.offset / CHUNK_BYTES as u64;
+        self.buffer.chunks.get(chunk as usize).copied()
+    }
+
+    /// Equal chunks are stored once, so stretches of one run with the same name hold the same bytes.
+    fn name(&self, bytes: u64) -> Name {
+        let frames = [self.frame(), self.plus(bytes - 1).frame()];
+        (frames, self.offset % CHUNK_BYTES as u64)
     }
 }
+
+/// The one or two chunks of a stretch, and its offset in the first.
+type Name = ([Option<Frame>; 2], u64);
 
 /// The bytes that differ.
 #[derive(Default)]
@@ -65,11 +74,11 @@ impl Differing {
     }
 }
 
-/// Which bytes are compared.
+/// Which bytes are compared. A word that is an address in both runs is usually passed over.
 #[derive(Clone, Copy)]
 pub enum Wanted<'a> {
     All,
-    /// No more is read once any differ.
+    /// Also those of addresses. No more is read once any differ.
     AnyOne,
     /// Those that one run changed since this earlier copy of its buffer.
     Changed {
@@ -78,84 +87,136 @@ pub enum Wanted<'a> {
     },
 }
 
-/// Compares up to `length` bytes from the two starts on. With `landmarks`, a word that is an
-/// address in both runs is passed over.
-pub fn compare(
-    starts: [Start; 2],
-    length: u64,
-    wanted: Wanted,
-    landmarks: Option<&[Landmarks; 2]>,
-) -> Result<Differing, ReadError> {
-    let length = length.min(starts[0].left()).min(starts[1].left());
-    let (mut found, mut done) = (Differing::default(), 0);
-    let lead = match wanted {
-        Wanted::Changed { side, .. } => side,
-        _ => 0,
-    };
-    while done < length && !(matches!(wanted, Wanted::AnyOne) && found.count > 0) {
-        let here = starts.map(|start| start.plus(done));
-        let chunk = (here[lead].offset / CHUNK_BYTES as u64) as usize;
-        let bytes =
-            (CHUNK_BYTES as u64 - here[lead].offset % CHUNK_BYTES as u64).min(length - done);
-        done += bytes;
-        let earlier = match wanted {
-            Wanted::Changed { since, .. } => Some(since),
-            _ => None,
-        };
-        // Equal chunks are stored once.
-        if earlier
-            .is_some_and(|since| since.chunks.get(chunk) == here[lead].buffer.chunks.get(chunk))
-        {
-            continue;
-        }
-        let data = [here[0].read(bytes)?, here[1].read(bytes)?];
-        if data[0] == data[1] {
-            continue;
-        }
-        let earlier = earlier.map(|buffer| {
-            Start {
-                buffer,
-                ..here[lead]
-            }
-            .read(bytes)
-        });
-        let earlier = earlier.transpose()?;
-        let is_address = |at: usize| {
-            let start = at.checked_sub((here[0].offset as usize + at) % 8)?;
-            let [a, b] = data
-                .each_ref()
-                .map(|data| data[start..].first_chunk().copied());
-            Some(are_addresses(landmarks?, [a?, b?].map(u64::from_le_bytes)))
-        };
-        let differs = |at: &usize| {
-            data[0][*at] != data[1][*at]
-                && (earlier.as_ref()).is_none_or(|old| old.get(*at) != Some(&data[lead][*at]))
-                && is_address(*at) != Some(true)
-        };
-        let mut differing = blocks_where_unlike([&data[0], &data[1]])
-            .flatten()
-            .filter(differs);
-        if let Some(at) = differing.next().map(|at| at / 4 * 4) {
-            found.count += 1 + differing.count() as u64;
-            let first = || {
-                (
-                    here[0].offset + at as u64,
-                    data.each_ref().map(|data| excerpt(data, at)),
-                )
-            };
-            found.first.get_or_insert_with(first);
-        }
-    }
-    Ok(found)
+/// All that the comparison of two stretches of at most a chunk depends on.
+#[derive(PartialEq, Eq, Hash)]
+struct Question {
+    names: [Name; 2],
+    bytes: u64,
+    /// A side, and its earlier chunk.
+    since: Option<(usize, Option<Frame>)>,
+    counts_addresses: bool,
 }
 
-/// Most of a chunk is usually the same, and is skipped at the speed of `memcmp`.
-fn blocks_where_unlike([a, b]: [&[u8]; 2]) -> impl Iterator<Item = Range<usize>> {
-    const BLOCK: usize = 256;
-    let blocks = (0..)
-        .step_by(BLOCK)
-        .zip(a.chunks(BLOCK).zip(b.chunks(BLOCK)));
-    blocks
-        .filter(|(_, (a, b))| a != b)
-        .map(|(start, (a, _))| start..start + a.len())
+/// How many bytes differ, where the first lies in the stretch, and what both runs hold there.
+type Answer = Option<(u64, u64, [String; 2])>;
+
+/// Most chunks are saved again and again, as weights are. Each pair is unpacked and compared once.
+pub struct Comparer<'a> {
+    landmarks: &'a [Landmarks; 2],
+    work: RefCell<Work>,
+}
+
+struct Work {
+    readers: [Reader; 2],
+    earlier: Vec<u8>,
+    answers: HashMap<Question, Answer>,
+}
+
+struct Reader {
+    chunks: Chunks,
+    data: Vec<u8>,
+}
+
+fn read(chunks: &mut Chunks, from: Start, bytes: u64, out: &mut Vec<u8>) -> Result<(), ReadError> {
+    out.clear();
+    chunks.read(from.buffer, from.offset..from.offset + bytes, |piece| {
+        out.extend_from_slice(piece);
+        Ok(())
+    })
+}
+
+impl<'a> Comparer<'a> {
+    pub fn new(folders: [&Path; 2], landmarks: &'a [Landmarks; 2]) -> Self {
+        let readers = folders.map(|folder| Reader {
+            chunks: Chunks::of(folder),
+            data: Vec::new(),
+        });
+        let work = RefCell::new(Work {
+            readers,
+            earlier: Vec::new(),
+            answers: HashMap::default(),
+        });
+        Self { landmarks, work }
+    }
+
+    /// Compares up to `length` bytes from the two starts on.
+    pub fn compare(
+        &self,
+        starts: [Start; 2],
+        length: u64,
+        wanted: Wanted,
+    ) -> Result<Differing, ReadError> {
+        let length = length.min(starts[0].left()).min(starts[1].left());
+        let (mut found, mut done) = (Differing::default(), 0);
+        let lead = match wanted {
+            Wanted::Changed { side, .. } => side,
+            _ => 0,
+        };
+        while done < length && !(matches!(wanted, Wanted::AnyOne) && found.count > 0) {
+            let here = starts.map(|start| start.plus(done));
+            let bytes =
+                (CHUNK_BYTES as u64 - here[lead].offset % CHUNK_BYTES as u64).min(length - done);
+            done += bytes;
+            if let Some((count, at, values)) = self.answer(here, bytes, wanted)? {
+                found.count += count;
+                found.first.get_or_insert((here[0].offset + at, values));
+            }
+        }
+        Ok(found)
+    }
+
+    fn answer(&self, here: [Start; 2], bytes: u64, wanted: Wanted) -> Result<Answer, ReadError> {
+        let since = match wanted {
+            Wanted::Changed {
+                side,
+                since: buffer,
+            } => Some((
+                side,
+                Start {
+                    buffer,
+                    ..here[side]
+                },
+            )),
+            _ => None,
+        };
+        if since.is_some_and(|(side, earlier)| earlier.frame() == here[side].frame()) {
+            return Ok(None);
+        }
+        let question = Question {
+            names: here.map(|start| start.name(bytes)),
+            bytes,
+            since: since.map(|(side, earlier)| (side, earlier.frame())),
+            counts_addresses: matches!(wanted, Wanted::AnyOne),
+        };
+        let Work {
+            readers,
+            earlier,
+            answers,
+        } = &mut *self.work.borrow_mut();
+        if let Some(answer) = answers.get(&question) {
+            return Ok(answer.clone());
+        }
+        for (Reader { chunks, data }, start) in readers.iter_mut().zip(here) {
+            read(chunks, start, bytes, data)?;
+        }
+        let mut answer = None;
+        if readers[0].data != readers[1].data {
+            if let Some((side, start)) = since {
+                read(&mut readers[side].chunks, start, bytes, earlier)?;
+            }
+            let data = readers.each_ref().map(|reader| &reader.data[..]);
+            let earlier = since.map(|(side, _)| (side, &earlier[..]));
+            let landmarks = Some(self.landmarks).filter(|_| !question.counts_addresses);
+            answer =
+                words::differing(data, here[0].offset, earlier, landmarks).map(|(count, at)| {
+                    let at = at / 4 * 4;
+                    (count, at as u64, data.map(|data| excerpt(data, at)))
+                });
+        }
+        if answers.len() >= ANSWERS {
+            answers.clear();
+        }
+        answers.insert(question, answer.clone());
+        Ok(answer)
+    }
 }

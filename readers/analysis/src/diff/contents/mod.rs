@@ -5,6 +5,7 @@
 mod arguments;
 mod bytes;
 mod launches;
+mod words;
 
 pub use launches::SavedLaunches;
 
@@ -13,7 +14,7 @@ use crate::diff::comparison::{Ambiguity, Comparison, Difference, Field, Kind};
 use crate::diff::landmarks::Landmarks;
 use crate::diff::step::SEGMENT_BYTES;
 use arguments::{Arguments, Tensor};
-use bytes::{Differing, Start, Wanted};
+use bytes::{Comparer, Differing, Start, Wanted};
 use foldhash::{HashMap, HashSet};
 use launches::{Argument, Memory, SavedLaunch};
 use std::collections::VecDeque;
@@ -70,16 +71,8 @@ impl<'a> Index<'a> {
             let (number, buffer) = &self.buffers[place];
             let offset = address.wrapping_sub(buffer.address);
             (buffer.when == when && offset < buffer.bytes)
-                .then(|| (*number, self.start(buffer).plus(offset)))
+                .then_some((*number, Start { buffer, offset }))
         })
-    }
-
-    fn start<'b>(&'b self, buffer: &'b Buffer) -> Start<'b> {
-        Start {
-            folder: &self.process.folder,
-            buffer,
-            offset: 0,
-        }
     }
 
     fn kernel_name(&self, id: u32) -> Option<&str> {
@@ -145,7 +138,7 @@ fn other_size([a, b]: [Start; 2]) -> Option<(Field, Option<Ambiguity>)> {
 
 struct Contents<'a> {
     indices: &'a [Index<'a>; 2],
-    landmarks: &'a [Landmarks; 2],
+    bytes: Comparer<'a>,
     out: &'a mut Comparison,
     /// The numbers of the buffers that were compared.
     paired: [HashSet<usize>; 2],
@@ -181,13 +174,13 @@ impl<'a> Contents<'a> {
     }
 
     fn copy(&mut self, [a, b]: [&'a (usize, Buffer); 2]) {
-        let starts = [self.indices[0].start(&a.1), self.indices[1].start(&b.1)];
+        let starts = [a, b].map(|(_, buffer)| Start { buffer, offset: 0 });
         let outcome = other_size(starts)
             .map(|found| Ok(Some(found)))
             .unwrap_or_else(|| {
-                let written = bytes::compare(starts, u64::MAX, Wanted::All, Some(self.landmarks))?;
+                let written = self.bytes.compare(starts, u64::MAX, Wanted::All)?;
                 outcome(&a.1, written, || {
-                    bytes::compare(starts, u64::MAX, Wanted::AnyOne, None)
+                    self.bytes.compare(starts, u64::MAX, Wanted::AnyOne)
                 })
             });
         self.report([a.0, b.0], &a.1, outcome);
@@ -249,12 +242,12 @@ impl<'a> Contents<'a> {
         found.sort_by_key(place);
         found.dedup_by_key(|one| place(one));
         let (numbers, tensors): (Vec<_>, Vec<_>) = found.into_iter().unzip();
-        let arguments = Arguments {
-            tensors: &tensors,
-            landmarks: self.landmarks,
-        };
         let mut rest = &tensors[..];
         for numbers in numbers.chunk_by(|a, b| a == b) {
+            let arguments = Arguments {
+                tensors: &tensors,
+                bytes: &self.bytes,
+            };
             let group;
             (group, rest) = rest.split_at(numbers.len());
             let (first, buffer) = (&group[0], group[0].starts[0].buffer);
@@ -316,7 +309,10 @@ pub fn compare(
     }
     let mut contents = Contents {
         indices,
-        landmarks,
+        bytes: Comparer::new(
+            indices.each_ref().map(|index| &*index.process.folder),
+            landmarks,
+        ),
         out,
         paired: Default::default(),
         unfilled: HashMap::default(),
