@@ -154,3 +154,17 @@ fn add_python_stacks(original: &Process, new: &Process) -> Result<()> {
         .open(new.folder.join(CATALOG_FILE))?
         .write_all(&lines)?)
 }
+
+/// Replays again until each result that differs is seen to vary, or the tries are used up.
+pub fn try_again(
+    process: &Process,
+    options: &Options,
+    tries: u32,
+    report: &mut Report,
+) -> Result<()> {
+    let can_end = !matches!(report.ending, rerun::Ending::Hung { .. });
+    while can_end && report.tries < tries && report.has_steady_data() {
+        report.add_try(&plain(process, options, true)?);
+    }
+    Ok(())
+}

@@ -1,6 +1,6 @@
 //! `replay --reduce`: records a replay of only the work that one call depends on, and replays that.
 
-use super::run::try_again;
+use super::attempt::try_again;
 use super::{attempt, run_report::Findings};
 use crate::run::Recording;
 use anyhow::{Result, bail};

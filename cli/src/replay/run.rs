@@ -8,11 +8,11 @@ use crate::terminal::Terminal;
 use crate::traces::TraceArgs;
 use analysis::diff;
 use anyhow::{Context, Result, bail};
-use rerun::{CallId, Ending, Options, Report};
+use rerun::{CallId, Ending, Options};
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use trace_format::read::{Process, Runs, Trace};
+use trace_format::read::{Runs, Trace};
 use trace_format::scratch;
 use trace_options::name;
 
@@ -57,20 +57,6 @@ fn choose(trace: &mut Trace, named: Option<&str>) -> Result<()> {
             )
         }
     }
-}
-
-/// Replays again until each result that differs is seen to vary, or the tries are used up.
-pub fn try_again(
-    process: &Process,
-    options: &Options,
-    tries: u32,
-    report: &mut Report,
-) -> Result<()> {
-    let can_end = !matches!(report.ending, Ending::Hung { .. });
-    while can_end && report.tries < tries && report.has_steady_data() {
-        report.add_try(&attempt::plain(process, options, true)?);
-    }
-    Ok(())
 }
 
 /// The first launch that gets equal inputs and writes something else, by a replay with checksums.
@@ -154,7 +140,7 @@ fn replay(args: Args, input: &Path, terminal: &mut Terminal) -> Result<Outcome> 
         findings.report = attempt::plain(process, &options, false)?;
     }
     if args.reduce.is_none() && !options.has_tool_attached {
-        try_again(process, &options, tries, &mut findings.report)?;
+        attempt::try_again(process, &options, tries, &mut findings.report)?;
         let may_differ = options.driver.is_some()
             || !options.modules.is_empty()
             || findings.report.copies_differing > 0;

@@ -11,6 +11,7 @@ pub mod open_call;
 pub mod process;
 mod python;
 pub mod query;
+pub mod range;
 pub mod ranges;
 mod roles;
 pub mod thread;

@@ -3,7 +3,7 @@
 use crate::os::cpu::rare;
 use crate::os::threads::{self, Local};
 use crate::os::{self, BlockedSignals, known_pages::KnownPages, pages, signals};
-use crate::record::{lines::Lines, ranges::Pushed};
+use crate::record::{lines::Lines, range::Pushed};
 use crate::store::{Store, writer::Writer};
 use crate::track::known_kernels::{KnownFunctions, KnownKernels};
 use crate::track::{Tracker, python};

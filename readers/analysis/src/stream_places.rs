@@ -1,6 +1,5 @@
 //! Says where each stream with unfinished launches stands.
 
-use crate::suspects::Launch;
 use trace_model::{CallKey, Progress, Stream};
 
 /// How many of the launches that wait are named.
@@ -43,7 +42,7 @@ pub struct StreamPlace {
 
 impl StreamPlace {
     /// `places` is given a launch, its time, and whether it may be running.
-    pub(crate) fn of(
+    pub(crate) fn of<Launch>(
         progress: &Progress<Launch>,
         has_marks: bool,
         places: impl Fn(&Launch, u64, bool) -> Vec<Place>,

@@ -3,7 +3,7 @@
 //! In use are live blocks, and allocations that no allocator has cut into blocks.
 
 use crate::allocation::Division;
-use crate::model::Change;
+use crate::usage::Change;
 use crate::{Allocation, Model, Usage};
 use foldhash::HashMap;
 

@@ -6,30 +6,11 @@ use crate::holders::Holders;
 use crate::indexes::Indexes;
 use crate::limits::{ENDED, PENDING};
 use crate::physical::PhysicalMemory;
+use crate::usage::{Change, Usage};
 use crate::{Allocation, Cause, End, MemoryKind, Site};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ops::Range;
-
-/// How much memory a process holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Usage {
-    /// Bytes now.
-    pub held: u64,
-    /// The most bytes at one time.
-    pub peak: u64,
-}
-
-impl Usage {
-    #[inline]
-    pub(crate) fn change(&mut self, change: Change, size: u64) {
-        self.held = change(self.held, size);
-        self.peak = self.peak.max(self.held);
-    }
-}
-
-/// Adds or subtracts.
-pub(crate) type Change = fn(u64, u64) -> u64;
 
 /// What a process has allocated. [`Self::apply`] keeps it up to date.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

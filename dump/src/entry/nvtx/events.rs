@@ -1,7 +1,7 @@
 //! NVTX's functions for ranges, marks, domains, strings and names.
 
 use crate::entry::nvtx::arguments::{self, ATTRIBUTES, NARROW, Reader, WIDE, serve};
-use crate::record::ranges::{self, Title};
+use crate::record::{range::Title, ranges};
 use trace_format::nvtx::Named;
 
 /// What a push or a pop gives with no tool, and so with ours.

@@ -1,8 +1,8 @@
 //! Follows graphs as they are built, copied, changed and made executable.
 
+use super::bounds::Marks;
 use super::executable::{Executable, GraphKey, NodeKey, Origin, Work};
 use super::layout::{Content, Graph, Layout};
-use super::marks::Marks;
 use crate::limits::GRAPH_NODES;
 use crate::{NodeWork, node_work};
 use cuda_api::{Argument, Call, Role};

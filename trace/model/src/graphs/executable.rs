@@ -1,6 +1,6 @@
 //! The work of a graph, with its nested graphs laid out in one list.
 
-use super::marks::Marks;
+use super::bounds::Marks;
 use crate::{CallKey, Event, Transfer};
 use foldhash::HashMap;
 use rpds::Vector;

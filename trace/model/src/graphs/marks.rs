@@ -1,16 +1,8 @@
 //! Tells from a graph's progress marks which of its kernels may be running.
 
+use super::bounds::Marks;
 use super::executable::{Executable, Step, Work};
-use trace_format::graph_marks::{Bounds, Stretch, fingerprint};
-
-/// The marks around the nodes of an executable graph.
-#[derive(Clone, Debug)]
-pub(super) struct Marks {
-    kernels: usize,
-    conditionals: usize,
-    /// For each kernel outside conditional nodes, turned on or off, and then for each such node.
-    bounds: Vec<Bounds>,
-}
+use trace_format::graph_marks::{Bounds, fingerprint};
 
 fn kernel_id(step: &Step) -> Option<u32> {
     match step.work {
@@ -30,14 +22,6 @@ impl Marks {
             conditionals: conditionals as usize,
             bounds: Vec::new(),
         })
-    }
-
-    pub fn extend(&mut self, stretches: impl Iterator<Item = Stretch>) {
-        for (count, bounds) in stretches {
-            let missing = self.kernels + self.conditionals - self.bounds.len();
-            let count = count.min(missing as u64) as usize;
-            self.bounds.extend(std::iter::repeat_n(bounds, count));
-        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! What each graph holds, whether it was built node by node or captured from streams.
 
+mod bounds;
 mod building;
 mod captures;
 mod executable;

@@ -1,6 +1,6 @@
 //! Words cuBLAS's and cuBLASLt's calls, and finds the flaws in their matrices.
 
-use super::objects::Object;
+use super::object::Object;
 use super::types::{shape, short};
 
 /// A matrix of a product.

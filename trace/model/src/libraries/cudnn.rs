@@ -1,6 +1,6 @@
 //! Words cuDNN's calls, and its graphs of operations.
 
-use super::objects::Object;
+use super::object::Object;
 use super::types::{joined, shape, short};
 use std::sync::Arc;
 

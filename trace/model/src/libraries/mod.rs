@@ -3,6 +3,7 @@
 mod blas;
 mod cudnn;
 mod deferred;
+mod object;
 mod objects;
 mod operations;
 mod types;

@@ -1,6 +1,6 @@
 //! Says in a line what a library's call computes.
 
-use super::objects::Object;
+use super::object::Object;
 use super::types::{shape, short};
 use super::{blas, cudnn};
 use cuda_api::library::Function;
