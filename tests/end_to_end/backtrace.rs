@@ -162,9 +162,12 @@ fn a_library_in_the_place_of_another_has_its_own_frames() {
         "for n in 4000 200; do cc -O2 -shared -fPIC -DROOM=$n -o $n.so caller.c || exit; done",
     )
     .exits(0);
-    let case = case.arg("./4000.so").arg("./200.so");
+    let case = case.arg("./4000.so").arg("./200.so").arg("./4000.so");
     let case = case.flags(&["--backtrace", "Launch"]).record();
     let launches = case.calls_of("cuLaunchKernel");
     assert_has!(launches[1]["stack"], "/4000.so", "play_replaced_libraries");
     assert_has!(launches[2]["stack"], "/200.so", "play_replaced_libraries");
+    assert_eq!(launches[3]["stack"], launches[1]["stack"]);
+    let catalog = case.read("trace/frames/catalog.jsonl");
+    assert_eq!(catalog.matches("\"frames\":").count(), 3);
 }

@@ -7,8 +7,9 @@ use crate::record::hook::{Hook, Interest, Visit};
 use crate::store::Store;
 use cuda_api::{Function, Role};
 use cuda_types::CUresult;
-use foldhash::HashMap;
+use foldhash::{HashMap, quality::FixedState};
 use regex::Regex;
+use std::hash::BuildHasher;
 use std::sync::Mutex;
 use trace_format::catalog::{Entry, Object, Stack};
 use trace_format::limits::{FRAMES, STACKS};
@@ -31,8 +32,9 @@ struct Known {
     /// By return addresses.
     stacks: HashMap<Vec<usize>, u32>,
     /// When those were seen.
-    changes: loader::Changes,
-    count: u32,
+    changes: [u64; 2],
+    /// By a hash of the frames, which outlast such changes.
+    ids: HashMap<u64, u32>,
     objects: HashMap<(String, Option<String>), u32>,
 }
 
@@ -88,9 +90,7 @@ impl Backtrace {
         let changes = loader::changes();
         let mut known = lock(&self.known);
         if changes != known.changes {
-            if changes.unloads != known.changes.unloads {
-                known.stacks.clear();
-            }
+            known.stacks.clear();
             self.walker.forget();
             known.changes = changes;
         }
@@ -100,7 +100,7 @@ impl Backtrace {
         if let Some(&id) = known.stacks.get(&addresses) {
             return Some(id);
         }
-        let full = known.count as usize >= STACKS;
+        let full = known.ids.len() >= STACKS;
         drop(known);
         if full {
             store.warn(format!(
@@ -122,10 +122,15 @@ impl Backtrace {
             ),
             None => (0, address as u64),
         });
-        let frames = frames.collect();
-        known.count += 1;
-        let id = known.count;
-        store.catalog(&Entry::Stack(Stack { id, frames }));
+        let frames: Vec<_> = frames.collect();
+        let (hash, id) = (
+            FixedState::default().hash_one(&frames),
+            known.ids.len() as u32 + 1,
+        );
+        let id = *known.ids.entry(hash).or_insert_with(|| {
+            store.catalog(&Entry::Stack(Stack { id, frames }));
+            id
+        });
         known.stacks.insert(addresses, id);
         Some(id)
     }

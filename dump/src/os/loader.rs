@@ -38,21 +38,15 @@ pub(super) fn each(mut visit: Visitor) {
     unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
 }
 
-/// The loader's counts of libraries. After an unload, an address may mean something else.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Changes {
-    loads: u64,
-    /// Can also fall, since glibc miscounts the libraries of a `dlmopen`.
-    pub unloads: u64,
-}
-
-pub fn changes() -> Changes {
-    let mut changes = Changes::default();
+/// The loader's counts of loads and unloads. When either changes, an address may mean something else:
+/// a `dlmopen` makes glibc miscount the unloads.
+pub fn changes() -> [u64; 2] {
+    let mut counts = [0; 2];
     each(&mut |info| {
-        (changes.loads, changes.unloads) = (info.dlpi_adds, info.dlpi_subs);
+        counts = [info.dlpi_adds, info.dlpi_subs];
         false
     });
-    changes
+    counts
 }
 
 pub fn holding(addresses: &[usize]) -> Vec<Loaded> {
