@@ -9,6 +9,9 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use zstd::bulk::Decompressor;
 
+/// Small tensors share a few chunks, which are read again and again.
+const KEPT_CHUNKS: usize = 8;
+
 /// A file that cannot be read, or is damaged.
 #[derive(Debug, thiserror::Error)]
 #[error("{} {what}", path.display())]
@@ -67,14 +70,14 @@ pub fn list(folder: &Path) -> impl Iterator<Item = Result<Buffer, ReadError>> + 
     })
 }
 
-/// Reads the saved buffers of one folder, and keeps the last chunk that it unpacked.
+/// Reads the saved buffers of one folder, and keeps the chunks that it read last.
 pub struct Chunks {
     path: PathBuf,
     file: Option<File>,
     decompressor: Decompressor<'static>,
     packed: Vec<u8>,
-    chunk: Vec<u8>,
-    unpacked: Option<Frame>,
+    /// The newest last.
+    unpacked: Vec<(Frame, Vec<u8>)>,
 }
 
 impl Chunks {
@@ -85,8 +88,7 @@ impl Chunks {
             file: None,
             decompressor: Decompressor::default(),
             packed: Vec::new(),
-            chunk: Vec::with_capacity(CHUNK_BYTES),
-            unpacked: None,
+            unpacked: Vec::new(),
         }
     }
 
@@ -117,14 +119,18 @@ impl Chunks {
             Some(file) => file,
             none => none.insert(open_plain(path)?),
         };
+        let kept = self.unpacked.iter().position(|(own, _)| *own == frame);
+        let mut chunk = match kept.or((self.unpacked.len() == KEPT_CHUNKS).then_some(0)) {
+            Some(place) => self.unpacked.remove(place).1,
+            None => Vec::with_capacity(CHUNK_BYTES),
+        };
         let mut unpack = || {
-            if self.unpacked.take() != Some(frame) {
+            if kept.is_none() {
                 self.packed.resize(FRAME_BYTES.min(stored as usize), 0);
                 file.read_exact_at(&mut self.packed, offset)?;
-                (self.decompressor).decompress_to_buffer(&self.packed, &mut self.chunk)?;
+                (self.decompressor).decompress_to_buffer(&self.packed, &mut chunk)?;
             }
-            self.unpacked = Some(frame);
-            match self.chunk.len() as u64 == length {
+            match chunk.len() as u64 == length {
                 true => Ok(()),
                 false => Err(io::Error::other("the chunk has the wrong length")),
             }
@@ -133,6 +139,7 @@ impl Chunks {
             io::ErrorKind::UnexpectedEof => error(path, format!("is cut off near byte {offset}")),
             _ => error(path, format!("is damaged at byte {offset}: {cause}")),
         })?;
-        Ok(&self.chunk)
+        self.unpacked.push((frame, chunk));
+        Ok(&self.unpacked[self.unpacked.len() - 1].1)
     }
 }

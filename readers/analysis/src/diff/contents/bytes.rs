@@ -100,7 +100,7 @@ struct Question {
 /// How many bytes differ, where the first lies in the stretch, and what both runs hold there.
 type Answer = Option<(u64, u64, [String; 2])>;
 
-/// Most chunks are saved again and again, as weights are. Each pair is unpacked and compared once.
+/// Most chunks are saved again and again, as weights are. Each pair of stretches is compared once.
 pub struct Comparer<'a> {
     landmarks: &'a [Landmarks; 2],
     work: RefCell<Work>,
@@ -196,9 +196,14 @@ impl<'a> Comparer<'a> {
         if let Some(answer) = answers.get(&question) {
             return Ok(answer.clone());
         }
-        for (Reader { chunks, data }, start) in readers.iter_mut().zip(here) {
-            read(chunks, start, bytes, data)?;
-        }
+        let [a, b] = readers.each_mut();
+        let (of_a, of_b) = crate::cores::share(2, || {
+            rayon::join(
+                || read(&mut a.chunks, here[0], bytes, &mut a.data),
+                || read(&mut b.chunks, here[1], bytes, &mut b.data),
+            )
+        });
+        of_a.and(of_b)?;
         let mut answer = None;
         if readers[0].data != readers[1].data {
             if let Some((side, start)) = since {
