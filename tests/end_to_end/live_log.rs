@@ -1,4 +1,4 @@
-//! In a burst of calls, `log.txt` is written in pieces, and still follows the program.
+//! After a burst of calls `log.txt` is whole, however the program ends.
 
 use crate::harness::*;
 use std::time::Duration;
@@ -31,7 +31,7 @@ fn the_log_is_whole(ending: &str, code: i32) {
 }
 
 test_each!(the_log_is_whole:
-    at_exit(0), with_a_fork(0), its_main_thread(0),
+    at_exit(0), with_a_fork(0), its_main_thread(0), without_handlers(0), by_exec(0), killed(-libc::SIGKILL),
     killed_after_a_wait(-libc::SIGKILL), killed_after_a_failure(-libc::SIGKILL));
 
 #[test]

@@ -228,6 +228,8 @@ SCENARIO(burst) {
 #define ENDS(how) if (strcmp(arguments[0], how) == 0)
     ENDS("idling") for (puts("ready");;) pause();
     ENDS("with_a_fork") if (fork()) wait(NULL);
+    ENDS("without_handlers") _exit(0);
+    ENDS("by_exec") execlp("true", "true", NULL);
     ENDS("its_main_thread") pthread_exit(NULL);
     ENDS("killed_after_a_wait") OK(cuCtxSynchronize());
     ENDS("killed_after_a_failure") FAILS(cuDeviceGet(&(int){0}, 99));

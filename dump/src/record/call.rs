@@ -12,10 +12,9 @@ use crate::record::open_call::OpenCall;
 use crate::record::process::{self, Plan, Process};
 use crate::record::thread::{self, Thread};
 use crate::record::{lost, python, query, roles};
-use crate::store::burst::Line;
 use crate::store::{delta_bases::Topic, writer::Writer};
 use crate::track::driver;
-use cuda_api::{Call, Role};
+use cuda_api::Call;
 use trace_format::record::{CALL, QUERY, SUCCESS};
 
 /// Makes the real call, given the real function's address.
@@ -263,13 +262,7 @@ unsafe fn conclude(thread: &mut Thread, open: &OpenCall, inputs: &[u8], status: 
     let (has_log, outcome) = (thread.store.has_log, thread.body.bytes());
     if open.wanted && has_log {
         let lines = thread.lines.of(inputs, outcome, &open.notes);
-        match status {
-            0 if open.query.is_some() => thread.store.write_log_soon(Line::Query, lines),
-            0 if open.function.does(Role::Launch) => {
-                thread.store.write_log_soon(Line::Launch, lines)
-            }
-            _ => thread.store.write_log(lines),
-        }
+        thread.store.write_log(lines);
     }
     if let Some(query) = open.query {
         if has_log {

@@ -1,14 +1,13 @@
 //! Appends to `log.txt`, and at the run's bound drops the lines in its middle.
 
-use crate::os::{self, descriptors::Mark, lock};
-use crate::store::burst::Burst;
+use crate::os::{self, descriptors::Mark, lock, threads::Exclusive};
 use crate::store::kept_file::KeptFile;
 use crate::store::space::{Space, on_disk};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Mutex, RwLock};
 
 /// Space is claimed in steps of an eighth of the log, between these.
 const SMALLEST_STEP: u64 = 16 << 10;
@@ -20,7 +19,9 @@ const CUT: &[u8] = b"... lines are missing here, because the run reached its bou
 pub struct Log {
     file: KeptFile,
     space: Space,
-    state: Mutex<(Burst, Extent)>,
+    extent: Mutex<Extent>,
+    /// Threads write at the same time, and a cut waits for them. It is taken only under `extent`.
+    writers: RwLock<()>,
 }
 
 #[derive(Default)]
@@ -43,58 +44,27 @@ impl Log {
         Ok(Self {
             file: KeptFile::open(path, File::options().read(true).append(true), Mark::Log)?,
             space,
-            state: Mutex::new((Burst::new(), Extent::default())),
+            extent: Mutex::default(),
+            writers: RwLock::default(),
         })
     }
 
-    /// Appends whole lines. They are written at once, with those before them, unless `may_wait` agrees.
+    /// Appends whole lines with one system call, so that a kill loses none.
     #[inline(always)]
-    pub fn append(
-        &self,
-        lines: &[u8],
-        may_wait: impl FnOnce(&mut Burst) -> bool,
-    ) -> io::Result<Earlier> {
-        let (burst, extent) = &mut *lock(&self.state);
-        let mut earlier = Earlier::AsBefore;
-        let waits = may_wait(burst);
-        if !burst.has_room(lines) {
-            self.release(burst, extent, &mut earlier)?;
-        }
-        match burst.has_room(lines) {
-            true => burst.held.extend_from_slice(lines),
-            false => self.write(lines, extent, &mut earlier)?,
-        }
-        if !waits {
-            self.release(burst, extent, &mut earlier)?;
+    pub fn append(&self, lines: &[u8]) -> io::Result<Earlier> {
+        let _exclusive = Exclusive::begin();
+        let (mut extent, bytes) = (lock(&self.extent), lines.len() as u64);
+        let earlier = match extent.length + bytes > extent.claimed {
+            true => self.make_room(&mut extent, bytes)?,
+            false => Earlier::AsBefore,
+        };
+        extent.length += bytes;
+        let _writing = self.writers.read();
+        drop(extent);
+        if let Some(rest) = self.file.descriptor.append_quickly(lines) {
+            self.append_slowly(rest)?;
         }
         Ok(earlier)
-    }
-
-    fn release(
-        &self,
-        burst: &mut Burst,
-        extent: &mut Extent,
-        earlier: &mut Earlier,
-    ) -> io::Result<()> {
-        if burst.held.is_empty() {
-            return Ok(());
-        }
-        let written = self.write(&burst.held, extent, earlier);
-        burst.held.clear();
-        written
-    }
-
-    /// Writes with one system call, so that a kill leaves no part of a line.
-    fn write(&self, lines: &[u8], extent: &mut Extent, earlier: &mut Earlier) -> io::Result<()> {
-        let bytes = lines.len() as u64;
-        if extent.length + bytes > extent.claimed {
-            self.make_room(extent, bytes, earlier)?;
-        }
-        extent.length += bytes;
-        match self.file.descriptor.append_quickly(lines) {
-            Some(rest) => self.append_slowly(rest),
-            None => Ok(()),
-        }
     }
 
     #[cold]
@@ -103,7 +73,7 @@ impl Log {
     }
 
     #[cold]
-    fn make_room(&self, extent: &mut Extent, bytes: u64, earlier: &mut Earlier) -> io::Result<()> {
+    fn make_room(&self, extent: &mut Extent, bytes: u64) -> io::Result<Earlier> {
         let step = on_disk(
             (extent.claimed / 8)
                 .clamp(SMALLEST_STEP, LARGEST_STEP)
@@ -112,20 +82,22 @@ impl Log {
         if let Ok(claim) = self.space.claim_growth(extent.claimed, step) {
             claim.keep();
             extent.claimed += step;
-            return Ok(());
+            return Ok(Earlier::AsBefore);
         }
+        let mut earlier = Earlier::AsBefore;
         if extent.length >= SMALLEST_STEP / 2 {
             let is_first = extent.start.is_none();
+            let _alone = self.writers.write();
             self.file.with(|file| extent.cut(file))?;
             if is_first {
                 self.space.count_stopped_file();
-                *earlier = Earlier::FirstCut;
+                earlier = Earlier::FirstCut;
             }
         }
         let lacking = on_disk((extent.length + bytes).saturating_sub(extent.claimed));
         self.space.claim_essential(lacking)?.keep();
         extent.claimed += lacking;
-        Ok(())
+        Ok(earlier)
     }
 
     /// Takes no lock, so a forked child may call it.
