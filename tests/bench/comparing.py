@@ -44,17 +44,22 @@ def measure(bench: Bench, command: Command, status: int = 0) -> Measured:
     return Measured(text, seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
+def built(bench: Bench, name: str) -> Path:
+    program, driver = bench.scratch / name, bench.simulated_driver()
+    if not program.exists():
+        linking = ["-pthread", f"-L{driver.parent}", f"-l:{driver.name}"]
+        bench.output(["cc", "-O2", "-o", program, PROGRAMS / f"{name}.c", *linking])
+    return program
+
+
 def record(
     bench: Bench, queries: int, *words: str, calls: int = CALLS, cutape: Path | None = None
 ) -> Path:
     program, trace, driver = (
-        bench.scratch / "long_run",
+        built(bench, "long_run"),
         bench.fresh("trace"),
         bench.simulated_driver(),
     )
-    if not program.exists():
-        linking = ["-pthread", f"-L{driver.parent}", f"-l:{driver.name}"]
-        bench.output(["cc", "-O2", "-o", program, PROGRAMS / "long_run.c", *linking])
     command: Command = [program, str(calls), str(queries), *words]
     bench.output(bench.recording(command, trace, driver, cutape))
     return trace
@@ -78,9 +83,7 @@ def diff(bench: Bench) -> None:
 
 
 def snapshots(bench: Bench) -> None:
-    program, driver = bench.scratch / "tensor_steps", bench.simulated_driver()
-    linking = [f"-L{driver.parent}", f"-l:{driver.name}"]
-    bench.output(["cc", "-O2", "-o", program, PROGRAMS / "tensor_steps.c", *linking])
+    program, driver = built(bench, "tensor_steps"), bench.simulated_driver()
 
     def recorded(seed: int) -> Path:
         trace = bench.fresh("trace")

@@ -227,9 +227,7 @@ fn compare_processes(
     out.placed += pairing.places.renamed;
     let first_at = describe(processes, terms, findings, out);
     let saved = pairing.saved.unwrap_or_default();
-    let landmarks = &pairing.padding.landmarks;
-    // One pool serves all chunks.
-    crate::cores::share(2, || contents::compare(&indices, saved, landmarks, out));
+    contents::compare(&indices, saved, &pairing.padding.landmarks, out);
     outputs::compare(processes, &changed, out);
     Ok(first_at)
 }

@@ -202,13 +202,13 @@ pub fn absence(
         // Hosts that ran ahead of one stuck collective stop at different places.
         let is_absent = |seat @ (witness, member): &&Seat| {
             let holder = holder(seat);
-            let is_held_up = match holder.1 {
+            let is_held_up = || match holder.1 {
                 Some(_) => has_a_waiting_thread(seat, &ahead),
                 None => is_in_a_collective(witness.index),
             };
             member.place.sequence == least
                 && !(witness.summary.filtered || witness.is_torn)
-                && (!is_held_up || waiting.contains(&holder))
+                && (!is_held_up() || waiting.contains(&holder))
         };
         let absent = Vec::from_iter(seats.iter().filter(is_absent));
         let first = absent.first()?;

@@ -139,7 +139,7 @@ impl<'a> Comparer<'a> {
         Self { landmarks, work }
     }
 
-    /// Compares up to `length` bytes from the two starts on.
+    /// Compares up to `length` bytes from the two starts on. Call it inside [`crate::cores::share`].
     pub fn compare(
         &self,
         starts: [Start; 2],
@@ -197,12 +197,10 @@ impl<'a> Comparer<'a> {
             return Ok(answer.clone());
         }
         let [a, b] = readers.each_mut();
-        let (of_a, of_b) = crate::cores::share(2, || {
-            rayon::join(
-                || read(&mut a.chunks, here[0], bytes, &mut a.data),
-                || read(&mut b.chunks, here[1], bytes, &mut b.data),
-            )
-        });
+        let (of_a, of_b) = rayon::join(
+            || read(&mut a.chunks, here[0], bytes, &mut a.data),
+            || read(&mut b.chunks, here[1], bytes, &mut b.data),
+        );
         of_a.and(of_b)?;
         let mut answer = None;
         if readers[0].data != readers[1].data {

@@ -303,6 +303,9 @@ pub fn compare(
     landmarks: &[Landmarks; 2],
     out: &mut Comparison,
 ) {
+    if indices.iter().all(|index| index.buffers.is_empty()) {
+        return;
+    }
     let mut copies: HashMap<&str, VecDeque<_>> = HashMap::default();
     for copy in indices[1].copies() {
         copies.entry(&copy.1.function).or_default().push_back(copy);
@@ -318,19 +321,21 @@ pub fn compare(
         unfilled: HashMap::default(),
     };
     let mut in_graphs = pairs_in_graphs(indices);
-    for own @ (_, buffer) in &indices[0].buffers {
-        if let Some(key) = buffer.kernel.zip(buffer.launch) {
-            if let Some(launch) = in_graphs.remove(&key).or(saved.remove(key)) {
-                contents.launch(key, &launch, When::Before);
-                contents.launch(key, &launch, When::After);
+    crate::cores::share(2, || {
+        for own @ (_, buffer) in &indices[0].buffers {
+            if let Some(key) = buffer.kernel.zip(buffer.launch) {
+                if let Some(launch) = in_graphs.remove(&key).or(saved.remove(key)) {
+                    contents.launch(key, &launch, When::Before);
+                    contents.launch(key, &launch, When::After);
+                }
+            } else if let Some(other) = copies
+                .get_mut(&*buffer.function)
+                .and_then(VecDeque::pop_front)
+            {
+                contents.copy([own, other]);
             }
-        } else if let Some(other) = copies
-            .get_mut(&*buffer.function)
-            .and_then(VecDeque::pop_front)
-        {
-            contents.copy([own, other]);
         }
-    }
+    });
     let alone = |side: usize| indices[side].buffers.len() - contents.paired[side].len();
     if let alone @ 1.. = alone(0) + alone(1) {
         out.notes.push(format!(
