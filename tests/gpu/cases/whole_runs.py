@@ -2,9 +2,12 @@
 
 import json
 import re
+from pathlib import Path
 
 from case import case_named, require, same
+from cases import core_dumps
 from cases.graphs import kind, scenario
+from cases.replay import scenario as captured
 from machine import PROGRAMS
 from toolchain import axpy, nvcc, python_program, with_kernels
 from traces import Trace, record
@@ -95,8 +98,73 @@ def host_memory(case):
 def under_the_sanitizer(case):
     trace = recorded(case, [axpy(case)])
     command = [case.tool("compute-sanitizer"), case.machine.cutape, "replay", trace.folder]
-    output = case.execute(*command).stdout
+    with case.machine.lock("compute-sanitizer"):
+        output = case.execute(*command).stdout
     require("identical" in output and "0 errors" in output, output)
+
+
+@case_named("run-under-ncu")
+def under_ncu(case):
+    trace = recorded(case, [axpy(case)])
+    tool = [case.tool("ncu"), "--clock-control", "none", "--metrics", "launch__grid_size"]
+    output = case.execute(*tool, case.machine.cutape, "replay", trace.folder).stdout
+    require("identical" in output, output)
+    same("kernels profiled", len(re.findall(r"launch__grid_size\s+4\b", output)), 5)
+
+
+@case_named("run-under-cuda-gdb")
+def under_the_debugger(case):
+    trace = recorded(case, [axpy(case)])
+    commands = ["set cuda break_on_launch application", "run", "info cuda kernels"]
+    commands += ["set cuda break_on_launch none", "continue"]
+    tool = [case.tool("cuda-gdb"), "-q", "-batch", *(w for one in commands for w in ("-ex", one))]
+    output = case.execute(*tool, "--args", case.machine.cutape, "replay", trace.folder).stdout
+    require(re.search(r"Active.*axpy", output) and "identical" in output, output[-900:])
+
+
+@case_named("run-core")
+def core_of_an_old_fault(case):
+    trace, again = (
+        recorded(case, core_dumps.program(case, "store"), status=None),
+        Trace(case, "new"),
+    )
+    trace.read("replay", "--core", "--out", again.folder, status=1)
+    verdict = again.verdict("gpu-fault")
+    core_dumps.expect_suspect(verdict, "guilty", "launch", core_dumps.SOURCE, "// store")
+
+
+@case_named("run-new-questions")
+def new_questions(case):
+    trace = recorded(case, [axpy(case)])
+    for flags in ["--sync", "--gpu-time", "--snapshot=axpy", "--capture=axpy", "--checksums"]:
+        with case.step(flags):
+            again = Trace(case, flags.strip("-").partition("=")[0])
+            found = replay(trace, flags, "--out", again.folder, status=0)
+            same("the result", (found["result"], len(again.launches)), ("identical", 5))
+            same("timed", ["gpu" in call for call in again.launches], 5 * [flags == "--gpu-time"])
+
+
+@case_named("run-second-driver")
+def second_driver(case):
+    """It rests on a copy of the real driver under another name, so no recorder is in between."""
+    copy = case.folder / "libcudb.so.1"
+    real = Path(case.machine.device["driver"]).read_bytes()
+    copy.write_bytes(real.replace(b"\0libcuda.so.1\0", b"\0libcudb.so.1\0", 1))
+    driver = case.folder / "libaltering.so"
+    linking = [
+        word
+        for one in ("--no-as-needed", copy, f"-rpath={case.folder}")
+        for word in ("-Xlinker", one)
+    ]
+    options = ["--cudart=none", "--no-device-link", "-shared", "-Xcompiler", "-fPIC"]
+    case.execute(
+        case.tool("nvcc"), *options, "-o", driver, PROGRAMS / "altering_driver.c", *linking
+    )
+    trace = recorded(case, captured(case, "steps"), "--checksums")
+    same("on the copy", replay(trace, "--driver", copy, status=0)["first_output"], None)
+    found = replay(trace, "--driver", driver, status=1)
+    output = found["first_output"] or {}
+    same("the launch", [output.get(key) for key in ("kernel", "launch")], ["add_constant", 3])
 
 
 def training(case, *words):
