@@ -9,8 +9,10 @@ from figures import against_the_others, scaled
 from training import need_torch
 
 PROGRAM: Command = [sys.executable, PROGRAMS / "decoding_loop.py"]
+UNTRACED = "untraced"
 # The flags of `run`, and the most that each may take beside the first.
 VARIANTS: dict[str, float | None] = {
+    UNTRACED: None,
     "--marks off": None,
     "": 1.02,
     "--marks all": None,
@@ -27,7 +29,8 @@ def decoding(bench: Bench, variants: dict[str, float | None] = VARIANTS) -> None
     players = []
     for flags, trace in traces:
         cutape, run, *rest = bench.recording(PROGRAM, trace)
-        players.append(bench.start([cutape, run, *flags.split(), *rest], variables))
+        command = PROGRAM if flags == UNTRACED else [cutape, run, *flags.split(), *rest]
+        players.append(bench.start(command, variables))
     for player in players:
         player.wait_until_ready()
     samples = take_turns(rounds, *(partial(player.ask, "tokens", tokens) for player in players))

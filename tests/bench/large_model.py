@@ -11,6 +11,7 @@ PROGRAM: Command = [sys.executable, PROGRAMS / "large_steps.py"]
 # The flags of `run`, and the most that each may take beside an untraced step.
 VARIANTS: dict[str, float | None] = {"": None, "--checksums": 1.5}
 TENSOR_BYTES = 1 << 30
+LONG_TURN = 16
 
 
 def large_model(bench: Bench, variants: dict[str, float | None] = VARIANTS) -> None:
@@ -21,8 +22,8 @@ def large_model(bench: Bench, variants: dict[str, float | None] = VARIANTS) -> N
     for flags in variants:
         cutape, run, *rest = bench.recording(PROGRAM, bench.fresh("trace"))
         traced[flags] = bench.start([cutape, run, *flags.split(), *rest], variables)
-    players = [bare, *traced.values()]
-    for player in players:
+    players, control = [bare, *traced.values()], bench.start(PROGRAM, variables)
+    for player in [*players, control]:
         player.wait_until_ready()
 
     turns = [partial(player.ask, "steps", 2) for player in players]
@@ -32,6 +33,12 @@ def large_model(bench: Bench, variants: dict[str, float | None] = VARIANTS) -> N
         figures.add(f"GPU-bound step, {flags or 'traced'}", ratios(times, base), "x", at_most=most)
     figures.add("GPU-bound step, torch.autograd.detect_anomaly", ratios(anomaly, base), "x")
 
+    # A process saves up marks while it waits for its turn, and short turns show mostly those.
+    turns = [partial(player.ask, "steps", LONG_TURN) for player in (bare, traced[""], control)]
+    base, recorded, other = take_turns(6, *turns)
+    figures.add("in long turns, untraced against another", ratios(other, base), "x")
+    figures.add("in long turns, traced", ratios(recorded, base), "x", at_most=1.005)
+
     if scanning := traced.get("--checksums"):
         turns = [partial(bare.ask, "copies", 20), partial(scanning.ask, "reads", 20)]
         copies, scans = take_turns(5, *turns)
@@ -40,5 +47,5 @@ def large_model(bench: Bench, variants: dict[str, float | None] = VARIANTS) -> N
         scan_rates = [TENSOR_BYTES / time for time in scans]
         figures.add("a copy of 1 GiB, read and written", copy_rates, "GB/s")
         figures.add("a scan of 1 GiB against it", ratios(scan_rates, copy_rates), "x", at_least=0.7)
-    finish_all(players)
+    finish_all([*players, control])
     bench.torch_is_cached = True

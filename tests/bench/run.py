@@ -20,6 +20,7 @@ import growth
 import large_model
 import libraries
 import offload
+import profiling
 import python_package
 import python_stacks
 import replaying
@@ -39,6 +40,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "step": training.step,
     "library-step": libraries.step,
     "features": features.features,
+    "profiling": profiling.profiling,
     "whole-run": training.whole_run,
     "decoding": decoding.decoding,
     "large-model": large_model.large_model,
@@ -69,6 +71,7 @@ GROUPS = {
         "step",
         "library-step",
         "features",
+        "profiling",
         "whole-run",
         "decoding",
         "large-model",

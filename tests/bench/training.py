@@ -133,6 +133,6 @@ def whole_run(bench: Bench) -> None:
             times += pool.map(seconds, commands)
     bare, recorded = times[0::2], times[1::2]
     bench.figures.add(f"a run of {STEPS_IN_A_RUN} steps, untraced", bare, "s")
-    bench.figures.add("the whole run, traced", ratios(recorded, bare), "x", at_most=1.05)
+    bench.figures.add("the whole run, traced", ratios(recorded, bare), "x", at_most=1.03)
     expect_same_launches(bench, traces)
     trace_size(bench, traces[0])

@@ -123,7 +123,7 @@ CUresult cuEventRecord(Handle event, Handle stream) {
     if (test_clock.stopped_ns)
         *(int64_t *)event = busy_until;
     else
-        enqueue(event, 0);
+        enqueue(event, getenv("EVENTS_TAKE_TIME") ? 2500 : 0);
     test_clock.stopped_ns = 0;
     return SUCCESS;
 }

@@ -41,13 +41,6 @@ fn origins(case: &Case) -> Vec<Value> {
     found
 }
 
-#[track_caller]
-fn assert_keys(object: &Value, expected: Value) {
-    for (key, value) in expected.as_object().unwrap() {
-        assert_eq!(&object[key], value, "{key} of {object}");
-    }
-}
-
 fn logarithm(_: &str, memory: Memory) {
     let case = scenario("logarithm -1", memory).record_unchanged(Mode::Run);
     let origin = only(origins(&case));

@@ -6,7 +6,7 @@ use crate::harness::*;
 pub fn recorded(scenario: &str) -> Case {
     Case::new("around", scenario)
         .driver("timing")
-        .flags(&["--gpu-time"])
+        .flags(&["--gpu-time", "--no-cupti"])
         .record_unchanged(Mode::Run)
 }
 
@@ -48,7 +48,7 @@ fn on_an_idle_gpu(variable: Option<&str>) -> (Vec<u64>, usize) {
     let case = Case::new("around", "times_on_an_idle_gpu").driver("timing");
     let case = (variable.into_iter().chain(["REPORTS_WAITS"]))
         .fold(case, |case, name| case.env(name, "1"))
-        .flags(&["--gpu-time"])
+        .flags(&["--gpu-time", "--no-cupti"])
         .record_unchanged(Mode::Run);
     let launches = case.calls_of("cuLaunchKernel");
     assert_eq!(launches.len(), 100);
@@ -62,6 +62,12 @@ fn the_time_of_a_launch_call_is_no_part_of_its_kernels() {
     let (durations, _) = on_an_idle_gpu(None);
     // The first launch loads its code, and is timed with no hold.
     assert!(durations[0].abs_diff(110_000) < 100, "{durations:?}");
+    assert_eq!(durations[1..], [110_000; 99]);
+}
+
+#[test]
+fn nor_is_the_time_that_an_event_takes() {
+    let (durations, _) = on_an_idle_gpu(Some("EVENTS_TAKE_TIME"));
     assert_eq!(durations[1..], [110_000; 99]);
 }
 
@@ -93,4 +99,70 @@ fn a_capture_is_left_alone_and_its_graph_is_timed_as_a_whole() {
     let launches = case.calls_of("cuLaunchKernel");
     assert!(launches[0]["gpu"].is_object() && launches[1]["gpu"].is_null());
     assert!(gpu(&case.call("cuGraphLaunch"), "duration_ns") >= 150_000_000);
+}
+
+/// The loader finds that driver as CUPTI too.
+pub fn with_cupti(scenario: &str) -> Case {
+    let case = Case::new("around", scenario).driver("profiled");
+    let folder = case.path("");
+    std::os::unix::fs::symlink(build::driver("profiled"), folder.join("libcupti.so.13")).unwrap();
+    case.env("LD_LIBRARY_PATH", folder).flags(&["--gpu-time"])
+}
+
+#[test]
+fn cupti_times_kernels_copies_and_each_node_of_a_graph() {
+    let case = with_cupti("kernels_copies_and_graphs").record();
+    let durations = |function| {
+        let calls = case.calls_of(function);
+        Value::from_iter(calls.iter().map(|call| call["gpu"]["duration_ns"].clone()))
+    };
+    assert_eq!(
+        durations("cuLaunchKernel"),
+        json!([1000, 2000, 3000, null, null])
+    );
+    assert_eq!(durations("cuMemcpyDtoD_v2"), json!([7000]));
+    assert_eq!(durations("cuGraphLaunch"), json!([65_000]));
+    let graph = case.call("cuGraphLaunch");
+    assert!(gpu(&graph, "start_ns").abs_diff(graph["start_ns"].as_u64().unwrap()) < 1_000_000_000);
+
+    let summary = case.summary();
+    let total =
+        |launches, all, most| json!({"launches": launches, "total_ns": all, "max_ns": most});
+    assert_keys(
+        &summary["kernels"][0],
+        json!({"module": 2, "gpu": total(1, 40_000, 40_000)}),
+    );
+    assert_keys(
+        &summary["kernels"][1],
+        json!({"module": 1, "gpu": total(4, 36_000, 30_000)}),
+    );
+    assert_keys(
+        &summary,
+        json!({"graphs_gpu": total(1, 65_000, 65_000), "copies_gpu": total(2, 12_000, 7000), "timed_by_events": 0}),
+    );
+    let text = case.cutape(&["summary", "trace"]).stdout;
+    assert_has!(text, "45.5%", "(copies and memsets)");
+}
+
+#[test]
+fn a_program_that_wants_cupti_gets_it_and_events_take_over() {
+    let case = with_cupti("own_profiler").arg("libcupti.so.13").record();
+    assert_eq!(case.outcome.stdout, "subscribing gave 0\n");
+    let launches = case.calls_of("cuLaunchKernel");
+    assert_eq!(gpu(&launches[0], "duration_ns"), 5000);
+    assert_eq!(case.summary()["timed_by_events"], 1);
+    assert_has!(case.cutape(&["summary", "trace"]).stdout, "events timed 1 ");
+}
+
+#[test]
+fn events_time_launches_if_cupti_is_taken_unwanted_or_missing() {
+    let case = || with_cupti("kernels_copies_and_graphs");
+    for case in [
+        case().env("CUPTI_IS_TAKEN", "1"),
+        case().env("CUTAPE_NO_CUPTI", "1"),
+        case().env("CUTAPE_CUPTI", "/no/such/library"),
+    ] {
+        let summary = case.record().summary();
+        assert_keys(&summary, json!({"timed_by_events": 4, "copies_gpu": null}));
+    }
 }

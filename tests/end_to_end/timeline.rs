@@ -53,6 +53,23 @@ fn arrows_lead_from_launches_to_kernels_with_their_gpu_times() {
 }
 
 #[test]
+fn copies_and_the_nodes_of_graphs_are_drawn_side_by_side_where_they_overlap() {
+    let case = crate::gpu_time::with_cupti("kernels_copies_and_graphs").record();
+    let slices = "select slice.name || ' ' || (dur / 1000) || substr(track.name, instr(track.name, ', in') + 200 * (instr(track.name, ', in') = 0))
+        from slice join track on track.id = track_id where track.name like 'GPU 0%' and dur > 3000 order by dur";
+    if let Some([slices]) = ask(&case, [slices]) {
+        let expected = json!([
+            "copy or memset 5, in graphs",
+            "cuMemcpyDtoD_v2 7",
+            "number 30, in graphs",
+            "number 40, in graphs (2)",
+            "graph 65"
+        ]);
+        assert_eq!(slices, expected);
+    }
+}
+
+#[test]
 fn without_gpu_times_kernels_are_marked_and_captured_ones_are_not() {
     let case = Case::new("around", "times_and_capture").record();
     let Some([arrows]) = ask(&case, [ARROWS]) else {

@@ -29,13 +29,6 @@ fn report(outcome: Outcome, code: i32) -> Value {
     only(json_lines(&outcome.exits(code).stdout))
 }
 
-#[track_caller]
-fn assert_keys(object: &Value, expected: Value) {
-    for (key, value) in expected.as_object().unwrap() {
-        assert_eq!(&object[key], value, "{key} of {object}");
-    }
-}
-
 fn last_id(case: &Case, function: &str) -> String {
     let last = case.calls_of(function).pop().unwrap();
     last["id"].as_str().unwrap().to_owned()

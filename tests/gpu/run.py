@@ -16,9 +16,17 @@ from machine import Machine
 
 # What the failures may print together. Their full text goes to the log under --out.
 FAILURE_CHARACTERS = 8500
-# No other case may be using the GPU. The first times it, the second waits for it at each tiny
+# No other case may be using the GPU. The first two time it, the third waits for it at each tiny
 # call, ncu can fail to prepare a kernel while the other cases run, and the census fills the cores.
-ALONE = ["gpu-time-profiler", "netlib", "ncu", "stored-under-ncu", "run-under-ncu", "replay-census"]
+ALONE = [
+    "gpu-time-profiler",
+    "gpu-time-totals",
+    "netlib",
+    "ncu",
+    "stored-under-ncu",
+    "run-under-ncu",
+    "replay-census",
+]
 
 
 def parse_options():

@@ -1,6 +1,7 @@
 /* Scenarios for the options that work around a call: --inject, --backtrace and --gpu-time. */
 #include "scenario.h"
 #include "test_clock.h"
+#include <dlfcn.h>
 
 CUresult cuDevicePrimaryCtxReset_v2(int);
 
@@ -44,7 +45,13 @@ static void run_for(int64_t microseconds, Handle stream) {
 }
 
 static void first_caller(void) { run_for(1, NULL); }
-static void second_caller(void) { run_for(1, NULL); }
+
+/* It realigns its stack, so the unwind tables describe its frame with expressions. */
+static void second_caller(void) {
+    volatile char _Alignas(64) aligned = 1;
+    volatile char sized[aligned];
+    run_for(sized[0] = 1, NULL);
+}
 
 SCENARIO(callers) {
     int device;
@@ -106,6 +113,37 @@ SCENARIO(times_and_capture) {
     OK(cuGraphInstantiateWithFlags(&executable, graph, 0));
     OK(cuGraphLaunch(executable, stream));
     OK(cuStreamSynchronize(stream));
+}
+
+/* The graph has two kernels of one name, from two modules. */
+SCENARIO(kernels_copies_and_graphs) {
+    Handle stream, graph, executable, second, twin;
+    start();
+    OK(cuStreamCreate(&stream, 0));
+    CUdeviceptr buffer = allocate(2048);
+    for (int i = 1; i <= 3; i++) run_for(i, stream);
+    OK(cuMemcpyDtoD_v2(buffer, buffer + 1024, 1024));
+    OK(cuModuleLoadData(&second, KERNELS));
+    OK(cuModuleGetFunction(&twin, second, "number"));
+    OK(cuStreamBeginCapture_v2(stream, 0));
+    run_for(1000, stream);
+    OK(cuLaunchKernel(twin, 1, 1, 1, 32, 1, 1, 0, stream, (void *[]){&(int64_t){1000}}, NULL));
+    OK(cuStreamEndCapture(stream, &graph));
+    OK(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    OK(cuGraphLaunch(executable, stream));
+    OK(cuStreamSynchronize(stream));
+    _exit(0);
+}
+
+/* It takes the CUPTI that its argument names, between two launches. */
+SCENARIO(own_profiler) {
+    start();
+    run_for(5, NULL);
+    int (*subscribe)(void **, void *, void *) =
+        dlsym(dlopen(arguments[0], RTLD_NOW), "cuptiSubscribe");
+    printf("subscribing gave %d\n", subscribe(&(void *){0}, die, NULL));
+    run_for(6, NULL);
+    OK(cuCtxSynchronize());
 }
 
 /* Makes as many calls as its argument says, with one failure in the middle. */

@@ -183,6 +183,8 @@ fn question_rows() -> impl Iterator<Item = &'static Row> {
         capture_budget,
         capture_all_memory,
         gpu_time,
+        cupti,
+        no_cupti,
     ];
     Settings::ROWS
         .iter()

@@ -5,7 +5,7 @@ use crate::terminal::Terminal;
 use analysis::gpu_times::GpuTotal;
 use analysis::summary::{Activity, FunctionRow, Summary};
 use cuda_api::text::clipped;
-use std::io;
+use std::io::{self, Write};
 use trace_format::{duration, size};
 
 const ROWS: usize = 20;
@@ -107,6 +107,13 @@ pub fn print(summary: &Summary, all: bool, terminal: &mut Terminal) -> io::Resul
     .print(limit, terminal)?;
 
     gpu_times(summary, characters).print(limit, terminal)?;
+    if summary.gpu.timed_by_events > 0 {
+        let count = grouped(summary.gpu.timed_by_events);
+        writeln!(
+            terminal,
+            "Without CUPTI, events timed {count} of these. Each may be a microsecond or two off."
+        )?;
+    }
     operations(summary, characters).print(limit, terminal)?;
     // A checklist is of no use in part.
     libraries(summary).print(usize::MAX, terminal)?;
@@ -160,10 +167,14 @@ fn gpu_times(summary: &Summary, characters: usize) -> Table<6> {
         .kernels
         .iter()
         .filter_map(|row| Some((row.gpu?, row.demangled.as_str())));
-    let graphs = summary
-        .graphs_gpu
-        .map(|gpu| (gpu, "(graphs, each timed as a whole)"));
-    let mut timed: Vec<_> = kernels.chain(graphs).collect();
+    let others = [
+        (summary.gpu.whole_graphs, "(graphs, each timed as a whole)"),
+        (summary.gpu.copies_gpu, "(copies and memsets)"),
+    ];
+    let others = others
+        .into_iter()
+        .filter_map(|(gpu, name)| Some((gpu?, name)));
+    let mut timed: Vec<_> = kernels.chain(others).collect();
     timed.sort_by_key(|(gpu, _)| std::cmp::Reverse(gpu.total_ns));
     let all_ns: f64 = timed.iter().map(|(gpu, _)| gpu.total_ns as f64).sum();
     let row = |(gpu, name): (GpuTotal, &str)| {

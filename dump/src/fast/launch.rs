@@ -5,14 +5,15 @@
 
 #![expect(unsafe_op_in_unsafe_fn, reason = "all have the one obligation above")]
 
-use crate::fast::marks;
-use crate::fast::path::{ONLY_RECORDED, Start, State, finish_bare, take, with_words};
+use crate::fast::path::{ONLY_RECORDED, Start, State, finish_bare, leave, take_with, with_words};
 use crate::fast::recent_launches::{self, Arguments, Launches, Structs};
-use crate::os::{cpu::rare, memory};
+use crate::fast::{glances, marks};
+use crate::os::{cpu::rare, hot::HOT, memory, pause};
 use crate::record::{encode, thread::Thread};
 use crate::store::delta_bases::Topic;
 use cuda_types::{CUlaunchAttribute, CUlaunchConfig};
 use std::mem::offset_of;
+use std::sync::atomic::Ordering::Relaxed;
 use trace_format::record::{PieceKind, Spot};
 use trace_format::varint::little_endian;
 
@@ -73,7 +74,26 @@ unsafe fn take_marked<const N: usize>(
     begin: impl FnOnce(&mut State) -> Option<()>,
 ) -> u32 {
     let invoke = move |real| marks::around(id, words, || with_words(words)(real));
-    take(start, ONLY_RECORDED, id, words, invoke, begin, finish_bare)
+    let has_glances = HOT.has_glances.load(Relaxed);
+    if has_glances && !pause::skips(id) && !glances::let_pass(id, words) {
+        rare();
+        return leave(start, id, words, &invoke);
+    }
+    let begun = || {
+        if has_glances {
+            rare();
+            glances::passing(id, words);
+        }
+    };
+    take_with(
+        start,
+        ONLY_RECORDED,
+        id,
+        words,
+        invoke,
+        (begin, begun),
+        finish_bare,
+    )
 }
 
 #[inline(always)]

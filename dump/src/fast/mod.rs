@@ -4,6 +4,7 @@
 //! what counts is how few lines a call touches. A path leaves anything unusual to `record`.
 
 mod calls;
+mod glances;
 mod launch;
 mod launch_order;
 mod launch_parts;

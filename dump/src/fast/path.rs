@@ -32,6 +32,8 @@ pub fn attach(start: impl Start) {
 
 /// Opens the paths that the process's options allow.
 pub fn open(process: &Process) {
+    let has_glances = process.hooks.iter().any(|hook| hook.glances_at_launches());
+    HOT.has_glances.store(has_glances, Ordering::Relaxed);
     for (plan, path) in process.plans.iter().zip(&HOT.fast_paths) {
         if plan.is_only_recorded {
             let kind = if plan.is_plain { PLAIN } else { ONLY_RECORDED };
@@ -59,6 +61,20 @@ pub unsafe fn take(
     begin: impl FnOnce(&mut State) -> Option<()>,
     finish: impl FnOnce(&mut State) -> Option<()>,
 ) -> u32 {
+    take_with(start, path, id, words, invoke, (begin, || ()), finish)
+}
+
+/// Like [`take`], with a step for when the first half has written its record.
+#[inline(always)]
+pub unsafe fn take_with(
+    start: impl Start,
+    path: u8,
+    id: u16,
+    words: &[u64],
+    invoke: impl Fn(usize) -> u32,
+    (begin, begun): (impl FnOnce(&mut State) -> Option<()>, impl FnOnce()),
+    finish: impl FnOnce(&mut State) -> Option<()>,
+) -> u32 {
     if pause::skips(id) {
         return paused::skip(move || attach(start), id, words, &[], invoke);
     }
@@ -70,6 +86,7 @@ pub unsafe fn take(
         rare();
         return leave(start, id, words, &{ invoke });
     }
+    begun();
     let status = call_real(id, invoke);
     if status != 0 || guard.briefly(finish).is_none() {
         rare();
@@ -93,7 +110,7 @@ pub unsafe fn take_own<const N: usize>(
 
 #[cold]
 #[inline(never)]
-unsafe fn leave(start: impl Start, id: u16, words: &[u64], invoke: Invoke) -> u32 {
+pub unsafe fn leave(start: impl Start, id: u16, words: &[u64], invoke: Invoke) -> u32 {
     attach(start);
     pytorch::watch_before(id);
     ledger::take(id, words, invoke)

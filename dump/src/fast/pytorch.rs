@@ -70,7 +70,8 @@ pub fn watch_before(function: u16) {
 fn search(process: &Process) -> Option<()> {
     static REDIRECTING: Mutex<()> = Mutex::new(());
     let tracker = process.tracker;
-    let is_followed = tracker.allocations.is_kept() && tracker.settings.options.follows_blocks();
+    let is_followed =
+        tracker.allocations.follows_blocks() && tracker.settings.options.follows_blocks();
     if !(is_followed || blocks::are_wanted(process)) {
         return Some(());
     }

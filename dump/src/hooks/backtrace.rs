@@ -2,8 +2,9 @@
 
 use crate::hooks::shared::Shared;
 use crate::os::loader::{self, Loaded};
-use crate::os::{lock, unwind::Walker};
-use crate::record::hook::{Hook, Interest, Visit};
+use crate::os::{self, lock, unwind::Walker};
+use crate::record::hook::{Glance, Hook, Interest, Visit};
+use crate::record::thread::Thread;
 use crate::store::Store;
 use cuda_api::{Function, Role};
 use cuda_types::CUresult;
@@ -57,28 +58,35 @@ impl Hook for Backtrace {
         }
     }
 
+    fn glances_at_launches(&self) -> bool {
+        true
+    }
+
+    fn passing(&self, thread: &mut Thread, _: &Glance) {
+        self.record(thread);
+    }
+
     /// Before the call, so that one that hangs or crashes has its stack too.
     fn before(&self, visit: &mut Visit) {
         visit.keep(Recorded);
-        self.record(visit);
+        if visit.open.recorded {
+            self.record(visit.thread);
+        }
     }
 
     fn returned(&self, visit: &mut Visit, status: u32) {
         let polls =
             visit.call.function.does(Role::Query) && status == CUresult::CUDA_ERROR_NOT_READY.0;
-        if visit.take::<Recorded>().is_none() && !polls {
-            self.record(visit);
+        if visit.take::<Recorded>().is_none() && !polls && status != 0 && visit.open.recorded {
+            self.record(visit.thread);
         }
     }
 }
 
 impl Backtrace {
     /// Records who made the call.
-    fn record(&self, visit: &mut Visit) {
-        let thread = &mut *visit.thread;
-        if visit.open.recorded
-            && let Some(id) = self.id(thread.store)
-        {
+    fn record(&self, thread: &mut Thread) {
+        if let Some(id) = self.id(thread.store) {
             let mut body = [0; varint::MAX_BYTES];
             let length = varint::write(&mut body, id.into());
             thread.writer.write(record::STACK, 0, &body[..length]);
@@ -102,6 +110,11 @@ impl Backtrace {
         }
         let full = known.ids.len() >= STACKS;
         drop(known);
+        os::on_own_stack(|| self.new_id(store, addresses, full))
+    }
+
+    #[cold]
+    fn new_id(&self, store: &Store, addresses: Vec<usize>, full: bool) -> Option<u32> {
         if full {
             store.warn(format!(
                 "--backtrace met over {STACKS} different stacks; further ones are not recorded"

@@ -1,12 +1,13 @@
-//! Leads one library's calls of another library's function to a function of ours.
+//! Leads calls of a library's function to a function of ours.
 //!
-//! Only that library's table of addresses changes. So this works whenever and however we were
-//! loaded, and the function's other callers pay nothing.
+//! Only the loader's tables change. So this works whenever and however we were loaded.
 
-use crate::os::loader::{each, segments};
+use crate::os::loader::{access_at, each, segments};
 use libc::dl_phdr_info;
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ops::Range;
+
+const DT_STRTAB: usize = 5;
 
 /// How many libraries have been loaded so far.
 pub fn loads() -> u64 {
@@ -47,45 +48,142 @@ fn name(info: &dl_phdr_info) -> &CStr {
     unsafe { CStr::from_ptr(info.dlpi_name) }
 }
 
+/// The path of the first library whose file name starts so.
+pub fn path_of(prefix: &str) -> Option<CString> {
+    let mut path = None;
+    each(&mut |info| {
+        let file = name(info).to_bytes().rsplit(|byte| *byte == b'/').next();
+        path = (file.filter(|file| file.starts_with(prefix.as_bytes())))
+            .map(|_| name(info).to_owned());
+        path.is_none()
+    });
+    path
+}
+
+/// The loader's counterpart of `dl_phdr_info`, as far as it is public.
+#[repr(C)]
+struct LinkMap {
+    bias: usize,
+    name: *const c_char,
+}
+
 impl Library {
     /// The first whose file name starts so. If there is one, this waits for the loader's lock.
     pub fn find(prefix: &str) -> Option<Self> {
-        let mut path = None::<CString>;
-        each(&mut |info| {
-            let file = name(info).to_bytes().rsplit(|byte| *byte == b'/').next();
-            path = (file.filter(|file| file.starts_with(prefix.as_bytes())))
-                .map(|_| name(info).to_owned());
-            path.is_none()
-        });
         // Another thread may still be relocating it. This waits for that.
-        // SAFETY: the name is a C string, and nothing is loaded.
-        let handle =
-            unsafe { libc::dlopen(path.as_ref()?.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+        Self::opened(&path_of(prefix)?, libc::RTLD_NOLOAD)
+    }
+
+    /// Loads one, by its path or by a name for the loader to find.
+    pub fn load(path: &CStr) -> Option<Self> {
+        Self::opened(path, 0)
+    }
+
+    fn opened(path: &CStr, flags: c_int) -> Option<Self> {
+        let mut map = std::ptr::null::<LinkMap>();
+        // SAFETY: the name is a C string, and the loader gives a map that lasts with the handle. A
+        // failure's message is taken, or the program would find it.
+        let (handle, loaded) = unsafe {
+            let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | flags);
+            if handle.is_null()
+                || libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut map).cast()) != 0
+            {
+                libc::dlerror();
+                return None;
+            }
+            (handle, &*map)
+        };
         let mut found = None;
         each(&mut |info| {
-            if !handle.is_null() && Some(name(info)) == path.as_deref() {
-                let first = |kind| segments(info, kind).next().unwrap_or_default();
-                let sealed = first(libc::PT_GNU_RELRO);
-                found = Some(Self {
-                    handle,
-                    bias: info.dlpi_addr as usize,
-                    dynamic: first(libc::PT_DYNAMIC),
-                    segments: segments(info, libc::PT_LOAD).collect(),
-                    sealed: page_start(sealed.start)..page_start(sealed.end),
-                });
+            if (info.dlpi_addr as usize, info.dlpi_name) == (loaded.bias, loaded.name) {
+                found = Some(Self::of(info, handle));
             }
             found.is_none()
         });
         found
     }
 
-    fn entry(&self, tag: usize) -> Option<usize> {
-        let mut entries = self.dynamic.clone().step_by(16).map(|at| {
+    fn of(info: &dl_phdr_info, handle: *mut c_void) -> Self {
+        let first = |kind| segments(info, kind).next().unwrap_or_default();
+        let sealed = first(libc::PT_GNU_RELRO);
+        Self {
+            handle,
+            bias: info.dlpi_addr as usize,
+            dynamic: first(libc::PT_DYNAMIC),
+            segments: segments(info, libc::PT_LOAD).collect(),
+            sealed: page_start(sealed.start)..page_start(sealed.end),
+        }
+    }
+
+    /// The program and the libraries that were linked to one whose name starts so.
+    pub fn users_of(prefix: &str) -> Vec<Self> {
+        const DT_NEEDED: usize = 1;
+        let mut paths = Vec::new();
+        each(&mut |info| {
+            let library = Self::of(info, std::ptr::null_mut());
+            let is_wanted = |[tag, at]: [usize; 2]| {
+                let strings = library.table(DT_STRTAB).filter(|_| tag == DT_NEEDED);
+                // SAFETY: the loader has read this name, and keeps it while the walk lasts.
+                let needed = strings.map(|strings| unsafe { CStr::from_ptr((strings + at) as _) });
+                needed.is_some_and(|needed| needed.to_bytes().starts_with(prefix.as_bytes()))
+            };
+            paths.extend(
+                library
+                    .entries()
+                    .any(is_wanted)
+                    .then(|| name(info).to_owned()),
+            );
+            true
+        });
+        let open = |path: &CString| Self::opened(path, libc::RTLD_NOLOAD);
+        paths.iter().filter_map(open).collect()
+    }
+
+    /// The address of one of its functions.
+    pub fn function(&self, symbol: &CStr) -> Option<usize> {
+        // SAFETY: the handle is open, and the name is a C string. A failure's message is taken.
+        unsafe {
+            let found = libc::dlsym(self.handle, symbol.as_ptr());
+            if found.is_null() {
+                libc::dlerror();
+            }
+            (!found.is_null()).then_some(found as usize)
+        }
+    }
+
+    /// Has every later look-up of the function at this address give `ours`.
+    ///
+    /// # Safety
+    /// As for [`Import::redirect`].
+    pub unsafe fn replace(&self, function: usize, ours: usize) -> Option<()> {
+        const RTLD_DL_SYMENT: c_int = 1;
+        let mut symbol = std::ptr::null_mut::<libc::Elf64_Sym>();
+        // SAFETY: both pointers are to locals, and zeros are a `Dl_info`.
+        unsafe {
+            let mut about = std::mem::zeroed();
+            libc::dladdr1(
+                function as _,
+                &mut about,
+                (&raw mut symbol).cast(),
+                RTLD_DL_SYMENT,
+            )
+        };
+        (!symbol.is_null()).then_some(())?;
+        let place = symbol as usize + std::mem::offset_of!(libc::Elf64_Sym, st_value);
+        // SAFETY: it is an aligned word of the library's symbol table.
+        unsafe { store(place, ours.wrapping_sub(self.bias), Some(access_at(place)?)) }
+    }
+
+    fn entries(&self) -> impl Iterator<Item = [usize; 2]> {
+        let entries = self.dynamic.clone().step_by(16).map(|at| {
             // SAFETY: the segment is mapped, and holds tags with their values.
             unsafe { *(at as *const [usize; 2]) }
         });
-        let [found, value] = entries.find(|entry| entry[0] == tag || entry[0] == 0)?;
-        (found == tag).then_some(value)
+        entries.take_while(|[tag, _]| *tag != 0)
+    }
+
+    fn entry(&self, tag: usize) -> Option<usize> {
+        Some(self.entries().find(|entry| entry[0] == tag)?[1])
     }
 
     fn table(&self, tag: usize) -> Option<usize> {
@@ -95,7 +193,6 @@ impl Library {
 
     /// Gives nothing if it does not call that function, or has it itself.
     pub fn import(&self, symbol: &CStr) -> Option<Import> {
-        const DT_STRTAB: usize = 5;
         const DT_SYMTAB: usize = 6;
         /// `DT_JMPREL` and `DT_RELA`, each with the tag of its size.
         const RELOCATIONS: [[usize; 2]; 2] = [[23, 2], [7, 8]];
@@ -135,17 +232,28 @@ impl Import {
     /// # Safety
     /// `ours` must be a function that can stand in for the target. No other thread may be here.
     pub unsafe fn redirect(&self, ours: usize) -> Option<()> {
-        for &(slot, is_sealed) in &self.slots {
-            // SAFETY: the page is the library's, and stays readable.
-            let protect = |access| unsafe {
-                !is_sealed || libc::mprotect(page_start(slot) as *mut _, 1, access) == 0
-            };
-            protect(libc::PROT_READ | libc::PROT_WRITE).then_some(())?;
-            // SAFETY: the slot is an aligned word that is writable now.
-            unsafe { std::sync::atomic::AtomicUsize::from_ptr(slot as *mut usize) }
-                .store(ours, std::sync::atomic::Ordering::Release);
-            protect(libc::PROT_READ);
-        }
-        Some(())
+        self.slots.iter().try_for_each(|&(slot, is_sealed)| {
+            // SAFETY: a slot is an aligned word of the library's.
+            unsafe { store(slot, ours, is_sealed.then_some(libc::PROT_READ)) }
+        })
     }
+}
+
+/// Changes a word of a library. `access` is what its page allows, if that is not writable.
+///
+/// # Safety
+/// The word must be aligned, and the value fit for all who read it.
+unsafe fn store(place: usize, value: usize, access: Option<c_int>) -> Option<()> {
+    let protect = |more| {
+        // SAFETY: the page loses none of its access.
+        access.is_none_or(|access| unsafe {
+            libc::mprotect(page_start(place) as *mut _, 1, access | more) == 0
+        })
+    };
+    protect(libc::PROT_WRITE).then_some(())?;
+    // SAFETY: it is writable now.
+    unsafe { std::sync::atomic::AtomicUsize::from_ptr(place as *mut usize) }
+        .store(value, std::sync::atomic::Ordering::Release);
+    protect(0);
+    Some(())
 }

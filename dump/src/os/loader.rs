@@ -58,13 +58,45 @@ pub fn holding(addresses: &[usize]) -> Vec<Loaded> {
     found
 }
 
+/// The protection that the loader gave the segment at an address.
+pub(super) fn access_at(address: usize) -> Option<c_int> {
+    let mut flags = None;
+    each(&mut |info| {
+        let mut loaded = flagged_segments(info, libc::PT_LOAD);
+        flags = loaded.find_map(|(range, flags)| range.contains(&address).then_some(flags));
+        flags.is_none()
+    });
+    let (flags, rights) = (
+        flags?,
+        [
+            (libc::PF_R, libc::PROT_READ),
+            (libc::PF_W, libc::PROT_WRITE),
+            (libc::PF_X, libc::PROT_EXEC),
+        ],
+    );
+    Some(
+        rights
+            .iter()
+            .filter(|right| flags & right.0 != 0)
+            .map(|right| right.1)
+            .sum(),
+    )
+}
+
 pub(super) fn segments(info: &dl_phdr_info, kind: u32) -> impl Iterator<Item = Range<usize>> {
+    flagged_segments(info, kind).map(|(range, _)| range)
+}
+
+fn flagged_segments(info: &dl_phdr_info, kind: u32) -> impl Iterator<Item = (Range<usize>, u32)> {
     // SAFETY: the loader keeps the headers for as long as the walk lasts.
     let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
     let headers = headers.iter().filter(move |header| header.p_type == kind);
     headers.map(|header| {
         let start = (info.dlpi_addr as usize).wrapping_add(header.p_vaddr as usize);
-        start..start.wrapping_add(header.p_memsz as usize)
+        (
+            start..start.wrapping_add(header.p_memsz as usize),
+            header.p_flags,
+        )
     })
 }
 

@@ -1,10 +1,10 @@
 //! Walks the native stack by the unwind tables, so that it needs no frame pointers.
 
 use crate::os::loader::{each, segments};
-use crate::os::{lock, processor};
+use crate::os::{lock, processor, stack::on_own_stack};
 use foldhash::HashMap;
 use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, NativeEndian, Register, RegisterRule};
-use gimli::{UnwindContext, UnwindSection};
+use gimli::{Operation, UnwindContext, UnwindExpression, UnwindSection};
 use libc::dl_phdr_info;
 use std::ffi::{c_int, c_void};
 use std::sync::Mutex;
@@ -39,73 +39,125 @@ pub fn return_addresses(most: usize) -> Vec<usize> {
     found
 }
 
+/// Where the caller's stack pointer is, by a distance.
+#[derive(Clone, Copy)]
+enum Base {
+    StackPointer,
+    FramePointer,
+    /// The frame has realigned its stack. The pointer lies at that distance from the frame pointer,
+    /// and so does the saved frame pointer at its own.
+    Saved,
+}
+
 /// How to get from a frame to its caller's. The offsets of saved words count from that one's stack pointer.
 #[derive(Clone, Copy)]
 struct Rule {
-    /// The caller's stack pointer is this far from the frame pointer, or else from the stack pointer.
-    distance: isize,
-    is_from_frame_pointer: bool,
+    base: Base,
+    distance: i32,
     /// The outermost frame has none.
-    return_address: Option<isize>,
+    return_address: Option<i16>,
     /// Without one, it is still in its register.
-    frame_pointer: Option<isize>,
+    frame_pointer: Option<i16>,
+}
+
+/// A return address that has been met.
+#[derive(Clone, Copy)]
+struct Site {
+    address: usize,
+    rule: Option<Rule>,
+    /// The site that came next, last time. Trying that first saves most look-ups.
+    caller: u32,
+}
+
+#[derive(Default)]
+struct Sites {
+    /// In the order in which they were met, so that a stack's lie together.
+    all: Vec<Site>,
+    by_address: HashMap<usize, u32>,
 }
 
 /// Gives what [`return_addresses`] gives, and keeps the rule of each address that it has met.
 #[derive(Default)]
-pub struct Walker(Mutex<HashMap<usize, Option<Rule>>>);
+pub struct Walker(Mutex<Sites>);
 
 impl Walker {
     /// For when a library has been unloaded.
     pub fn forget(&self) {
-        lock(&self.0).clear();
+        *lock(&self.0) = Sites::default();
     }
 
     pub fn return_addresses(&self, most: usize) -> Vec<usize> {
-        self.walk(most).unwrap_or_else(|| return_addresses(most))
+        (self.walk(most)).unwrap_or_else(|| on_own_stack(|| return_addresses(most)))
     }
 
     /// Gives nothing if a frame has no plain rule, as that of a signal or of generated code.
     #[inline(never)]
     fn walk(&self, most: usize) -> Option<Vec<usize>> {
         let mut found = Vec::with_capacity(most);
-        let mut rules = lock(&self.0);
+        let mut sites = lock(&self.0);
         let [mut address, mut stack, mut frame] = processor::frame();
+        let mut last = 0;
         while address != 0 && found.len() < most {
             found.push(address);
-            let rule = match rules.get(&address) {
-                Some(&rule) => rule,
-                None => {
+            let expected = sites.all.get(last).map_or(0, |site| site.caller as usize);
+            let mut index = expected;
+            if sites
+                .all
+                .get(index)
+                .is_none_or(|site| site.address != address)
+            {
+                if !sites.by_address.contains_key(&address) {
                     // A thread that has the loader's lock may be waiting for ours.
-                    drop(rules);
+                    drop(sites);
                     // A call may be the last instruction of its function.
-                    let rule = rule_at(address - 1);
-                    rules = lock(&self.0);
-                    if rules.len() >= RULES {
-                        rules.clear();
-                    }
-                    *rules.entry(address).or_insert(rule)
+                    let rule = on_own_stack(|| rule_at(address - 1));
+                    sites = lock(&self.0);
+                    sites.add(address, rule);
                 }
-            }?;
+                index = sites.by_address[&address] as usize;
+                if let Some(site) = sites.all.get_mut(last) {
+                    site.caller = index as u32;
+                }
+            }
+            last = index;
+            let rule = sites.all[index].rule?;
             let Some(return_address) = rule.return_address else {
                 break;
             };
-            let base = if rule.is_from_frame_pointer {
+            // SAFETY: the tables say that a live frame has saved a word there, as an exception would find it.
+            let saved = |base: usize, offset: i32| unsafe {
+                (base.wrapping_add_signed(offset as isize) as *const usize).read_volatile()
+            };
+            stack = match rule.base {
+                Base::StackPointer => stack.wrapping_add_signed(rule.distance as isize),
+                Base::FramePointer => frame.wrapping_add_signed(rule.distance as isize),
+                Base::Saved => saved(frame, rule.distance),
+            };
+            let base = if let Base::Saved = rule.base {
                 frame
             } else {
                 stack
             };
-            stack = base.wrapping_add_signed(rule.distance);
-            // SAFETY: the tables say that a live frame has saved a word there, as an exception would find it.
-            let saved = |offset| unsafe {
-                (stack.wrapping_add_signed(offset) as *const usize).read_volatile()
-            };
-            (address, frame) = (
-                saved(return_address),
-                rule.frame_pointer.map_or(frame, saved),
-            );
+            address = saved(stack, return_address.into());
+            frame = (rule.frame_pointer).map_or(frame, |offset| saved(base, offset.into()));
         }
         Some(found)
+    }
+}
+
+impl Sites {
+    #[cold]
+    fn add(&mut self, address: usize, rule: Option<Rule>) {
+        if self.all.len() >= RULES {
+            *self = Self::default();
+        }
+        self.by_address.insert(address, self.all.len() as u32);
+        let caller = 0;
+        self.all.push(Site {
+            address,
+            rule,
+            caller,
+        });
     }
 }
 
@@ -146,21 +198,44 @@ fn rule_in(info: &dl_phdr_info, address: u64) -> Option<Rule> {
         .unwind_info_for_address(&tables, &bases, &mut context, address)
         .ok()?;
     let [return_address, stack, frame] = processor::FRAME_REGISTERS.map(Register);
-    let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else {
-        return None;
+    // The distance from the frame pointer that an expression starts with, if the rest is as given.
+    let from_frame = |expression: &UnwindExpression<usize>, is_read: bool| {
+        let mut steps = (expression.get(&tables).ok()?).operations(function.cie().encoding());
+        let Operation::RegisterOffset {
+            register, offset, ..
+        } = steps.next().ok()??
+        else {
+            return None;
+        };
+        let reads = is_read && matches!(steps.next().ok()?, Some(Operation::Deref { size: 8, .. }));
+        (register == frame && reads == is_read && steps.next().ok()?.is_none()).then_some(offset)
     };
-    ([stack, frame].contains(&register) && row.register(stack).is_none()).then_some(())?;
+    let (base, distance) = match *row.cfa() {
+        CfaRule::RegisterAndOffset { register, offset } if register == stack => {
+            (Base::StackPointer, offset)
+        }
+        CfaRule::RegisterAndOffset { register, offset } if register == frame => {
+            (Base::FramePointer, offset)
+        }
+        CfaRule::Expression(expression) => (Base::Saved, from_frame(&expression, true)?),
+        CfaRule::RegisterAndOffset { .. } => return None,
+    };
+    row.register(stack).is_none().then_some(())?;
     Some(Rule {
-        distance: offset as isize,
-        is_from_frame_pointer: register == frame,
+        base,
+        distance: distance.try_into().ok()?,
         return_address: match row.register(return_address)? {
-            RegisterRule::Offset(offset) => Some(offset as isize),
+            RegisterRule::Offset(offset) => Some(offset.try_into().ok()?),
             RegisterRule::Undefined => None,
             _ => return None,
         },
-        frame_pointer: match row.register(frame) {
-            Some(RegisterRule::Offset(offset)) => Some(offset as isize),
-            None | Some(RegisterRule::SameValue | RegisterRule::Undefined) => None,
+        frame_pointer: match (row.register(frame), base) {
+            (Some(RegisterRule::Expression(place)), Base::Saved) => {
+                Some(from_frame(&place, false)?.try_into().ok()?)
+            }
+            (_, Base::Saved) => return None,
+            (Some(RegisterRule::Offset(offset)), _) => Some(offset.try_into().ok()?),
+            (None | Some(RegisterRule::SameValue | RegisterRule::Undefined), _) => None,
             _ => return None,
         },
     })

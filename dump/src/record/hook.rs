@@ -1,7 +1,8 @@
 //! The interface through which an option takes part in calls.
 
-use crate::record::{open_call::OpenCall, thread::Thread};
+use crate::record::{encode, open_call::OpenCall, thread::Thread};
 use cuda_api::{Call, Function};
+use trace_format::record::Spot;
 
 /// Which steps of a function's calls a hook takes part in. Each includes those before it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -30,6 +31,20 @@ pub trait Hook: Send + Sync {
     fn sleeps_in(&self, function: &Function) -> bool {
         false
     }
+
+    /// Whether most launches of kernels need only the next two steps, and so keep their fast path.
+    /// Both run on the program's stack. If such a launch fails, the steps after the real call follow.
+    fn glances_at_launches(&self) -> bool {
+        false
+    }
+
+    /// Runs before anything is recorded. With false, the launch takes the usual steps.
+    fn lets_pass(&self, thread: &mut Thread, launch: &Glance) -> bool {
+        true
+    }
+
+    /// Runs in place of [`Self::before`], for a launch that has passed.
+    fn passing(&self, thread: &mut Thread, launch: &Glance) {}
 
     /// Runs when the inputs are recorded, before the real call. Hooks run in their order.
     fn before(&self, visit: &mut Visit) {}
@@ -70,5 +85,36 @@ impl Visit<'_, '_> {
     /// Takes back what was [kept](Self::keep).
     pub fn take<T: 'static>(&mut self) -> Option<T> {
         self.open.take()
+    }
+}
+
+/// A hook's view of a launch on the fast path.
+pub struct Glance {
+    pub kernel: u64,
+    /// `kernelParams` and `extra`.
+    sources: [u64; 2],
+}
+
+impl Glance {
+    /// # Safety
+    /// It may last only while the driver is about to make a launch with these arguments.
+    pub unsafe fn new(kernel: u64, sources: [u64; 2]) -> Self {
+        Self { kernel, sources }
+    }
+
+    /// The parameter bytes, if the thread has met the kernel.
+    pub fn arguments<'t>(&self, thread: &'t mut Thread) -> Option<&'t [u8]> {
+        let (layout, body) = (thread.kernels.layout(self.kernel)?, &mut thread.body);
+        body.start_return(0);
+        // SAFETY: the driver is about to read them.
+        Some(unsafe {
+            encode::arguments(
+                body,
+                &mut thread.pages,
+                Spot::default(),
+                layout,
+                self.sources,
+            )
+        })
     }
 }

@@ -43,8 +43,11 @@ impl Plan {
         let is_modelled = tracker.allocations.follows(function);
         let sees_only_failures = hooks.iter().all(|one| one.1 == Interest::Failures);
         let is_decoded = is_modelled || !sees_only_failures;
-        let is_idle =
-            |one: &(&dyn Hook, Interest)| one.1 == Interest::Failures || one.0.sleeps_in(function);
+        let is_idle = |&(hook, interest): &(&dyn Hook, Interest)| {
+            interest == Interest::Failures
+                || hook.sleeps_in(function)
+                || (function.does(Role::Launch) && hook.glances_at_launches())
+        };
         let is_only_recorded =
             wanted && !is_modelled && hooks.iter().all(is_idle) && !tracker.store.has_log;
         let has_role = |needs: fn(&Role) -> bool| function.roles.iter().any(needs);

@@ -11,7 +11,7 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{Ordering, compiler_fence};
-use trace_format::record::Body;
+use trace_format::{gpu_time::GpuTime, record::Body};
 
 /// What `cutape replay` has said of a thread's next call.
 #[derive(Clone, Copy, Default)]
@@ -42,6 +42,8 @@ pub struct Thread {
     pub pages: KnownPages,
     pub ranges: Pushed,
     pub told: Told,
+    /// The call whose work CUPTI is about to number.
+    pub timed: Option<GpuTime>,
 }
 
 /// A thread's state, followed by what the fast paths keep for it.
@@ -267,6 +269,7 @@ fn new_state<Extra: Default>(start: impl FnOnce() -> &'static Tracker) -> *mut (
                 pages: KnownPages::default(),
                 ranges: Pushed::default(),
                 told: Told::default(),
+                timed: None,
             },
             extra: Extra::default(),
         })

@@ -27,6 +27,7 @@ struct Accounts {
 #[derive(Default)]
 pub struct Allocations {
     has_model: AtomicBool,
+    has_blocks: AtomicBool,
     has_ledger: AtomicBool,
     accounts: Mutex<Accounts>,
 }
@@ -34,6 +35,12 @@ pub struct Allocations {
 impl Allocations {
     /// Has the model kept. Only at start-up.
     pub fn require(&self) {
+        self.require_without_blocks();
+        self.has_blocks.store(true, Ordering::Relaxed);
+    }
+
+    /// The same, for an option that looks at no allocator's blocks.
+    pub fn require_without_blocks(&self) {
         self.has_model.store(true, Ordering::Relaxed);
     }
 
@@ -46,13 +53,14 @@ impl Allocations {
         [&self.has_model, &self.has_ledger].map(|flag| flag.load(Ordering::Relaxed))
     }
 
-    pub fn is_kept(&self) -> bool {
-        self.kept().contains(&true)
+    /// Whether [`Self::change_blocks`] does more than to record.
+    pub fn follows_blocks(&self) -> bool {
+        self.has_blocks.load(Ordering::Relaxed) || self.has_ledger.load(Ordering::Relaxed)
     }
 
     /// Whether a function's calls must be applied.
     pub fn follows(&self, function: &Function) -> bool {
-        self.is_kept() && Model::affects(function)
+        self.kept().contains(&true) && Model::affects(function)
     }
 
     /// What a function does, if [`Self::enter`] can stand in for [`Self::apply`].
@@ -62,6 +70,11 @@ impl Allocations {
 
     pub fn read<R>(&self, work: impl FnOnce(&Model) -> R) -> R {
         work(lock(&self.accounts).model.current())
+    }
+
+    /// Like [`Self::read`], for work that looks at no block.
+    pub fn read_without_blocks<R>(&self, work: impl FnOnce(&Model) -> R) -> R {
+        work(lock(&self.accounts).model.without_blocks())
     }
 
     /// See [`Model::note_captured`].
@@ -100,7 +113,7 @@ impl Allocations {
 
     /// Applies what an allocator did, and has `record` write its note in the same step.
     pub fn change_blocks(&self, change: BlockChange, stack: u32, tid: u32, record: impl FnOnce()) {
-        if !self.is_kept() {
+        if !self.follows_blocks() {
             return record();
         }
         let ([has_model, has_ledger], mut accounts) = (self.kept(), lock(&self.accounts));

@@ -95,12 +95,17 @@ unsafe impl DriverApi for Real {
     }
 
     fn invoke(&self, call: impl FnOnce() -> CUresult) -> CUresult {
-        let in_own_call = &threads::local().in_own_call;
-        let was = in_own_call.replace(true);
-        let result = call();
-        in_own_call.set(was);
-        result
+        unrecorded(call)
     }
+}
+
+/// Makes a call of ours, inside which no call is the program's.
+pub fn unrecorded<R>(call: impl FnOnce() -> R) -> R {
+    let in_own_call = &threads::local().in_own_call;
+    let was = in_own_call.replace(true);
+    let result = call();
+    in_own_call.set(was);
+    result
 }
 
 /// The calling thread's context, or 0.

@@ -251,6 +251,13 @@ impl Kernels {
         Some(())
     }
 
+    /// The id of some kernel with this symbol.
+    pub fn named(&self, name: &[u8]) -> Option<u32> {
+        let tables = self.tables();
+        let mut known = tables.by_name.values().map(|kernel| &kernel.entry);
+        Some(known.find(|entry| entry.name.as_bytes() == name)?.id)
+    }
+
     pub fn kind(&self, handle: u64) -> Option<HandleKind> {
         Some(self.tables().origins.get(&handle)?.kind)
     }

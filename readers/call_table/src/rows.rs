@@ -163,10 +163,7 @@ impl Rows {
         let row = &mut self.batch;
         row.number(Stream, Some(call.stream()));
         row.number(Captured, Some(state.is_captured(event, call)));
-        if event.concerns.launches
-            && event.process.meta.options.gpu_time
-            && let Some(time) = self.gpu_times[event.raw.process].of(event)
-        {
+        if let Some(time) = self.gpu_times[event.raw.process].of(event) {
             let start_ns = event.process.gpu_start_ns(&time);
             row.number(GpuStart, Some(start_ns.saturating_sub(self.origin_ns)));
             row.number(GpuDuration, Some(time.duration_ns));

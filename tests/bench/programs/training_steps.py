@@ -5,14 +5,15 @@ With `turns` or `profiled-turns`, it prints its pid
 and then answers each line `steps COUNT 1` on stdin with the mean nanoseconds of a step.
 With `switched-turns DRIVER` it must be traced. It then takes the steps of a line through the
 recorder for `recorded`, and straight to the driver for `bare`. `recorded-without-blocks` bypasses
-it only for the blocks of PyTorch's allocator.
+it only for the blocks of PyTorch's allocator. With `MODEL=transformers`, it trains a small GPT-2.
 """
 
+import importlib
 import os
 import statistics
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import torch
@@ -21,25 +22,43 @@ from torch import nn
 
 torch.manual_seed(0)
 torch.set_num_threads(1)
-stem = nn.Sequential(
-    nn.Conv2d(3, 32, 3, stride=2, padding=1),
-    nn.BatchNorm2d(32),
-    nn.ReLU(),
-    nn.Conv2d(32, 128, 3, stride=2, padding=1),
-).cuda()
-encoder = nn.Sequential(
-    *(nn.TransformerEncoderLayer(128, 4, 256, batch_first=True) for _ in range(4))
-).cuda()
-head = nn.Linear(128, 10).cuda()
-optimiser = torch.optim.AdamW([*stem.parameters(), *encoder.parameters(), *head.parameters()])
-images, labels = torch.randn(8, 3, 32, 32).cuda(), torch.randint(10, (8,)).cuda()
+
+
+def own_model() -> tuple[nn.Module, Callable[[], torch.Tensor]]:
+    stem = nn.Sequential(
+        nn.Conv2d(3, 32, 3, stride=2, padding=1),
+        nn.BatchNorm2d(32),
+        nn.ReLU(),
+        nn.Conv2d(32, 128, 3, stride=2, padding=1),
+    ).cuda()
+    encoder = nn.Sequential(
+        *(nn.TransformerEncoderLayer(128, 4, 256, batch_first=True) for _ in range(4))
+    ).cuda()
+    head = nn.Linear(128, 10).cuda()
+    images, labels = torch.randn(8, 3, 32, 32).cuda(), torch.randint(10, (8,)).cuda()
+
+    def loss() -> torch.Tensor:
+        tokens = stem(images).flatten(2).transpose(1, 2)
+        return nn.functional.cross_entropy(head(encoder(tokens).mean(1)), labels)
+
+    return nn.ModuleList([stem, encoder, head]), loss
+
+
+def library_model() -> tuple[nn.Module, Callable[[], torch.Tensor]]:
+    transformers = importlib.import_module("transformers")
+    shape = transformers.GPT2Config(n_layer=4, n_embd=256, n_head=4, vocab_size=1000)
+    model, tokens = transformers.GPT2LMHeadModel(shape).cuda(), torch.randint(1000, (4, 128)).cuda()
+    return model, lambda: model(tokens, labels=tokens).loss
+
+
+model, forward = library_model() if os.environ.get("MODEL") == "transformers" else own_model()
+optimiser = torch.optim.AdamW(model.parameters())
 
 
 def step() -> int:
     start = time.perf_counter_ns()
     with torch.autocast("cuda", torch.bfloat16):
-        tokens = stem(images).flatten(2).transpose(1, 2)
-        loss = nn.functional.cross_entropy(head(encoder(tokens).mean(1)), labels)
+        loss = forward()
     optimiser.zero_grad()
     loss.backward()
     optimiser.step()

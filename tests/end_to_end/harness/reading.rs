@@ -200,3 +200,10 @@ pub fn assert_files(files: &[(String, Vec<u8>)], expected: &[(&str, &[u8])]) {
         );
     }
 }
+
+#[track_caller]
+pub fn assert_keys(object: &Value, expected: Value) {
+    for (key, value) in expected.as_object().unwrap() {
+        assert_eq!(&object[key], value, "{key} of {object}");
+    }
+}

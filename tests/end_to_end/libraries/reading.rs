@@ -31,7 +31,9 @@ fn a_call_reads_as_what_it_does_and_so_do_its_launches() {
 
 #[test]
 fn the_summary_has_a_checklist_and_time_by_operation() {
-    let case = case("mixed 4096").flags(&["--gpu-time"]).record();
+    let case = case("mixed 4096")
+        .flags(&["--gpu-time", "--no-cupti"])
+        .record();
     let summary = case.summary();
     let is_matmul = |row: &&Value| row["function"] == "cublasLtMatmul";
     let row = only(list(&summary["libraries"]).iter().filter(is_matmul));

@@ -19,6 +19,7 @@ TOPICS = [
     "ranks",
     "hangs",
     "core_dumps",
+    "gpu_time",
     "around_calls",
     "tools",
     "loading",

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 from case import case_named, require, same
-from toolchain import blas_caller, python_program
+from toolchain import blas_caller, find_cublas, python_program
 from traces import record, untraced_output
 
 
@@ -51,7 +51,14 @@ def shapes_equal_the_profilers(case):
         theirs = [[a[-2], a[-1], b[-1]] for a, b in json.loads(profile.read_text())]
         same("rows, inner size and columns", ours, theirs)
         same("their number", len(ours), 3)
-    for part in ("+ bias", "batch 6", "[24×16×3×3]", "C2C [256×128]", "[50×40]", "sum of 1000 f32"):
+    for part in (
+        "+ bias",
+        "batch 6",
+        "[24×16×3×3]",
+        "complex f32 [256×128], batch 4",
+        "[50×40]",
+        "sum of 1000 f32",
+    ):
         with case.step(part):
             require(any(part in text for text in operations), f"not in {operations}")
     named = [launch for launch in trace.launches if "operation" in launch]
@@ -60,7 +67,7 @@ def shapes_equal_the_profilers(case):
 
 @case_named("libraries-own-logs")
 def calls_equal_the_libraries_logs(case):
-    """Those logs hold inner calls too."""
+    """Those logs hold inner calls too, and functions that no header declares."""
     blas, light = case.folder / "cublas.log", case.folder / "cublasLt.log"
     variables = {"CUBLAS_LOGINFO_DBG": "1", "CUBLAS_LOGDEST_DBG": str(blas)}
     variables |= {"CUBLASLT_LOG_LEVEL": "5", "CUBLASLT_LOG_FILE": str(light)}
@@ -70,7 +77,12 @@ def calls_equal_the_libraries_logs(case):
     theirs = Counter(re.findall(r" (cublas\w+)\(.*\) called:", blas.read_text()))
     theirs += Counter(re.findall(r"\[Api\]\[(cublasLt\w+)\]", light.read_text()))
     require(theirs["cublasLtMatmul"] and theirs["cublasGemmEx"], f"the logs hold only {theirs}")
-    same("calls", {name: ours[name] for name in theirs}, dict(theirs))
+    headers = find_cublas().resolve().parent.parent.glob("include/cublas*.h")
+    declared = set(re.findall(r"cublas\w+", "".join(path.read_text() for path in headers)))
+    names = [name for name in theirs if name in declared]
+    require("cublasLtMatmul" in names, "cuBLAS has no headers beside it")
+    same("calls", {name: ours[name] for name in names}, {name: theirs[name] for name in names})
+    case.notes.append(f"{sum(theirs[name] for name in names)} calls of {len(names)} functions")
 
 
 @case_named("libraries-leading-dimension")

@@ -39,6 +39,12 @@ impl DeferredModel {
         }
     }
 
+    /// The model, for a reader that looks at no block.
+    #[inline]
+    pub fn without_blocks(&self) -> &Model {
+        &self.model
+    }
+
     /// The model, with all that has happened.
     #[inline]
     pub fn current(&mut self) -> &mut Model {

@@ -24,6 +24,8 @@ pub struct Indexes {
     modules: BTreeMap<u64, BTreeSet<u64>>,
     /// The end of each run of adjacent mappings, by its start.
     runs: BTreeMap<u64, u64>,
+    /// The end of each allocation that the host can touch too, by its start.
+    seen_by_host: BTreeMap<u64, u64>,
     revision: u64,
     /// The addresses that each of the last revisions concerned.
     changes: VecDeque<Range<u64>>,
@@ -45,6 +47,9 @@ fn entries(allocation: &Allocation) -> impl Iterator<Item = (Holder, Key)> {
 impl Indexes {
     pub fn add(&mut self, allocation: &Allocation) {
         self.held.extend(entries(allocation));
+        if allocation.is_seen_by_host() {
+            (self.seen_by_host).insert(allocation.address, allocation.likely_end());
+        }
         if allocation.kind == MemoryKind::Mapped {
             let end = self
                 .runs
@@ -64,6 +69,7 @@ impl Indexes {
         if allocation.kind == MemoryKind::Array {
             return;
         }
+        self.seen_by_host.remove(&allocation.address);
         self.note_change(allocation.address..allocation.likely_end());
         if let Some((alias, size)) = allocation.alias.zip(allocation.size) {
             self.note_change(alias..alias.saturating_add(size));
@@ -76,6 +82,12 @@ impl Indexes {
             let rest = rest.into_iter().filter(|part| !part.is_empty());
             self.runs.extend(rest.map(|part| (part.start, part.end)));
         }
+    }
+
+    #[inline]
+    pub fn is_seen_by_host(&self, address: u64) -> bool {
+        let before = self.seen_by_host.range(..=address).next_back();
+        before.is_some_and(|(_, end)| address < *end)
     }
 
     pub fn held_by(&self, holder: Holder) -> Vec<Key> {

@@ -24,6 +24,16 @@ pub fn words(bytes: &[u8], base: usize) -> impl Iterator<Item = (usize, u64)> {
 }
 
 impl Model {
+    /// Whether one of the [pointers](Self::pointers) leads to memory that the host can touch too.
+    pub fn points_to_host(&self, bytes: &[u8]) -> bool {
+        let is_aliased = |word| {
+            !self.aliases.is_empty() && self.find(word).is_some_and(|at| at.0.is_seen_by_host())
+        };
+        words(bytes, 0).any(|(_, word)| {
+            self.span.contains(&word) && (self.indexes.is_seen_by_host(word) || is_aliased(word))
+        })
+    }
+
     /// The aligned words of a launch's parameter bytes that point into live allocations.
     ///
     /// This is a guess: a struct's padding can hold an old pointer.

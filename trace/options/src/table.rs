@@ -149,8 +149,16 @@ options! {
         /// summary` groups launches by the library that made them.
         backtrace: Option<Regex>, stored Option<String>;
 
-        /// Measure how long each launch runs on the GPU, without waiting for it
+        /// Measure how long each kernel and copy runs on the GPU, without waiting for it
+        ///
+        /// This uses CUPTI, unless it is missing or another tool has it. Events then time each launch.
         gpu_time: bool, stored bool;
+
+        /// The CUPTI for that [default: the program's own, or else the system's]
+        cupti: Option<Library>;
+
+        /// Time launches with events, and leave CUPTI alone
+        no_cupti: bool;
 
         /// Make calls fail without reaching the driver or a library, as in cuMemAlloc:OUT_OF_MEMORY@3
         ///

@@ -1,260 +1,122 @@
-//! `--gpu-time`: puts an event before and after each launch, and reads them once they have passed.
+//! `--gpu-time`: has CUPTI time the program's work while it can be had, and events otherwise.
 //!
-//! It never waits for the GPU. Times are read at later launches, after the program's own waits,
-//! before a context ends, and at exit. While a graph is being captured, it leaves the driver alone.
+//! Neither way waits for the GPU.
 
-mod clock;
-mod events;
-mod hold;
+mod by_events;
+mod cupti;
 
-use crate::hooks::shared::exit::request_at_exit;
-use crate::hooks::shared::{Shared, graph_captures::GraphCaptures, stream_handle::StreamHandle};
-use crate::os::{clock::now_ns, lock};
-use crate::record::hook::{Hook, Interest, Visit};
+use crate::hooks::shared::{Shared, exit::request_at_exit};
+use crate::os::memory;
+use crate::record::hook::{Glance, Hook, Interest, Visit};
 use crate::record::thread::Thread;
-use crate::track::driver::{Real, current_context};
-use clock::Seen;
-use cuda_api::{Argument, Call, Function, Place, Role, StreamOperand, id};
-use cuda_driver::DriverApi;
-use events::{Events, Timed};
-use hold::{Hold, Holds};
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex};
-use trace_format::gpu_time::GpuTime;
+use cuda_api::{Function, Role, Status};
+use cupti::Cupti;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-static LAUNCHES_BLOCK: LazyLock<bool> =
-    LazyLock::new(|| std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value != "0"));
-
-/// What a function means to the timing.
-#[derive(Clone, Copy, PartialEq)]
-enum Step {
-    Launch,
-    Wait,
-    Retain(Argument),
-    Release(Argument),
-    Reset(Argument),
-    Destroy(Argument),
-    /// Ends a green context, whose `CUcontext` we are not told.
-    DestroyUnknown,
-}
-
-struct Timer {
-    captures: &'static GraphCaptures,
-    contexts: Mutex<HashMap<u64, Arc<Events>>>,
-    /// The references to each device's primary context that were seen being taken.
-    retained: Mutex<HashMap<u32, u64>>,
-    holds: &'static Holds,
-}
-
-/// A launch whose first event has been issued.
-struct Started {
-    events: Arc<Events>,
-    pair: [u64; 2],
-    issued_ns: i64,
-    idle: bool,
-    hold: Option<Hold>,
-}
-
-impl Step {
-    fn of(function: &Function) -> Option<Self> {
-        match function.id {
-            id::cuCtxDetach => return Some(Self::Destroy(Argument(0))),
-            id::cuGreenCtxDestroy => return Some(Self::DestroyUnknown),
-            id::cuLaunchCooperativeKernelMultiDevice => return None,
-            _ if function.does(Role::Query) => return None,
-            _ => {}
-        }
-        function.roles.iter().find_map(|role| match *role {
-            Role::Launch | Role::LaunchGraph => Some(Self::Launch),
-            Role::WaitForContext | Role::WaitForStream | Role::WaitForEvent(_) => Some(Self::Wait),
-            Role::Copy(Place::Host | Place::Unified, ..) => {
-                (function.stream_operand() == StreamOperand::Default).then_some(Self::Wait)
-            }
-            Role::RetainPrimary(_, device) => Some(Self::Retain(device)),
-            Role::ReleasePrimary(device) => Some(Self::Release(device)),
-            Role::ResetPrimary(device) => Some(Self::Reset(device)),
-            Role::DestroyContext(context) => Some(Self::Destroy(context)),
-            _ => None,
-        })
-    }
+struct GpuTimer {
+    shared: &'static Shared,
+    events: by_events::Timer,
+    /// CUPTI is taken at the first work, or never.
+    may_take: AtomicBool,
+    taken: OnceLock<&'static Cupti>,
 }
 
 pub fn hook(shared: &'static Shared) -> Option<impl Hook> {
-    shared.options.gpu_time.then(|| Timer {
-        captures: shared.graph_captures(),
-        contexts: Mutex::default(),
-        retained: Mutex::default(),
-        holds: Box::leak(Box::default()),
+    let options = shared.options;
+    // The driver writes no core dump under another tool.
+    let dumps = std::env::var_os("CUDA_ENABLE_COREDUMP_ON_EXCEPTION").is_some_and(|on| on != "0");
+    options.gpu_time.then(|| GpuTimer {
+        shared,
+        events: by_events::Timer::new(shared),
+        may_take: AtomicBool::new(!(options.no_cupti || options.core || dumps)),
+        taken: OnceLock::new(),
     })
 }
 
-impl Hook for Timer {
+/// The argument that names the private table which a function gets.
+fn table_id(function: &Function) -> Option<cuda_api::Argument> {
+    function.roles.iter().find_map(|role| match *role {
+        Role::ExportTable(_, id) => Some(id),
+        _ => None,
+    })
+}
+
+impl GpuTimer {
+    fn cupti(&self) -> Option<&'static Cupti> {
+        self.taken.get().copied().filter(|cupti| cupti.is_ours())
+    }
+
+    fn take_cupti(&self) {
+        if self.may_take.load(Relaxed)
+            && let Some(_permit) = self.shared.graph_captures().permit()
+            && self.may_take.swap(false, Relaxed)
+            && let Some(cupti) = cupti::take(self.shared.tracker)
+        {
+            _ = self.taken.set(cupti);
+            request_at_exit();
+        }
+    }
+}
+
+impl Hook for GpuTimer {
     fn interest(&self, function: &Function) -> Option<Interest> {
-        Step::of(function).map(|_| Interest::Calls)
+        let matters = cupti::times(function) || table_id(function).is_some();
+        (matters.then_some(Interest::Calls)).or(self.events.interest(function))
+    }
+
+    fn glances_at_launches(&self) -> bool {
+        true
+    }
+
+    fn lets_pass(&self, _: &mut Thread, _: &Glance) -> bool {
+        self.cupti().is_some()
+    }
+
+    fn passing(&self, thread: &mut Thread, launch: &Glance) {
+        if let Some(cupti) = self.cupti() {
+            let layout = thread.kernels.layout(launch.kernel);
+            cupti.time(thread, layout.map_or(0, |layout| layout.id));
+        }
     }
 
     fn before(&self, visit: &mut Visit) {
         let call = visit.call;
-        let on_device =
-            |device| move |_: u64, events: &Events| events.device == call.word(device) as u32;
-        match Step::of(call.function) {
-            Some(Step::Launch) if visit.open.recorded => {
-                if let Some(started) = self.start(visit) {
-                    visit.keep(started);
-                }
-            }
-            Some(Step::Release(device)) if self.release(call.word(device) as u32) => {
-                self.close(visit, on_device(device))
-            }
-            Some(Step::Reset(device)) => self.close(visit, on_device(device)),
-            Some(Step::Destroy(context)) => {
-                self.close(visit, |known, _| known == call.word(context))
-            }
-            Some(Step::DestroyUnknown) => self.close(visit, |_, _| true),
-            _ => {}
+        if let Some(id) = table_id(call.function)
+            && memory::checked_number(visit.open.word(id), 8) == Some(cupti::FIRST_TABLE)
+        {
+            self.may_take.store(false, Relaxed);
+            cupti::give_up();
+        }
+        if !(cupti::times(call.function) && visit.open.recorded) {
+            return self.events.before(visit);
+        }
+        self.take_cupti();
+        match self.cupti() {
+            // The call may yet be taken back, and another would then get its number.
+            Some(_) if visit.open.tentative.is_some() => {}
+            Some(cupti) => cupti.time(
+                visit.thread,
+                call.kernels().next().map_or(0, |one| one.kernel),
+            ),
+            None => self.events.before(visit),
         }
     }
 
     fn returned(&self, visit: &mut Visit, status: u32) {
-        match (visit.take(), Step::of(visit.call.function), status) {
-            (Some(started), ..) => self.finish(visit, started, status == 0),
-            (_, Some(Step::Retain(device)), 0) => {
-                let device = visit.call.word(device) as u32;
-                *lock(&self.retained).entry(device).or_default() += 1;
-            }
-            (_, Some(Step::Wait), 0) => {
-                if let Some(events) = self.known(current_context()) {
-                    events.read(&mut visit.thread.writer, self.captures, None);
-                }
-            }
-            _ => {}
+        self.events.returned(visit, status);
+        let is_last = trace_model::is_fault(Status(status));
+        if let Some(cupti) = self.taken.get()
+            && (is_last || by_events::is_wait(visit.call.function))
+        {
+            cupti.collect(&mut visit.thread.writer, is_last);
         }
     }
 
     fn at_exit(&self, thread: &mut Thread) {
-        let all: Vec<_> = lock(&self.contexts).values().cloned().collect();
-        for events in all {
-            events.read_last(&mut thread.writer, self.captures);
+        self.events.at_exit(thread);
+        if let Some(cupti) = self.taken.get() {
+            cupti.collect(&mut thread.writer, true);
         }
     }
-}
-
-impl Timer {
-    fn known(&self, context: u64) -> Option<Arc<Events>> {
-        lock(&self.contexts).get(&context).cloned()
-    }
-
-    /// An event must be of its stream's context, which need not be the current one.
-    fn events_for(&self, stream: StreamHandle) -> Option<Arc<Events>> {
-        let context = stream.context().unwrap_or_else(current_context);
-        self.known(context).or_else(|| {
-            let events = Arc::new(Events::new(Some(context).filter(|&context| context != 0)?)?);
-            request_at_exit();
-            let mut contexts = lock(&self.contexts);
-            Some(contexts.entry(context).or_insert(events).clone())
-        })
-    }
-
-    /// Whether this may be the last reference.
-    fn release(&self, device: u32) -> bool {
-        let mut retained = lock(&self.retained);
-        let count = retained.entry(device).or_default();
-        *count = count.saturating_sub(1);
-        *count == 0
-    }
-
-    fn close(&self, visit: &mut Visit, ends: impl Fn(u64, &Events) -> bool) {
-        let ending: Vec<_> = lock(&self.contexts)
-            .extract_if(|&context, events| ends(context, events))
-            .collect();
-        for (_, events) in ending {
-            events.close(&mut visit.thread.writer, self.captures);
-        }
-    }
-
-    fn start(&self, visit: &mut Visit) -> Option<Started> {
-        let stream = StreamHandle::of(visit.call);
-        let _permit = self.captures.permit()?;
-        // A newer driver may have a way to begin a capture that we do not know.
-        if stream.is_capturing() == Some(true) {
-            return None;
-        }
-        let events = self.events_for(stream)?;
-        let explain = |why| visit.remark(&format!("no GPU time: {why}"));
-        let pair = events.take_pair().map_err(explain).ok()?;
-        // SAFETY: the program's call uses the stream.
-        let idle = unsafe { Real.cuStreamQuery(stream.raw()) }.is_ok();
-        let hold = (!runs_before_return(visit.call))
-            .then(|| self.holds.begin(events.words()?, stream))
-            .flatten();
-        let issued_ns = now_ns();
-        if !issue(pair[0], stream) {
-            events.give_back(pair);
-            return None;
-        }
-        Some(Started {
-            events,
-            pair,
-            issued_ns,
-            idle,
-            hold,
-        })
-    }
-
-    fn finish(&self, visit: &mut Visit, started: Started, succeeded: bool) {
-        let returned_ns = now_ns();
-        let (events, pair, idle) = (started.events, started.pair, started.idle);
-        let (captures, call, thread) = (self.captures, visit.call, &mut *visit.thread);
-        let stream = StreamHandle::of(call);
-        let issue = |_permit| issue(pair[1], stream);
-        let is_timed = succeeded && captures.permit().is_some_and(issue);
-        let release = started.hold.and_then(Hold::release);
-        if !is_timed {
-            return events.give_back(pair);
-        }
-        let is_graph = call.function.does(Role::LaunchGraph);
-        let kernel = call.kernels().next().map(|one| one.kernel).or_else(|| {
-            let (all, handle) = (&thread.tracker.kernels, call.named("f")?.number()?);
-            Some(thread.kernels.get(all, handle, true)?.entry.id)
-        });
-        let Some(kernel) = kernel.or(is_graph.then_some(0)) else {
-            return events.give_back(pair);
-        };
-        let issued_ns = release.map_or(started.issued_ns, |release| release.at_ns);
-        let came_together = release.is_some_and(|release| !release.overdue);
-        let submitted_ns = if came_together || runs_before_return(call) {
-            issued_ns
-        } else {
-            returned_ns
-        };
-        let (thread_number, call_number) = thread.writer.last_call();
-        let timed = Timed {
-            events: pair,
-            seen: Seen {
-                issued_ns,
-                idle,
-                submitted_ns,
-            },
-            record: GpuTime {
-                thread: thread_number,
-                call: call_number,
-                kernel,
-                device: events.device,
-                stream: stream.0,
-                ..GpuTime::default()
-            },
-        };
-        events.add(stream.id(), timed);
-        events.read(&mut thread.writer, captures, Some(stream.id()));
-    }
-}
-
-/// Whether the work is meant to be running long before the call returns.
-fn runs_before_return(call: &Call) -> bool {
-    call.function.does(Role::LaunchGraph) || *LAUNCHES_BLOCK
-}
-
-fn issue(event: u64, stream: StreamHandle) -> bool {
-    // SAFETY: the event is ours, and the program's call uses the stream.
-    unsafe { Real.cuEventRecord(event as _, stream.raw()) }.is_ok()
 }

@@ -64,6 +64,10 @@ impl Globals {
         Some(lock(&self.plain).get(&address)?.bytes)
     }
 
+    pub fn has_managed(&self) -> bool {
+        !lock(&self.managed).is_empty()
+    }
+
     /// Any kernel may use a managed variable, without a pointer to it.
     pub fn managed(&self) -> Vec<Use> {
         let given = |(&address, global): (&u64, &Global)| Use {

@@ -15,7 +15,7 @@ use crate::hooks::shared::span::read_rows;
 use crate::hooks::shared::{Shared, exit, stream_handle::StreamHandle};
 use crate::hooks::windows;
 use crate::os::lock;
-use crate::record::hook::{Hook, Interest, Visit};
+use crate::record::hook::{Glance, Hook, Interest, Visit};
 use crate::record::thread::Thread;
 use crate::track::driver::Real;
 use cuda_api::{Call, Function, Role, Status};
@@ -62,7 +62,10 @@ pub fn hook(shared: &'static Shared) -> Option<impl Hook> {
         store.warn("the run cannot be replayed: that needs a folder, and no --keep, --no-modules or filter".to_owned());
         return None;
     }
-    shared.tracker.allocations.require();
+    match options.from_profiler {
+        true => shared.tracker.allocations.require(),
+        false => shared.tracker.allocations.require_without_blocks(),
+    }
     let globals = &*Box::leak(Box::default());
     Some(Replayable {
         globals,
@@ -219,6 +222,20 @@ impl Hook for Replayable {
             || function.does(Role::Init)
             || function.does(Role::EndContext);
         matters.then_some(Interest::Calls)
+    }
+
+    fn glances_at_launches(&self) -> bool {
+        true
+    }
+
+    fn lets_pass(&self, thread: &mut Thread, launch: &Glance) -> bool {
+        self.has_launched.store(true, Relaxed);
+        let allocations = &thread.tracker.allocations;
+        let is_plain =
+            |bytes| !allocations.read_without_blocks(|model| model.points_to_host(bytes));
+        self.windows.are_saved()
+            && !self.globals.has_managed()
+            && launch.arguments(thread).is_some_and(is_plain)
     }
 
     fn before(&self, visit: &mut Visit) {

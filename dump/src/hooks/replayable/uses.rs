@@ -69,7 +69,7 @@ pub fn is_asynchronous(function: &Function) -> bool {
 /// The allocation that holds an address, if the host can touch it.
 pub fn allocation_at(visit: &Visit, address: u64) -> Option<Use> {
     let find = |model: &Model| Use::of_whole(model.find(address)?.0, Way::Given);
-    visit.thread.tracker.allocations.read(find)
+    visit.thread.tracker.allocations.read_without_blocks(find)
 }
 
 /// Whether a call makes its stream wait for a value in such memory.
@@ -113,7 +113,7 @@ pub fn of(visit: &Visit) -> Vec<Use> {
         Some(NodeWork::Transfers(all)) => all,
         _ => Vec::new(),
     };
-    tracker.allocations.read(|model| {
+    tracker.allocations.read_without_blocks(|model| {
         for transfer in trace_model::transfers(call)
             .chain(in_node)
             .filter_map(|one| model.in_bytes(one))
@@ -136,7 +136,7 @@ pub fn of(visit: &Visit) -> Vec<Use> {
     let mut uses: Vec<_> = uses.into_iter().map(|one| one.0).collect();
     for launch in call.kernels() {
         let mut found = Vec::new();
-        tracker.allocations.read(|model| {
+        tracker.allocations.read_without_blocks(|model| {
             let whole = |one: trace_model::Pointer| {
                 Some((one.at, Use::of_whole(one.allocation, Way::Given)?))
             };

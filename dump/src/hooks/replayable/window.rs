@@ -94,6 +94,11 @@ impl Windows {
         }
     }
 
+    /// Whether no window waits for its first work.
+    pub fn are_saved(&self) -> bool {
+        self.saved.load(Ordering::Acquire) == pause::resumptions()
+    }
+
     /// Saves the memory if this is the first work of a window, and says whether it is.
     pub fn open(
         &self,

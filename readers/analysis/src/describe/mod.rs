@@ -5,7 +5,7 @@ mod blocks;
 pub mod kernel;
 pub mod palette;
 
-use crate::gpu_times::GpuTimes;
+use crate::gpu_times::{self, GpuTimes};
 use crate::labels;
 use crate::signature::{Signature, Signatures};
 use crate::stacks::{self, Frame, python};
@@ -57,11 +57,16 @@ impl Describer {
         }
     }
 
-    /// The time that a launch ran on the GPU, if that was measured.
+    /// The time that a launch or a copy ran on the GPU, if that was measured.
     #[inline]
     pub fn gpu_time(&mut self, event: &Event) -> Option<GpuTime> {
-        let may_be_timed = event.concerns.launches && event.process.meta.options.gpu_time;
-        may_be_timed.then(|| self.gpu_times.of(event))?
+        self.gpu_times.of(event)
+    }
+
+    /// The times of the nodes of a graph's launch, if they have their own.
+    pub fn node_times(&mut self, event: &Event, call: &Call, state: &State) -> Vec<GpuTime> {
+        let graph = state.launched_graph(call).map(|graph| &**graph);
+        gpu_times::nodes(self.gpu_times.parts(event), graph, event.process)
     }
 
     /// The stack of a call, if that was recorded.

@@ -177,7 +177,7 @@ fn process_rows(trace: &Trace, summaries: &[Summary], reports: &[Report]) -> Row
             "doubts": report.ambiguous_pointers.iter().map(|remark| shown(remark)).collect::<Value>(),
             "memory": summary.memory,
             "holders": summary.memory.holding.rows_for_page(),
-            "graphs_gpu": summary.graphs_gpu,
+            "graphs_gpu": summary.gpu.whole_graphs,
             "lines": summary.lines.iter().take(limits::PLACES).map(|row| json!([shown(&row.python.to_string()), row.activity])).collect::<Value>(),
             "ranges": summary.ranges.iter().take(limits::PLACES).map(|row| json!([shown(&row.name), row.activity])).collect::<Value>(),
             "callers": summary.callers.iter().map(|row| json!([shown(&row.library), row.launches])).collect::<Value>(),

@@ -22,7 +22,7 @@ use crate::ending::{self, Endings};
 use crate::fault::FaultWatch;
 use crate::notable::Notable;
 use crate::traffic::Traffic;
-use crate::{gpu_times, stacks};
+use crate::{gpu_times::GpuTally, stacks};
 use cuda_api::{Call, FUNCTION_COUNT, FUNCTIONS, Function, Role, Status};
 use failures::FailureWatch;
 use foldhash::HashMap;
@@ -67,6 +67,7 @@ pub(crate) struct Tally {
     unfinished: Vec<Notable>,
     describer: Describer,
     traffic: Traffic,
+    gpu: GpuTally,
     faults: FaultWatch,
     failures: FailureWatch,
 }
@@ -242,6 +243,8 @@ impl Tally {
             if runs() {
                 self.traffic
                     .add_graph_launch(state.launched_graph(call), state);
+                self.gpu
+                    .add_graph(&self.describer.node_times(event, call, state));
             }
         } else if concerns.launches && !event.failed() {
             let mut kernels = call.kernels().map(|launch| launch.kernel);
@@ -291,7 +294,7 @@ impl Tally {
         errors.sort_by_key(|row| (row.routine, Reverse(row.calls)));
 
         let (meta, catalog) = (process.meta.clone(), &process.catalog);
-        let gpu = gpu_times::totals(process);
+        let (gpu, gpu_totals) = self.gpu.finish(process);
         let mut kernels: Vec<_> = (catalog.kernels.values())
             .map(|kernel| KernelRow {
                 id: kernel.id,
@@ -362,7 +365,7 @@ impl Tally {
             functions,
             errors,
             kernels,
-            graphs_gpu: gpu.get(&gpu_times::GRAPHS).copied(),
+            gpu: gpu_totals,
             callers: stacks::callers(catalog, &self.launches_by_stack),
             lines,
             ranges,

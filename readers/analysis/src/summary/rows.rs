@@ -7,7 +7,7 @@ use super::libraries::{LibraryRow, OperationRow};
 use super::places::{LineRow, RangeRow};
 use crate::ending::{Ending, Endings};
 use crate::fault::Fault;
-use crate::gpu_times::GpuTotal;
+use crate::gpu_times::{GpuTotal, GpuTotals};
 use crate::notable::Notable;
 use crate::stacks::CallerRow;
 use crate::suspects::Suspects;
@@ -73,8 +73,9 @@ pub struct Summary {
     pub errors: Vec<ErrorRow>,
     /// By kernel: most GPU time first, then most launches.
     pub kernels: Vec<KernelRow>,
-    /// The GPU time of graphs, if it was measured.
-    pub graphs_gpu: Option<GpuTotal>,
+    /// The GPU time of graphs and copies, if it was measured.
+    #[serde(flatten)]
+    pub gpu: GpuTotals,
     /// Launches by the library that made them, if they have stacks.
     pub callers: Vec<CallerRow>,
     /// By line of Python: most GPU time first, then most launches.
@@ -171,7 +172,7 @@ pub struct KernelRow {
     pub launches: u64,
     /// How often graphs ran it.
     pub graph_launches: u64,
-    /// Its time on the GPU outside graphs, if that was measured.
+    /// Its time on the GPU, if that was measured. Events do not time it inside graphs.
     pub gpu: Option<GpuTotal>,
 }
 

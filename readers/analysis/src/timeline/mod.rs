@@ -2,26 +2,24 @@
 
 mod perfetto;
 mod ranges;
+mod streams;
 
 use crate::describe::Describer;
-use crate::gpu_times::GRAPHS;
 use crate::labels;
 use crate::memory_curve::{Level, MemoryCurve};
-use crate::stacks::python::Form;
-use cuda_api::{Call, LEGACY_STREAM, PER_THREAD_STREAM, Role};
 use foldhash::{HashMap, HashSet};
 use perfetto::{Arrow, Extent, Slice, Track, Writer};
 use ranges::RangeTracks;
 use std::io::{self, Write};
+use streams::StreamTracks;
 use trace_format::note::Note;
 use trace_format::nvtx::Named;
 use trace_format::read::{Process, start_ns};
-use trace_model::{Consumer, Event, State, Stream, Visit};
+use trace_model::{Consumer, Event, State, Visit};
 
 /// Calls after these carry their arguments only if they failed or have a remark.
 pub const DETAILED_CALLS: u64 = 200_000;
 const DETAIL_CHARACTERS: usize = 2000;
-const NAME_CHARACTERS: usize = 1000;
 
 /// What a timeline holds.
 #[derive(Clone, Copy, Debug, Default)]
@@ -94,7 +92,7 @@ impl<W: Write> Consumer for Timeline<W> {
     }
 
     fn wants_arguments(&self, event: &Event) -> bool {
-        event.concerns.launches
+        event.concerns.launches || (event.concerns.transfers && event.process.meta.options.gpu_time)
     }
 
     fn before(&mut self, visit: Visit) {
@@ -133,12 +131,10 @@ struct Group {
     shift: u32,
     threads: HashMap<u32, Track>,
     ranges: RangeTracks,
-    /// By stream and, where times were measured, device. With the end of its last slice.
-    streams: HashMap<(Stream, Option<u32>), (Track, u64)>,
+    streams: StreamTracks,
     /// Device and pinned memory: the track and its last value.
     memory: [Option<(Track, u64)>; 2],
     curve: MemoryCurve,
-    kernel_names: HashMap<u32, String>,
     describer: Describer,
 }
 
@@ -151,18 +147,16 @@ impl Group {
         let shift = shifts
             .find(|shift| canvas.pids.insert(pid + shift))
             .unwrap_or(0);
+        let track = (canvas.writer).process(pid + shift, &labels::process(process));
         Self {
-            track: canvas
-                .writer
-                .process(pid + shift, &labels::process(process)),
+            track,
             pid: pid + shift,
             shift,
             threads: HashMap::default(),
             ranges: RangeTracks::default(),
-            streams: HashMap::default(),
+            streams: StreamTracks::new(track),
             memory: [None; 2],
             curve: MemoryCurve::default(),
-            kernel_names: HashMap::default(),
             describer: Describer::default(),
         }
     }
@@ -182,7 +176,9 @@ impl Group {
         let level = self.curve.entered(state, event.raw.at_ns);
         self.count_memory(level, canvas);
         let launch = visit.call.filter(|call| {
-            event.concerns.launches && call.succeeded() && !state.is_captured(event, call)
+            let runs =
+                event.concerns.launches && call.succeeded() && !state.is_captured(event, call);
+            runs || self.describer.gpu_time(event).is_some()
         });
         let arrow = launch.map(|_| canvas.contents.calls);
 
@@ -215,81 +211,8 @@ impl Group {
         });
 
         if let Some((call, arrow)) = launch.zip(arrow) {
-            self.add_launch(visit, call, arrow, canvas);
+            (self.streams).add((visit, call), arrow, &mut self.describer, canvas);
         }
-    }
-
-    fn add_launch(
-        &mut self,
-        visit: Visit,
-        call: &Call,
-        arrow: u64,
-        canvas: &mut Canvas<impl Write>,
-    ) {
-        let Visit { event, state, .. } = visit;
-        let (stream, time) = (state.stream(event, call), self.describer.gpu_time(event));
-        let device = time.map(|time| time.device);
-        let (track, free_ns) = self.streams.entry((stream, device)).or_insert_with(|| {
-            let name = match stream.handle {
-                LEGACY_STREAM => "default stream".to_owned(),
-                PER_THREAD_STREAM => format!("default stream of thread {}", event.raw.tid),
-                handle => format!("stream {handle:#x}"),
-            };
-            let name = match given_name(event.process, Named::Stream(stream.handle)) {
-                Some(given) => format!("{given} ({name})"),
-                None => name,
-            };
-            let name = match device {
-                Some(device) => format!("GPU {device}, {name}"),
-                None => format!("queued on {name}"),
-            };
-            (canvas.writer.child(self.track, &name), 0)
-        });
-        let since_origin = |ns: u64| ns.saturating_sub(canvas.origin_ns);
-        let (start_ns, extent) = match time {
-            Some(time) => {
-                canvas.contents.timed_launches += 1;
-                // Two clocks are a few microseconds apart, which must not show as an overlap.
-                let start = event.process.gpu_start_ns(&time).max(event.raw.at_ns);
-                let start = since_origin(start).max(*free_ns);
-                *free_ns = start.saturating_add(time.duration_ns);
-                (start, Extent::Until(*free_ns))
-            }
-            None => {
-                canvas.contents.marked_launches += 1;
-                (since_origin(event.end_ns()), Extent::Instant)
-            }
-        };
-        let python = self
-            .describer
-            .python
-            .get(event.process, event.raw.python, Form::Line);
-        let python = Some(python.trim()).filter(|line| !line.is_empty());
-        let library = state.libraries.parent(event).map(|parent| parent.line());
-        let library = library.as_deref().map(|line| ("library", line));
-        let kernel = call.kernels().next().map_or(GRAPHS, |launch| launch.kernel);
-        let name = self.kernel_names.entry(kernel).or_insert_with(|| {
-            let known = event.process.catalog.kernels.get(&kernel);
-            let name = known.map_or("unknown kernel".to_owned(), cuda_api::names::shown);
-            cuda_api::text::escape(&cuda_api::text::clipped(&name, NAME_CHARACTERS)).into_owned()
-        });
-        canvas.writer.slice(&Slice {
-            track: *track,
-            name: if call.function.does(Role::LaunchGraph) {
-                "graph"
-            } else {
-                name
-            },
-            start_ns,
-            extent,
-            arrow: Some(Arrow::To(arrow)),
-            details: &Vec::from_iter(
-                python
-                    .map(|line| ("python", line))
-                    .into_iter()
-                    .chain(library),
-            ),
-        });
     }
 
     fn count_memory(&mut self, level: Option<Level>, canvas: &mut Canvas<impl Write>) {

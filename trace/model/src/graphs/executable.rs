@@ -107,6 +107,11 @@ impl<I: Iterator> Iterator for Counted<I> {
 }
 
 impl Step {
+    /// The place of the outermost graph's node that it is or lies in, counting from 1.
+    pub fn outer_node(&self) -> usize {
+        self.top + 1
+    }
+
     fn launches(&self) -> bool {
         self.enabled && matches!(self.work, Work::Kernel(..))
     }

@@ -1,7 +1,7 @@
 //! The events that `--gpu-time` has in one context: spare ones, and those around unread launches.
 
-use crate::hooks::gpu_time::clock::{Clock, Seen};
-use crate::hooks::gpu_time::hold::Words;
+use super::clock::{Clock, Seen};
+use super::{hold::Words, overhead::Overhead};
 use crate::hooks::shared::{graph_captures::GraphCaptures, stream_handle::StreamId};
 use crate::os::{clock::now_ns, lock};
 use crate::store::writer::Writer;
@@ -21,9 +21,19 @@ const OLDEST_BASE_NS: i64 = 100_000_000;
 /// A launch between two events.
 pub struct Timed {
     pub events: [u64; 2],
+    /// An event right before the first, with no work between them.
+    pub blank: Option<u64>,
+    /// The stream was held until all were queued.
+    pub came_together: bool,
     pub seen: Seen,
     /// Still without its start and duration.
     pub record: GpuTime,
+}
+
+impl Timed {
+    fn all_events(self) -> impl Iterator<Item = u64> {
+        self.events.into_iter().chain(self.blank)
+    }
 }
 
 #[derive(Default)]
@@ -32,6 +42,7 @@ struct Lists {
     /// Each stream's launches end in order, so only the first need be asked about.
     unread: HashMap<StreamId, VecDeque<Timed>>,
     unread_count: usize,
+    overhead: Overhead,
 }
 
 /// The clock, and the event that it measures from.
@@ -95,19 +106,28 @@ impl Events {
         }
         let spare = [lists.spare.pop(), lists.spare.pop()];
         drop(lists);
-        let create = || {
-            let _entered = CurrentContext::enter(self.context);
-            // SAFETY: the only pointer is the output.
-            let event = output(|event| unsafe { Real.cuEventCreate(event, 0) });
-            Some(event.ok()? as u64)
-        };
-        match spare.map(|event| event.or_else(create)) {
+        match spare.map(|event| event.or_else(|| self.create())) {
             [Some(first), Some(second)] => Ok([first, second]),
             some => {
                 self.give_back(some.into_iter().flatten());
                 Err(NoEvents::Refused)
             }
         }
+    }
+
+    /// A third event, if it is time to measure what two take by themselves.
+    pub fn take_blank(&self) -> Option<u64> {
+        let mut lists = lock(&self.lists);
+        let spare = lists.overhead.is_due().then(|| lists.spare.pop())?;
+        drop(lists);
+        spare.or_else(|| self.create())
+    }
+
+    fn create(&self) -> Option<u64> {
+        let _entered = CurrentContext::enter(self.context);
+        // SAFETY: the only pointer is the output.
+        let event = output(|event| unsafe { Real.cuEventCreate(event, 0) });
+        Some(event.ok()? as u64)
     }
 
     pub fn give_back(&self, events: impl IntoIterator<Item = u64>) {
@@ -165,7 +185,7 @@ impl Events {
             {
                 writer.write(GPU_TIME, 0, &record.encode());
             }
-            self.give_back(timed.events.into_iter().filter(|&event| event != 0));
+            self.give_back(timed.all_events().filter(|&event| event != 0));
             Some(())
         };
         (0..most).try_for_each(|_| step());
@@ -186,6 +206,11 @@ impl Events {
     fn measure(&self, timed: &mut Timed, base: &mut Base) -> Option<GpuTime> {
         let [first, second] = timed.events;
         let between = between_ns(first, second)?.max(0);
+        let blank = timed.blank.filter(|_| timed.came_together);
+        if let Some(sample) = blank.and_then(|blank| between_ns(blank, first)) {
+            lock(&self.lists).overhead.add(sample);
+        }
+        let between = lock(&self.lists).overhead.rest_of(between);
         let since_base = match base {
             Some((_, event)) => between_ns(*event, first)?,
             None => 0,
@@ -210,7 +235,7 @@ impl Events {
         self.read_streams(writer, captures, &mut base);
         let lists = std::mem::take(&mut *lock(&self.lists));
         let unread = lists.unread.into_values().flatten();
-        let events = unread.flat_map(|timed| timed.events).chain(lists.spare);
+        let events = unread.flat_map(Timed::all_events).chain(lists.spare);
         for event in events.chain(base.take().map(|(_, event)| event)) {
             // SAFETY: the event is ours, and need not have happened yet.
             let _ = unsafe { Real.cuEventDestroy_v2(event as _) };

@@ -1,0 +1,193 @@
+"""--gpu-time agrees with torch.profiler, and leaves CUPTI to a program that wants it."""
+
+import ctypes
+import json
+import re
+from collections import Counter
+from pathlib import Path
+
+from case import SkipError, case_named, require, same
+from machine import PROGRAMS
+from toolchain import AXPY_OUTPUT, axpy, nvcc, python_program, with_kernels
+from traces import Trace, kernel_name, record, untraced_output
+
+# timed_kernels.py repeats each kind of launch this often, and ends with launches of its own.
+REPEATS, UNPROFILED = 8, 20
+
+
+def expect_all_timed(calls):
+    bare = [call for call in calls if not call.get("gpu")]
+    require(calls and not bare, f"{len(bare)} of {len(calls)} have no GPU time: {bare[:1]}")
+
+
+@case_named("gpu-time-profiler")
+def same_durations_as_profiler(case):
+    """The program takes CUPTI half way, and events take over."""
+    listed = case.folder / "durations.json"
+    command = [*python_program(case, "timed_kernels", "torch"), listed]
+    trace, process = record(case, command, "--gpu-time")
+    with case.step("not serialised"):
+        share = float(process.stdout)
+        require(share < 0.25, f"launching took {share:.0%} of the time that the kernels ran")
+    expect_all_timed(trace.launches)
+    by_events = trace.summary()[0]["timed_by_events"]
+    require(0 < by_events < len(trace.launches), f"events timed {by_events} launches")
+    profiled = json.loads(listed.read_text())
+    ours = trace.launches[:-UNPROFILED][-len(profiled) :]
+    same(
+        "where the spinning kernels are",
+        ["spin_kernel" in kernel_name(call) for call in ours],
+        ["spin_kernel" in name for _, name, _ in profiled],
+    )
+    pairs = [(c["gpu"]["duration_ns"] / 1000, p[2]) for c, p in zip(ours, profiled, strict=True)]
+    case.log.append(
+        f"microseconds, ours and the profiler's: {[(a, round(b, 1)) for a, b in pairs]}"
+    )
+    errors = [mine / theirs - 1 for mine, theirs in pairs if theirs > 100]
+    require(len(errors) >= 5 * REPEATS, f"only {len(errors)} kernels took over 100 microseconds")
+    within = sum(abs(error) <= 0.1 for error in errors)
+    case.notes.append(
+        f"{within} of {len(errors)} within 10%, from {min(errors):+.1%} to {max(errors):+.1%}"
+    )
+    same("kernels that are more than 10% off", len(errors) - within, 0)
+
+
+@case_named("gpu-time-blocking", {"CUTAPE_NO_CUPTI": "1"})
+@case_named("gpu-time-launch-blocking", {"CUTAPE_NO_CUPTI": "1", "CUDA_LAUNCH_BLOCKING": "1"})
+@case_named("gpu-time-blocking-cupti", {})
+def launches_that_wait_go_through(case, environment):
+    program = nvcc(case, "blocking_launches", PROGRAMS / "blocking_launches.cu")
+    trace, process = record(case, [program], "--gpu-time", environment=environment)
+    same("output", process.stdout, untraced_output(case, [program]))
+    same("parts that succeeded", process.stdout.count(": cudaSuccess"), 7)
+    expect_all_timed(trace.launches)
+
+
+@case_named("gpu-time-graph")
+@case_named("gpu-time-graph-events", "--no-cupti")
+def capture_is_undisturbed(case, *flags):
+    command = python_program(case, "torch_graph", "torch")
+    trace, process = record(case, command, "--gpu-time", "--backtrace", "failed|Launch", *flags)
+    same("output", process.stdout, untraced_output(case, command))
+    calls = trace.launches_and_graphs
+    expect_all_timed([call for call in calls if call["function"].startswith("cuGraphLaunch")])
+    timed = sum("gpu" in call for call in trace.launches)
+    case.notes.append(f"{timed} of {len(trace.launches)} launches timed")
+    require(0 < timed < len(trace.launches), "captured launches must have no time, and others one")
+    callers = {row["library"]: row["launches"] for row in trace.summary()[0]["callers"]}
+    case.notes.append(str(callers))
+    require("libtorch_cuda.so" in callers, "PyTorch's library is not among the callers")
+    trace.read("timeline", "--out", trace.folder / "timeline.pftrace")
+    trace.read("report", "--out", trace.folder / "report.html")
+
+
+@case_named("gpu-time-runtime")
+@case_named("gpu-time-runtime-events", "--no-cupti")
+def times_of_a_short_program(case, *flags):
+    trace, process = record(case, [axpy(case)], "--gpu-time", *flags)
+    same("output", process.stdout, AXPY_OUTPUT)
+    expect_all_timed(trace.launches)
+    durations = [call["gpu"]["duration_ns"] for call in trace.launches]
+    case.notes.append(f"{durations} ns")
+    for call in trace.launches:
+        require(call["gpu"]["start_ns"] + 5000 >= call["start_ns"], f"ran before launch: {call}")
+
+
+def demangled(symbol):
+    """As torch.profiler has it."""
+    function = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+    function.restype = ctypes.c_char_p
+    return (function(symbol.encode(), None, None, None) or symbol.encode()).decode()
+
+
+def kernel_totals(summary):
+    runs, totals = Counter(), Counter()
+    for kernel in summary["kernels"]:
+        if kernel["gpu"]:
+            runs[demangled(kernel["name"])] += kernel["gpu"]["launches"]
+            totals[demangled(kernel["name"])] += kernel["gpu"]["total_ns"]
+    return runs, totals
+
+
+@case_named("gpu-time-totals")
+def totals_equal_the_profilers(case):
+    """Each run has its own process. A second one under the profiler is the control."""
+    command = python_program(case, "timed_steps", "transformers")
+    first, second = (json.loads(case.execute(*command, "profile").stdout) for _ in range(2))
+    ours, by_events = (
+        record(case, command, "--gpu-time", *flags, name=f"trace{len(flags)}")[0].summary()[0]
+        for flags in ([], ["--no-cupti"])
+    )
+    theirs, (runs, totals) = first["totals"], kernel_totals(ours)
+    frequent = [name for name in theirs if first["runs"][name] >= 20]
+
+    def errors(what, found, names):
+        shares = sorted(found[name] / theirs[name] - 1 for name in names)
+        within = sum(abs(share) <= 0.05 for share in shares)
+        whole = sum(found[name] for name in names) / sum(theirs[name] for name in names)
+        spread = f"{shares[0]:+.1%} to {shares[-1]:+.1%}"
+        case.notes.append(f"{what}: {within} of {len(names)} within 5%, {spread}, sum {whole:.3f}")
+        case.log.append(
+            str([(theirs[n] // first["runs"][n], found[n] // first["runs"][n]) for n in names])
+        )
+        return len(names) - within
+
+    errors("control", second["totals"], frequent)
+    with case.step("CUPTI"):
+        same("kernels that are over 5% off", errors("CUPTI", totals, frequent), 0)
+        same("runs of each kernel", dict(runs), first["runs"])
+        same("copies", ours["copies_gpu"]["launches"], first["copies"])
+    with case.step("events"):
+        runs, totals = kernel_totals(by_events)
+        eager = [name for name in frequent if runs[name] == first["runs"][name]]
+        errors("events", totals, eager)
+        ranks = [sorted(eager, key=found.get, reverse=True)[:5] for found in (totals, theirs)]
+        order = sorted(eager, key=totals.get, reverse=True)
+        case.notes.append(f"their first five: {[order.index(name) + 1 for name in ranks[1]]}")
+        require(theirs[ranks[0][0]] > 0.9 * theirs[ranks[1][0]], f"{ranks[0][0]} comes first")
+
+
+@case_named("gpu-time-second-cupti")
+def program_brings_another_copy(case):
+    other = Path("/usr/local/cuda/lib64/libcupti.so.13")
+    if not other.exists():
+        raise SkipError("the toolkit has no CUPTI 13")
+    listed = case.folder / "durations.json"
+    command = [*python_program(case, "timed_kernels", "torch"), listed]
+    trace, _ = record(case, command, "--gpu-time", "--cupti", other)
+    same("kernels that the profiler saw", len(json.loads(listed.read_text())), 9 * REPEATS)
+    expect_all_timed(trace.launches)
+
+
+@case_named("gpu-time-jax", "jax_gradient", "jax")
+@case_named("gpu-time-cupy", "cupy_arrays", "cupy")
+@case_named("gpu-time-triton", "triton_softmax", "triton")
+@case_named("gpu-time-numba", "numba_histogram", "numba")
+def cupti_is_found(case, program, package):
+    command = python_program(case, program, package)
+    trace, process = record(case, command, "--gpu-time")
+    same("output", process.stdout, untraced_output(case, command))
+    summary = trace.summary()[0]
+    timed = sum(row["gpu"]["launches"] for row in summary["kernels"] if row["gpu"])
+    ran = sum("gpu" in call for call in trace.launches) + summary["graph_kernel_launches"]
+    same("kernels timed, and by events", (timed, summary["timed_by_events"]), (ran, 0))
+    require(timed and summary["copies_gpu"], f"{timed} kernels, {summary['copies_gpu']}")
+
+
+@case_named("gpu-time-fault")
+def fault_ends_as_without(case):
+    command = with_kernels(case, "planted_bugs", "overrun")
+    runs = [record(case, command, *f, status=None, name=f"t{len(f)}") for f in ([], ["--gpu-time"])]
+    same("the ending", *((one.child.returncode, one.stdout) for _, one in runs))
+    timed = sum("gpu" in call for call in runs[1][0].launches)
+    case.notes.append(f"{timed} of {len(runs[1][0].launches)} launches timed")
+    require(timed, "no launch before the fault has a time")
+
+
+@case_named("gpu-time-sanitizer")
+def under_another_tool(case):
+    trace, tool = Trace(case), case.tool("compute-sanitizer")
+    command = trace.run_command([tool, axpy(case)])
+    with case.machine.lock("compute-sanitizer"):
+        output = case.execute(*command, environment={"CUTAPE_GPU_TIME": "1"}).stdout
+    require(AXPY_OUTPUT in output and re.search(r"SUMMARY: 0 errors", output), output)
