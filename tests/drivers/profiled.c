@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { KERNEL = 10, COPY = 1, INVALID = 1, NOT_INITIALIZED = 15, NO_MORE = 12, TAKEN = 39 };
+enum { KERNEL = 10, COPY = 1, INVALID = 1, NO_MORE = 12, TAKEN = 39 };
 
 /* The fields that a client reads, where NVIDIA's header has them. */
 typedef union {
@@ -44,6 +44,7 @@ int cuptiSubscribe(void **subscriber, void *function, void *unused) {
     return 0;
 }
 
+int cuptiFinalize(void) { return printf("cupti: ended\n"), 0; }
 int cuptiUnsubscribe(void *subscriber) { return callback = NULL, callbacks = 0; }
 int cuptiActivityEnable(unsigned kind) { return kinds |= 1u << kind, 0; }
 int cuptiActivityDisable(unsigned kind) { return kinds &= ~(1u << kind), 0; }
@@ -58,7 +59,7 @@ int cuptiActivityRegisterCallbacks(void *first, void *second) {
 }
 
 int cuptiActivityFlushAll(unsigned flags) {
-    if (!completed) return NOT_INITIALIZED;
+    if (!completed) return 0;
     Record *buffer;
     size_t size, most;
     requested(&buffer, &size, &most);

@@ -87,6 +87,7 @@ def times_of_a_short_program(case, *flags):
     trace, process = record(case, [axpy(case)], "--gpu-time", *flags)
     same("output", process.stdout, AXPY_OUTPUT)
     expect_all_timed(trace.launches)
+    same("timed by events", trace.summary()[0]["timed_by_events"], 5 * len(flags))
     durations = [call["gpu"]["duration_ns"] for call in trace.launches]
     case.notes.append(f"{durations} ns")
     for call in trace.launches:
@@ -113,11 +114,15 @@ def kernel_totals(summary):
 def totals_equal_the_profilers(case):
     """Each run has its own process. A second one under the profiler is the control."""
     command = python_program(case, "timed_steps", "transformers")
-    first, second = (json.loads(case.execute(*command, "profile").stdout) for _ in range(2))
-    ours, by_events = (
-        record(case, command, "--gpu-time", *flags, name=f"trace{len(flags)}")[0].summary()[0]
-        for flags in ([], ["--no-cupti"])
-    )
+    traces = Trace(case, "cupti"), Trace(case, "events")
+    processes = [case.start(*command, "profile") for _ in range(2)]
+    processes += [
+        traces[0].start(command, "--gpu-time"),
+        traces[1].start(command, "--gpu-time", "--no-cupti"),
+    ]
+    first, second, *_ = [process.wait().stdout for process in processes]
+    first, second = json.loads(first), json.loads(second)
+    ours, by_events = (trace.summary()[0] for trace in traces)
     theirs, (runs, totals) = first["totals"], kernel_totals(ours)
     frequent = [name for name in theirs if first["runs"][name] >= 20]
 

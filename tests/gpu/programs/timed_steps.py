@@ -4,7 +4,9 @@ With `profile`, it prints how often and how long torch.profiler saw each kernel 
 """
 
 import contextlib
+import fcntl
 import json
+import os
 import sys
 from collections import Counter
 
@@ -30,6 +32,8 @@ def work():
     torch.cuda.synchronize()
 
 
+# Several start together, and take turns on the GPU. The lock ends with the process.
+fcntl.flock(os.open(__file__, os.O_RDONLY), fcntl.LOCK_EX)
 profiler = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
 with profiler if sys.argv[1:] else contextlib.nullcontext():
     work()

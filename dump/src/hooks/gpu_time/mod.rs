@@ -86,7 +86,7 @@ impl Hook for GpuTimer {
             && memory::checked_number(visit.open.word(id), 8) == Some(cupti::FIRST_TABLE)
         {
             self.may_take.store(false, Relaxed);
-            cupti::give_up();
+            cupti::make_way();
         }
         if !(cupti::times(call.function) && visit.open.recorded) {
             return self.events.before(visit);

@@ -54,6 +54,7 @@ macro_rules! functions {
 functions! {
     cuptiSubscribe(*mut usize, Callback, *mut c_void);
     cuptiUnsubscribe(usize);
+    cuptiFinalize();
     cuptiGetCallbackName(u32, u32, *mut *const c_char);
     cuptiEnableCallback(u32, usize, u32, u32);
     cuptiActivityRegisterCallbacks(Requested, Completed);

@@ -83,16 +83,29 @@ pub fn take(tracker: &'static Tracker) -> Option<&'static Cupti> {
 }
 
 /// Leaves CUPTI as another client expects to find it. Work that is still running gets no time.
-pub fn give_up() {
+fn give_up() {
+    leave(false);
+}
+
+/// The same for another copy of CUPTI. The driver serves only one, so ours must end.
+pub fn make_way() {
+    leave(true);
+}
+
+fn leave(ends: bool) {
     let Some(cupti) = CUPTI.get().filter(|cupti| cupti.pid == std::process::id()) else {
         return;
     };
     let leave = || {
         let mut subscriber = lock(&cupti.subscriber);
         cupti.is_ours.store(false, Ordering::Release);
-        subscriber
-            .take()
-            .inspect(|&ours| unrecorded(|| cupti.unsubscribe(ours)));
+        if let Some(ours) = subscriber.take() {
+            unrecorded(|| cupti.unsubscribe(ours));
+            if ends {
+                // SAFETY: it takes nothing, and all our buffers have come back.
+                unrecorded(|| unsafe { (cupti.api.cuptiFinalize)() });
+            }
+        }
     };
     // CUPTI may be calling itself, for us.
     if !os::threads::local().in_own_call.get() {
@@ -109,11 +122,6 @@ impl Cupti {
         unsafe {
             ((api.cuptiSubscribe)(&mut subscriber, numbered, std::ptr::null_mut()) == 0)
                 .then_some(())?;
-            // A client need not subscribe, but a flush succeeds only if one has asked for activities.
-            if (api.cuptiActivityFlushAll)(0) == 0 {
-                (api.cuptiUnsubscribe)(subscriber);
-                return None;
-            }
             for id in 1..FUNCTION_IDS {
                 let mut name = std::ptr::null();
                 let is_named = (api.cuptiGetCallbackName)(DRIVER_DOMAIN, id, &mut name) == 0
