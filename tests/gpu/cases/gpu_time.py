@@ -3,6 +3,7 @@
 import ctypes
 import json
 import re
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -154,14 +155,16 @@ def totals_equal_the_profilers(case):
 
 @case_named("gpu-time-second-cupti")
 def program_brings_another_copy(case):
-    other = Path("/usr/local/cuda/lib64/libcupti.so.13")
-    if not other.exists():
-        raise SkipError("the toolkit has no CUPTI 13")
-    listed = case.folder / "durations.json"
-    command = [*python_program(case, "timed_kernels", "torch"), listed]
-    trace, _ = record(case, command, "--gpu-time", "--cupti", other)
-    same("kernels that the profiler saw", len(json.loads(listed.read_text())), 9 * REPEATS)
+    """Triton's profiler has its own."""
+    copies = [one for path in sys.path for one in Path(path).glob("triton/**/libcupti.so.1[23]")]
+    if not copies:
+        raise SkipError("Triton's CUPTI is not installed")
+    command = [*python_program(case, "other_cupti", "cupy"), copies[0]]
+    trace, process = record(case, command, "--gpu-time")
+    same("output", process.stdout, "499500\n0\n499500\n")
     expect_all_timed(trace.launches)
+    by_events = trace.summary()[0]["timed_by_events"]
+    require(0 < by_events < len(trace.launches), f"events timed {by_events} launches")
 
 
 @case_named("gpu-time-jax", "jax_gradient", "jax")

@@ -154,7 +154,7 @@ options! {
         /// This uses CUPTI, unless it is missing or another tool has it. Events then time each launch.
         gpu_time: bool, stored bool;
 
-        /// The CUPTI for that [default: the program's own, or else the system's]
+        /// The CUPTI for that, if the program has loaded none [default: the one that it would load]
         cupti: Option<Library>;
 
         /// Time launches with events, and leave CUPTI alone

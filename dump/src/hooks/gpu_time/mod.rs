@@ -83,7 +83,8 @@ impl Hook for GpuTimer {
     fn before(&self, visit: &mut Visit) {
         let call = visit.call;
         if let Some(id) = table_id(call.function)
-            && memory::checked_number(visit.open.word(id), 8) == Some(cupti::FIRST_TABLE)
+            && let Some(start) = memory::checked_number(visit.open.word(id), 4)
+            && cupti::FIRST_TABLES.contains(&(start as u32).swap_bytes())
         {
             self.may_take.store(false, Relaxed);
             cupti::make_way();

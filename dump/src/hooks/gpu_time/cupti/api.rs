@@ -126,14 +126,14 @@ impl Activity {
     }
 }
 
-/// The one that is named. Else the one that the program has loaded, or the one that it would load.
+/// The one that the program has loaded, else the one that is named, else the one that it would load.
 pub fn load(named: Option<&Path>) -> Option<Library> {
     let load = |path: PathBuf| Library::load(&CString::new(path.into_os_string().into_vec()).ok()?);
-    if let Some(named) = named {
-        return load(named.into());
-    }
     if imports::path_of(LIBRARY).is_some() {
         return VERSIONS.into_iter().find_map(Library::find);
+    }
+    if let Some(named) = named {
+        return load(named.into());
     }
     let neighbours = ["libcudart.so", "libnvrtc.so", "libcublas.so"].map(imports::path_of);
     let folders = (neighbours.iter().flatten())

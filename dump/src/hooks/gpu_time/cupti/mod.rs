@@ -25,8 +25,8 @@ use trace_model::Concerns;
 const BUFFER_WORDS: usize = 1 << 14;
 /// More than the ids that CUPTI has for the driver's functions.
 const FUNCTION_IDS: u32 = 2048;
-/// How the id of the private table starts that each copy of CUPTI first asks the driver for.
-pub const FIRST_TABLE: u64 = 0xd7bd_8af8_e7ac_ca4a_u64.swap_bytes();
+/// How the ids of the private tables start that a copy of CUPTI asks the driver for as it starts.
+pub const FIRST_TABLES: [u32; 2] = [0x7cb6_3f9b, 0xd7bd_8af8];
 
 type Buffer = [u64; BUFFER_WORDS];
 
