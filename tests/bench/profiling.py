@@ -12,9 +12,10 @@ UNTRACED, PROFILER = "untraced", "torch.profiler"
 VARIANTS = {
     UNTRACED: (4, None),
     PROFILER: (1, None),
-    "--gpu-time": (4, 1.15),
+    "": (3, None),
+    "--gpu-time": (3, 1.15),
     "--gpu-time --no-cupti": (1, None),
-    "--backtrace Launch": (4, 1.1),
+    "--backtrace Launch": (3, 1.1),
 }
 
 
@@ -32,7 +33,7 @@ def profiling(bench: Bench) -> None:
         players.append(bench.start(command, variables))
     for player in players:
         player.wait_until_ready()
-    samples = take_turns(20, *(partial(player.ask, "steps", 3) for player in players))
+    samples = take_turns(25, *(partial(player.ask, "steps", 3) for player in players))
     finish_all(players)
     bench.torch_is_cached = True
 
@@ -44,7 +45,9 @@ def profiling(bench: Bench) -> None:
     figures.add("transformers step, untraced against the others", against_the_others(bare), "x")
     for name, times in costs.items():
         slowdowns = scaled(times, statistics.median(bare))
-        figures.add(f"transformers step, {name}", slowdowns, "x", at_most=VARIANTS[name][1])
+        figures.add(
+            f"transformers step, {name or 'no flag'}", slowdowns, "x", at_most=VARIANTS[name][1]
+        )
     beside = scaled(costs["--gpu-time"], statistics.median(costs[PROFILER]))
     figures.add("--gpu-time against torch.profiler", beside, "x", at_most=1)
     summary = bench.summary(traces[names.index("--gpu-time")])

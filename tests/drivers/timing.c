@@ -81,7 +81,7 @@ CUresult cuLaunchKernel(Handle function, unsigned gx, unsigned gy, unsigned gz, 
     spend(50000);
     if (!capturing && !status) {
         int64_t nanoseconds = 1000 * *(int64_t *)params[0];
-        enqueue(NULL, nanoseconds);
+        enqueue(NULL, nanoseconds + (getenv("EVENTS_TAKE_TIME") ? 1000 : 0));
         /* No hold is left to time it by, so the recorder sees the call return as the kernel starts. */
         if (is_first) test_clock.stopped_ns = busy_until - nanoseconds;
     }

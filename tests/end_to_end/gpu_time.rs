@@ -66,7 +66,7 @@ fn the_time_of_a_launch_call_is_no_part_of_its_kernels() {
 }
 
 #[test]
-fn nor_is_the_time_that_an_event_takes() {
+fn nor_is_the_time_that_the_gpu_spends_on_an_event_or_on_starting_a_kernel() {
     let (durations, _) = on_an_idle_gpu(Some("EVENTS_TAKE_TIME"));
     assert_eq!(durations[1..], [110_000; 99]);
 }

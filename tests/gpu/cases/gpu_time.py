@@ -150,7 +150,8 @@ def totals_equal_the_profilers(case):
         ranks = [sorted(eager, key=found.get, reverse=True)[:5] for found in (totals, theirs)]
         order = sorted(eager, key=totals.get, reverse=True)
         case.notes.append(f"their first five: {[order.index(name) + 1 for name in ranks[1]]}")
-        require(theirs[ranks[0][0]] > 0.9 * theirs[ranks[1][0]], f"{ranks[0][0]} comes first")
+        for found, right in zip(*ranks, strict=True):
+            require(abs(theirs[found] / theirs[right] - 1) < 0.1, f"{found} ranks as {right}")
 
 
 @case_named("gpu-time-second-cupti")

@@ -4,6 +4,8 @@
 const SAMPLES: usize = 15;
 /// Once there are enough, one launch in so many gives another.
 const SAMPLE_EVERY: u64 = 64;
+/// What a launch adds to that, before its kernel starts: on an H200, 0.9 to 1.3 µs for most kernels.
+const LAUNCH_NS: i64 = 1_000;
 
 #[derive(Default)]
 pub struct Overhead {
@@ -32,6 +34,6 @@ impl Overhead {
 
     /// What remains of the time between two events.
     pub fn rest_of(&self, between_ns: i64) -> i64 {
-        (between_ns - self.median_ns).max(0)
+        (between_ns - self.median_ns - self.median_ns.min(LAUNCH_NS)).max(0)
     }
 }
