@@ -44,7 +44,6 @@ int cuptiSubscribe(void **subscriber, void *function, void *unused) {
     return 0;
 }
 
-int cuptiFinalize(void) { return printf("cupti: ended\n"), 0; }
 int cuptiUnsubscribe(void *subscriber) { return callback = NULL, callbacks = 0; }
 int cuptiActivityEnable(unsigned kind) { return kinds |= 1u << kind, 0; }
 int cuptiActivityDisable(unsigned kind) { return kinds &= ~(1u << kind), 0; }

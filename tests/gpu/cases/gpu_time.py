@@ -3,11 +3,9 @@
 import ctypes
 import json
 import re
-import sys
 from collections import Counter
-from pathlib import Path
 
-from case import SkipError, case_named, require, same
+from case import case_named, require, same
 from machine import PROGRAMS
 from toolchain import AXPY_OUTPUT, axpy, nvcc, python_program, with_kernels
 from traces import Trace, kernel_name, record, untraced_output
@@ -156,16 +154,10 @@ def totals_equal_the_profilers(case):
 
 @case_named("gpu-time-second-cupti")
 def program_brings_another_copy(case):
-    """Triton's profiler has its own."""
-    copies = [one for path in sys.path for one in Path(path).glob("triton/**/libcupti.so.1[23]")]
-    if not copies:
-        raise SkipError("Triton's CUPTI is not installed")
-    command = [*python_program(case, "other_cupti", "cupy"), copies[0]]
-    trace, process = record(case, command, "--gpu-time")
-    same("output", process.stdout, "499500\n0\n499500\n")
-    expect_all_timed(trace.launches)
-    by_events = trace.summary()[0]["timed_by_events"]
-    require(0 < by_events < len(trace.launches), f"events timed {by_events} launches")
+    trace, process = record(case, python_program(case, "other_cupti", "triton"), "--gpu-time")
+    same("output", process.stdout, "499500\n499500\n")
+    require("reduce" in (case.folder / "profile.hatchet").read_text(), "the profile has no kernel")
+    same("timed by events", trace.summary()[0]["timed_by_events"], len(trace.launches))
 
 
 @case_named("gpu-time-jax", "jax_gradient", "jax")

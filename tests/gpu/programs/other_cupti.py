@@ -1,12 +1,10 @@
-"""Between two kernels, subscribes to the copy of CUPTI that its argument names."""
+"""Between two kernels, starts Triton's profiler, which has a copy of CUPTI of its own."""
 
-import ctypes
-import sys
+import torch
+from triton import profiler
 
-import cupy
-
-values = cupy.arange(1000)
+values = torch.arange(1000, device="cuda")
 print(int(values.sum()))
-cupti = ctypes.CDLL(sys.argv[1])
-print(cupti.cuptiSubscribe(ctypes.byref(ctypes.c_void_p()), cupti.cuptiGetLastError, None))
+profiler.start("profile", backend="cupti")
 print(int(values.sum()))
+profiler.finalize()

@@ -87,7 +87,6 @@ impl Hook for GpuTimer {
             && cupti::FIRST_TABLES.contains(&(start as u32).swap_bytes())
         {
             self.may_take.store(false, Relaxed);
-            cupti::make_way();
         }
         if !(cupti::times(call.function) && visit.open.recorded) {
             return self.events.before(visit);

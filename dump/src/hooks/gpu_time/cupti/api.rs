@@ -54,7 +54,6 @@ macro_rules! functions {
 functions! {
     cuptiSubscribe(*mut usize, Callback, *mut c_void);
     cuptiUnsubscribe(usize);
-    cuptiFinalize();
     cuptiGetCallbackName(u32, u32, *mut *const c_char);
     cuptiEnableCallback(u32, usize, u32, u32);
     cuptiActivityRegisterCallbacks(Requested, Completed);
@@ -129,6 +128,8 @@ impl Activity {
 /// The one that the program has loaded, else the one that is named, else the one that it would load.
 pub fn load(named: Option<&Path>) -> Option<Library> {
     let load = |path: PathBuf| Library::load(&CString::new(path.into_os_string().into_vec()).ok()?);
+    // Triton's profiler loads a copy of its own, and only the first copy to start can ever work.
+    imports::path_of("libproton").is_none().then_some(())?;
     if imports::path_of(LIBRARY).is_some() {
         return VERSIONS.into_iter().find_map(Library::find);
     }

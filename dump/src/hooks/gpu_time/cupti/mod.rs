@@ -84,15 +84,6 @@ pub fn take(tracker: &'static Tracker) -> Option<&'static Cupti> {
 
 /// Leaves CUPTI as another client expects to find it. Work that is still running gets no time.
 fn give_up() {
-    leave(false);
-}
-
-/// The same for another copy of CUPTI. The driver serves only one, so ours must end.
-pub fn make_way() {
-    leave(true);
-}
-
-fn leave(ends: bool) {
     let Some(cupti) = CUPTI.get().filter(|cupti| cupti.pid == std::process::id()) else {
         return;
     };
@@ -101,10 +92,6 @@ fn leave(ends: bool) {
         cupti.is_ours.store(false, Ordering::Release);
         if let Some(ours) = subscriber.take() {
             unrecorded(|| cupti.unsubscribe(ours));
-            if ends {
-                // SAFETY: it takes nothing, and all our buffers have come back.
-                unrecorded(|| unsafe { (cupti.api.cuptiFinalize)() });
-            }
         }
     };
     // CUPTI may be calling itself, for us.
