@@ -5,13 +5,12 @@ from functools import partial
 
 from bench import PROGRAMS, Bench, Command, finish_all, take_turns
 from figures import ratios, scaled
-from training import need_torch
+from training import batch_sums, need_torch
 
 PROGRAM: Command = [sys.executable, PROGRAMS / "large_steps.py"]
 # The flags of `run`, and the most that each may take beside an untraced step.
 VARIANTS: dict[str, float | None] = {"": None, "--checksums": 1.5}
 TENSOR_BYTES = 1 << 30
-LONG_TURN = 16
 
 
 def large_model(bench: Bench, variants: dict[str, float | None] = VARIANTS) -> None:
@@ -22,8 +21,8 @@ def large_model(bench: Bench, variants: dict[str, float | None] = VARIANTS) -> N
     for flags in variants:
         cutape, run, *rest = bench.recording(PROGRAM, bench.fresh("trace"))
         traced[flags] = bench.start([cutape, run, *flags.split(), *rest], variables)
-    players, control = [bare, *traced.values()], bench.start(PROGRAM, variables)
-    for player in [*players, control]:
+    players = [bare, *traced.values()]
+    for player in players:
         player.wait_until_ready()
 
     turns = [partial(player.ask, "steps", 2) for player in players]
@@ -33,12 +32,6 @@ def large_model(bench: Bench, variants: dict[str, float | None] = VARIANTS) -> N
         figures.add(f"GPU-bound step, {flags or 'traced'}", ratios(times, base), "x", at_most=most)
     figures.add("GPU-bound step, torch.autograd.detect_anomaly", ratios(anomaly, base), "x")
 
-    # A process saves up marks while it waits for its turn, and short turns show mostly those.
-    turns = [partial(player.ask, "steps", LONG_TURN) for player in (bare, traced[""], control)]
-    base, recorded, other = take_turns(6, *turns)
-    figures.add("in long turns, untraced against another", ratios(other, base), "x")
-    figures.add("in long turns, traced", ratios(recorded, base), "x", at_most=1.005)
-
     if scanning := traced.get("--checksums"):
         turns = [partial(bare.ask, "copies", 20), partial(scanning.ask, "reads", 20)]
         copies, scans = take_turns(5, *turns)
@@ -47,5 +40,19 @@ def large_model(bench: Bench, variants: dict[str, float | None] = VARIANTS) -> N
         scan_rates = [TENSOR_BYTES / time for time in scans]
         figures.add("a copy of 1 GiB, read and written", copy_rates, "GB/s")
         figures.add("a scan of 1 GiB against it", ratios(scan_rates, copy_rates), "x", at_least=0.7)
-    finish_all([*players, control])
+    finish_all(players)
     bench.torch_is_cached = True
+
+
+def switched(bench: Bench) -> None:
+    """Equal processes differ by several percent at the GPU's power limit, so one plays all parts."""
+    need_torch(bench)
+    command = bench.recording([*PROGRAM, bench.driver], bench.fresh("trace"))
+    player = bench.start(command, bench.loading(bench.driver))
+    player.wait_until_ready()
+    turns = (partial(player.ask, kind, 1) for kind in ("bare-steps", "steps", "bare-steps"))
+    first, recorded, second = (batch_sums(times, 20) for times in take_turns(120, *turns))
+    player.finish()
+    both, figures = [(a + b) / 2 for a, b in zip(first, second, strict=True)], bench.figures
+    figures.add("GPU-bound step, past the recorder against the same", ratios(second, first), "x")
+    figures.add("GPU-bound step, through the recorder", ratios(recorded, both), "x", at_most=1.005)

@@ -23,7 +23,8 @@ def profiling(bench: Bench) -> None:
     """CUPTI cannot be bypassed inside a process, so several of each variant take turns."""
     need_torch(bench)
     variables = bench.loading(bench.driver) | {"PYTHONHASHSEED": "0", "MODEL": "transformers"}
-    names = [name for name, (copies, _) in VARIANTS.items() for _ in range(copies)]
+    # Mixed, since the first and the last have two turns in a row.
+    names = [name for copy in range(4) for name, (copies, _) in VARIANTS.items() if copy < copies]
     traces, players = [bench.fresh("trace") for _ in names], []
     for name, trace in zip(names, traces, strict=True):
         command: Command = [*PROGRAM, "profiled-turns" if name == PROFILER else "turns"]

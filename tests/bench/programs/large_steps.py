@@ -2,6 +2,7 @@
 
 It prints its pid, and then answers each line `COMMAND COUNT 1` with the mean nanoseconds of one:
 `steps`, `anomaly-steps` (under `torch.autograd.detect_anomaly`), `copies` or `reads`.
+Given the real driver's path, it must be traced, and takes `bare-steps` past the recorder.
 """
 
 import os
@@ -11,6 +12,7 @@ import warnings
 from collections.abc import Callable
 
 import torch
+from switch import Switch
 from torch import nn
 
 LAYERS, WIDTH, INNER, HEADS, VOCABULARY = 20, 2048, 5632, 16, 32000
@@ -71,14 +73,18 @@ def mean(work: Callable[[], object], count: int) -> float:
 
 COMMANDS: dict[str, Callable[[], object]] = {
     "steps": step,
+    "bare-steps": step,
     "anomaly-steps": anomaly_step,
     "copies": lambda: other.copy_(large),
     # The kernel touches one number, but is given the whole tensor.
     "reads": lambda: large[:1].neg_(),
 }
 mean(step, 2)
+switch = Switch(sys.argv[1]) if sys.argv[1:] else None
 print(os.getpid(), flush=True)
 for line in sys.stdin:
     command, count, _ = line.split()
+    if switch:
+        switch.record(command != "bare-steps", blocks=command != "bare-steps")
     print(mean(COMMANDS[command], int(count)), flush=True)
 os._exit(0)
