@@ -45,7 +45,7 @@ def large_model(bench: Bench, variants: dict[str, float | None] = VARIANTS) -> N
 
 
 def switched(bench: Bench) -> None:
-    """Equal processes differ by several percent at the GPU's power limit, so one plays all parts."""
+    """Equal processes differ by more than the target, so one process plays all parts."""
     need_torch(bench)
     command = bench.recording([*PROGRAM, bench.driver], bench.fresh("trace"))
     player = bench.start(command, bench.loading(bench.driver))
