@@ -37,9 +37,12 @@ int cuptiGetTimestamp(uint64_t *now) {
     return 0;
 }
 
+static void end(void) { completed = NULL; }
+
 int cuptiSubscribe(void **subscriber, void *function, void *unused) {
     if (callback || getenv("CUPTI_IS_TAKEN")) return TAKEN;
     if (kinds || count) printf("cupti: the last client left something behind\n");
+    atexit(end);
     *subscriber = callback = function;
     return 0;
 }
@@ -93,7 +96,7 @@ CUresult cuLaunchKernel(Handle function, unsigned gx, unsigned gy, unsigned gz, 
                         unsigned by, unsigned bz, unsigned shared, Handle stream, void **params,
                         void **extra) {
     enter(2);
-    ran("number", 0, 0, *(int64_t *)params[0]);
+    if (gx) ran("number", 0, 0, *(int64_t *)params[0]);
     return SIMULATED(cuLaunchKernel)(function, gx, gy, gz, bx, by, bz, shared, stream, params, extra);
 }
 

@@ -166,3 +166,30 @@ fn events_time_launches_if_cupti_is_taken_unwanted_or_missing() {
         assert_keys(&summary, json!({"timed_by_events": 4, "copies_gpu": null}));
     }
 }
+
+#[test]
+fn work_in_a_pause_gives_its_time_to_no_other_call() {
+    let case = with_cupti("failure_in_a_pause").env("CUTAPE_FROM_PROFILER", "1");
+    assert_eq!(case.record().call("cuLaunchKernel")["gpu"], Value::Null);
+}
+
+#[test]
+fn the_last_times_are_collected_before_cupti_ends() {
+    let case = with_cupti("callers").env("CUTAPE_REPLAYABLE", "1").record();
+    assert_eq!(case.summary()["kernels"][0]["gpu"]["total_ns"], 4000);
+}
+
+#[test]
+fn looking_for_cupti_leaves_dlerror_alone() {
+    let case = Case::new("around", "pending_dlerror").flags(&["--gpu-time"]);
+    assert!(case.record().call("cuLaunchKernel")["gpu"].is_object());
+}
+
+#[test]
+fn a_launch_goes_on_while_the_loader_waits_for_it() {
+    let library = std::fs::read(build::driver("warming")).unwrap();
+    let case = Case::new("around", "launch_under_the_loaders_lock");
+    let case = case.file("warming.so", library).arg("./warming.so");
+    let case = case.flags(&["--gpu-time"]).record();
+    assert_eq!(case.summary()["timed_by_events"], 1);
+}

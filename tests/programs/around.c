@@ -135,6 +135,34 @@ SCENARIO(kernels_copies_and_graphs) {
     _exit(0);
 }
 
+SCENARIO(failure_in_a_pause) {
+    start();
+    void *params[] = {&(int64_t){1}};
+    FAILS(cuLaunchKernel(kernel("number"), 0, 1, 1, 32, 1, 1, 0, NULL, params, NULL));
+    run_for(999, NULL);
+    OK(cuCtxSynchronize());
+}
+
+SCENARIO(pending_dlerror) {
+    start();
+    Handle number = kernel("number");
+    REQUIRE(!dlopen("/no/such/library", RTLD_NOW));
+    OK(launch(number, (void *[]){&(int64_t){1}}));
+    REQUIRE(strstr(dlerror() ?: "", "/no/such/library"));
+}
+
+static void launch_once(int unused) {
+    OK(cuCtxSetCurrent(context));
+    run_for(1, NULL);
+    OK(cuCtxSynchronize());
+}
+
+SCENARIO(launch_under_the_loaders_lock) {
+    start();
+    signal(SIGUSR1, launch_once);
+    REQUIRE(dlopen(arguments[0], RTLD_NOW));
+}
+
 /* It takes the CUPTI that its argument names, between two launches. */
 SCENARIO(own_profiler) {
     start();

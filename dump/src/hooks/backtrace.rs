@@ -63,6 +63,8 @@ impl Hook for Backtrace {
     }
 
     fn passing(&self, thread: &mut Thread, _: &Glance) {
+        // It takes a lock of the loader's.
+        let _exclusive = os::threads::Exclusive::begin();
         self.record(thread);
     }
 

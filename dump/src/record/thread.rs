@@ -159,6 +159,11 @@ impl Guard {
         })
     }
 
+    /// For a thread of ours, on which another library calls the driver for us.
+    pub fn never_record(self) {
+        self.0.state.set(BUSY);
+    }
+
     /// In a forked child, abandons the states: their blocks are the parent's.
     pub fn abandon(self) {
         self.0.state.set(std::ptr::null_mut());

@@ -51,10 +51,10 @@ impl GpuTimer {
         if self.may_take.load(Relaxed)
             && let Some(_permit) = self.shared.graph_captures().permit()
             && self.may_take.swap(false, Relaxed)
-            && let Some(cupti) = cupti::take(self.shared.tracker)
         {
-            _ = self.taken.set(cupti);
+            // First, so that it is served when CUPTI has handed over its last buffers.
             request_at_exit();
+            cupti::start(self.shared.tracker).inspect(|cupti| _ = self.taken.set(cupti));
         }
     }
 }
@@ -104,6 +104,8 @@ impl Hook for GpuTimer {
     }
 
     fn returned(&self, visit: &mut Visit, status: u32) {
+        // In a pause, a call that failed is recorded when CUPTI has already seen it.
+        visit.thread.timed = None;
         self.events.returned(visit, status);
         let is_last = trace_model::is_fault(Status(status));
         if let Some(cupti) = self.taken.get()

@@ -178,6 +178,7 @@ fn process_rows(trace: &Trace, summaries: &[Summary], reports: &[Report]) -> Row
             "memory": summary.memory,
             "holders": summary.memory.holding.rows_for_page(),
             "graphs_gpu": summary.gpu.whole_graphs,
+            "copies_gpu": summary.gpu.copies_gpu,
             "lines": summary.lines.iter().take(limits::PLACES).map(|row| json!([shown(&row.python.to_string()), row.activity])).collect::<Value>(),
             "ranges": summary.ranges.iter().take(limits::PLACES).map(|row| json!([shown(&row.name), row.activity])).collect::<Value>(),
             "callers": summary.callers.iter().map(|row| json!([shown(&row.library), row.launches])).collect::<Value>(),

@@ -6,8 +6,11 @@
 mod api;
 mod guards;
 mod matching;
+mod start;
 
-use crate::os::{self, BlockedSignals, clock::now_ns, lock};
+pub use start::start;
+
+use crate::os::{self, clock::now_ns, lock};
 use crate::record::thread::{self, Thread};
 use crate::store::writer::Writer;
 use crate::track::{Tracker, driver::unrecorded};
@@ -52,11 +55,9 @@ pub fn times(function: &Function) -> bool {
 }
 
 /// Takes CUPTI, if it can be loaded and no other tool has it. Only the first call can.
-pub fn take(tracker: &'static Tracker) -> Option<&'static Cupti> {
+fn take(tracker: &'static Tracker, is_awaited: impl Fn() -> bool) -> Option<()> {
     let named = tracker.settings.options.cupti.as_ref().map(|path| &*path.0);
-    // CUPTI starts threads.
-    let _blocked = BlockedSignals::all();
-    let loaded = unrecorded(|| api::load(named)).and_then(|one| Some((Api::of(&one)?, one)));
+    let loaded = api::load(named).and_then(|one| Some((Api::of(&one)?, one)));
     if let (None, Some(named)) = (&loaded, named) {
         let named = named.display();
         (tracker.store).warn(format!(
@@ -77,9 +78,18 @@ pub fn take(tracker: &'static Tracker) -> Option<&'static Cupti> {
     let cupti = CUPTI.set(new).ok().and(CUPTI.get())?;
     guards::place(&library, give_up)?;
     let mut subscriber = lock(&cupti.subscriber);
-    *subscriber = unrecorded(|| cupti.subscribe());
-    cupti.is_ours.store(subscriber.is_some(), Ordering::Release);
-    subscriber.map(|_| cupti)
+    *subscriber = Some(is_awaited().then(|| cupti.subscribe())??);
+    cupti.is_ours.store(true, Ordering::Release);
+    os::process::at_exit(flush_last);
+    Some(())
+}
+
+/// Runs before CUPTI's own exit handlers.
+extern "C" fn flush_last() {
+    if let Some(cupti) = CUPTI.get().filter(|cupti| cupti.pid == std::process::id()) {
+        cupti.flush(true);
+        cupti.is_ours.store(false, Ordering::Release);
+    }
 }
 
 /// Leaves CUPTI as another client expects to find it. Work that is still running gets no time.
@@ -156,13 +166,16 @@ impl Cupti {
 
     /// Records the work that has ended. With `is_last`, it gives up on the rest.
     pub fn collect(&self, writer: &mut Writer, is_last: bool) {
-        if self.is_ours() {
-            // SAFETY: it takes no pointer.
-            unrecorded(|| unsafe {
-                (self.api.cuptiActivityFlushAll)(if is_last { FORCED } else { 0 })
-            });
-        }
+        self.flush(is_last);
         self.write(writer);
+    }
+
+    fn flush(&self, is_last: bool) {
+        if self.is_ours() {
+            let flags = if is_last { FORCED } else { 0 };
+            // SAFETY: it takes no pointer.
+            unrecorded(|| unsafe { (self.api.cuptiActivityFlushAll)(flags) });
+        }
     }
 
     fn write(&self, writer: &mut Writer) {

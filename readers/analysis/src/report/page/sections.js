@@ -139,8 +139,9 @@ function memoryPlot() {
 
 function kernels() {
   const ofProcesses = (rows) => visible(data.processes.flatMap((row, process) => rows(row).map((one) => ({ ...one, process }))));
-  const graphs = ofProcesses(({ graphs_gpu: gpu }) => (gpu ? [{ name: "(graphs, each timed as a whole)", launches: gpu.launches, graph_launches: 0, gpu }] : []));
-  const rows = [...visible(data.kernels), ...graphs].sort((a, b) => (b.gpu?.total_ns ?? 0) - (a.gpu?.total_ns ?? 0));
+  const other = (name, key) => ofProcesses(({ [key]: gpu }) => (gpu ? [{ name, launches: gpu.launches, graph_launches: 0, gpu }] : []));
+  const others = [...other("(graphs, each timed as a whole)", "graphs_gpu"), ...other("(copies and memsets)", "copies_gpu")];
+  const rows = [...visible(data.kernels), ...others].sort((a, b) => (b.gpu?.total_ns ?? 0) - (a.gpu?.total_ns ?? 0));
   const timed = rows.some((row) => row.gpu);
   const callers = ofProcesses((row) => row.callers.map(([library, launches]) => ({ library, launches })));
   const places = (heading, key) => {
