@@ -189,7 +189,7 @@ fn looking_for_cupti_leaves_dlerror_alone() {
 fn a_launch_goes_on_while_the_loader_waits_for_it() {
     let library = std::fs::read(build::driver("warming")).unwrap();
     let case = Case::new("around", "launch_under_the_loaders_lock");
-    let case = case.file("warming.so", library).arg("./warming.so");
+    let case = case.file("./warming.so", library);
     let case = case.flags(&["--gpu-time"]).record();
     assert_eq!(case.summary()["timed_by_events"], 1);
 }
