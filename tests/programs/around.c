@@ -7,9 +7,11 @@ CUresult cuDevicePrimaryCtxReset_v2(int);
 
 TestClock test_clock;
 
-/* No scenario starts a thread, so any but the main one is the watchdog. */
+static _Thread_local int is_programs;
+
+/* Any thread that is not the program's is the watchdog. */
 int clock_gettime(clockid_t clock, struct timespec *time) {
-    int is_main = gettid() == getpid();
+    int is_main = is_programs || gettid() == getpid();
     if (clock != CLOCK_MONOTONIC || (is_main && !test_clock.stopped_ns))
         return syscall(SYS_clock_gettime, clock, time);
     int64_t ns = is_main ? test_clock.stopped_ns : test_clock.watchdog_ns;
@@ -152,6 +154,7 @@ SCENARIO(pending_dlerror) {
 }
 
 static void launch_once(int unused) {
+    is_programs = 1;
     OK(cuCtxSetCurrent(context));
     run_for(1, NULL);
     OK(cuCtxSynchronize());
