@@ -1,6 +1,7 @@
 """Captures launches, replays them, and says in a few words what went wrong."""
 
 import json
+import re
 
 from case import require, same
 from traces import record
@@ -22,7 +23,8 @@ def replay(case, capsule, *flags, tool=()):
     """The report, with the exit status and all output. An error is the result "error"."""
     command = [*tool, case.machine.cutape, "replay", capsule, "--json", *flags]
     process = case.execute(*command, status=None)
-    lines = [line for line in process.stdout.split("\n") if line.startswith('{"')]
+    # A debugger may have begun a line of its own just before.
+    lines = re.findall(r'^\[?(\{".*)', process.stdout, re.MULTILINE)
     output = process.stdout + process.stderr
     failure = {"result": "error", "message": output[-400:], "buffers": [], "remarks": []}
     report = json.loads(lines[0]) if lines else failure
