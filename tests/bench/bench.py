@@ -168,10 +168,15 @@ class Bench:
         return self.variables | {"LD_LIBRARY_PATH": ":".join(path)}
 
     def recording(
-        self, command: Command, trace: Path, driver: Path | None = None, cutape: Path | None = None
+        self,
+        command: Command,
+        trace: Path,
+        driver: Path | None = None,
+        cutape: Path | None = None,
+        flags: str = "",
     ) -> Command:
         options: Command = ["--out", trace, "--driver", driver or self.driver]
-        return [cutape or self.cutape, "run", *options, "--", *command]
+        return [cutape or self.cutape, "run", *flags.split(), *options, "--", *command]
 
     def start(self, command: Command, variables: Variables | None = None) -> Player:
         player = Player(command, variables or self.variables, self.scratch, self.fresh("stderr"))

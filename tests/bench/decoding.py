@@ -28,8 +28,7 @@ def decoding(bench: Bench, variants: dict[str, float | None] = VARIANTS) -> None
     traces = [(flags, bench.fresh("trace")) for flags in variants for _ in range(copies)]
     players = []
     for flags, trace in traces:
-        cutape, run, *rest = bench.recording(PROGRAM, trace)
-        command = PROGRAM if flags == UNTRACED else [cutape, run, *flags.split(), *rest]
+        command = PROGRAM if flags == UNTRACED else bench.recording(PROGRAM, trace, flags=flags)
         players.append(bench.start(command, variables))
     for player in players:
         player.wait_until_ready()

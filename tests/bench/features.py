@@ -45,8 +45,8 @@ def features(bench: Bench) -> None:
     command: Command = [*PROGRAM, "switched-turns", bench.driver]
     players, traces = {}, {name: bench.fresh("trace") for name in VARIANTS}
     for name, (flags, _, _) in VARIANTS.items():
-        cutape, run, *rest = bench.recording(command, traces[name])
-        players[name] = bench.start([cutape, run, *flags.split(), *rest], variables)
+        recording = bench.recording(command, traces[name], flags=flags)
+        players[name] = bench.start(recording, variables)
     for player in players.values():
         player.wait_until_ready()
     slowdowns = {}

@@ -19,8 +19,8 @@ def large_model(bench: Bench, variants: dict[str, float | None] = VARIANTS) -> N
     variables, figures = bench.loading(bench.driver), bench.figures
     bare, traced = bench.start(PROGRAM, variables), {}
     for flags in variants:
-        cutape, run, *rest = bench.recording(PROGRAM, bench.fresh("trace"))
-        traced[flags] = bench.start([cutape, run, *flags.split(), *rest], variables)
+        recording = bench.recording(PROGRAM, bench.fresh("trace"), flags=flags)
+        traced[flags] = bench.start(recording, variables)
     players = [bare, *traced.values()]
     for player in players:
         player.wait_until_ready()

@@ -29,8 +29,7 @@ def profiling(bench: Bench) -> None:
     for name, trace in zip(names, traces, strict=True):
         command: Command = [*PROGRAM, "profiled-turns" if name == PROFILER else "turns"]
         if name not in (UNTRACED, PROFILER):
-            cutape, run, *rest = bench.recording(command, trace)
-            command = [cutape, run, *name.split(), *rest]
+            command = bench.recording(command, trace, flags=name)
         players.append(bench.start(command, variables))
     for player in players:
         player.wait_until_ready()

@@ -17,8 +17,8 @@ UPLOAD_BYTES = 2 << 30
 def record(bench: Bench, command: Command) -> tuple[Path, float]:
     """The trace of a program, and the number that it prints last."""
     trace = bench.fresh("trace")
-    cutape, run, *rest = bench.recording(command, trace)
-    return trace, float(bench.output([cutape, run, "--replayable", *rest]).split()[-1])
+    recording = bench.recording(command, trace, flags="--replayable")
+    return trace, float(bench.output(recording).split()[-1])
 
 
 def replay(bench: Bench, trace: Path) -> dict[str, Any]:
@@ -58,12 +58,12 @@ def memory(bench: Bench) -> None:
     driver, peaks = bench.simulated_driver(), []
     for calls in (1_000_000, 10_000_000):
         trace = bench.fresh("trace")
-        cutape, run, *rest = bench.recording([bench.calls_program], trace, driver)
-        player = bench.start([cutape, run, "--replayable", *rest])
+        recording = bench.recording([bench.calls_program], trace, driver, flags="--replayable")
+        player = bench.start(recording)
         player.wait_until_ready()
         player.ask("mixed", calls)
         player.finish()
-        seconds, peak = time_command(bench, [cutape, "replay", trace, "--driver", driver])
+        seconds, peak = time_command(bench, [bench.cutape, "replay", trace, "--driver", driver])
         peaks.append(peak)
         bench.figures.remark(f"{calls:,} calls replay in {seconds:.1f} s and {peak:.0f} MiB")
     bench.figures.add("memory for ten times the calls", [peaks[1] / peaks[0]], "x", at_most=1.1)

@@ -1,6 +1,7 @@
 /* The simulated driver with a CUPTI of its own, in one file. `number` runs for as many microseconds
  * as its argument says, a copy for 7, and a graph has two kernels that overlap and a copy. */
 #include "wrapping.h"
+#include "capturing.h"
 #include <stdlib.h>
 #include <time.h>
 
@@ -27,7 +28,7 @@ static const char *const NAMES[] = {"INVALID", "cuInit", "cuLaunchKernel", "cuGr
 static void (*callback)(void *, uint32_t, uint32_t, void *);
 static void (*requested)(Record **, size_t *, size_t *);
 static void (*completed)(void *, uint32_t, Record *, size_t, size_t);
-static unsigned callbacks, kinds, correlation, count, capturing;
+static unsigned callbacks, kinds, correlation, count;
 static Record records[64];
 
 int cuptiGetTimestamp(uint64_t *now) {
@@ -113,14 +114,4 @@ CUresult cuMemcpyDtoD_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
     enter(4);
     ran(NULL, 0, 0, 7);
     return SIMULATED(cuMemcpyDtoD_v2)(to, from, bytes);
-}
-
-CUresult cuStreamBeginCapture_v2(Handle stream, int mode) {
-    capturing = 1;
-    return SIMULATED(cuStreamBeginCapture_v2)(stream, mode);
-}
-
-CUresult cuStreamEndCapture(Handle stream, Handle *graph) {
-    capturing = 0;
-    return SIMULATED(cuStreamEndCapture)(stream, graph);
 }

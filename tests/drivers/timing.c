@@ -3,12 +3,13 @@
  * as long after. The first waits until the GPU can go on, and spends 30 ms loading its code. Like
  * the real driver, it minds calls on events during a capture, and events that outlive a context. */
 #include "wrapping.h"
+#include "capturing.h"
 #include "../programs/test_clock.h"
 #include <stdlib.h>
 
 enum { NOT_READY = 600, NOT_SUPPORTED = 801 };
 static int64_t busy_until;
-static int capturing, events, loaded;
+static int events, loaded;
 
 /* The program's takes its place. `cutape run` also loads the driver, and has none. */
 TestClock test_clock;
@@ -153,16 +154,6 @@ static CUresult wait_for(const char *what) {
 CUresult cuCtxSynchronize(void) { return wait_for("the context"); }
 CUresult cuStreamSynchronize(Handle stream) { return wait_for("a stream"); }
 CUresult cuEventSynchronize(Handle event) { return wait_for("an event"); }
-
-CUresult cuStreamBeginCapture_v2(Handle stream, int mode) {
-    capturing = 1;
-    return SIMULATED(cuStreamBeginCapture_v2)(stream, mode);
-}
-
-CUresult cuStreamEndCapture(Handle stream, Handle *graph) {
-    capturing = 0;
-    return SIMULATED(cuStreamEndCapture)(stream, graph);
-}
 
 CUresult cuDevicePrimaryCtxReset_v2(int device) {
     complain_if(events, "events outlived their context");

@@ -2,9 +2,10 @@
 
 use crate::entry::stand_ins::StandIns;
 use crate::os::{self, lock, mapping::Protections, memory};
+use crate::record::export_table::{self, operands};
 use crate::record::hook::{Hook, Interest, Visit};
 use crate::track::{Tracker, driver};
-use cuda_api::{Argument, FUNCTIONS, Function, Role};
+use cuda_api::{FUNCTIONS, Function};
 use std::io;
 use std::sync::Mutex;
 
@@ -20,14 +21,6 @@ pub struct PrivateTables {
     wrapping: Mutex<()>,
 }
 
-/// The arguments that get the table and hold its id.
-fn operands(function: &Function) -> Option<(Argument, Argument)> {
-    function.roles.iter().find_map(|role| match *role {
-        Role::ExportTable(table, id) => Some((table, id)),
-        _ => None,
-    })
-}
-
 impl Hook for PrivateTables {
     fn interest(&self, function: &Function) -> Option<Interest> {
         operands(function).map(|_| Interest::Returns)
@@ -35,15 +28,15 @@ impl Hook for PrivateTables {
 
     fn returned(&self, visit: &mut Visit, status: u32) {
         let (open, tracker) = (&*visit.open, visit.thread.tracker);
-        let (0, Some((table, id))) = (status, operands(open.function)) else {
+        let (0, Some((table, _))) = (status, operands(open.function)) else {
             return;
         };
-        let Some(id) = memory::checked_number(open.word(id), 4) else {
+        let Some(id) = export_table::id(open) else {
             return;
         };
         // SAFETY: the call succeeded, and this is its output.
         let table = unsafe { open.output(table) };
-        let id = format!("{:08x}", (id as u32).swap_bytes());
+        let id = format!("{id:08x}");
         let needed = tracker.settings.options.private_calls
             || FUNCTIONS.iter().any(|known| known.name.starts_with(&id));
         if id == SELF_CHECK || !needed || !table.is_multiple_of(8) {

@@ -3,8 +3,8 @@
 //! That is no public interface. So each call is passed on, and without it there are just no blocks.
 
 use crate::fast::recent_launches::Launches;
-use crate::os::imports::{self, Library};
-use crate::os::{self, cpu::rare, lock};
+use crate::os::imports::Library;
+use crate::os::{self, cpu::rare, loader, lock};
 use crate::record::process::{self, Process};
 use crate::record::{blocks, thread};
 use cuda_api::id;
@@ -56,7 +56,7 @@ pub fn watch_before(function: u16) {
         && let Some(process) = process::started()
     {
         process.with(|_| {
-            let loads = imports::loads();
+            let [loads, _] = loader::changes();
             if loads != searched {
                 let found = os::uninterrupted(|| search(process));
                 (WATCH.searched).fetch_max(found.map_or(loads, |()| FOUND), Ordering::Release);

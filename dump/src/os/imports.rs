@@ -2,22 +2,13 @@
 //!
 //! Only the loader's tables change. So this works whenever and however we were loaded.
 
+use crate::os::exports;
 use crate::os::loader::{access_at, each, segments};
 use libc::dl_phdr_info;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ops::Range;
 
 const DT_STRTAB: usize = 5;
-
-/// How many libraries have been loaded so far.
-pub fn loads() -> u64 {
-    let mut count = 0;
-    each(&mut |info| {
-        count = info.dlpi_adds;
-        false
-    });
-    count
-}
 
 /// A library that is ready for use, and stays loaded.
 pub struct Library {
@@ -141,14 +132,8 @@ impl Library {
 
     /// The address of one of its functions.
     pub fn function(&self, symbol: &CStr) -> Option<usize> {
-        // SAFETY: the handle is open, and the name is a C string. A failure's message is taken.
-        unsafe {
-            let found = libc::dlsym(self.handle, symbol.as_ptr());
-            if found.is_null() {
-                libc::dlerror();
-            }
-            (!found.is_null()).then_some(found as usize)
-        }
+        // SAFETY: the handle is open.
+        unsafe { exports::look_up(self.handle, symbol) }
     }
 
     /// Has every later look-up of the function at this address give `ours`.

@@ -99,8 +99,7 @@ impl Walker {
         let mut last = 0;
         while address != 0 && found.len() < most {
             found.push(address);
-            let expected = sites.all.get(last).map_or(0, |site| site.caller as usize);
-            let mut index = expected;
+            let mut index = sites.all.get(last).map_or(0, |site| site.caller as usize);
             if sites
                 .all
                 .get(index)

@@ -3,6 +3,7 @@
 pub mod blocks;
 pub mod call;
 pub mod encode;
+pub mod export_table;
 pub mod hook;
 pub mod library;
 mod lines;

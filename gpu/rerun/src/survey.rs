@@ -218,8 +218,7 @@ impl Survey<'_> {
         if treatment::drains(call.function) && call.succeeded() {
             plan.last_wait = plan.end;
         }
-        if event.is_unfinished() && (is_wait || event.concerns.launches || event.concerns.transfers)
-        {
+        if event.is_unfinished() && (is_wait || event.concerns.works()) {
             plan.unfinished.get_or_insert(Place::of(event));
         }
         plan.fault = event

@@ -87,7 +87,7 @@ pub fn drains(function: &Function) -> bool {
 
 /// Whether a call makes the GPU compute or copy now.
 pub fn is_work(event: &Event, call: &Call, state: &State) -> bool {
-    (event.concerns.launches || event.concerns.transfers) && !state.is_captured(event, call)
+    event.concerns.works() && !state.is_captured(event, call)
 }
 
 fn is_of_a_library(function: &str) -> bool {

@@ -102,6 +102,9 @@ fn span(parts: &[GpuTime]) -> Option<GpuTime> {
 /// several modules may have that, as Triton's do. So this gives each the graph's own kernel.
 pub fn nodes(parts: &[GpuTime], graph: Option<&Executable>, process: &Process) -> Vec<GpuTime> {
     let mut nodes = Vec::from_iter(parts.iter().copied().filter(|part| part.node != 0));
+    let Some(graph) = graph.filter(|_| !nodes.is_empty()) else {
+        return nodes;
+    };
     let name = |kernel| {
         process
             .catalog
@@ -110,11 +113,7 @@ pub fn nodes(parts: &[GpuTime], graph: Option<&Executable>, process: &Process) -
             .map(|known| &known.name)
     };
     let (mut by_node, mut by_name) = (HashMap::default(), HashMap::default());
-    for step in graph
-        .filter(|_| !nodes.is_empty())
-        .into_iter()
-        .flat_map(Executable::steps)
-    {
+    for step in graph.steps() {
         if let Work::Kernel(kernel, _) = step.work {
             by_node.insert(step.outer_node(), kernel);
             by_name.entry(name(kernel)).or_insert(kernel);
@@ -138,8 +137,7 @@ impl GpuTimes {
     /// Those of each part of a call's work, in the order of their starts.
     #[inline]
     pub fn parts(&mut self, event: &Event) -> &[GpuTime] {
-        let works = event.concerns.launches || event.concerns.transfers;
-        if !(works && event.process.meta.options.gpu_time) {
+        if !(event.concerns.works() && event.process.meta.options.gpu_time) {
             return &[];
         }
         let times = self.0.get_or_insert_with(|| {

@@ -105,7 +105,7 @@ impl Consumer for Activity {
 
     fn wants_arguments(&self, event: &Event) -> bool {
         let concerns = event.concerns;
-        concerns.launches || concerns.transfers || self.faults.follows(concerns)
+        concerns.works() || self.faults.follows(concerns)
     }
 
     fn note(&mut self, note: &Note, _: &Process, _: &State) {

@@ -226,7 +226,7 @@ impl Consumer for Rows {
         let module = self.kernel(event, call).or(call.module());
         self.batch.number(Module, module);
         self.batch.number(Bytes, bytes(event, call, state));
-        if event.concerns.launches || event.concerns.transfers {
+        if event.concerns.works() {
             self.work(event, call, state);
         }
     }

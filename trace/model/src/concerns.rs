@@ -32,6 +32,12 @@ impl Concerns {
         ALL[usize::from(function.id)]
     }
 
+    /// Whether they give the GPU work: a launch, a copy or a memset.
+    #[inline]
+    pub fn works(self) -> bool {
+        self.launches || self.transfers
+    }
+
     fn from_roles(function: &Function) -> Self {
         use Role::*;
         let any = |wanted: fn(&Role) -> bool| function.roles.iter().any(wanted);

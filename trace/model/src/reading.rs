@@ -202,7 +202,7 @@ pub fn feed<C: Consumer>(event: &Event, state: &mut State, consumer: &mut C) {
     let call = if is_wanted { event.call() } else { None };
     let call = call.as_ref();
     crate::coverage::look_up_names(event, call);
-    let uses_memory = concerns.launches || concerns.transfers || concerns.allocations;
+    let uses_memory = concerns.works() || concerns.allocations;
     if C::PRINTS_AT_ONCE && call.is_some() && uses_memory {
         state.coverage.notice_damage(event.process);
     }

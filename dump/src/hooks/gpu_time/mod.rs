@@ -6,13 +6,14 @@ mod by_events;
 mod cupti;
 
 use crate::hooks::shared::{Shared, exit::request_at_exit};
-use crate::os::memory;
+use crate::record::export_table;
 use crate::record::hook::{Glance, Hook, Interest, Visit};
 use crate::record::thread::Thread;
-use cuda_api::{Function, Role, Status};
+use cuda_api::{Function, Status};
 use cupti::Cupti;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use trace_model::Concerns;
 
 struct GpuTimer {
     shared: &'static Shared,
@@ -24,21 +25,14 @@ struct GpuTimer {
 
 pub fn hook(shared: &'static Shared) -> Option<impl Hook> {
     let options = shared.options;
+    options.gpu_time.then_some(())?;
     // The driver writes no core dump under another tool.
     let dumps = std::env::var_os("CUDA_ENABLE_COREDUMP_ON_EXCEPTION").is_some_and(|on| on != "0");
-    options.gpu_time.then(|| GpuTimer {
+    Some(GpuTimer {
         shared,
         events: by_events::Timer::new(shared),
         may_take: AtomicBool::new(!(options.no_cupti || options.core || dumps)),
         taken: OnceLock::new(),
-    })
-}
-
-/// The argument that names the private table which a function gets.
-fn table_id(function: &Function) -> Option<cuda_api::Argument> {
-    function.roles.iter().find_map(|role| match *role {
-        Role::ExportTable(_, id) => Some(id),
-        _ => None,
     })
 }
 
@@ -61,7 +55,7 @@ impl GpuTimer {
 
 impl Hook for GpuTimer {
     fn interest(&self, function: &Function) -> Option<Interest> {
-        let matters = cupti::times(function) || table_id(function).is_some();
+        let matters = Concerns::of(function).works() || export_table::operands(function).is_some();
         (matters.then_some(Interest::Calls)).or(self.events.interest(function))
     }
 
@@ -82,13 +76,10 @@ impl Hook for GpuTimer {
 
     fn before(&self, visit: &mut Visit) {
         let call = visit.call;
-        if let Some(id) = table_id(call.function)
-            && let Some(start) = memory::checked_number(visit.open.word(id), 4)
-            && cupti::FIRST_TABLES.contains(&(start as u32).swap_bytes())
-        {
+        if export_table::id(visit.open).is_some_and(|id| cupti::FIRST_TABLES.contains(&id)) {
             self.may_take.store(false, Relaxed);
         }
-        if !(cupti::times(call.function) && visit.open.recorded) {
+        if !(Concerns::of(call.function).works() && visit.open.recorded) {
             return self.events.before(visit);
         }
         self.take_cupti();

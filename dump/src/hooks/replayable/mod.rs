@@ -78,11 +78,6 @@ pub fn hook(shared: &'static Shared) -> Option<impl Hook> {
     })
 }
 
-fn is_work(function: &Function) -> bool {
-    let concerns = Concerns::of(function);
-    concerns.launches || concerns.transfers
-}
-
 fn calls_back(function: &Function) -> bool {
     ["cuLaunchHostFunc", "cuStreamAddCallback"]
         .iter()
@@ -159,7 +154,9 @@ impl Replayable {
         if function.does(Role::LaunchGraph) {
             uses = lock(&self.graphs).launched(visit);
         }
-        if !is_work(function) || (!uses.is_empty() && stream.is_capturing() == Some(true)) {
+        if !Concerns::of(function).works()
+            || (!uses.is_empty() && stream.is_capturing() == Some(true))
+        {
             visit.keep(Kept::GoesInGraph(uses));
             return Ok(());
         }
@@ -212,7 +209,7 @@ impl Replayable {
 
 impl Hook for Replayable {
     fn interest(&self, function: &Function) -> Option<Interest> {
-        let matters = is_work(function)
+        let matters = Concerns::of(function).works()
             || may_wait(function)
             || calls_back(function)
             || waits_for_value(function)
@@ -241,7 +238,7 @@ impl Hook for Replayable {
     fn before(&self, visit: &mut Visit) {
         let (call, function) = (visit.call, visit.call.function);
         let (mut items, mut result) = (Vec::new(), Ok(()));
-        if is_work(function) || graphs::matters(function) {
+        if Concerns::of(function).works() || graphs::matters(function) {
             result = self.prepare(visit, &mut items);
         } else if Concerns::of(function).waits && may_wait(function) {
             result = self.save_inputs(&mut items, Pending::signals);
@@ -293,7 +290,7 @@ impl Hook for Replayable {
             exit::request_at_exit();
         }
         self.globals.apply(visit.open);
-        if !is_work(function)
+        if !Concerns::of(function).works()
             && let Some(why) = function.obstacle()
         {
             give_up(visit, why);

@@ -63,7 +63,7 @@ impl Consumer for Flow {
     const NEEDS_GRAPHS: bool = false;
 
     fn before(&mut self, Visit { event, .. }: Visit) {
-        if event.concerns.launches || event.concerns.transfers {
+        if event.concerns.works() {
             self.last_work_ns = event.raw.at_ns;
             self.has_launched |= event.concerns.launches && !event.failed();
         }

@@ -103,7 +103,7 @@ impl Describer {
         let python = (self.python).get(event.process, event.raw.python, self.python_form);
         out.extend_from_slice(python.as_bytes());
         let concerns = event.concerns;
-        let does_work = concerns.launches || concerns.transfers || concerns.allocations;
+        let does_work = concerns.works() || concerns.allocations;
         let is_placed =
             does_work || event.raw.python.is_known() || event.failed() || event.is_unfinished();
         let own = state.libraries.own(event);
@@ -176,7 +176,7 @@ impl Describer {
             out.push(b'\n');
             kernel.write_arguments(launch.bytes, state.model(), out);
         }
-        if (concerns.launches || concerns.transfers)
+        if concerns.works()
             && let Some(model) = state.model().filter(|model| model.block_count() > 0)
         {
             self.blocks.write(event, call, model, out);

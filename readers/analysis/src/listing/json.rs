@@ -241,7 +241,7 @@ fn details(
             |out, each| transfer(&each, model, blocks, out),
         );
     }
-    if (concerns.launches || concerns.transfers) && state.is_captured(event, call) {
+    if concerns.works() && state.is_captured(event, call) {
         out.extend_from_slice(b",\"captured\":true");
     }
     if let Some(freed) = call.freed()

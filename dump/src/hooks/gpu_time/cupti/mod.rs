@@ -15,7 +15,7 @@ use crate::record::thread::{self, Thread};
 use crate::store::writer::Writer;
 use crate::track::{Tracker, driver::unrecorded};
 use api::{Activity, Api, CallbackData, DRIVER_DOMAIN, FORCED, KINDS};
-use cuda_api::{FUNCTIONS, Function};
+use cuda_api::FUNCTIONS;
 use matching::Matching;
 use std::ffi::{CStr, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -36,7 +36,6 @@ type Buffer = [u64; BUFFER_WORDS];
 pub struct Cupti {
     api: Api,
     tracker: &'static Tracker,
-    /// A forked child inherits all this, and cannot use it.
     pid: u32,
     /// Held while we take CUPTI or give it up.
     subscriber: Mutex<Option<usize>>,
@@ -48,10 +47,9 @@ pub struct Cupti {
 
 static CUPTI: OnceLock<Cupti> = OnceLock::new();
 
-/// Whether CUPTI times a function's work.
-pub fn times(function: &Function) -> bool {
-    let concerns = Concerns::of(function);
-    concerns.launches || concerns.transfers
+/// Nothing in a forked child, which cannot use its parent's.
+fn of_this_process() -> Option<&'static Cupti> {
+    CUPTI.get().filter(|cupti| cupti.pid == std::process::id())
 }
 
 /// Takes CUPTI, if it can be loaded and no other tool has it. Only the first call can.
@@ -86,7 +84,7 @@ fn take(tracker: &'static Tracker, is_awaited: impl Fn() -> bool) -> Option<()> 
 
 /// Runs before CUPTI's own exit handlers.
 extern "C" fn flush_last() {
-    if let Some(cupti) = CUPTI.get().filter(|cupti| cupti.pid == std::process::id()) {
+    if let Some(cupti) = of_this_process() {
         cupti.flush(true);
         cupti.is_ours.store(false, Ordering::Release);
     }
@@ -94,7 +92,7 @@ extern "C" fn flush_last() {
 
 /// Leaves CUPTI as another client expects to find it. Work that is still running gets no time.
 fn give_up() {
-    let Some(cupti) = CUPTI.get().filter(|cupti| cupti.pid == std::process::id()) else {
+    let Some(cupti) = of_this_process() else {
         return;
     };
     let leave = || {
@@ -113,7 +111,9 @@ fn give_up() {
 impl Cupti {
     fn subscribe(&self) -> Option<usize> {
         let (api, mut subscriber) = (&self.api, 0);
-        let works = FUNCTIONS.iter().filter(|function| times(function));
+        let works = FUNCTIONS
+            .iter()
+            .filter(|function| Concerns::of(function).works());
         let names = Vec::from_iter(works.map(|function| function.name.as_bytes()));
         // SAFETY: the pointers are to locals, the callbacks have their types, and a name is a C string.
         unsafe {

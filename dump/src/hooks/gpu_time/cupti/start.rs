@@ -3,7 +3,7 @@
 //! Loading needs the loader's lock, whose owner may be waiting for that launch. It also replaces the
 //! thread's `dlerror`, and starts threads that must get none of the program's signals.
 
-use super::{CUPTI, Cupti, take};
+use super::{Cupti, of_this_process, take};
 use crate::os::lock;
 use crate::os::threads::{self, Background};
 use crate::record::thread;
@@ -44,5 +44,5 @@ pub fn start(tracker: &'static Tracker) -> Option<&'static Cupti> {
     threads::spawn(start).then_some(())?;
     lock(&start.is_awaited).wait_while(&start.ended, PATIENCE, |is_awaited| *is_awaited);
     *lock(&start.is_awaited) = false;
-    CUPTI.get().filter(|cupti| cupti.pid == std::process::id())
+    of_this_process()
 }
