@@ -6,7 +6,7 @@ use crate::{Argument, FUNCTIONS, Role, tables};
 use cuda_types::CUresult;
 use std::cell::OnceCell;
 use trace_format::limits;
-use trace_format::record::{self, Piece, PieceKind, Pieces, Spot};
+use trace_format::record::{self, PieceKind, Pieces, Spot};
 
 /// A `CUresult`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -73,6 +73,30 @@ pub struct KernelArguments<'a> {
     pub bytes: &'a [u8],
     /// Where the kernel's handle lies.
     pub spot: Spot,
+}
+
+/// The kernels among some pieces. Adapters that do the same are not inlined.
+struct Kernels<'a>(Pieces<'a>);
+
+impl<'a> Iterator for Kernels<'a> {
+    type Item = KernelArguments<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            let piece = self.0.next()?;
+            if piece.kind == PieceKind::Kernel
+                && let Some((kernel, bytes)) = piece.numbered()
+            {
+                let spot = piece.spot;
+                return Some(KernelArguments {
+                    kernel,
+                    bytes,
+                    spot,
+                });
+            }
+        }
+    }
 }
 
 /// A piece's spot, its number, and where it starts among the pieces' bytes.
@@ -176,24 +200,12 @@ impl<'a> Call<'a> {
     }
 
     /// The kernels that the call launches or puts in a graph.
-    #[inline]
+    #[inline(always)]
     pub fn kernels(&self) -> impl Iterator<Item = KernelArguments<'a>> + use<'a> {
-        let is_kernel = |piece: &Piece| piece.kind == PieceKind::Kernel;
         // A handle of unknown origin is only asked about once the driver has accepted it.
         let [before, after] = self.pieces;
-        let pieces = if !after.0.is_empty() && { after }.any(|piece| is_kernel(&piece)) {
-            after
-        } else {
-            before
-        };
-        pieces.filter(is_kernel).filter_map(|piece| {
-            let (kernel, bytes) = piece.numbered()?;
-            Some(KernelArguments {
-                kernel,
-                bytes,
-                spot: piece.spot,
-            })
-        })
+        let is_late = !after.0.is_empty() && { after }.any(|piece| piece.kind == PieceKind::Kernel);
+        Kernels(if is_late { after } else { before })
     }
 
     /// The address that the call frees or unmaps.

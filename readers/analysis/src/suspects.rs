@@ -94,7 +94,7 @@ enum Work {
 
 impl Launch {
     /// Numbers a launch of a kernel or a graph that is not captured.
-    #[inline]
+    #[inline(always)]
     pub fn count(numbers: &mut LaunchNumbers, event: &Event, call: &Call, state: &State) -> Self {
         let work = if !call.function.does(Role::LaunchGraph) {
             let number = |id| Work::Kernel(id, numbers.kernel(event.process, id));

@@ -206,7 +206,7 @@ fn differing(old: &[u8; LINE], new: &[u8; LINE]) -> u16 {
 
 /// Puts the whole body of a record, whose own body lies at `record` in `block`, into `whole`.
 /// Gives nothing if the record is damaged.
-#[inline]
+#[inline(always)]
 pub fn read(block: &[u8], record: Range<usize>, whole: &mut Vec<u8>) -> Option<()> {
     let (before, mut changes) = block.get(..record.end)?.split_at_checked(record.start)?;
     let offset = varint::take(&mut changes)? as usize;

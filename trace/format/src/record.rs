@@ -368,13 +368,13 @@ impl<'a> Piece<'a> {
 }
 
 /// The function id at the start of a call's body.
-#[inline]
+#[inline(always)]
 pub fn function_id(mut body: &[u8]) -> Option<u16> {
     varint::take(&mut body)?.try_into().ok()
 }
 
 /// Reads a call's body: its words go into `words`. Returns their count, and the pieces.
-#[inline]
+#[inline(always)]
 pub fn read_call<'a>(mut body: &'a [u8], words: &mut [[u8; 8]]) -> Option<(usize, Pieces<'a>)> {
     varint::take(&mut body)?;
     let (&count, mut rest) = body.split_first()?;
@@ -385,7 +385,7 @@ pub fn read_call<'a>(mut body: &'a [u8], words: &mut [[u8; 8]]) -> Option<(usize
 }
 
 /// Reads a return's body: its status and pieces.
-#[inline]
+#[inline(always)]
 pub fn read_return(mut body: &[u8]) -> Option<(u32, Pieces<'_>)> {
     Some((varint::take(&mut body)? as u32, Pieces(body)))
 }

@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 
 /// What a function's calls matter for, worked out once from its roles.
 #[derive(Clone, Copy, Debug, Default)]
+// So that it is copied as one word. Two that overlap stall the next read.
+#[repr(align(8))]
 pub struct Concerns {
     /// They change allocations, contexts or the streams in those.
     pub allocations: bool,

@@ -84,8 +84,9 @@ pub(crate) fn look_up_names(event: &Event, call: Option<&Call>) {
         return;
     };
     if event.concerns.launches || event.concerns.graphs {
-        call.kernels()
-            .for_each(|launch| catalog.expect_kernel(launch.kernel));
+        for launch in call.kernels() {
+            catalog.expect_kernel(launch.kernel);
+        }
     }
     if event.concerns.loads
         && let Some(number) = call.module()

@@ -34,6 +34,7 @@ struct Record {
     graph_launches: u64,
 }
 
+#[inline(always)]
 fn span_of(event: &Event) -> Span {
     Span {
         thread: event.raw.thread,
@@ -112,7 +113,7 @@ impl<T> InFlight<T> {
     }
 
     /// Adds the launch that a call makes.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, event: &Event, call: &Call, state: &State, launch: T) {
         if self.queues.len() >= LAUNCHES_IN_FLIGHT {
             // Only a program that never waits, and makes ever new streams, gets here.
@@ -125,6 +126,42 @@ impl<T> InFlight<T> {
             }
         }
         let lane = Lane::of(event, call, state);
+        let goes_straight_on = self.last_lane == lane
+            && self.detours.is_empty()
+            && self.copying.is_empty()
+            && self.resumed.is_none();
+        let (detour, follows_copy) = match goes_straight_on {
+            true => (None, false),
+            false => (self.take_detour(lane), self.copying.remove(&lane)),
+        };
+        self.thread_lanes[event.raw.thread as usize % THREADS] = lane;
+        self.graph_launches += u64::from(call.function.does(Role::LaunchGraph));
+        // An entry of the map costs twice as much as a search.
+        let queue = match self.queues.get_mut(&lane) {
+            Some(queue) => queue,
+            None => self.queues.entry(lane).or_insert(Queue {
+                launches: VecDeque::new(),
+                forgotten: 0,
+            }),
+        };
+        if self.count >= LAUNCHES_IN_FLIGHT && queue.launches.pop_front().is_some() {
+            queue.forgotten += 1;
+        } else {
+            self.count += 1;
+        }
+        queue.launches.push_back(Entry {
+            span: span_of(event),
+            before: None,
+            after: None,
+            detour,
+            follows_copy,
+            launch,
+        });
+    }
+
+    /// What lies before the launch that is being made in a lane.
+    #[inline(never)]
+    fn take_detour(&mut self, lane: Lane) -> Option<Box<Detour>> {
         let mut detour = self.detours.remove(&lane);
         let last = std::mem::replace(&mut self.last_lane, lane);
         let is_legacy = |lane: Lane| lane.stream.is_some_and(|one| one.handle == LEGACY_STREAM);
@@ -138,25 +175,7 @@ impl<T> InFlight<T> {
             let detour = detour.get_or_insert_default();
             detour.has_other_work |= detour.gates.is_empty() || self.resumed.is_some();
         }
-        self.thread_lanes[event.raw.thread as usize % THREADS] = lane;
-        self.graph_launches += u64::from(call.function.does(Role::LaunchGraph));
-        let queue = self.queues.entry(lane).or_insert_with(|| Queue {
-            launches: VecDeque::new(),
-            forgotten: 0,
-        });
-        if self.count >= LAUNCHES_IN_FLIGHT && queue.launches.pop_front().is_some() {
-            queue.forgotten += 1;
-        } else {
-            self.count += 1;
-        }
-        queue.launches.push_back(Entry {
-            span: span_of(event),
-            before: None,
-            after: None,
-            detour,
-            follows_copy: self.copying.remove(&lane),
-            launch,
-        });
+        detour
     }
 
     /// Gives a launch its mark, if the note is of one.

@@ -17,7 +17,7 @@ pub(crate) struct Lane {
 
 impl Lane {
     /// The first lane of a context.
-    #[inline]
+    #[inline(always)]
     pub fn in_context(context: u64, state: &State) -> Self {
         let contexts = state.contexts();
         Self {
@@ -28,7 +28,7 @@ impl Lane {
     }
 
     /// Work runs in its stream's context. Only a default stream belongs to the current one.
-    #[inline]
+    #[inline(always)]
     pub fn of(event: &Event, call: &Call, state: &State) -> Self {
         if let StreamOperand::InEachItem(..) = call.function.stream_operand() {
             // It runs on several devices, and no wait covers them all.

@@ -141,7 +141,7 @@ impl State {
     }
 
     /// The stream that a call works on.
-    #[inline]
+    #[inline(always)]
     pub fn stream(&self, event: &Event, call: &Call) -> Stream {
         let handle = call.stream();
         let is_default = matches!(handle, LEGACY_STREAM | PER_THREAD_STREAM);

@@ -248,7 +248,11 @@ impl Tally {
             }
         } else if concerns.launches && !event.failed() {
             let mut kernels = call.kernels().map(|launch| launch.kernel);
-            *self.launches.entry(kernels.next()).or_default() += 1;
+            let first = kernels.next();
+            match self.launches.get_mut(&first) {
+                Some(count) => *count += 1,
+                None => _ = self.launches.insert(first, 1),
+            }
             for kernel in kernels {
                 *self.launches.entry(Some(kernel)).or_default() += 1;
             }

@@ -39,6 +39,13 @@ pub struct Record {
     body: Range<usize>,
 }
 
+/// The body of a call or a return. Most stay in their block: to read a fresh copy stalls the processor.
+#[derive(Clone, Default)]
+pub struct WholeBody {
+    in_block: Option<Range<usize>>,
+    own: Vec<u8>,
+}
+
 impl Record {
     #[inline]
     pub fn begins_call(&self) -> bool {
@@ -69,13 +76,26 @@ impl<'a> Records<'a> {
 
     /// Replaces `whole` with the body of a call or a return. Gives false if it is damaged.
     #[inline(always)]
-    pub fn whole_body(&self, record: &Record, whole: &mut Vec<u8>) -> bool {
-        if matches!(record.tag, CALL_DELTA | RETURN_DELTA) {
-            return delta::read(&self.bytes, record.body.clone(), whole).is_some();
+    pub fn whole_body(&self, record: &Record, whole: &mut WholeBody) -> bool {
+        let is_delta = matches!(record.tag, CALL_DELTA | RETURN_DELTA);
+        whole.in_block = (!is_delta).then(|| record.body.clone());
+        !is_delta || delta::read(&self.bytes, record.body.clone(), &mut whole.own).is_some()
+    }
+
+    /// The bytes of a body that was read in this block, or [detached](Self::detach).
+    #[inline(always)]
+    pub fn bytes_of<'b>(&'b self, whole: &'b WholeBody) -> &'b [u8] {
+        match &whole.in_block {
+            Some(range) => self.bytes.get(range.clone()).unwrap_or_default(),
+            None => &whole.own,
         }
-        whole.clear();
-        whole.extend_from_slice(self.body(record));
-        true
+    }
+
+    /// Makes a body that was read in this block outlast it.
+    pub fn detach(&self, whole: &mut WholeBody) {
+        if let Some(range) = whole.in_block.take() {
+            self.bytes[range].clone_into(&mut whole.own);
+        }
     }
 
     /// The tag of the next record in this block.
@@ -171,18 +191,18 @@ impl<'a> Records<'a> {
             return self.next_poll();
         }
         let mut rest = &self.bytes[self.at + 1..];
-        let head = varint::take(&mut rest).zip(varint::take(&mut rest));
-        let Some((ticks, length)) = head.filter(|(_, length)| *length <= rest.len() as u64) else {
-            self.give_up_block();
-            return None;
-        };
-        let start = self.bytes.len() - rest.len();
-        self.at = start + length as usize;
-        self.ticks = self.ticks.saturating_add(ticks);
-        Some(Record {
-            tag,
-            body: start..self.at,
-        })
+        if let Some(ticks) = varint::take(&mut rest)
+            && let Some(length) = varint::take(&mut rest)
+            && length <= rest.len() as u64
+        {
+            let start = self.bytes.len() - rest.len();
+            self.at = start + length as usize;
+            self.ticks = self.ticks.saturating_add(ticks);
+            let body = start..self.at;
+            return Some(Record { tag, body });
+        }
+        self.give_up_block();
+        None
     }
 
     /// Reports damage at the current place, and leaves out the rest of the block.

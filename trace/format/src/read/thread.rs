@@ -1,7 +1,7 @@
 //! Joins one thread's records into whole calls, in the order in which they began.
 
 use super::index::Block;
-use super::records::{Record, Records};
+use super::records::{Record, Records, WholeBody};
 use super::{Process, RawCall, What};
 use crate::note::{self, Note};
 use crate::polling::Loop;
@@ -15,12 +15,22 @@ use crate::{limits, varint};
 /// The bodies of a call and of its return.
 #[derive(Clone, Default)]
 struct Bodies {
-    call: Vec<u8>,
-    outcome: Vec<u8>,
+    call: WholeBody,
+    outcome: WholeBody,
     returned: bool,
     /// The block that it was remembered in, for a query's slot.
     block: u64,
     function: u16,
+    /// Whether its return is that of a success.
+    succeeded: bool,
+}
+
+impl Bodies {
+    #[inline(always)]
+    fn take_return(&mut self, records: &Records, record: &Record) {
+        self.returned = records.whole_body(record, &mut self.outcome);
+        self.succeeded = records.bytes_of(&self.outcome).first() == record::SUCCESS.first();
+    }
 }
 
 /// Holds a thread's next call or note.
@@ -118,7 +128,7 @@ impl<'a> Thread<'a> {
                 bodies.block = block.offset;
                 self.records.whole_body(&record, &mut bodies.call)
                     && (record.tag == NAME_ONLY
-                        || record::function_id(&bodies.call)
+                        || record::function_id(self.records.bytes_of(&bodies.call))
                             .map(|function| bodies.function = function)
                             .is_some())
             };
@@ -187,10 +197,7 @@ impl<'a> Thread<'a> {
         self.records.take_repeats(|tag| {
             let slot = self.bodies.get(1 + usize::from(tag) % SLOTS);
             slot.is_some_and(|slot| {
-                Some(slot.block) == block
-                    && slot.returned
-                    && slot.outcome.first() == record::SUCCESS.first()
-                    && take(slot.function)
+                Some(slot.block) == block && slot.returned && slot.succeeded && take(slot.function)
             })
         });
     }
@@ -218,8 +225,8 @@ impl<'a> Thread<'a> {
             timed: false,
             duration_ns: None,
             what: What::Known {
-                call: &slot.call,
-                outcome: Some(&slot.outcome),
+                call: self.records.bytes_of(&slot.call),
+                outcome: Some(self.records.bytes_of(&slot.outcome)),
             },
             slot: Some(tag % SLOTS as u8),
             repeat: true,
@@ -249,7 +256,7 @@ impl<'a> Thread<'a> {
         if !matches!(self.records.peek(), RETURN | RETURN_DELTA) {
             self.look_ahead();
         } else if let Some(record) = self.records.next_in_block() {
-            bodies.returned = self.records.whole_body(&record, &mut bodies.outcome);
+            bodies.take_return(&self.records, &record);
             self.end_ticks = self.records.ticks;
             if !bodies.returned {
                 self.records.give_up_block();
@@ -290,7 +297,8 @@ impl<'a> Thread<'a> {
                 }
                 RETURN | RETURN_DELTA if inner.pop().is_none() => {
                     let bodies = &mut self.bodies[self.current];
-                    bodies.returned = ahead.whole_body(&record, &mut bodies.outcome);
+                    bodies.take_return(&ahead, &record);
+                    ahead.detach(&mut bodies.outcome);
                     (self.end_ticks, self.last_inner) = (ahead.ticks, ahead.calls);
                     if !bodies.returned {
                         ahead.give_up_block();
@@ -311,6 +319,7 @@ impl<'a> Thread<'a> {
         let bodies = &self.bodies[self.current];
         let timed = self.tag < REPEAT_BEGUN && !self.process.meta.from_log;
         let returned = bodies.returned && self.tag != NAME_ONLY;
+        let call = self.records.bytes_of(&bodies.call);
         RawCall {
             process,
             thread: self.thread,
@@ -325,10 +334,10 @@ impl<'a> Thread<'a> {
                     .saturating_sub(self.at_ns)
             }),
             what: match self.tag {
-                NAME_ONLY => What::NameOnly { name: &bodies.call },
+                NAME_ONLY => What::NameOnly { name: call },
                 _ => What::Known {
-                    call: &bodies.call,
-                    outcome: returned.then_some(&bodies.outcome),
+                    call,
+                    outcome: returned.then(|| self.records.bytes_of(&bodies.outcome)),
                 },
             },
             slot: (self.current > 0).then_some(self.tag % SLOTS as u8),

@@ -82,9 +82,9 @@ impl Libraries {
     }
 
     /// The library's call that it was made in.
-    #[inline]
+    #[inline(always)]
     pub fn parent(&self, event: &Event) -> Option<&Arc<LibraryCall>> {
-        let number = event.raw.number;
+        let number = Some(event.raw.number).filter(|_| !self.open.is_empty())?;
         (self.of_thread(event)).find(|one| one.key.2 < number && number <= one.last_inner)
     }
 
