@@ -93,6 +93,7 @@ fn a_crash_is_not_said_to_lie_outside_calls() {
     for (flags, claims_it) in [(&[][..], true), (&["--lean"], false)] {
         let case = Case::new("calls", "burst")
             .arg("killed_after_a_wait")
+            .arg("10")
             .flags(flags);
         let said = case.play(Mode::Run).stderr;
         assert_has!(said, "SIGKILL");

@@ -1,13 +1,19 @@
-//! After a burst of calls `log.txt` is whole, however the program ends.
+//! In a burst of launches the lines of `log.txt` share their writes, and none is lost.
 
 use crate::harness::*;
 use std::time::Duration;
 
 const LOG: &str = "trace/calls/log.txt";
-const ROUNDS: usize = 6000;
+const LAUNCH: &str = "cuLaunchKernel(";
 
 fn burst(ending: &str) -> Case {
-    Case::new("calls", "burst").arg(ending)
+    Case::new("calls", "burst").arg(ending).arg("200000")
+}
+
+/// The launches of a program that got into a burst, from what it printed.
+fn launches(stdout: &str) -> usize {
+    let launches = stdout.split_once(" 20\n").expect("lines are held back").0;
+    launches.parse().unwrap()
 }
 
 /// Without the remarks, which are fuller in a log that is written later.
@@ -16,29 +22,28 @@ fn calls_in(log: &str) -> String {
     lines.filter(|line| !line.starts_with(' ')).collect()
 }
 
-/// The log that `extract` writes from the binary trace.
-fn extracted(case: &Case) -> String {
+/// Plays a burst. Gives the live log, and the one that `extract` writes from the binary trace.
+fn logs(ending: &str, code: i32) -> [String; 2] {
+    let case = burst(ending);
+    let launches = launches(&case.play(Mode::DropIn).exits(code).stdout);
     case.cutape(&["extract", "trace", "--out", "out"]).exits(0);
-    let log = case.read("out/log.txt");
-    assert_eq!(log.matches(MARK).count(), ROUNDS);
-    calls_in(&log)
+    let logs = [LOG, "out/log.txt"].map(|log| calls_in(&case.read(log)));
+    assert_eq!(logs[1].matches(LAUNCH).count(), launches);
+    logs
 }
 
 fn the_log_is_whole(ending: &str, code: i32) {
-    let case = burst(ending);
-    case.play(Mode::DropIn).exits(code);
-    assert!(calls_in(&case.read(LOG)) == extracted(&case));
+    let [live, whole] = logs(ending, code);
+    assert!(live == whole);
 }
 
 test_each!(the_log_is_whole:
-    at_exit(0), with_a_fork(0), its_main_thread(0), without_handlers(0), by_exec(0), killed(-libc::SIGKILL),
-    killed_after_a_wait(-libc::SIGKILL), killed_after_a_failure(-libc::SIGKILL));
+    at_exit(0), with_a_fork(0), its_main_thread(0), without_handlers_after_a_wait(0), by_exec_after_a_wait(0),
+    killed_after_a_wait(-libc::SIGKILL), killed_after_a_poll(-libc::SIGKILL), killed_after_a_failure(-libc::SIGKILL));
 
 #[test]
 fn a_kill_leaves_whole_lines_and_extract_has_the_rest() {
-    let case = burst("killed");
-    case.play(Mode::DropIn).exits(-libc::SIGKILL);
-    let (live, whole) = (calls_in(&case.read(LOG)), extracted(&case));
+    let [live, whole] = logs("killed", -libc::SIGKILL);
     assert!(whole.starts_with(&live) && live.ends_with('\n'));
     assert!(whole.len() - live.len() <= 8 << 10);
 }
@@ -47,12 +52,20 @@ fn a_kill_leaves_whole_lines_and_extract_has_the_rest() {
 fn the_last_lines_arrive_while_the_program_idles() {
     let case = burst("idling");
     let mut program = case.start(Mode::DropIn);
-    program.wait_for("ready\n");
+    let launches = launches(&program.wait_for("ready\n"));
     let is_whole = |_| {
         std::thread::sleep(Duration::from_millis(50));
-        case.read(LOG).matches("cuLaunchKernel(").count() == ROUNDS
+        case.read(LOG).matches(LAUNCH).count() == launches
     };
     assert!((0..1200).any(is_whole));
+}
+
+#[test]
+fn a_log_that_was_asked_for_gets_each_line_at_once() {
+    let case = Case::new("calls", "burst").arg("killed").arg("5000");
+    let case = case.env("CUTAPE_TEXT", "1");
+    assert_eq!(case.play(Mode::DropIn).stdout, "5000 0\n");
+    assert_eq!(case.read(LOG).matches(LAUNCH).count(), 5000);
 }
 
 #[test]

@@ -215,23 +215,34 @@ SCENARIO(burst_of_queries) {
     printf("%d\n", (int)(after.st_nlink - before.st_nlink));
 }
 
-/* 3,000 rounds of a mark and a launch, twice. Its argument says how it ends. */
+static off_t size_of_log(void) {
+    struct stat about;
+    return stat("trace/calls/log.txt", &about) ? -1 : about.st_size;
+}
+
+/* Launches until the log has not grown for 20 in a row, or until the count in its second argument.
+ * Prints the launches and that row's length. Its first argument says how it ends. */
 SCENARIO(burst) {
     int64_t nothing = 0;
+    int launches = 0, held = 0, device;
     start();
     Handle function = kernel("number");
-    for (int i = 1; i <= 6000; i++) {
-        mark(i);
+    for (; held < 20 && launches < atoi(arguments[1]); launches++) {
+        off_t before = size_of_log();
         OK(launch(function, (void *[]){&nothing}));
-        if (i == 3000) usleep(400000);
+        OK(cuCtxGetDevice(&device));
+        held = size_of_log() == before ? held + 1 : 0;
     }
+    printf("%d %d\n", launches, held);
+    fflush(stdout);
 #define ENDS(how) if (strcmp(arguments[0], how) == 0)
     ENDS("idling") for (puts("ready");;) pause();
     ENDS("with_a_fork") if (fork()) wait(NULL);
-    ENDS("without_handlers") _exit(0);
-    ENDS("by_exec") execlp("true", "true", NULL);
     ENDS("its_main_thread") pthread_exit(NULL);
-    ENDS("killed_after_a_wait") OK(cuCtxSynchronize());
+    if (strstr(arguments[0], "after_a_wait")) OK(cuCtxSynchronize() || cuCtxGetDevice(&device));
+    ENDS("without_handlers_after_a_wait") _exit(0);
+    ENDS("by_exec_after_a_wait") execlp("true", "true", NULL);
+    ENDS("killed_after_a_poll") OK(cuStreamQuery(NULL));
     ENDS("killed_after_a_failure") FAILS(cuDeviceGet(&(int){0}, 99));
     if (strstr(arguments[0], "killed")) raise(SIGKILL);
 }

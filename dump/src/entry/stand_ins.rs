@@ -4,6 +4,7 @@
 use crate::os::thunks::{BYTES, COUNT};
 use crate::os::{self, NoWaitOnce};
 use crate::record::{process, thread::Thread};
+use crate::store::burst::Line;
 use crate::track::{Tracker, driver};
 use cuda_api::{FUNCTION_COUNT, Function, text::escape};
 use std::ffi::CString;
@@ -120,6 +121,6 @@ pub fn record_name(thread: &mut Thread, name: &str) {
     thread.writer.begin(NAME_ONLY, name.as_bytes());
     if thread.store.has_log {
         let line = format!("{}(...) -> unknown\n", escape(name));
-        thread.store.write_log(line.as_bytes());
+        thread.store.write_log(Line::Urgent, line.as_bytes());
     }
 }

@@ -34,6 +34,11 @@ pub fn process(own_hooks: fn() -> Vec<&'static dyn Hook>) -> &'static Process {
     process::get_or_start(|| {
         os::uninterrupted(|| {
             let store = Box::leak(Box::new(Store::open(settings, driver)));
+            // A log that was asked for may be read after any call.
+            match settings.options.text {
+                None if store.has_log => os::process::at_exit(end_bursts),
+                _ => store.end_bursts(),
+            }
             let tracker = Box::leak(Box::new(Tracker::new(settings, store)));
             let process = Process::new(tracker, [own_hooks(), hooks::chosen(tracker)].concat());
             fast::marks::open(&process);
@@ -41,4 +46,11 @@ pub fn process(own_hooks: fn() -> Vec<&'static dyn Hook>) -> &'static Process {
             process
         })
     })
+}
+
+/// Completes the log at exit. A signal handler may exit while its thread has the log's lock.
+extern "C" fn end_bursts() {
+    if let Some(process) = process::started().filter(|_| os::threads::local().is_reentrant()) {
+        os::on_own_stack(|| process.tracker.store.end_bursts());
+    }
 }

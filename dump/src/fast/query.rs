@@ -10,8 +10,10 @@ use crate::fast::paused;
 use crate::os::{cpu::rare, memory, pause};
 use crate::record::call::{Invoke, call_real, finish_begun, forward};
 use crate::record::{open_call::OpenCall, query, thread};
+use crate::store::burst::Line;
 use crate::store::writer::{Writer, queries::OpenQuery};
 use crate::track::driver;
+use cuda_api::FUNCTIONS;
 
 /// Forwards and records a pure query. One that repeats takes a byte, and reads no clock.
 #[inline(always)]
@@ -91,7 +93,10 @@ unsafe fn repeat_slowly(id: u16, words: &[u64], sizes: &[u8], invoke: Invoke) ->
     let is_same = local.with(|thread| {
         let is_same = thread.writer.finish_repeat(query, &result).is_some();
         if is_same && thread.store.has_log {
-            thread.store.write_log(thread.lines.of_query(query.slot));
+            let kind = Line::of(&FUNCTIONS[usize::from(id)], status);
+            thread
+                .store
+                .write_log(kind, thread.lines.of_query(query.slot));
         }
         is_same
     });

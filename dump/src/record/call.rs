@@ -12,7 +12,7 @@ use crate::record::open_call::OpenCall;
 use crate::record::process::{self, Plan, Process};
 use crate::record::thread::{self, Thread};
 use crate::record::{lost, python, query, roles};
-use crate::store::{delta_bases::Topic, writer::Writer};
+use crate::store::{burst::Line, delta_bases::Topic, writer::Writer};
 use crate::track::driver;
 use cuda_api::Call;
 use trace_format::record::{CALL, QUERY, SUCCESS};
@@ -262,7 +262,9 @@ unsafe fn conclude(thread: &mut Thread, open: &OpenCall, inputs: &[u8], status: 
     let (has_log, outcome) = (thread.store.has_log, thread.body.bytes());
     if open.wanted && has_log {
         let lines = thread.lines.of(inputs, outcome, &open.notes);
-        thread.store.write_log(lines);
+        thread
+            .store
+            .write_log(Line::of(open.function, status), lines);
     }
     if let Some(query) = open.query {
         if has_log {

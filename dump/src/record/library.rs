@@ -4,6 +4,7 @@ use crate::os::{cpu, pages, pause};
 use crate::record::encode::{self, Pass};
 use crate::record::process::Process;
 use crate::record::{open_call::OpenCall, thread::Thread};
+use crate::store::burst::Line;
 use crate::store::delta_bases::Topic;
 use crate::{os, track::Tracker};
 use cuda_api::library::{self, FAMILIES, Function, Request, Returns, Role};
@@ -164,7 +165,7 @@ unsafe fn finish(
         call.write(&mut line, Style::TEXT);
         line.extend(format!(" -> {}\n", function.status_name(status)).bytes());
         line.extend_from_slice(open.notes.text());
-        thread.store.write_log(&line);
+        thread.store.write_log(Line::Urgent, &line);
     }
     thread.shrink();
 }

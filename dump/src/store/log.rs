@@ -1,6 +1,7 @@
 //! Appends to `log.txt`, and at the run's bound drops the lines in its middle.
 
 use crate::os::{self, descriptors::Mark, lock, threads::Exclusive};
+use crate::store::burst::Burst;
 use crate::store::kept_file::KeptFile;
 use crate::store::space::{Space, on_disk};
 use std::fs::File;
@@ -14,6 +15,7 @@ const SMALLEST_STEP: u64 = 16 << 10;
 const LARGEST_STEP: u64 = 1 << 20;
 /// A cut keeps the first quarter of the log, and its last quarter up to this.
 const LONGEST_END: u64 = 256 << 10;
+const HELD_BYTES: usize = 8 << 10;
 const CUT: &[u8] = b"... lines are missing here, because the run reached its bound on disk ...\n";
 
 pub struct Log {
@@ -30,6 +32,9 @@ struct Extent {
     claimed: u64,
     /// The length of the start that every cut keeps, from the first on.
     start: Option<u64>,
+    burst: Burst,
+    /// The lines at its end that are still to be written.
+    held: Vec<u8>,
 }
 
 /// What became of the lines before new ones.
@@ -49,22 +54,47 @@ impl Log {
         })
     }
 
-    /// Appends whole lines with one system call, so that a kill loses none.
+    /// Appends whole lines. They are written at once, with those before them, unless `may_wait` agrees.
     #[inline(always)]
-    pub fn append(&self, lines: &[u8]) -> io::Result<Earlier> {
+    pub fn append(
+        &self,
+        lines: &[u8],
+        may_wait: impl FnOnce(&mut Burst) -> bool,
+    ) -> io::Result<Earlier> {
         let _exclusive = Exclusive::begin();
         let (mut extent, bytes) = (lock(&self.extent), lines.len() as u64);
-        let earlier = match extent.length + bytes > extent.claimed {
-            true => self.make_room(&mut extent, bytes)?,
-            false => Earlier::AsBefore,
-        };
+        let (waits, mut earlier) = (may_wait(&mut extent.burst), Earlier::AsBefore);
+        if extent.length + bytes > extent.claimed {
+            self.release(&mut extent)?;
+            earlier = self.make_room(&mut extent, bytes)?;
+        } else if extent.held.len() + lines.len() > HELD_BYTES {
+            self.release(&mut extent)?;
+        }
         extent.length += bytes;
-        let _writing = self.writers.read();
-        drop(extent);
-        if let Some(rest) = self.file.descriptor.append_quickly(lines) {
-            self.append_slowly(rest)?;
+        if (waits || !extent.held.is_empty()) && lines.len() <= HELD_BYTES {
+            extent.held.extend_from_slice(lines);
+            if !waits {
+                self.release(&mut extent)?;
+            }
+        } else if !lines.is_empty() {
+            let _writing = self.writers.read();
+            drop(extent);
+            self.write(lines)?;
         }
         Ok(earlier)
+    }
+
+    #[inline(never)]
+    fn release(&self, Extent { held, .. }: &mut Extent) -> io::Result<()> {
+        let written = (!held.is_empty()).then(|| self.write(held));
+        held.clear();
+        written.unwrap_or(Ok(()))
+    }
+
+    /// Writes with one system call, so that a kill leaves no part of a line.
+    #[inline(always)]
+    fn write(&self, lines: &[u8]) -> io::Result<()> {
+        (self.file.descriptor.append_quickly(lines)).map_or(Ok(()), |rest| self.append_slowly(rest))
     }
 
     #[cold]

@@ -1,6 +1,7 @@
 //! What a process writes: its folder, `calls.bin`, the catalog, the log and warnings.
 
 mod anchors;
+pub mod burst;
 pub mod calls_file;
 pub mod delta_bases;
 pub mod folder;

@@ -1,7 +1,9 @@
 //! Decides where a process's output goes, and reports what cannot be written.
 
 use crate::os::descriptors::Stderr;
-use crate::os::{clock, lock};
+use crate::os::threads::{self, Background};
+use crate::os::{self, clock, lock};
+use crate::store::burst::{self, Burst, Line};
 use crate::store::calls_file::CallsFile;
 use crate::store::folder::Folder;
 use crate::store::identity;
@@ -82,8 +84,28 @@ impl Store {
 
     /// Appends whole lines. Only for a store that [has a log](Self::has_log).
     #[inline(always)]
-    pub fn write_log(&self, lines: &[u8]) {
-        match self.log.as_ref().map(|log| log.append(lines)) {
+    pub fn write_log(&'static self, kind: Line, lines: &[u8]) {
+        self.log(lines, |burst| burst.admits(kind, || self.start_releasing()));
+    }
+
+    #[cold]
+    fn start_releasing(&'static self) -> bool {
+        os::uninterrupted(|| threads::spawn(self))
+    }
+
+    /// Writes the lines that wait, and all later ones at once.
+    pub fn end_bursts(&self) {
+        if self.log.is_some() {
+            self.log(&[], |burst| {
+                burst.forbid();
+                false
+            });
+        }
+    }
+
+    #[inline(always)]
+    fn log(&self, lines: &[u8], may_wait: impl FnOnce(&mut Burst) -> bool) {
+        match self.log.as_ref().map(|log| log.append(lines, may_wait)) {
             Some(Ok(Earlier::AsBefore)) => {}
             Some(Ok(Earlier::FirstCut)) => self.log_was_cut(),
             Some(Err(cause)) => self.cannot_write(&cause),
@@ -148,5 +170,19 @@ impl Store {
         warnings.push(text.clone());
         // If this fails too, there is nowhere left to say so.
         let _ = self.append(&Entry::Warning { text });
+    }
+}
+
+/// Writes the lines that wait, for as long as a burst lasts.
+impl Background for Store {
+    fn run(&self) {
+        let mut goes_on = true;
+        while goes_on {
+            clock::sleep(burst::PERIOD);
+            self.log(&[], |burst| {
+                goes_on = burst.goes_on();
+                false
+            });
+        }
     }
 }
