@@ -27,7 +27,8 @@ const FLAGS: u32 = Flags::CU_COREDUMP_SKIP_NONRELOCATED_ELF_IMAGES.0 as u32
     | Flags::CU_COREDUMP_SKIP_SHARED_MEMORY.0 as u32
     | Flags::CU_COREDUMP_SKIP_LOCAL_MEMORY.0 as u32
     | Flags::CU_COREDUMP_SKIP_CONSTBANK_MEMORY.0 as u32;
-const SWITCHES: [&str; 2] = [
+/// The driver's own variables that ask for a dump.
+pub(super) const SWITCHES: [&str; 2] = [
     "CUDA_ENABLE_COREDUMP_ON_EXCEPTION",
     "CUDA_ENABLE_USER_TRIGGERED_COREDUMP",
 ];

@@ -5,6 +5,7 @@
 mod by_events;
 mod cupti;
 
+use crate::hooks::core_dump;
 use crate::hooks::shared::{Shared, exit::request_at_exit};
 use crate::record::export_table;
 use crate::record::hook::{Glance, Hook, Interest, Visit};
@@ -27,7 +28,8 @@ pub fn hook(shared: &'static Shared) -> Option<impl Hook> {
     let options = shared.options;
     options.gpu_time.then_some(())?;
     // The driver writes no core dump under another tool.
-    let dumps = std::env::var_os("CUDA_ENABLE_COREDUMP_ON_EXCEPTION").is_some_and(|on| on != "0");
+    let is_on = |name| std::env::var_os(name).is_some_and(|value| value != "0");
+    let dumps = core_dump::SWITCHES.iter().any(is_on);
     Some(GpuTimer {
         shared,
         events: by_events::Timer::new(shared),
