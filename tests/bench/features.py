@@ -11,6 +11,7 @@ from training import PROGRAM, batch_sums, need_torch
 DEFAULTS = "the defaults"
 # The flags of `run`, how the step is taken, and the pairs of turns.
 VARIANTS = {
+    "the control, past the recorder in all turns": ("", "bare", 72),
     "calls alone": ("--marks off --no-python --no-nvtx", "recorded-without-blocks", 72),
     "--lean": ("--lean", "recorded", 72),
     "--marks off": ("--marks off", "recorded", 72),
