@@ -40,14 +40,6 @@ pub fn prefetch<T>(start: *const T, lines: usize) {
     }
 }
 
-/// Like [`prefetch`], for the lines below an address that are about to be read one after another.
-#[inline(always)]
-pub fn prefetch_below(address: u64, lines: usize) {
-    for line in 1..=lines {
-        processor::prefetch_line_near((address as *const u8).wrapping_sub(LINE * line));
-    }
-}
-
 /// Reads a number of 1 to 8 bytes without a check, and without branching on its size.
 ///
 /// # Safety

@@ -48,15 +48,6 @@ pub fn prefetch_line(line: *const u8) {
     };
 }
 
-/// The same, into the nearest cache.
-#[inline(always)]
-pub fn prefetch_line_near(line: *const u8) {
-    // SAFETY: the instruction never faults, and changes no value.
-    unsafe {
-        asm!("prfm pldl1keep, [{}]", in(reg) line, options(nostack, readonly, preserves_flags))
-    };
-}
-
 /// Loads 8 bytes, which need be neither aligned nor part of one value.
 ///
 /// # Safety

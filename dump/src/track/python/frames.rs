@@ -1,6 +1,6 @@
 //! Walks the calling thread's Python frames, which stand still while it is inside our code.
 
-use crate::os::{cpu, memory};
+use crate::os::memory;
 use crate::store::words::mix;
 use crate::track::python::interpreter::Interpreter;
 use crate::track::python::layout::{self, Chain};
@@ -9,9 +9,6 @@ use trace_format::limits::PYTHON_FRAMES;
 
 /// The interpreter may have a frame of its own between any two of the program's.
 const MOST_LINKS: usize = 2 * PYTHON_FRAMES;
-
-/// From 3.11 on, a frame's callers mostly lie right below it. About 20 fit in these cache lines.
-const FETCHED_LINES: usize = 40;
 
 /// What every walk needs of the [`Interpreter`], in few bytes.
 pub struct Walker {
@@ -78,8 +75,6 @@ impl Walker {
     #[inline(always)]
     pub unsafe fn fingerprint(&self, mut frame: u64) -> u64 {
         let (chain, mut hash) = (self.chain, 0);
-        // Otherwise each frame's address is known only once the last has reached the cache.
-        cpu::prefetch_below(frame, FETCHED_LINES);
         for _ in 0..MOST_LINKS {
             // SAFETY: the frame is running, and each of these words lies in it.
             let word = |offset: u8| unsafe { ((frame + u64::from(offset)) as *const u64).read() };
