@@ -15,7 +15,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
-use std::thread::JoinHandle;
+use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 use trace_format::META_FILE;
 use trace_format::meta::{Meta, ProcessId, host_name};
@@ -31,7 +31,7 @@ const MOST_PIDFDS: usize = 512;
 /// A thread that watches the processes of one run.
 pub struct Watch {
     run: Run,
-    thread: Option<(PipeWriter, JoinHandle<HashMap<PathBuf, Endings>>)>,
+    thread: Option<(PipeWriter, Receiver<HashMap<PathBuf, Endings>>)>,
 }
 
 #[derive(Clone)]
@@ -50,8 +50,11 @@ impl Watch {
         };
         let start = |run: Run| {
             let (new_folders, (stop, stopper)) = (notifier(out)?, std::io::pipe().ok()?);
-            let thread = std::thread::Builder::new().spawn(move || watch(&run, new_folders, stop));
-            Some((stopper, thread.ok()?))
+            let (sender, seen) = channel();
+            // The kernel takes about 15 ms to close the notifier, so that comes after the answer.
+            let answer = move || _ = sender.send(watch(&run, &new_folders, stop));
+            std::thread::Builder::new().spawn(answer).ok()?;
+            Some((stopper, seen))
         };
         // The thread inherits this, so it takes none of the program's signals.
         let mask = signals::block_all();
@@ -62,9 +65,9 @@ impl Watch {
 
     /// Adds the end of the program, which had this process id, to each folder of the run.
     pub fn finish(self, program: Option<(u32, ExitStatus)>) {
-        let seen = self.thread.and_then(|(stopper, thread)| {
+        let seen = self.thread.and_then(|(stopper, seen)| {
             drop(stopper);
-            thread.join().ok()
+            seen.recv().ok()
         });
         let (seen, Some((pid, status))) = (seen.unwrap_or_default(), program) else {
             return;
@@ -122,7 +125,7 @@ fn new_folders(mut notifier: &File, out: &Path) -> Vec<PathBuf> {
     folders
 }
 
-fn watch(run: &Run, notifier: File, stop: PipeReader) -> HashMap<PathBuf, Endings> {
+fn watch(run: &Run, notifier: &File, stop: PipeReader) -> HashMap<PathBuf, Endings> {
     let mut ended = HashMap::new();
     let mut workers: Vec<Worker> = Vec::new();
     let mut unread: Vec<(PathBuf, Instant)> = Vec::new();
@@ -150,7 +153,7 @@ fn watch(run: &Run, notifier: File, stop: PipeReader) -> HashMap<PathBuf, Ending
         if ready[0] {
             return ended;
         }
-        let made = new_folders(&notifier, &run.out).into_iter();
+        let made = new_folders(notifier, &run.out).into_iter();
         unread.extend(made.map(|folder| (folder, Instant::now())));
         unread.retain(|(folder, made)| {
             let Some(meta) = read_meta(folder) else {
