@@ -50,8 +50,14 @@ def switched(bench: Bench) -> None:
     command = bench.recording([*PROGRAM, bench.driver], bench.fresh("trace"))
     player = bench.start(command, bench.loading(bench.driver))
     player.wait_until_ready()
-    turns = (partial(player.ask, kind, 1) for kind in ("bare-steps", "steps", "bare-steps"))
-    first, recorded, second = (batch_sums(times, 20) for times in take_turns(120, *turns))
+
+    def turn(kind: str) -> float:
+        # The first step spends the marks that the other turns have saved up.
+        player.ask(kind, 1)
+        return player.ask(kind, 3)
+
+    turns = (partial(turn, kind) for kind in ("bare-steps", "steps", "bare-steps"))
+    first, recorded, second = (batch_sums(times, 10) for times in take_turns(60, *turns))
     player.finish()
     both, figures = [(a + b) / 2 for a, b in zip(first, second, strict=True)], bench.figures
     figures.add("GPU-bound step, past the recorder against the same", ratios(second, first), "x")

@@ -72,6 +72,32 @@ def step(bench: Bench) -> None:
         raise BrokenError(f"the switched process recorded {share:.2f} of the expected calls")
 
 
+def logged_step(bench: Bench) -> None:
+    """The step in drop-in mode, whose log shares its writes unless `CUTAPE_TEXT` is set."""
+    need_torch(bench)
+    recorder = Path(bench.output([bench.cutape, "lib-dir"])) / "libcuda.so.1"
+    variants = {"untraced": None, "with log.txt": {}, "with CUTAPE_TEXT=1": {"CUTAPE_TEXT": "1"}}
+    players = []
+    for chosen in [*variants.values()] * 3:
+        variables = bench.loading(bench.driver)
+        if chosen is not None:
+            folder, driver = str(bench.fresh("dump")), str(bench.driver)
+            variables = bench.loading(recorder) | {"CUTAPE_OUT": folder, "CUTAPE_DRIVER": driver}
+        players.append(bench.start([*PROGRAM, "turns"], variables | (chosen or {})))
+    for player in players:
+        player.wait_until_ready()
+    # Turns are long, since each must begin its burst anew.
+    samples = take_turns(5, *(partial(player.ask, "steps", 30) for player in players))
+    finish_all(players)
+    bench.torch_is_cached = True
+    costs = [statistics.mean(times) for times in samples]
+    for place, name in enumerate(variants):
+        slowdowns = scaled(
+            costs[place :: len(variants)], statistics.median(costs[:: len(variants)])
+        )
+        bench.figures.add(f"the step, {name}", slowdowns, "x")
+
+
 def batch_sums(times: list[float], size: int = BATCH) -> list[float]:
     return [sum(times[start : start + size]) for start in range(0, len(times), size)]
 
