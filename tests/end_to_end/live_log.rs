@@ -38,7 +38,8 @@ fn the_log_is_whole(ending: &str, code: i32) {
 }
 
 test_each!(the_log_is_whole:
-    at_exit(0), with_a_fork(0), its_main_thread(0), without_handlers_after_a_wait(0), by_exec_after_a_wait(0),
+    at_exit(0), with_a_fork(0), with_a_bare_fork(0), its_main_thread(0), without_descriptors(0),
+    without_handlers_after_a_wait(0), by_exec_after_a_wait(0),
     killed_after_a_wait(-libc::SIGKILL), killed_after_a_poll(-libc::SIGKILL), killed_after_a_failure(-libc::SIGKILL));
 
 #[test]
@@ -46,6 +47,27 @@ fn a_kill_leaves_whole_lines_and_extract_has_the_rest() {
     let [live, whole] = logs("killed", -libc::SIGKILL);
     assert!(whole.starts_with(&live) && live.ends_with('\n'));
     assert!(whole.len() - live.len() <= 8 << 10);
+}
+
+#[test]
+fn a_crash_in_the_next_call_leaves_every_launch() {
+    let case = burst("by_a_crash_in_a_call");
+    let launches = launches(&case.play(Mode::DropIn).exits(-libc::SIGSEGV).stdout);
+    assert_eq!(case.read(LOG).matches(LAUNCH).count(), launches);
+}
+
+#[test]
+fn slow_launches_end_the_burst() {
+    let case = burst("killed_after_slowing_down");
+    let launches = launches(&case.play(Mode::DropIn).exits(-libc::SIGKILL).stdout);
+    assert_eq!(case.read(LOG).matches(LAUNCH).count(), launches + 41);
+}
+
+#[test]
+fn exit_does_not_wait_for_a_thread_that_a_handler_has_stopped() {
+    for _ in 0..8 {
+        burst("with_a_parked_thread").play(Mode::DropIn).exits(0);
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 /* Ordinary calls, and arguments that are hard to read. */
 #include "scenario.h"
-#include <sys/stat.h>
+#include <sys/syscall.h>
 
 SCENARIO(axpy) {
     float in[4] = {1, 2, 3, 4}, out[4], factor = 2.5f;
@@ -220,6 +220,38 @@ static off_t size_of_log(void) {
     return stat("trace/calls/log.txt", &about) ? -1 : about.st_size;
 }
 
+static volatile int worker_launches, is_parked;
+
+static void park(int signal) {
+    for (is_parked = signal;;) pause();
+}
+
+static void *launch_for_ever(void *context_and_function) {
+    Handle *handles = context_and_function;
+    OK(cuCtxSetCurrent(handles[0]));
+    for (;; worker_launches++) OK(launch(handles[1], (void *[]){&(int64_t){0}}));
+}
+
+/* Stops a launching thread for good, most likely just after it has written lines. */
+static void park_a_worker(Handle function) {
+    Handle handles[2] = {NULL, function};
+    pthread_t worker;
+    OK(cuCtxGetCurrent(handles));
+    signal(SIGUSR1, park);
+    REQUIRE(pthread_create(&worker, NULL, launch_for_ever, handles) == 0);
+    while (worker_launches < 100) usleep(100);
+    for (off_t before = size_of_log(); size_of_log() == before;) {}
+    pthread_kill(worker, SIGUSR1);
+    while (!is_parked) usleep(100);
+}
+
+/* No descriptor may appear while the program makes no call. */
+static void close_all_and_idle(void) {
+    for (int number = 3; number < 1024; number++) close(number);
+    usleep(100000);
+    for (int number = 3; number < 1024; number++) REQUIRE(fcntl(number, F_GETFD) == -1);
+}
+
 /* Launches until the log has not grown for 20 in a row, or until the count in its second argument.
  * Prints the launches and that row's length. Its first argument says how it ends. */
 SCENARIO(burst) {
@@ -238,6 +270,14 @@ SCENARIO(burst) {
 #define ENDS(how) if (strcmp(arguments[0], how) == 0)
     ENDS("idling") for (puts("ready");;) pause();
     ENDS("with_a_fork") if (fork()) wait(NULL);
+    ENDS("with_a_bare_fork") if (syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0)) wait(NULL);
+    ENDS("with_a_parked_thread") park_a_worker(function);
+    ENDS("without_descriptors") close_all_and_idle();
+    ENDS("by_a_crash_in_a_call") cuModuleLoadData(&function, (void *)16);
+    ENDS("killed_after_slowing_down") {
+        for (int i = 0; i < 40; i++, usleep(50000)) OK(launch(function, (void *[]){&nothing}));
+        OK(launch(function, (void *[]){&nothing}));
+    }
     ENDS("its_main_thread") pthread_exit(NULL);
     if (strstr(arguments[0], "after_a_wait")) OK(cuCtxSynchronize() || cuCtxGetDevice(&device));
     ENDS("without_handlers_after_a_wait") _exit(0);

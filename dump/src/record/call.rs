@@ -132,6 +132,9 @@ unsafe fn begin(thread: &mut Thread, plan: &Plan, open: &mut OpenCall) -> Vec<u8
         write_beginning(thread, plan, open);
         python::began(thread, open);
     }
+    if thread.store.has_log {
+        thread.store.prepare_log(function);
+    }
     let is_needed = plan.is_decoded || (open.wanted && thread.store.has_log);
     let inputs = if is_needed {
         thread.body.bytes().to_vec()

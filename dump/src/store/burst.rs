@@ -9,11 +9,9 @@ use trace_model::Concerns;
 
 /// No line waits for longer, while the process runs.
 pub const PERIOD: Duration = Duration::from_millis(10);
-/// So many launches within [`LONGEST_START`] begin a burst.
-const STARTING_LAUNCHES: u32 = 1024;
-const LONGEST_START: Duration = Duration::from_millis(200);
-/// So many periods without a launch end it.
-const QUIET_PERIODS: u32 = 20;
+/// So many launches within a [`WINDOW`] begin a burst, and a window with fewer ends it.
+const MANY_LAUNCHES: u32 = 1024;
+const WINDOW: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Line {
@@ -21,7 +19,8 @@ pub enum Line {
     Launch,
     /// That of a query that succeeded. It waits only behind a launch.
     Query,
-    /// Any other. It is written at once, and so is all that follows until the next launch.
+    /// Any other. It is written at once, and so is all that follows until the next launch. The lines
+    /// before it are written when its call begins, since the call may crash.
     Urgent,
 }
 
@@ -41,26 +40,23 @@ impl Line {
 
 pub struct Burst {
     phase: Phase,
+    /// The launches since a time.
+    count: (u32, i64),
     follows_launch: bool,
 }
 
+#[derive(PartialEq)]
 enum Phase {
-    Counting { launches: u32, since_ns: i64 },
-    Lasting { quiet_periods: u32 },
+    Awaited,
+    Lasting,
     Forbidden,
-}
-
-impl Phase {
-    fn counting() -> Self {
-        let (launches, since_ns) = (0, clock::now_ns());
-        Self::Counting { launches, since_ns }
-    }
 }
 
 impl Default for Burst {
     fn default() -> Self {
         Self {
-            phase: Phase::counting(),
+            phase: Phase::Awaited,
+            count: (0, clock::now_ns()),
             follows_launch: false,
         }
     }
@@ -72,39 +68,31 @@ impl Burst {
     #[inline(always)]
     pub fn admits(&mut self, line: Line, start: impl FnOnce() -> bool) -> bool {
         if line == Line::Launch {
-            self.count_launch(start);
+            self.count.0 = self.count.0.saturating_add(1);
+            if self.phase == Phase::Awaited && self.count.0 == MANY_LAUNCHES {
+                if !self.window_is_over() && start() {
+                    self.phase = Phase::Lasting;
+                }
+                self.count = (0, clock::now_ns());
+            }
         }
         self.follows_launch = line == Line::Launch || (line == Line::Query && self.follows_launch);
-        self.follows_launch && matches!(self.phase, Phase::Lasting { .. })
+        self.follows_launch && self.phase == Phase::Lasting
     }
 
-    #[inline(always)]
-    fn count_launch(&mut self, start: impl FnOnce() -> bool) {
-        match &mut self.phase {
-            Phase::Lasting { quiet_periods } => *quiet_periods = 0,
-            Phase::Counting { launches, .. } if *launches < STARTING_LAUNCHES => *launches += 1,
-            Phase::Counting { since_ns, .. } => {
-                let is_fast = clock::now_ns() - *since_ns < LONGEST_START.as_nanos() as i64;
-                self.phase = match is_fast && start() {
-                    true => Phase::Lasting { quiet_periods: 0 },
-                    false => Phase::counting(),
-                };
-            }
-            Phase::Forbidden => {}
-        }
+    fn window_is_over(&self) -> bool {
+        clock::now_ns() - self.count.1 >= WINDOW.as_nanos() as i64
     }
 
     /// Ends a period, and says whether the burst lasts.
     pub fn goes_on(&mut self) -> bool {
-        match &mut self.phase {
-            Phase::Lasting { quiet_periods } if *quiet_periods < QUIET_PERIODS => {
-                *quiet_periods += 1;
-                return true;
+        if self.phase == Phase::Lasting && self.window_is_over() {
+            if self.count.0 < MANY_LAUNCHES {
+                self.phase = Phase::Awaited;
             }
-            Phase::Lasting { .. } => self.phase = Phase::counting(),
-            _ => {}
+            self.count = (0, clock::now_ns());
         }
-        false
+        self.phase == Phase::Lasting
     }
 
     /// Lets no further line wait.

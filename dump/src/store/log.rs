@@ -1,7 +1,8 @@
 //! Appends to `log.txt`, and at the run's bound drops the lines in its middle.
 
-use crate::os::{self, descriptors::Mark, lock, threads::Exclusive};
-use crate::store::burst::Burst;
+use crate::os::threads::{Background, Exclusive};
+use crate::os::{self, descriptors::Mark, lock};
+use crate::store::burst::{self, Burst};
 use crate::store::kept_file::KeptFile;
 use crate::store::space::{Space, on_disk};
 use std::fs::File;
@@ -9,6 +10,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::{Mutex, RwLock};
+use std::time::Duration;
 
 /// Space is claimed in steps of an eighth of the log, between these.
 const SMALLEST_STEP: u64 = 16 << 10;
@@ -24,6 +26,8 @@ pub struct Log {
     extent: Mutex<Extent>,
     /// Threads write at the same time, and a cut waits for them. It is taken only under `extent`.
     writers: RwLock<()>,
+    /// The process whose lines these are.
+    owner: u32,
 }
 
 #[derive(Default)]
@@ -51,6 +55,7 @@ impl Log {
             space,
             extent: Mutex::default(),
             writers: RwLock::default(),
+            owner: std::process::id(),
         })
     }
 
@@ -82,6 +87,27 @@ impl Log {
             self.write(lines)?;
         }
         Ok(earlier)
+    }
+
+    /// Writes the lines that wait, and all later ones at once.
+    ///
+    /// At exit, a thread that a signal handler has stopped for good may have the lock. A child that
+    /// was forked without handlers has a copy of its parent's lines.
+    pub fn end_bursts(&self) -> io::Result<()> {
+        let _exclusive = Exclusive::begin();
+        let tries = if self.owner == std::process::id() {
+            1000
+        } else {
+            0
+        };
+        for _ in 0..tries {
+            if let Ok(mut extent) = self.extent.try_lock() {
+                extent.burst.forbid();
+                return self.release(&mut extent);
+            }
+            os::clock::sleep(Duration::from_micros(200));
+        }
+        Ok(())
     }
 
     #[inline(never)]
@@ -133,6 +159,29 @@ impl Log {
     /// Takes no lock, so a forked child may call it.
     pub fn close(&self) {
         self.file.descriptor.close();
+    }
+}
+
+/// Writes the lines that wait, for as long as a burst lasts.
+///
+/// The program may be between calls and closing descriptors, so this opens and reports nothing.
+/// Lines that need more are left for the next call.
+impl Background for Log {
+    fn run(&self) {
+        loop {
+            os::clock::sleep(burst::PERIOD);
+            let Extent { burst, held, .. } = &mut *lock(&self.extent);
+            if !held.is_empty() {
+                let left = (self.file.descriptor.append_quickly(held)).map_or(0, <[u8]>::len);
+                held.drain(..held.len() - left);
+            }
+            if !held.is_empty() {
+                burst.forbid();
+            }
+            if !burst.goes_on() {
+                return;
+            }
+        }
     }
 }
 

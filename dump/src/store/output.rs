@@ -1,14 +1,14 @@
 //! Decides where a process's output goes, and reports what cannot be written.
 
 use crate::os::descriptors::Stderr;
-use crate::os::threads::{self, Background};
-use crate::os::{self, clock, lock};
-use crate::store::burst::{self, Burst, Line};
+use crate::os::{self, clock, lock, threads};
+use crate::store::burst::{Burst, Line};
 use crate::store::calls_file::CallsFile;
 use crate::store::folder::Folder;
 use crate::store::identity;
 use crate::store::log::{Earlier, Log};
 use crate::store::settings::Settings;
+use cuda_api::Function;
 use std::sync::Mutex;
 use trace_format::LOG_FILE;
 use trace_format::catalog::Entry;
@@ -85,31 +85,32 @@ impl Store {
     /// Appends whole lines. Only for a store that [has a log](Self::has_log).
     #[inline(always)]
     pub fn write_log(&'static self, kind: Line, lines: &[u8]) {
-        self.log(lines, |burst| burst.admits(kind, || self.start_releasing()));
-    }
-
-    #[cold]
-    fn start_releasing(&'static self) -> bool {
-        os::uninterrupted(|| threads::spawn(self))
-    }
-
-    /// Writes the lines that wait, and all later ones at once.
-    pub fn end_bursts(&self) {
-        if self.log.is_some() {
-            self.log(&[], |burst| {
-                burst.forbid();
-                false
-            });
-        }
-    }
-
-    #[inline(always)]
-    fn log(&self, lines: &[u8], may_wait: impl FnOnce(&mut Burst) -> bool) {
+        let may_wait = |burst: &mut Burst| burst.admits(kind, || self.start_releasing());
         match self.log.as_ref().map(|log| log.append(lines, may_wait)) {
             Some(Ok(Earlier::AsBefore)) => {}
             Some(Ok(Earlier::FirstCut)) => self.log_was_cut(),
             Some(Err(cause)) => self.cannot_write(&cause),
             None => self.stderr.write(lines),
+        }
+    }
+
+    /// Writes the lines that wait, unless the call that begins may join them.
+    #[inline(never)]
+    pub fn prepare_log(&'static self, function: &Function) {
+        if self.log.is_some() && Line::of(function, 0) == Line::Urgent {
+            self.write_log(Line::Urgent, &[]);
+        }
+    }
+
+    #[cold]
+    fn start_releasing(&'static self) -> bool {
+        (self.log.as_ref()).is_some_and(|log| os::uninterrupted(|| threads::spawn(log)))
+    }
+
+    /// Writes the lines that wait, and all later ones at once.
+    pub fn end_bursts(&self) {
+        if let Some(Err(cause)) = self.log.as_ref().map(Log::end_bursts) {
+            self.cannot_write(&cause);
         }
     }
 
@@ -170,19 +171,5 @@ impl Store {
         warnings.push(text.clone());
         // If this fails too, there is nowhere left to say so.
         let _ = self.append(&Entry::Warning { text });
-    }
-}
-
-/// Writes the lines that wait, for as long as a burst lasts.
-impl Background for Store {
-    fn run(&self) {
-        let mut goes_on = true;
-        while goes_on {
-            clock::sleep(burst::PERIOD);
-            self.log(&[], |burst| {
-                goes_on = burst.goes_on();
-                false
-            });
-        }
     }
 }
