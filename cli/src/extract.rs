@@ -100,6 +100,7 @@ fn extract_trace(trace: &Trace, out: &Path, terminal: &mut Terminal) -> Result<O
         }
         worst = worst.max(report(&name, &folder, &extracted, terminal)?);
     }
+    traces::report_left_out(trace, terminal);
     traces::report_shortfalls(&shortfalls, terminal);
     traces::print_incomplete("", &shortfalls, "what could be read was written", terminal)?;
     Ok(match worst {

@@ -23,13 +23,20 @@ fn of_the_pure_queries_only_failures_are_recorded() {
 #[test]
 fn readers_say_so_also_of_a_redacted_bundle() {
     let case = lean("calls", "axpy").record();
-    case.cutape(&["bundle", "trace", "--redact", "--out", "b.zip"])
-        .exits(0);
+    let note = "recorded with --lean; progress marks, Python lines";
+    let bundled = case.cutape(&["bundle", "trace", "--redact", "--out", "b.zip"]);
+    assert_has!(bundled.exits(0).stdout, note);
+    assert_has!(
+        case.cutape(&["extract", "trace", "--out", "x"]).stderr,
+        note
+    );
     for trace in ["trace", "b.zip"] {
         for command in ["why", "summary", "show", "check"] {
-            assert_has!(case.cutape(&[command, trace]).all(), "recorded with --lean");
+            assert_has!(case.cutape(&[command, trace]).all(), note);
         }
     }
+    let marked = lean("calls", "axpy").env("CUTAPE_MARKS", "all").record();
+    assert_has!(marked.outcome.stderr, "--lean; Python lines");
 }
 
 #[test]

@@ -8,6 +8,7 @@ pub use shortfall::{Reason, Shortfall, in_brief, shortfalls};
 
 use crate::labels;
 use trace_format::catalog::DAMAGED_ORIGINAL;
+use trace_format::meta::Options;
 use trace_format::read::{Process, Trace};
 
 /// What the filters, `--lean`, the windows and `--keep` left out of a process's trace.
@@ -30,7 +31,7 @@ pub fn left_out(process: &Process) -> Vec<String> {
                 filters.join(" ")
             )
         }),
-        (options.lean).then(|| "recorded with --lean; pure queries are left out".to_owned()),
+        lean(options),
         options.from_profiler.then(|| {
             "recorded in windows; launches, copies and waits outside them are left out".to_owned()
         }),
@@ -38,6 +39,16 @@ pub fn left_out(process: &Process) -> Vec<String> {
             .then(|| "cut by --keep; older calls were dropped".to_owned()),
     ];
     sentences.into_iter().flatten().collect()
+}
+
+/// What `--lean` left out, if it was on.
+pub fn lean(options: &Options) -> Option<String> {
+    let marks = match options.marks.as_deref() {
+        Some("all") => "",
+        _ => "progress marks, ",
+    };
+    let rest = "Python lines, ranges and pure queries";
+    (options.lean).then(|| format!("recorded with --lean; {marks}{rest} are left out"))
 }
 
 /// All that a process's trace lacks by the user's choice.

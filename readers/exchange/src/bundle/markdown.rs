@@ -1,9 +1,9 @@
 //! The summary that goes into a bundle, and that its sender pastes into the report.
 
 use crate::bundle::{Contents, Kind, Member, Relevance};
-use analysis::labels;
 use analysis::summary::Summary;
 use analysis::verdict::Verdict;
+use analysis::{caveats, labels};
 use cuda_api::text::{clipped, escape};
 use trace_format::size;
 
@@ -47,6 +47,7 @@ fn facts(summary: &Summary) -> Vec<String> {
             .as_ref()
             .map(|compared| format!("compared  {compared}")),
     );
+    lines.extend(caveats::lean(&summary.options).map(|note| format!("note      {note}")));
     if summary.lacks_calls() {
         lines.push("note      some calls are not in the trace".to_owned());
     }
