@@ -160,6 +160,8 @@ fn events_time_launches_if_cupti_is_taken_unwanted_or_missing() {
     for case in [
         case().env("CUPTI_IS_TAKEN", "1"),
         case().env("CUTAPE_NO_CUPTI", "1"),
+        case().env("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1"),
+        case().env("CUDA_ENABLE_USER_TRIGGERED_COREDUMP", "1"),
         case().env("CUTAPE_CUPTI", "/no/such/library"),
     ] {
         let summary = case.record().summary();
