@@ -55,8 +55,33 @@ impl Clock {
         first = first.max(seen.issued_ns);
         self.base_ns += first - estimate;
         // If the stream was not held all along, the GPU idled while the driver prepared the launch.
-        let waited = Some(seen.submitted_ns - first).filter(|ns| (0..between_ns).contains(ns));
-        let waited = waited.unwrap_or(0);
+        // An early estimate makes that seem longer than it was, and may leave a short kernel nothing.
+        let waited = (seen.submitted_ns - first).clamp(0, between_ns);
         (first + waited, between_ns - waited)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The times are those of a process's first launch on an H100, whose call outlasted its hold.
+    /// Its kernel took 2 µs, and the GPU saw the end of the hold some tens of microseconds late.
+    #[test]
+    fn a_slow_launch_call_is_no_part_of_its_kernels_time_however_late_the_first_event_was() {
+        const CALL_NS: i64 = 2_981_169;
+        const KERNEL_NS: i64 = 2_000;
+        for idle in [true, false] {
+            for late_ns in [0, 1_000, KERNEL_NS, 43_457, 2_000_000] {
+                let seen = Seen {
+                    issued_ns: 0,
+                    idle,
+                    submitted_ns: CALL_NS,
+                };
+                let between_ns = CALL_NS + KERNEL_NS - late_ns;
+                let (_, duration) = Clock::new(seen).place(seen, 0, between_ns, 2 * CALL_NS);
+                assert_eq!(duration, (KERNEL_NS - late_ns).max(0), "{late_ns} ns late");
+            }
+        }
     }
 }
