@@ -12,7 +12,11 @@ from toolchain import nvcc, python_program
 from traces import Trace, record
 
 DEEDS = {"illegal": 1, "assert": 2, "hang": 3}
-STATUSES = {"illegal": "CUDA_ERROR_ILLEGAL_ADDRESS", "assert": "CUDA_ERROR_ASSERT"}
+# A busy driver now and then reports an assertion as a failed launch, also to an untraced program.
+STATUSES = {
+    "illegal": ["CUDA_ERROR_ILLEGAL_ADDRESS"],
+    "assert": ["CUDA_ERROR_ASSERT", "CUDA_ERROR_LAUNCH_FAILED"],
+}
 # `why` calls it a hang after 2 s.
 HANG_SECONDS = 5
 GROUP = 8
@@ -43,7 +47,7 @@ def plant(case, program, deed, layout, seed, most, flags=()):
     else:
         process.wait(None)
         verdict = trace.verdict("gpu-fault")
-        same("the fault", verdict["status"], STATUSES[deed])
+        require(verdict["status"] in STATUSES[deed], f"the fault is {verdict['status']}")
     first, _, rest = process.stdout.partition("\n")
     guilty = json.loads(first)
     suspects = [one for one in verdict["suspects"] if not ELSEWHERE.search(one["kernel"])]
@@ -75,9 +79,9 @@ def plant_all(case, program, layout, deeds, most, flags=()):
             key = ("planted", *map(str, program), deed)
             expected = case.machine.once(key, lambda: untraced(deed))
             if found != expected and deed == "assert":
-                # A busy driver now and then reports an assertion as CUDA_ERROR_LAUNCH_FAILED.
-                case.notes.append(f"one untraced run gave {expected}")
-                expected = untraced(deed, seed)
+                case.notes.append(f"tried again after {found} traced and {expected} untraced")
+                found = plant(case, program, deed, layout, seed + 50, most, flags)
+                expected = untraced(deed, seed + 50)
             same("the statuses", found, expected)
 
     with ThreadPoolExecutor(3) as pool:

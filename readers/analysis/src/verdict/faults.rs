@@ -17,7 +17,9 @@ fn deed(status: &str) -> Option<&'static str> {
         "HARDWARE_STACK_ERROR" => "overran or corrupted its stack",
         "LAUNCH_TIMEOUT" => "ran longer than the GPU's watchdog allows",
         "TENSOR_MEMORY_LEAK" => "ended without freeing its tensor memory",
-        "LAUNCH_FAILED" => "raised an exception, such as a trap or a bad access to shared memory",
+        "LAUNCH_FAILED" => {
+            "raised an exception, such as a trap, a failed assertion or a bad access to shared memory"
+        }
         _ => return None,
     })
 }
