@@ -12,11 +12,7 @@ from toolchain import nvcc, python_program
 from traces import Trace, record
 
 DEEDS = {"illegal": 1, "assert": 2, "hang": 3}
-# A busy driver now and then reports an assertion as a failed launch, also to an untraced program.
-STATUSES = {
-    "illegal": ["CUDA_ERROR_ILLEGAL_ADDRESS"],
-    "assert": ["CUDA_ERROR_ASSERT", "CUDA_ERROR_LAUNCH_FAILED"],
-}
+STATUSES = {"illegal": "CUDA_ERROR_ILLEGAL_ADDRESS", "assert": "CUDA_ERROR_ASSERT", "hang": None}
 # `why` calls it a hang after 2 s.
 HANG_SECONDS = 5
 GROUP = 8
@@ -38,16 +34,19 @@ def verdict_in_a_hang(case, trace, process):
 
 
 def plant(case, program, deed, layout, seed, most, flags=()):
-    """One planting. Its stream may have `most` suspects. Gives the output after the first line."""
+    """One planting. Its stream may have `most` suspects.
+
+    Gives the fault that `why` names, the exit code, and the output after the first line.
+    """
     trace = Trace(case, f"trace-{deed}-{seed}")
     process = trace.start([*program, DEEDS[deed], layout, seed, HANG_SECONDS], *flags)
     if deed == "hang":
-        verdict = verdict_in_a_hang(case, trace, process)
+        verdict, fault = verdict_in_a_hang(case, trace, process), None
         process.wait()
     else:
         process.wait(None)
         verdict = trace.verdict("gpu-fault")
-        require(verdict["status"] in STATUSES[deed], f"the fault is {verdict['status']}")
+        fault = verdict["status"]
     first, _, rest = process.stdout.partition("\n")
     guilty = json.loads(first)
     suspects = [one for one in verdict["suspects"] if not ELSEWHERE.search(one["kernel"])]
@@ -62,7 +61,7 @@ def plant(case, program, deed, layout, seed, most, flags=()):
     )
     count = sum(one["launches"] for one in suspects)
     require(count <= most, f"{count} suspects, not at most {most}: {listed}")
-    return process.child.returncode, rest
+    return fault, process.child.returncode, rest
 
 
 def plant_all(case, program, layout, deeds, most, flags=()):
@@ -70,7 +69,7 @@ def plant_all(case, program, layout, deeds, most, flags=()):
 
     def untraced(deed, seed=0):
         process = case.execute(*program, DEEDS[deed], layout, seed, 0, status=None)
-        return process.child.returncode, process.stdout.partition("\n")[2]
+        return STATUSES[deed], process.child.returncode, process.stdout.partition("\n")[2]
 
     def one(number, deed):
         seed = sum(case.name.encode()) * 100 + number
@@ -79,6 +78,7 @@ def plant_all(case, program, layout, deeds, most, flags=()):
             key = ("planted", *map(str, program), deed)
             expected = case.machine.once(key, lambda: untraced(deed))
             if found != expected and deed == "assert":
+                # Traced or not, a busy driver now and then gives CUDA_ERROR_LAUNCH_FAILED for it.
                 case.notes.append(f"tried again after {found} traced and {expected} untraced")
                 found = plant(case, program, deed, layout, seed + 50, most, flags)
                 expected = untraced(deed, seed + 50)
