@@ -23,7 +23,14 @@ VARIANTS = {
     "--replayable": ("--replayable", "recorded", 36),
 }
 STEPS_A_TURN, TURNS_A_SAMPLE = 4, 12
-SLOWDOWNS = {DEFAULTS: 1.05, "--backtrace": 1.1, "--lean": 1.02, "paused": 1.01, "--checksums": 2.0}
+SLOWDOWNS = {
+    DEFAULTS: 1.05,
+    "calls alone": 1.03,
+    "--backtrace": 1.1,
+    "--lean": 1.02,
+    "paused": 1.01,
+    "--checksums": 2.0,
+}
 # What one variant may add to another, in percent of the untraced step.
 ADDITIONS = [
     ("Python stacks, ranges and blocks", "--marks off", "calls alone", 1.5),
