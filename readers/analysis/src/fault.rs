@@ -40,7 +40,7 @@ pub(crate) struct FaultWatch {
 
 impl FaultWatch {
     #[inline]
-    pub fn follows(&self, concerns: Concerns) -> bool {
+    pub fn follows(&self, concerns: &Concerns) -> bool {
         self.in_flight.follows(concerns)
     }
 

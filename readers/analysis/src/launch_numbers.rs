@@ -4,6 +4,7 @@
 //! conditional nodes have no number, since nobody knows how often they run.
 
 use foldhash::HashMap;
+use std::num::NonZeroU64;
 use std::sync::Arc;
 use trace_format::read::Process;
 use trace_model::{Executable, Lifetime, Step, Work};
@@ -131,10 +132,10 @@ impl GraphLaunch {
 impl LaunchNumbers {
     /// Takes a launch of a kernel that is not captured into a graph, and gives its number.
     #[inline]
-    pub fn kernel(&mut self, process: &Process, id: u32) -> Option<u64> {
+    pub fn kernel(&mut self, process: &Process, id: u32) -> Option<NonZeroU64> {
         let place = self.names.place(process, id)?;
         self.names.counts[place] += 1;
-        (!self.is_in_doubt).then(|| self.names.counts[place])
+        NonZeroU64::new(self.names.counts[place]).filter(|_| !self.is_in_doubt)
     }
 
     /// Takes a launch of a graph.

@@ -5,6 +5,7 @@ use crate::stream_places::{Place, StreamPlace};
 use cuda_api::{Call, Role};
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
+use std::num::NonZeroU64;
 use std::sync::Arc;
 use trace_format::marks::{GROUP, MarkValues};
 use trace_format::python::StackId;
@@ -86,9 +87,9 @@ pub(crate) struct Launch {
 
 enum Work {
     /// A kernel's id, and which launch of its name this is.
-    Kernel(u32, Option<u64>),
-    /// With the node that `--sync` pinned a fault on.
-    Graph(GraphLaunch, Option<u64>),
+    Kernel(u32, Option<NonZeroU64>),
+    /// With the node that `--sync` pinned a fault on. Boxed, since most launches are of kernels.
+    Graph(Box<GraphLaunch>, Option<u32>),
     Unknown,
 }
 
@@ -103,7 +104,8 @@ impl Launch {
             None
         } else if let Some(graph) = state.launched_graph(call) {
             let launch = numbers.graph(event.process, graph);
-            Some(Work::Graph(launch, event.pinned_node()))
+            let pinned = event.pinned_node().and_then(|node| node.try_into().ok());
+            Some(Work::Graph(Box::new(launch), pinned))
         } else {
             if !event.failed() {
                 numbers.unknown_graph();
@@ -131,7 +133,7 @@ impl Launch {
         let of_node = |one: GraphKernel| place(Some(one.id), one.launch, Some(one.node));
         match (&self.work, self.work.nodes_in_doubt(marks)) {
             (_, Some(nodes)) => nodes.into_iter().map(of_node).collect(),
-            (Work::Kernel(id, number), _) => vec![place(Some(*id), *number, None)],
+            (Work::Kernel(id, number), _) => vec![place(Some(*id), number.map(u64::from), None)],
             // So small a graph gets no marks of its own.
             (Work::Graph(launch, _), _)
                 if marks.is_some()
@@ -151,7 +153,10 @@ impl Work {
             return None;
         };
         let nodes: Vec<_> = match pinned {
-            Some(node) => launch.kernels().filter(|one| one.node == *node).collect(),
+            Some(node) => launch
+                .kernels()
+                .filter(|one| one.node == u64::from(*node))
+                .collect(),
             None => {
                 let marks = marks?;
                 let open = launch.graph.may_be_running(|word| marks.value(word))?;
@@ -274,7 +279,7 @@ impl Suspects {
                 continue;
             }
             match work {
-                Work::Kernel(id, number) => add(Some(*id), *key, *number, None, 1),
+                Work::Kernel(id, number) => add(Some(*id), *key, number.map(u64::from), None, 1),
                 Work::Graph(launch, _) => {
                     let known = met.len();
                     let kernel_of = |step: &Step| {

@@ -5,9 +5,9 @@ use cuda_api::{FUNCTION_COUNT, FUNCTIONS, Function, Role};
 use std::sync::LazyLock;
 
 /// What a function's calls matter for, worked out once from its roles.
-#[derive(Clone, Copy, Debug, Default)]
-// So that it is copied as one word. Two that overlap stall the next read.
-#[repr(align(8))]
+///
+/// It is passed by reference: a copy has been compiled into hundreds of instructions, bit by bit.
+#[derive(Debug)]
 pub struct Concerns {
     /// They change allocations, contexts or the streams in those.
     pub allocations: bool,
@@ -26,17 +26,28 @@ pub struct Concerns {
 }
 
 impl Concerns {
+    /// Those of a call that is known only by name, or is a library's.
+    pub(crate) const NONE: &Self = &Self {
+        allocations: false,
+        graphs: false,
+        captures: false,
+        loads: false,
+        launches: false,
+        transfers: false,
+        waits: false,
+    };
+
     /// Those of a function.
     #[inline]
-    pub fn of(function: &Function) -> Self {
+    pub fn of(function: &Function) -> &'static Self {
         static ALL: LazyLock<[Concerns; FUNCTION_COUNT]> =
             LazyLock::new(|| FUNCTIONS.each_ref().map(Concerns::from_roles));
-        ALL[usize::from(function.id)]
+        &ALL[usize::from(function.id)]
     }
 
     /// Whether they give the GPU work: a launch, a copy or a memset.
     #[inline]
-    pub fn works(self) -> bool {
+    pub fn works(&self) -> bool {
         self.launches || self.transfers
     }
 

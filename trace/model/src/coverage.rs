@@ -108,7 +108,7 @@ pub(super) fn start(process: &Process) -> (Coverage, Model) {
         };
         answers(&only, true) && answers(&skip, false)
     };
-    let gap_in = |matters: fn(&Function, Concerns) -> bool| {
+    let gap_in = |matters: fn(&Function, &Concerns) -> bool| {
         let mut needed = FUNCTIONS
             .iter()
             .filter(|function| matters(function, Concerns::of(function)));

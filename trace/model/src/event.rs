@@ -29,7 +29,7 @@ pub struct Event<'a> {
     /// The function, if it is a library's.
     pub library: Option<&'static library::Function>,
     /// What its function matters for.
-    pub concerns: Concerns,
+    pub concerns: &'static Concerns,
 }
 
 #[inline(always)]
@@ -58,7 +58,7 @@ impl<'a> Event<'a> {
             function,
             status: returned(raw).filter(|_| library.is_none()),
             library,
-            concerns: function.map(Concerns::of).unwrap_or_default(),
+            concerns: function.map_or(Concerns::NONE, Concerns::of),
         }
     }
 

@@ -99,7 +99,7 @@ impl<T> InFlight<T> {
 
     /// Whether [`Self::drop_finished`] can learn something from a call with these concerns.
     #[inline]
-    pub fn follows(&self, concerns: Concerns) -> bool {
+    pub fn follows(&self, concerns: &Concerns) -> bool {
         match concerns.waits {
             true => !self.is_empty() || !self.copying.is_empty(),
             false => concerns.captures,

@@ -58,7 +58,7 @@ impl State {
 
     /// Whether a call with these concerns can change the state now.
     #[inline]
-    pub fn follows(&self, concerns: Concerns) -> bool {
+    pub fn follows(&self, concerns: &Concerns) -> bool {
         concerns.allocations || concerns.graphs || (concerns.captures && self.captures.any())
     }
 

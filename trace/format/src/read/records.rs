@@ -164,8 +164,9 @@ impl<'a> Records<'a> {
         }
     }
 
+    /// Gives only the tag. A whole record would come back through memory, and take all others there.
     #[inline(never)]
-    fn next_poll(&mut self) -> Option<Record> {
+    fn next_poll(&mut self) -> Option<u8> {
         let next = self
             .loop_ahead()
             .map(|ahead| (ahead, self.poll_tag(ahead, 0)));
@@ -174,7 +175,7 @@ impl<'a> Records<'a> {
             return None;
         };
         self.pass_polls(ahead, 1);
-        Some(Record { tag, body: 0..0 })
+        Some(tag)
     }
 
     #[inline(always)]
@@ -188,7 +189,7 @@ impl<'a> Records<'a> {
             return Some(Record { tag, body: 0..0 });
         }
         if tag == LOOP {
-            return self.next_poll();
+            return self.next_poll().map(|tag| Record { tag, body: 0..0 });
         }
         let mut rest = &self.bytes[self.at + 1..];
         if let Some(ticks) = varint::take(&mut rest)
