@@ -85,10 +85,11 @@ pub(crate) struct Launch {
     work: Work,
 }
 
+/// Its fields are narrow or boxed, because one is kept for each launch in flight.
 enum Work {
     /// A kernel's id, and which launch of its name this is.
     Kernel(u32, Option<NonZeroU64>),
-    /// With the node that `--sync` pinned a fault on. Boxed, since most launches are of kernels.
+    /// With the node that `--sync` pinned a fault on.
     Graph(Box<GraphLaunch>, Option<u32>),
     Unknown,
 }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 /// What a function's calls matter for, worked out once from its roles.
 ///
-/// It is passed by reference: a copy has been compiled into hundreds of instructions, bit by bit.
+/// It is not `Copy`, because the compiler can turn a copy into hundreds of instructions.
 #[derive(Debug)]
 pub struct Concerns {
     /// They change allocations, contexts or the streams in those.

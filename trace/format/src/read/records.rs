@@ -164,7 +164,7 @@ impl<'a> Records<'a> {
         }
     }
 
-    /// Gives only the tag. A whole record would come back through memory, and take all others there.
+    /// Gives only the tag. Returning a `Record` makes the caller copy every record through memory.
     #[inline(never)]
     fn next_poll(&mut self) -> Option<u8> {
         let next = self
