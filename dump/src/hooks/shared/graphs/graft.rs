@@ -126,15 +126,25 @@ impl Graft {
         }
         // For each node, those of ours that all who need it must wait for too.
         let mut ends: Vec<Vec<CUgraphNode>> = vec![Vec::new(); outline.nodes.len()];
+        // For each node, the last of those that ran beside it or beside a node that it needs.
+        let mut behind: Vec<Option<CUgraphNode>> = vec![None; outline.nodes.len()];
         for (index, around) in around {
             let node = &outline.nodes[index];
             let needed = || node.needs.iter().map(|edge| edge.node);
             let mut own_needs: Vec<_> = needed().flat_map(|one| ends[one].clone()).collect();
-            let all_needs = || {
+            let all_needs = || -> Vec<_> {
                 let theirs = needed().map(|one| outline.nodes[one].handle as CUgraphNode);
                 theirs.chain(own_needs.iter().copied()).collect()
             };
-            let beside = graft.chain(node, around.beside.as_slice(), all_needs)?;
+            // This edge adds no order. Without it, the driver takes each such kernel for a new
+            // branch, which costs about 0.4 µs.
+            let previous = needed().find_map(|one| behind[one]);
+            let beside = graft.chain(node, around.beside.as_slice(), || {
+                let mut needs = all_needs();
+                needs.extend(previous.filter(|own| !own_needs.contains(own)));
+                needs
+            })?;
+            behind[index] = beside.or(previous);
             if let Some(before) = graft.chain(node, &around.before, all_needs)? {
                 own_needs = vec![before];
             }
