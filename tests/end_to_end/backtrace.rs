@@ -153,6 +153,19 @@ fn every_kind_of_frame_is_walked_as_the_c_library_walks_it() {
 }
 
 #[test]
+fn stacks_of_one_depth_are_told_apart_whatever_lies_between_their_frames() {
+    let case = Case::new("frames", "look_alikes").flags(&["--backtrace", "Launch"]);
+    let launches = case.record().calls_of("cuLaunchKernel");
+    assert_eq!(launches.len(), 24);
+    for (launch, way) in launches
+        .iter()
+        .zip(["one_way", "another_way"].iter().cycle())
+    {
+        assert_has!(launch["stack"], way);
+    }
+}
+
+#[test]
 fn a_library_in_the_place_of_another_has_its_own_frames() {
     let source =
         "void caller(void (*next)(void)) { volatile char room[ROOM]; next(); room[0] = 0; }";

@@ -50,6 +50,27 @@ SCENARIO(every_kind) {
     }
 }
 
+PLAIN void inner(size_t bytes) {
+    volatile char *room = alloca(bytes);
+    room[0] = 1, launch_here(), room[1] = 1;
+}
+
+PLAIN void one_way(size_t bytes) { inner(bytes), some += 1; }
+PLAIN void another_way(size_t bytes) { inner(bytes), some += 2; }
+
+PLAIN void outer(size_t bytes, void (*next)(size_t)) {
+    volatile char *room = alloca(bytes);
+    room[0] = 1, next(4096 - bytes), room[1] = 1;
+}
+
+/* All launches have one stack pointer. A large room still holds the frames of the launch before. */
+SCENARIO(look_alikes) {
+    static void (*volatile const WAYS[])(size_t) = {one_way, another_way};
+    start();
+    function = kernel("number");
+    for (volatile int turn = 0; turn < 24; turn++) outer(turn % 3 ? 2048 : 64, WAYS[turn % 2]);
+}
+
 static void launch_quietly(void) { OK(launch(function, (void *[]){&(int64_t){0}})); }
 
 /* Launches from under each library that its arguments name. Each takes the place of the one before. */

@@ -62,17 +62,17 @@ impl Hook for Backtrace {
         true
     }
 
-    fn passing(&self, thread: &mut Thread, _: &Glance) {
+    fn passing(&self, thread: &mut Thread, launch: &Glance) {
         // It takes a lock of the loader's.
         let _exclusive = os::threads::Exclusive::begin();
-        self.record(thread);
+        self.record(thread, launch.kernel);
     }
 
     /// Before the call, so that one that hangs or crashes has its stack too.
     fn before(&self, visit: &mut Visit) {
         visit.keep(Recorded);
         if visit.open.recorded {
-            self.record(visit.thread);
+            self.record(visit.thread, visit.open.kernel);
         }
     }
 
@@ -80,33 +80,30 @@ impl Hook for Backtrace {
         let polls =
             visit.call.function.does(Role::Query) && status == CUresult::CUDA_ERROR_NOT_READY.0;
         if visit.take::<Recorded>().is_none() && !polls && status != 0 && visit.open.recorded {
-            self.record(visit.thread);
+            self.record(visit.thread, visit.open.kernel);
         }
     }
 }
 
 impl Backtrace {
-    /// Records who made the call.
-    fn record(&self, thread: &mut Thread) {
-        if let Some(id) = self.id(thread.store) {
+    /// Records who made the call. `kernel` is the handle that it names, or 0.
+    fn record(&self, thread: &mut Thread, kernel: u64) {
+        // The loader is asked only while our locks are free: its callers may be waiting for those.
+        let changes = loader::changes();
+        let name = |addresses| self.id(thread.store, changes, addresses);
+        if let Some(id) = (self.walker).id((changes, kernel), FRAMES + OWN_FRAMES, &name) {
             let mut body = [0; varint::MAX_BYTES];
             let length = varint::write(&mut body, id.into());
             thread.writer.write(record::STACK, 0, &body[..length]);
         }
     }
 
-    fn id(&self, store: &Store) -> Option<u32> {
-        // The loader is asked only while our lock is free: its callers may be waiting for that.
-        let changes = loader::changes();
+    fn id(&self, store: &Store, changes: [u64; 2], addresses: Vec<usize>) -> Option<u32> {
         let mut known = lock(&self.known);
         if changes != known.changes {
             known.stacks.clear();
-            self.walker.forget();
             known.changes = changes;
         }
-        drop(known);
-        let addresses = self.walker.return_addresses(FRAMES + OWN_FRAMES);
-        let known = lock(&self.known);
         if let Some(&id) = known.stacks.get(&addresses) {
             return Some(id);
         }

@@ -23,6 +23,7 @@ mod stack;
 mod sync;
 pub mod threads;
 pub mod thunks;
+mod trails;
 pub mod unwind;
 
 pub use signals::BlockedSignals;

@@ -1,6 +1,7 @@
 //! Walks the native stack by the unwind tables, so that it needs no frame pointers.
 
 use crate::os::loader::{each, segments};
+use crate::os::trails::{Trail, Trails};
 use crate::os::{lock, processor, stack::on_own_stack};
 use foldhash::HashMap;
 use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, NativeEndian, Register, RegisterRule};
@@ -74,28 +75,55 @@ struct Sites {
     /// In the order in which they were met, so that a stack's lie together.
     all: Vec<Site>,
     by_address: HashMap<usize, u32>,
+    trails: Trails,
+    /// The loader's counts, for which all this holds.
+    changes: [u64; 2],
 }
 
-/// Gives what [`return_addresses`] gives, and keeps the rule of each address that it has met.
+/// Finds what [`return_addresses`] gives. It keeps the rule of each address that it has met, and the
+/// trail of each stack.
 #[derive(Default)]
 pub struct Walker(Mutex<Sites>);
 
 impl Walker {
-    /// For when a library has been unloaded.
-    pub fn forget(&self) {
-        *lock(&self.0) = Sites::default();
-    }
-
-    pub fn return_addresses(&self, most: usize) -> Vec<usize> {
-        (self.walk(most)).unwrap_or_else(|| on_own_stack(|| return_addresses(most)))
+    /// The id of the caller's stack, which `name` gives for up to `most` return addresses.
+    ///
+    /// `changes` are the loader's counts. Calls with the same `hint` should often have the same stack.
+    #[inline(never)]
+    pub fn id(
+        &self,
+        (changes, hint): ([u64; 2], u64),
+        most: usize,
+        name: &dyn Fn(Vec<usize>) -> Option<u32>,
+    ) -> Option<u32> {
+        let start @ [_, stack, frame] = processor::frame();
+        let mut sites = lock(&self.0);
+        if sites.changes != changes {
+            *sites = Sites::default();
+            sites.changes = changes;
+        }
+        // SAFETY: each trail began at this place, and no library has gone since.
+        if let Some(id) = unsafe { sites.trails.find((stack, hint), frame) } {
+            return Some(id);
+        }
+        drop(sites);
+        let mut trail = Trail::default();
+        let Some(addresses) = self.walk(start, most, &mut trail) else {
+            return name(on_own_stack(|| return_addresses(most)));
+        };
+        let id = name(addresses)?;
+        lock(&self.0).trails.add((stack, hint), trail, id);
+        Some(id)
     }
 
     /// Gives nothing if a frame has no plain rule, as that of a signal or of generated code.
     #[inline(never)]
-    fn walk(&self, most: usize) -> Option<Vec<usize>> {
+    fn walk(&self, start: [usize; 3], most: usize, trail: &mut Trail) -> Option<Vec<usize>> {
         let mut found = Vec::with_capacity(most);
         let mut sites = lock(&self.0);
-        let [mut address, mut stack, mut frame] = processor::frame();
+        let [mut address, mut stack, mut frame] = start;
+        // Where the frame pointer was saved. Most functions keep other things in its register.
+        let mut frame_at = None;
         let mut last = 0;
         while address != 0 && found.len() < most {
             found.push(address);
@@ -124,21 +152,21 @@ impl Walker {
                 break;
             };
             // SAFETY: the tables say that a live frame has saved a word there, as an exception would find it.
-            let saved = |base: usize, offset: i32| unsafe {
-                (base.wrapping_add_signed(offset as isize) as *const usize).read_volatile()
+            let saved = |at: usize| unsafe { (at as *const usize).read_volatile() };
+            let from = |base: usize, offset: i32| base.wrapping_add_signed(offset as isize);
+            if !matches!(rule.base, Base::StackPointer) {
+                trail.depend_on_frame(frame_at, frame);
+            }
+            let base;
+            (stack, base) = match rule.base {
+                Base::StackPointer => [from(stack, rule.distance); 2].into(),
+                Base::FramePointer => [from(frame, rule.distance); 2].into(),
+                Base::Saved => (trail.read(from(frame, rule.distance), saved), frame),
             };
-            stack = match rule.base {
-                Base::StackPointer => stack.wrapping_add_signed(rule.distance as isize),
-                Base::FramePointer => frame.wrapping_add_signed(rule.distance as isize),
-                Base::Saved => saved(frame, rule.distance),
-            };
-            let base = if let Base::Saved = rule.base {
-                frame
-            } else {
-                stack
-            };
-            address = saved(stack, return_address.into());
-            frame = (rule.frame_pointer).map_or(frame, |offset| saved(base, offset.into()));
+            address = trail.read(from(stack, return_address.into()), saved);
+            if let Some(offset) = rule.frame_pointer {
+                frame = saved(*frame_at.insert(from(base, offset.into())));
+            }
         }
         Some(found)
     }
@@ -148,7 +176,8 @@ impl Sites {
     #[cold]
     fn add(&mut self, address: usize, rule: Option<Rule>) {
         if self.all.len() >= RULES {
-            *self = Self::default();
+            self.all.clear();
+            self.by_address.clear();
         }
         self.by_address.insert(address, self.all.len() as u32);
         let caller = 0;

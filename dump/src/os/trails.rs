@@ -1,0 +1,77 @@
+//! Knows a native stack again by the words that a walk over it has read.
+//!
+//! Each step of a walk waits for the one before. These words are compared side by side, which takes
+//! a fraction of the time.
+
+use foldhash::HashMap;
+
+/// With more words than this in all trails, they are learned again.
+const WORDS: usize = 1 << 18;
+/// The most trails that one start keeps.
+const RIVALS: usize = 8;
+
+/// The stack pointer at which a walk began, and a hint.
+pub type Start = (usize, u64);
+
+/// All that decided a walk, but for its start.
+#[derive(Default)]
+pub struct Trail {
+    /// The frame pointer in its register, if that was used.
+    frame: Option<usize>,
+    /// Addresses and their words. Each address follows from the words before it.
+    words: Vec<(usize, usize)>,
+}
+
+impl Trail {
+    /// Reads a word that decides the rest of the walk.
+    pub fn read(&mut self, at: usize, read: impl Fn(usize) -> usize) -> usize {
+        let word = read(at);
+        self.words.push((at, word));
+        word
+    }
+
+    /// Takes the frame pointer before it is used. `at` is where it was saved, if it was.
+    pub fn depend_on_frame(&mut self, at: Option<usize>, frame: usize) {
+        match at {
+            Some(at) => self.words.push((at, frame)),
+            None => self.frame = Some(frame),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Trails {
+    /// Each with the id of its stack, the newest first.
+    by_start: HashMap<Start, Vec<(Trail, u32)>>,
+    words: usize,
+}
+
+impl Trails {
+    pub fn add(&mut self, start: Start, mut trail: Trail, id: u32) {
+        if self.words > WORDS {
+            *self = Self::default();
+        }
+        trail.words.shrink_to_fit();
+        self.words += trail.words.len();
+        let rivals = self.by_start.entry(start).or_default();
+        rivals.truncate(RIVALS - 1);
+        rivals.insert(0, (trail, id));
+    }
+
+    /// The id of the calling thread's stack, if a walk would follow one of the trails.
+    ///
+    /// # Safety
+    /// `start` and `frame` must be those of a live frame, at the place in the code where every trail
+    /// began. The unwind rules must be as they were then.
+    #[inline(always)]
+    pub unsafe fn find(&self, start: Start, frame: usize) -> Option<u32> {
+        // SAFETY: all earlier words are equal, so a walk would read this one too.
+        let is_there =
+            |&(at, word): &(usize, usize)| unsafe { (at as *const usize).read_volatile() == word };
+        let mut rivals = self.by_start.get(&start)?.iter();
+        let found = rivals.find(|(trail, _)| {
+            trail.frame.is_none_or(|own| own == frame) && trail.words.iter().all(is_there)
+        });
+        found.map(|(_, id)| *id)
+    }
+}
