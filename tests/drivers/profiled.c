@@ -2,6 +2,7 @@
  * as its argument says, a copy for 7, and a graph has two kernels that overlap and a copy. */
 #include "wrapping.h"
 #include "capturing.h"
+#include "lasting.c"
 #include <stdlib.h>
 #include <time.h>
 

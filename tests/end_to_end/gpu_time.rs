@@ -43,7 +43,7 @@ fn queued_kernels_get_their_own_times_and_are_ranked_by_them() {
     );
 }
 
-/// Records 100 launches of 110 µs each, and gives how many of them held their stream.
+/// Records 100 launches of 110 µs each, and gives their times and how many held their stream.
 fn on_an_idle_gpu(variable: Option<&str>) -> (Vec<u64>, usize) {
     let case = Case::new("around", "times_on_an_idle_gpu").driver("timing");
     let case = (variable.into_iter().chain(["REPORTS_WAITS"]))
@@ -52,7 +52,9 @@ fn on_an_idle_gpu(variable: Option<&str>) -> (Vec<u64>, usize) {
         .record_unchanged(Mode::Run);
     let launches = case.calls_of("cuLaunchKernel");
     assert_eq!(launches.len(), 100);
-    let durations = launches.iter().map(|call| gpu(call, "duration_ns"));
+    let durations = launches
+        .iter()
+        .filter_map(|call| call["gpu"]["duration_ns"].as_u64());
     let held = case.outcome.stderr.matches("driver: held").count();
     (durations.collect(), held)
 }
@@ -81,8 +83,17 @@ fn launches_that_block_unannounced_go_through_and_are_soon_left_alone() {
 #[test]
 fn launches_are_timed_without_a_hold_where_none_can_be_had() {
     for variable in ["CUDA_LAUNCH_BLOCKING", "REFUSES_WAITS"] {
-        assert_eq!(on_an_idle_gpu(Some(variable)).1, 0, "{variable}");
+        let (durations, held) = on_an_idle_gpu(Some(variable));
+        assert_eq!((durations.len(), held), (100, 0), "{variable}");
     }
+}
+
+#[test]
+fn a_kernel_that_cannot_be_told_from_its_launch_call_gets_no_time() {
+    let case = Case::new("around", "callers").flags(&["--gpu-time", "--no-cupti"]);
+    let launches = case.record().calls_of("cuLaunchKernel");
+    let is_zero = |call: &Value| call["gpu"]["duration_ns"] == 0;
+    assert!(!launches.is_empty() && !launches.iter().any(is_zero));
 }
 
 #[test]
@@ -183,7 +194,8 @@ fn the_last_times_are_collected_before_cupti_ends() {
 
 #[test]
 fn looking_for_cupti_leaves_dlerror_alone() {
-    let case = Case::new("around", "pending_dlerror").flags(&["--gpu-time"]);
+    let case = Case::new("around", "pending_dlerror").driver("lasting");
+    let case = case.flags(&["--gpu-time"]);
     assert!(case.record().call("cuLaunchKernel")["gpu"].is_object());
 }
 
@@ -191,7 +203,7 @@ fn looking_for_cupti_leaves_dlerror_alone() {
 fn a_launch_goes_on_while_the_loader_waits_for_it() {
     let library = std::fs::read(build::driver("warming")).unwrap();
     let case = Case::new("around", "launch_under_the_loaders_lock");
-    let case = case.file("./warming.so", library);
+    let case = case.file("./warming.so", library).driver("lasting");
     let case = case.flags(&["--gpu-time"]).record();
     assert_eq!(case.summary()["timed_by_events"], 1);
 }

@@ -41,8 +41,8 @@ pub struct GpuTime {
 
 impl GpuTime {
     /// The fields in order, each a varint. A later writer may add more.
-    pub fn encode(&self) -> Vec<u8> {
-        let mut body = Vec::with_capacity(9 * varint::MAX_BYTES);
+    pub fn encode<'a>(&self, body: &'a mut Vec<u8>) -> &'a [u8] {
+        body.clear();
         let mut bytes = [0; varint::MAX_BYTES];
         for field in [
             self.thread.into(),

@@ -38,13 +38,14 @@ impl Clock {
     }
 
     /// The start and duration of a launch whose events were `between_ns` apart, and have happened.
+    /// It has no duration if the wait for its call may explain all of that time.
     pub fn place(
         &mut self,
         seen: Seen,
         since_base_ns: i64,
         between_ns: i64,
         now_ns: i64,
-    ) -> (i64, i64) {
+    ) -> (i64, Option<i64>) {
         let estimate = self.base_ns + since_base_ns;
         let mut first = estimate.min(now_ns - between_ns);
         // No more than drift explains: an idle stream may still have to wait for the legacy one.
@@ -56,8 +57,9 @@ impl Clock {
         self.base_ns += first - estimate;
         // If the stream was not held all along, the GPU idled while the driver prepared the launch.
         // An early estimate makes that seem longer than it was, and may leave a short kernel nothing.
-        let waited = (seen.submitted_ns - first).clamp(0, between_ns);
-        (first + waited, between_ns - waited)
+        let waited = (seen.submitted_ns - first).max(0);
+        let is_known = waited == 0 || waited < between_ns;
+        (first + waited, is_known.then_some(between_ns - waited))
     }
 }
 
@@ -80,7 +82,8 @@ mod tests {
                 };
                 let between_ns = CALL_NS + KERNEL_NS - late_ns;
                 let (_, duration) = Clock::new(seen).place(seen, 0, between_ns, 2 * CALL_NS);
-                assert_eq!(duration, (KERNEL_NS - late_ns).max(0), "{late_ns} ns late");
+                let rest = Some(KERNEL_NS - late_ns).filter(|rest| *rest > 0);
+                assert_eq!(duration, rest, "{late_ns} ns late");
             }
         }
     }

@@ -183,7 +183,7 @@ impl Events {
             if result.is_ok()
                 && let Some(record) = self.measure(&mut timed, base)
             {
-                writer.write(GPU_TIME, 0, &record.encode());
+                writer.write(GPU_TIME, 0, record.encode(&mut Vec::new()));
             }
             self.give_back(timed.all_events().filter(|&event| event != 0));
             Some(())
@@ -223,7 +223,7 @@ impl Events {
         }
         Some(GpuTime {
             start_ns: start as u64,
-            duration_ns: duration as u64,
+            duration_ns: duration? as u64,
             ..timed.record
         })
     }

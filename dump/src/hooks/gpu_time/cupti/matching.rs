@@ -7,9 +7,13 @@ use trace_format::gpu_time::{GpuTime, Timed};
 
 /// A call is remembered for at least so many later ones whose work has not been seen to end.
 const REMEMBERED: usize = 1 << 15;
+/// So many calls are entered in one go, since the tables leave the caches between two launches.
+const BATCH: usize = 1024;
 
 #[derive(Default)]
 pub struct Matching {
+    /// The calls that have yet to be entered, each with its correlation.
+    batch: Vec<(u32, GpuTime)>,
     /// The newer and the older calls, by correlation. Each lacks only what its activities add.
     calls: [HashMap<u32, GpuTime>; 2],
     kernels: HashMap<Box<[u8]>, Option<u32>>,
@@ -19,11 +23,18 @@ pub struct Matching {
 
 impl Matching {
     pub fn add_call(&mut self, correlation: u32, call: GpuTime) {
+        self.batch.push((correlation, call));
+        if self.batch.len() >= BATCH {
+            self.enter_batch();
+        }
+    }
+
+    fn enter_batch(&mut self) {
         if self.calls[0].len() >= REMEMBERED {
             self.calls.swap(0, 1);
             self.calls[0].clear();
         }
-        self.calls[0].insert(correlation, call);
+        self.calls[0].extend(self.batch.drain(..));
     }
 
     /// `offset_ns` leads from CUPTI's clock to ours. Work that we queued ourselves has no call, and our
@@ -34,6 +45,7 @@ impl Matching {
         offset_ns: u64,
         all: &Kernels,
     ) -> Option<()> {
+        self.enter_batch();
         let (key, is_kernel) = (&activity.correlation, activity.timed == Timed::Kernel);
         // A graph or a copy may have more parts to come.
         let call =

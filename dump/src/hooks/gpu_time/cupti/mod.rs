@@ -180,10 +180,10 @@ impl Cupti {
 
     fn write(&self, writer: &mut Writer) {
         if self.has_times.load(Ordering::Relaxed) && self.has_times.swap(false, Ordering::Acquire) {
-            let times = std::mem::take(&mut lock(&self.matching).times);
-            times
-                .iter()
-                .for_each(|time| _ = writer.write(GPU_TIME, 0, &time.encode()));
+            let (times, mut body) = (std::mem::take(&mut lock(&self.matching).times), Vec::new());
+            for time in &times {
+                writer.write(GPU_TIME, 0, time.encode(&mut body));
+            }
         }
     }
 
