@@ -1,4 +1,4 @@
-//! In a burst of launches the lines of `log.txt` share their writes, and none is lost.
+//! Launches reuse their lines of `log.txt` and in a burst share their writes. None is wrong or lost.
 
 use crate::harness::*;
 use std::time::Duration;
@@ -46,7 +46,7 @@ test_each!(the_log_is_whole:
 fn a_kill_leaves_whole_lines_and_extract_has_the_rest() {
     let [live, whole] = logs("killed", -libc::SIGKILL);
     assert!(whole.starts_with(&live) && live.ends_with('\n'));
-    assert!(whole.len() - live.len() <= 8 << 10);
+    assert!(whole.len() - live.len() <= 32 << 10);
 }
 
 #[test]
@@ -94,4 +94,53 @@ fn a_log_that_was_asked_for_gets_each_line_at_once() {
 fn a_query_starts_no_thread() {
     let case = Case::new("calls", "burst_of_queries");
     assert_eq!(case.play(Mode::DropIn).stdout, "0\n");
+}
+
+fn repeated_launches_have_the_lines_that_extract_gives(scenario: &str, argument: &str) {
+    let case = Case::new("repeats", scenario).arg(argument);
+    let case = case.record_in(Mode::DropIn);
+    case.cutape(&["extract", "trace", "--out", "out"]).exits(0);
+    let [live, whole] = ["trace/repeats/log.txt", "out/log.txt"].map(|log| case.read(log));
+    assert!(calls_in(&live) == calls_in(&whole));
+}
+
+test_each!(repeated_launches_have_the_lines_that_extract_gives: rounds("300"), seeded_steps("37"));
+
+fn notes(case: &Case, start: &str) -> Vec<String> {
+    let log = case.read("trace/repeats/log.txt");
+    let notes = log.lines().filter_map(|line| line.strip_prefix(start));
+    notes.map(String::from).collect()
+}
+
+#[test]
+fn a_repeated_launch_shows_the_arguments_that_the_program_passed() {
+    let case = Case::new("repeats", "seeded_signatures").record_in(Mode::DropIn);
+    let shown = |hex: &str| match hex.len() / 2 {
+        size @ (1 | 2 | 4 | 8) => {
+            let swapped = u64::from_str_radix(hex, 16).unwrap().swap_bytes();
+            format!("{:#x}", swapped >> (64 - 8 * size))
+        }
+        size => format!("<{size} bytes>"),
+    };
+    let line = |passed: &str| Vec::from_iter(passed.split(' ').map(shown)).join(", ");
+    let passed = Vec::from_iter(case.outcome.stdout.lines().map(line));
+    assert!(passed.len() == 3600 && notes(&case, "    arguments: ") == passed);
+}
+
+#[test]
+fn a_handle_that_is_used_again_names_its_new_module() {
+    let case = Case::new("repeats", "same_arguments").driver("recycling");
+    let modules = notes(
+        &case.record_in(Mode::DropIn),
+        "    kernel padded in module ",
+    );
+    let expected = (0..200).map(|round| (1 + round / 50).to_string());
+    assert_eq!(modules, Vec::from_iter(expected));
+}
+
+#[test]
+fn a_launch_that_fails_still_names_its_kernel() {
+    let case = Case::new("repeats", "rounds").arg("3");
+    let case = case.record_in(Mode::DropIn);
+    assert_eq!(notes(&case, "    kernel axpy in module ").len(), 3 * 6);
 }

@@ -13,12 +13,8 @@ unsafe fn show(
     words: &[u64],
     step: impl Fn(&dyn Hook, &mut Thread, &Glance) -> bool,
 ) -> Option<bool> {
-    let (kernel, sources) = match *words {
-        [_, kernel, array, extra] => (kernel, [array, extra]),
-        _ => (words[0], [words[9], words.get(10).copied().unwrap_or(0)]),
-    };
     // SAFETY: the caller's obligation.
-    let (launch, process) = (unsafe { Glance::new(kernel, sources) }, process::started()?);
+    let (launch, process) = (unsafe { Glance::new(words) }, process::started()?);
     let hooks = process.plans[usize::from(id)].hooks.iter();
     let mut acting = hooks.filter(|(_, interest)| *interest == Interest::Calls);
     process.with(|thread| acting.all(|(hook, _)| step(*hook, thread, &launch)))

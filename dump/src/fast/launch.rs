@@ -7,18 +7,17 @@
 
 use crate::fast::path::{ONLY_RECORDED, Start, State, finish_bare, leave, take_with, with_words};
 use crate::fast::recent_launches::{self, Arguments, Launches, Structs};
-use crate::fast::{glances, marks};
+use crate::fast::{glances, launch_config::Config, launch_lines, marks};
 use crate::os::{cpu::rare, hot::HOT, memory, pause};
 use crate::record::{encode, thread::Thread};
 use crate::store::delta_bases::Topic;
-use cuda_types::{CUlaunchAttribute, CUlaunchConfig};
+use cuda_types::CUlaunchConfig;
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::Relaxed;
 use trace_format::record::{PieceKind, Spot};
-use trace_format::varint::little_endian;
 
 /// A launch with more attributes takes the usual path.
-const ATTRIBUTES_BYTES: usize = 512;
+const ATTRIBUTES_BYTES: u64 = 512;
 
 /// `cuLaunchKernel`, and with a word less `cuLaunchCooperativeKernel`.
 #[inline(always)]
@@ -38,30 +37,23 @@ pub unsafe fn launch<const N: usize>(start: impl Start, id: u16, words: &[u64; N
 #[inline(always)]
 pub unsafe fn launch_ex(start: impl Start, id: u16, words: &[u64; 4]) -> u32 {
     let begin = |state: &mut State| {
-        let [config, kernel, array, extra] = *words;
-        let pages = &mut state.thread.pages;
-        (pages.were_readable(config, size_of::<CUlaunchConfig>())).then_some(())?;
-        let fields = memory::view(config, size_of::<CUlaunchConfig>())?;
-        let field = |offset: usize, size: usize| little_endian(&fields[offset..][..size]);
-        let attributes = field(offset_of!(CUlaunchConfig, attrs), 8);
-        let count = field(offset_of!(CUlaunchConfig, numAttrs), 4);
-        let length = count as usize * size_of::<CUlaunchAttribute>();
-        if length > ATTRIBUTES_BYTES || (length != 0 && !pages.were_readable(attributes, length)) {
-            return None;
-        }
-        let width = field(offset_of!(CUlaunchConfig, gridDimX), 4);
+        let [address, kernel, array, extra] = *words;
+        let config = Config::read(&mut state.thread.pages, address)?;
+        let (width, attributes) = (config.width(), config.attributes_at());
+        let length = config.attributes.len() as u64;
+        (length <= ATTRIBUTES_BYTES).then_some(())?;
         let key = [
-            kernel, width, config, attributes, count, 0, 0, 0, 0, array, extra,
+            kernel, width, address, attributes, length, 0, 0, 0, 0, array, extra,
         ];
-        let attributes = memory::view(attributes, length);
-        let structs = [fields, attributes.unwrap_or_default()];
         let arguments = Arguments {
             function: id,
             words: &key,
         };
-        let structs = &structs[..1 + usize::from(attributes.is_some())];
-        let stream = field(offset_of!(CUlaunchConfig, hStream), 8);
-        begin_launch(state, words, arguments, structs).map(|()| state.thread.place_launch(stream))
+        let structs = [config.fields, config.attributes];
+        let structs = &structs[..1 + usize::from(memory::plausible(attributes, 0))];
+        begin_launch(state, words, arguments, structs)?;
+        state.thread.place_launch(config.stream());
+        Some(())
     };
     take_marked(start, id, words, begin)
 }
@@ -85,15 +77,14 @@ unsafe fn take_marked<const N: usize>(
             glances::passing(id, words);
         }
     };
-    take_with(
-        start,
-        ONLY_RECORDED,
-        id,
-        words,
-        invoke,
-        (begin, begun),
-        finish_bare,
-    )
+    let finished = || {
+        if HOT.has_log.load(Relaxed) {
+            rare();
+            launch_lines::write(id, words);
+        }
+    };
+    let (begin, finish) = ((begin, begun), (finish_bare, finished));
+    take_with(start, ONLY_RECORDED, id, words, invoke, begin, finish)
 }
 
 #[inline(always)]

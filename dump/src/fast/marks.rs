@@ -3,8 +3,8 @@
 //! A mark goes only into the stream of the launch that is being made, right next to it. So it waits
 //! for nothing that the launch does not wait for. Each is noted, so readers assume none.
 
-use crate::fast::path::State;
-use crate::os::{self, cpu::rare, memory, threads};
+use crate::fast::{launch_config::Config, path::State};
+use crate::os::{self, cpu::rare, threads};
 use crate::record::process::Process;
 use crate::record::thread::{self, Thread};
 use crate::store::words::mix;
@@ -14,13 +14,9 @@ use crate::track::marks::budget::LAG;
 use crate::track::marks::memory::StreamWord;
 use cuda_api::{FUNCTIONS, LEGACY_STREAM, PER_THREAD_STREAM, Role, id};
 use cuda_driver::{DriverApi, output};
-use cuda_types::{
-    CUlaunchAttribute, CUlaunchAttributeID, CUlaunchConfig, CUresult, CUstreamCaptureStatus,
-};
-use std::mem::offset_of;
+use cuda_types::{CUresult, CUstreamCaptureStatus};
 use std::sync::atomic::Ordering::Relaxed;
 use trace_format::marks::{Mark, PLACED, Placed, Side};
-use trace_format::varint::little_endian;
 use trace_options::value::MarkChoice;
 
 /// Stands for the kernel of a graph's launch.
@@ -89,8 +85,8 @@ unsafe fn before_kernel(id: u16, words: &[u64], pending: &mut Option<Pending>) {
     let begin = |State { thread, .. }: &mut State| {
         let (stream, kernel, is_dependent) = match *words {
             // SAFETY: the driver is about to read the configuration.
-            [config, kernel, _, _] => unsafe { configured(thread, config) }
-                .map(|(stream, is_dependent)| (stream, kernel, is_dependent))?,
+            [config, kernel, _, _] => unsafe { Config::read(&mut thread.pages, config) }
+                .map(|config| (config.stream(), kernel, config.is_dependent()))?,
             _ => (*words.get(8)?, words[0], false),
         };
         let stream = match (stream, id) {
@@ -108,42 +104,6 @@ unsafe fn before_kernel(id: u16, words: &[u64], pending: &mut Option<Pending>) {
     };
     // SAFETY: only `attach` gives threads their state, so it is a `State`.
     unsafe { thread::current().briefly(begin) };
-}
-
-/// The stream of a `CUlaunchConfig`, and whether it asks for a programmatic dependent launch.
-///
-/// # Safety
-/// The driver must be about to read it.
-#[inline(always)]
-unsafe fn configured(thread: &mut Thread, config: u64) -> Option<(u64, bool)> {
-    const DEPENDENT: CUlaunchAttributeID =
-        CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-    const ATTRIBUTES: usize = 64;
-    let mut view = |address: u64, length: usize| {
-        thread.pages.were_readable(address, length).then_some(())?;
-        // SAFETY: it was readable, and the driver is about to read it.
-        unsafe { memory::view(address, length) }
-    };
-    let number = |bytes: &[u8], offset: usize, size: usize| little_endian(&bytes[offset..][..size]);
-    let fields = view(config, size_of::<CUlaunchConfig>())?;
-    let attributes = match number(fields, offset_of!(CUlaunchConfig, numAttrs), 4) as usize {
-        0 => &[][..],
-        count @ ..=ATTRIBUTES => view(
-            number(fields, offset_of!(CUlaunchConfig, attrs), 8),
-            count * size_of::<CUlaunchAttribute>(),
-        )?,
-        _ => return None,
-    };
-    let is_dependent = attributes
-        .chunks_exact(size_of::<CUlaunchAttribute>())
-        .any(|one| {
-            number(one, offset_of!(CUlaunchAttribute, id), 4) == u64::from(DEPENDENT.0)
-                && number(one, offset_of!(CUlaunchAttribute, value), 4) != 0
-        });
-    Some((
-        number(fields, offset_of!(CUlaunchConfig, hStream), 8),
-        is_dependent,
-    ))
 }
 
 /// Counts a launch that is about to be made, and places any mark before it.

@@ -6,6 +6,8 @@
 mod calls;
 mod glances;
 mod launch;
+mod launch_config;
+mod launch_lines;
 mod launch_order;
 mod launch_parts;
 mod ledger;

@@ -12,7 +12,7 @@ use crate::record::{open_call::OpenCall, process::Process, thread};
 use std::sync::atomic::Ordering;
 use trace_format::record::SUCCESS;
 
-/// No option needs more of a function's calls than their record.
+/// No option needs more of a function's calls than their record, and of a launch its lines in the log.
 pub const ONLY_RECORDED: u8 = 1;
 /// And that record is only the arguments and the status.
 pub const PLAIN: u8 = 2;
@@ -34,6 +34,7 @@ pub fn attach(start: impl Start) {
 pub fn open(process: &Process) {
     let has_glances = process.hooks.iter().any(|hook| hook.glances_at_launches());
     HOT.has_glances.store(has_glances, Ordering::Relaxed);
+    (HOT.has_log).store(process.tracker.store.has_log, Ordering::Relaxed);
     for (plan, path) in process.plans.iter().zip(&HOT.fast_paths) {
         if plan.is_only_recorded {
             let kind = if plan.is_plain { PLAIN } else { ONLY_RECORDED };
@@ -61,10 +62,18 @@ pub unsafe fn take(
     begin: impl FnOnce(&mut State) -> Option<()>,
     finish: impl FnOnce(&mut State) -> Option<()>,
 ) -> u32 {
-    take_with(start, path, id, words, invoke, (begin, || ()), finish)
+    take_with(
+        start,
+        path,
+        id,
+        words,
+        invoke,
+        (begin, || ()),
+        (finish, || ()),
+    )
 }
 
-/// Like [`take`], with a step for when the first half has written its record.
+/// Like [`take`], with a step for when each half has written its record.
 #[inline(always)]
 pub unsafe fn take_with(
     start: impl Start,
@@ -73,7 +82,7 @@ pub unsafe fn take_with(
     words: &[u64],
     invoke: impl Fn(usize) -> u32,
     (begin, begun): (impl FnOnce(&mut State) -> Option<()>, impl FnOnce()),
-    finish: impl FnOnce(&mut State) -> Option<()>,
+    (finish, finished): (impl FnOnce(&mut State) -> Option<()>, impl FnOnce()),
 ) -> u32 {
     if pause::skips(id) {
         return paused::skip(move || attach(start), id, words, &[], invoke);
@@ -91,6 +100,8 @@ pub unsafe fn take_with(
     if status != 0 || guard.briefly(finish).is_none() {
         rare();
         finish_slowly(id, words, status);
+    } else {
+        finished();
     }
     status
 }

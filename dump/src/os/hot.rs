@@ -20,6 +20,8 @@ pub struct Hot {
     pub may_skip: AtomicBool,
     /// A hook glances at launches.
     pub has_glances: AtomicBool,
+    /// Each call gets a line of text.
+    pub has_log: AtomicBool,
     /// A bit for each function, by id: outside a pause, and in one.
     pub skipped: [[AtomicU64; FUNCTION_COUNT.div_ceil(64)]; 2],
     /// Which fast path each function may take, by id.
@@ -35,6 +37,7 @@ pub static HOT: Hot = Hot {
     is_paused: AtomicBool::new(false),
     may_skip: AtomicBool::new(false),
     has_glances: AtomicBool::new(false),
+    has_log: AtomicBool::new(false),
     skipped: [const { [const { AtomicU64::new(0) }; FUNCTION_COUNT.div_ceil(64)] }; 2],
     fast_paths: [const { AtomicU8::new(0) }; FUNCTION_COUNT],
     real: [const { AtomicUsize::new(0) }; FUNCTION_COUNT],

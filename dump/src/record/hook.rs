@@ -92,13 +92,18 @@ impl Visit<'_, '_> {
 pub struct Glance {
     pub kernel: u64,
     /// `kernelParams` and `extra`.
-    sources: [u64; 2],
+    pub sources: [u64; 2],
 }
 
 impl Glance {
     /// # Safety
-    /// It may last only while the driver is about to make a launch with these arguments.
-    pub unsafe fn new(kernel: u64, sources: [u64; 2]) -> Self {
+    /// It may last only while a launch is under way that has these arguments, and a fast path.
+    #[inline(always)]
+    pub unsafe fn new(words: &[u64]) -> Self {
+        let (kernel, sources) = match *words {
+            [_, kernel, array, extra] => (kernel, [array, extra]),
+            _ => (words[0], [words[9], words.get(10).copied().unwrap_or(0)]),
+        };
         Self { kernel, sources }
     }
 

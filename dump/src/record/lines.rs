@@ -11,6 +11,13 @@ use trace_format::varint::little_endian;
 const RECENT: usize = 256;
 const LONGEST_REMEMBERED: usize = 256;
 
+/// The same for launches on the fast path, and the longest text that one may have.
+const LAUNCHES: usize = 1024;
+const LONGEST_LAUNCH: usize = 4096;
+
+/// The function of a launch, and the bytes of its argument words, configuration and attributes.
+pub type LaunchKey<'a> = (u16, [&'a [u8]; 3]);
+
 /// The indented lines that follow a call's own.
 #[derive(Default)]
 pub struct Notes(Vec<u8>);
@@ -22,13 +29,13 @@ impl Notes {
 
     pub fn add(&mut self, text: &str) {
         for line in text.lines() {
-            self.add_line(|out| text::plain(out, line.as_bytes()));
+            add_note(&mut self.0, |out| text::plain(out, line.as_bytes()));
         }
     }
 
     /// Adds what the log says under a launch.
     pub fn add_launch(&mut self, kernel: &Kernel, bytes: &[u8]) {
-        self.add_line(|line| {
+        add_note(&mut self.0, |line| {
             line.extend_from_slice(b"kernel ");
             text::plain(line, kernel.name.as_bytes());
             if let Some(number) = kernel.module {
@@ -36,34 +43,38 @@ impl Notes {
                 text::decimal(line, number);
             }
         });
-        let params = kernel.params.iter().flatten();
-        let mut values = params
-            .map_while(|param| bytes.get(param.range()))
-            .peekable();
-        if values.peek().is_none() {
-            return;
-        }
-        self.add_line(|line| {
-            for (index, value) in values.enumerate() {
-                line.extend_from_slice(if index == 0 { b"arguments: " } else { b", " });
-                if let 1 | 2 | 4 | 8 = value.len() {
-                    text::hex(line, little_endian(value));
-                } else {
-                    line.push(b'<');
-                    text::decimal(line, value.len());
-                    line.extend_from_slice(b" bytes>");
-                }
-            }
-        });
+        add_arguments(&mut self.0, kernel, bytes);
     }
+}
 
-    /// `write` must give one line, with nothing in it that misleads a terminal.
-    fn add_line(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
-        self.0.reserve(512);
-        self.0.extend_from_slice(b"    ");
-        write(&mut self.0);
-        self.0.push(b'\n');
+fn add_arguments(out: &mut Vec<u8>, kernel: &Kernel, bytes: &[u8]) {
+    let params = kernel.params.iter().flatten();
+    let mut values = params
+        .map_while(|param| bytes.get(param.range()))
+        .peekable();
+    if values.peek().is_none() {
+        return;
     }
+    add_note(out, |line| {
+        for (index, value) in values.enumerate() {
+            line.extend_from_slice(if index == 0 { b"arguments: " } else { b", " });
+            if let 1 | 2 | 4 | 8 = value.len() {
+                text::hex(line, little_endian(value));
+            } else {
+                line.push(b'<');
+                text::decimal(line, value.len());
+                line.extend_from_slice(b" bytes>");
+            }
+        }
+    });
+}
+
+/// `write` must give one line, with nothing in it that misleads a terminal.
+fn add_note(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    out.reserve(512);
+    out.extend_from_slice(b"    ");
+    write(out);
+    out.push(b'\n');
 }
 
 #[derive(Default)]
@@ -72,7 +83,18 @@ pub struct Lines {
     recent: Vec<Line>,
     /// By the slot that remembers the query.
     queries: Vec<Vec<u8>>,
+    /// Empty until the first launch on the fast path.
+    launches: Vec<LaunchLines>,
     whole: Vec<u8>,
+}
+
+/// A launch's own line, and that of its kernel.
+#[derive(Clone, Default)]
+struct LaunchLines {
+    /// Those of the function and the kernel.
+    ids: (u16, u32),
+    key: Vec<u8>,
+    text: Vec<u8>,
 }
 
 #[derive(Clone, Default)]
@@ -94,6 +116,34 @@ impl Lines {
         &self.queries[slot]
     }
 
+    /// Remembers the text that [`Self::of`] has just given for a launch.
+    pub fn keep_launch(&mut self, (function, parts): LaunchKey, kernel: &Kernel) {
+        let lines = self.whole.split_inclusive(|byte| *byte == b'\n');
+        let length = lines.take(2).map(<[u8]>::len).sum();
+        if length <= LONGEST_LAUNCH {
+            self.launches.resize(LAUNCHES, LaunchLines::default());
+            self.launches[hash(&parts) % LAUNCHES] = LaunchLines {
+                ids: (function, kernel.id),
+                key: parts.concat(),
+                text: self.whole[..length].to_vec(),
+            };
+        }
+    }
+
+    /// The text for a launch with these parameter bytes, if one like it is remembered.
+    #[inline(always)]
+    pub fn of_launch(&mut self, key: LaunchKey, kernel: &Kernel, bytes: &[u8]) -> Option<&[u8]> {
+        let (function, parts) = key;
+        let known = self.launches.get(hash(&parts) % LAUNCHES)?;
+        // Comparing no bytes at a dangling address takes some processors over 100 ns.
+        let mut parts = parts.iter().filter(|part| !part.is_empty());
+        let rest = parts.try_fold(&known.key[..], |rest, part| rest.strip_prefix(*part))?;
+        (known.ids == (function, kernel.id) && rest.is_empty()).then_some(())?;
+        self.whole.clone_from(&known.text);
+        add_arguments(&mut self.whole, kernel, bytes);
+        Some(&self.whole)
+    }
+
     /// Gives back the memory of a text that took more than so many bytes.
     #[inline(always)]
     pub fn shrink(&mut self, most: usize) {
@@ -108,8 +158,7 @@ impl Lines {
         self.whole.clear();
         if shown.len() + outcome.len() <= LONGEST_REMEMBERED {
             self.recent.resize(RECENT, Line::default());
-            let hash = shown.chunks(8).map(little_endian).fold(0, mix);
-            let Line { record, text } = &mut self.recent[hash as usize % RECENT];
+            let Line { record, text } = &mut self.recent[hash(&[shown]) % RECENT];
             if record.strip_prefix(shown) != Some(outcome) {
                 record.clear();
                 text.clear();
@@ -123,6 +172,12 @@ impl Lines {
         self.whole.extend_from_slice(&notes.0);
         &self.whole
     }
+}
+
+#[inline(always)]
+fn hash(parts: &[&[u8]]) -> usize {
+    let words = parts.iter().flat_map(|part| part.chunks(8));
+    words.map(little_endian).fold(0, mix) as usize
 }
 
 /// A body that ends with a kernel's parameter bytes, without those. Only its notes show them.

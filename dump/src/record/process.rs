@@ -21,9 +21,9 @@ pub struct Plan {
     pub usual: Option<Usual>,
     /// A hook or the model reads its decoded calls, also if they succeed.
     pub is_decoded: bool,
-    /// Its calls need nothing but their records.
+    /// Its calls need nothing but their records, and launches their lines in the log.
     pub is_only_recorded: bool,
-    /// And the record of a successful return is only its status.
+    /// And a successful return needs only a record of its status.
     pub has_bare_return: bool,
     /// And that of its beginning is only its argument words.
     pub is_plain: bool,
@@ -48,18 +48,21 @@ impl Plan {
                 || hook.sleeps_in(function)
                 || (function.does(Role::Launch) && hook.glances_at_launches())
         };
-        let is_only_recorded =
-            wanted && !is_modelled && hooks.iter().all(is_idle) && !tracker.store.has_log;
+        let has_log = tracker.store.has_log;
+        let is_only_recorded = wanted
+            && !is_modelled
+            && hooks.iter().all(is_idle)
+            && (!has_log || function.does(Role::Launch));
         let has_role = |needs: fn(&Role) -> bool| function.roles.iter().any(needs);
         let has_bare_return = is_only_recorded
-            && !is_decoded
+            && !(is_decoded || has_log)
             && function.outputs == 0
             && !has_role(roles::needs_result);
         Self {
             is_plain: has_bare_return && function.inputs == 0 && !has_role(roles::needs_arguments),
             may_repeat: function.does(Role::Query) && sees_only_failures,
             usual: (tracker.allocations.usual(function))
-                .filter(|_| wanted && sees_only_failures && !tracker.store.has_log),
+                .filter(|_| wanted && sees_only_failures && !has_log),
             hooks,
             wanted,
             is_modelled,

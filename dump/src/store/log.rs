@@ -17,7 +17,7 @@ const SMALLEST_STEP: u64 = 16 << 10;
 const LARGEST_STEP: u64 = 1 << 20;
 /// A cut keeps the first quarter of the log, and its last quarter up to this.
 const LONGEST_END: u64 = 256 << 10;
-const HELD_BYTES: usize = 8 << 10;
+const HELD_BYTES: usize = 32 << 10;
 const CUT: &[u8] = b"... lines are missing here, because the run reached its bound on disk ...\n";
 
 pub struct Log {
