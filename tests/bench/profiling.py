@@ -3,15 +3,16 @@
 import statistics
 from functools import partial
 
-from bench import Bench, BrokenError, Command, finish_all, take_turns
+from bench import PROGRAMS, Bench, BrokenError, Command, finish_all, take_turns
 from figures import against_the_others, scaled
 from training import PROGRAM, need_torch
 
-UNTRACED, PROFILER = "untraced", "torch.profiler"
+UNTRACED, PROFILER, FLOOR = "untraced", "torch.profiler", "CUPTI alone"
 # The flags of `run`, the number of processes, and the most that they may take.
 VARIANTS = {
     UNTRACED: (4, None),
     PROFILER: (1, None),
+    FLOOR: (3, None),
     "": (3, None),
     "--gpu-time": (3, 1.15),
     "--gpu-time --no-cupti": (1, None),
@@ -26,10 +27,17 @@ def profiling(bench: Bench) -> None:
     # Mixed, since the first and the last have two turns in a row.
     names = [name for copy in range(4) for name, (copies, _) in VARIANTS.items() if copy < copies]
     traces, players = [bench.fresh("trace") for _ in names], []
+    alone = bench.fresh("cupti")
+    bench.output(["cc", "-shared", "-fPIC", "-o", alone, PROGRAMS / "cupti_alone.c", "-ldl"])
+    without_cutape: dict[str, Command] = {
+        UNTRACED: [*PROGRAM, "turns"],
+        PROFILER: [*PROGRAM, "profiled-turns"],
+        FLOOR: [*PROGRAM, "cupti-turns", alone],
+    }
     for name, trace in zip(names, traces, strict=True):
-        command: Command = [*PROGRAM, "profiled-turns" if name == PROFILER else "turns"]
-        if name not in (UNTRACED, PROFILER):
-            command = bench.recording(command, trace, flags=name)
+        command = without_cutape.get(name) or bench.recording(
+            [*PROGRAM, "turns"], trace, flags=name
+        )
         players.append(bench.start(command, variables))
     for player in players:
         player.wait_until_ready()

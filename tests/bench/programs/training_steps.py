@@ -1,13 +1,14 @@
 """A launch-bound training step: eager PyTorch on a small convolution and transformer model.
 
 With a number, it takes that many steps, and prints their nanoseconds.
-With `turns` or `profiled-turns`, it prints its pid
+With `turns`, `profiled-turns` or `cupti-turns LIBRARY`, it prints its pid
 and then answers each line `steps COUNT 1` on stdin with the mean nanoseconds of a step.
 With `switched-turns DRIVER` it must be traced. It then takes the steps of a line through the
 recorder for `recorded`, and straight to the driver for `bare`. `recorded-without-blocks` bypasses
 it only for the blocks of PyTorch's allocator. With `MODEL=transformers`, it trains a small GPT-2.
 """
 
+import ctypes
 import importlib
 import os
 import statistics
@@ -99,6 +100,10 @@ elif sys.argv[1] == "switched-turns":
     take_turns(sys.argv[2])
 elif sys.argv[1] == "profiled-turns":
     torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]).start()
+    take_turns()
+elif sys.argv[1] == "cupti-turns":
+    if ctypes.CDLL(sys.argv[2]).start():
+        sys.exit("CUPTI did not start")
     take_turns()
 else:
     print(sum(step() for _ in range(int(sys.argv[1]))))
