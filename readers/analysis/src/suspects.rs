@@ -2,7 +2,7 @@
 
 use crate::launch_numbers::{GraphKernel, GraphLaunch, LaunchNumbers};
 use crate::stream_places::{Place, StreamPlace};
-use cuda_api::{Call, Role};
+use cuda_api::Call;
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 use std::num::NonZeroU64;
@@ -98,7 +98,7 @@ impl Launch {
     /// Numbers a launch of a kernel or a graph that is not captured.
     #[inline(always)]
     pub fn count(numbers: &mut LaunchNumbers, event: &Event, call: &Call, state: &State) -> Self {
-        let work = if !call.function.does(Role::LaunchGraph) {
+        let work = if !event.concerns.launches_graph {
             let number = |id| Work::Kernel(id, numbers.kernel(event.process, id));
             call.kernels().next().map(|one| one.kernel).map(number)
         } else if event.is_injected() {

@@ -219,12 +219,17 @@ pub fn read(block: &[u8], record: Range<usize>, whole: &mut Vec<u8>) -> Option<(
     whole.extend_from_slice(base);
     while !changes.is_empty() {
         let head = varint::take(&mut changes)? as usize;
-        let bytes = changes.split_off(..head % 8 + 1)?;
-        let place = whole.get_mut(head >> 3..)?.get_mut(..bytes.len())?;
-        place
-            .iter_mut()
-            .zip(bytes)
-            .for_each(|(to, from)| *to = *from);
+        let (count, place) = (head % 8 + 1, whole.get_mut(head >> 3..)?);
+        // Whole words take no branch on the count, which the processor would not foresee.
+        if let (Some(to), Some(from)) = (place.first_chunk_mut(), changes.first_chunk()) {
+            let (old, new) = (u64::from_le_bytes(*to), u64::from_le_bytes(*from));
+            *to = (old ^ (old ^ new) & u64::MAX >> (64 - 8 * count)).to_le_bytes();
+        } else {
+            place
+                .get_mut(..count)?
+                .copy_from_slice(changes.get(..count)?);
+        }
+        changes = &changes[count..];
     }
     Some(())
 }

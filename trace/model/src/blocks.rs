@@ -4,7 +4,7 @@ use crate::allocation::Division;
 use crate::limits::FREED_BLOCKS;
 use crate::{BlockChange, BlockSource, MemoryKind, Model, NodeBlock, Usage};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map::Entry};
 use std::ops::Range;
 
 /// On which thread and when an allocator did something.
@@ -107,6 +107,21 @@ impl BlockTotals {
 }
 
 impl Blocks {
+    /// Takes a range off the start of a freed part, as most new blocks do. No live block lies there.
+    fn reuse(&mut self, range: &Range<u64>) -> bool {
+        let Entry::Occupied(part) = self.freed.entry(range.start) else {
+            return false;
+        };
+        let (end, _) = *part.get();
+        if end >= range.end {
+            let whole = part.remove();
+            if end > range.end {
+                self.freed.insert(range.end, whole);
+            }
+        }
+        end >= range.end
+    }
+
     fn last_overlap(&self, range: &Range<u64>) -> Option<Block> {
         let (_, block) = self.live.range(..range.end).next_back()?;
         (block.end() > range.start).then_some(*block)
@@ -253,13 +268,16 @@ impl Model {
     pub(crate) fn insert_block(&mut self, mut block: Block) -> Option<()> {
         let range = Some(block.address..block.end()).filter(|range| !range.is_empty())?;
         block.on_host = self.divide_for(&block)?;
-        while let Some(old) = self.blocks.last_overlap(&range) {
-            if old.source != block.source && old.address <= range.start && range.end <= old.end() {
-                return None;
+        if !self.blocks.reuse(&range) {
+            while let Some(old) = self.blocks.last_overlap(&range) {
+                let is_inside = old.address <= range.start && range.end <= old.end();
+                if old.source != block.source && is_inside {
+                    return None;
+                }
+                self.remove_block(old.address, None);
             }
-            self.remove_block(old.address);
+            cut(&mut self.blocks.freed, range, |(end, _)| end);
         }
-        cut(&mut self.blocks.freed, range, |(end, _)| end);
         if !block.on_host {
             self.blocks.usage.change(u64::saturating_add, block.size);
             (self.holders).change(block.stack, block.size, u64::saturating_add);
@@ -295,9 +313,15 @@ impl Model {
         }
     }
 
-    fn remove_block(&mut self, address: u64) -> Option<Block> {
+    /// With a source, it leaves the blocks of others alone.
+    fn remove_block(&mut self, address: u64, source: Option<BlockSource>) -> Option<Block> {
+        let block = match self.blocks.live.entry(address) {
+            Entry::Occupied(live) if source.is_none_or(|own| own == live.get().source) => {
+                live.remove()
+            }
+            _ => return None,
+        };
         self.settle_peak();
-        let block = self.blocks.live.remove(&address)?;
         if !block.on_host {
             self.blocks.usage.change(u64::saturating_sub, block.size);
             (self.holders).change(block.stack, block.size, u64::saturating_sub);
@@ -307,9 +331,7 @@ impl Model {
     }
 
     pub(crate) fn free_block(&mut self, address: u64, source: BlockSource, stamp: Stamp) {
-        if (self.blocks.live.get(&address)).is_some_and(|block| block.source == source)
-            && let Some(mut block) = self.remove_block(address)
-        {
+        if let Some(mut block) = self.remove_block(address, Some(source)) {
             if self.blocks.freed.len() >= FREED_BLOCKS {
                 self.blocks.freed.clear();
             }
@@ -325,7 +347,7 @@ impl Model {
     /// Forgets all about the blocks in memory that has gone back to the driver.
     pub(crate) fn drop_blocks(&mut self, range: Range<u64>) {
         while let Some(block) = self.blocks.last_overlap(&range) {
-            self.remove_block(block.address);
+            self.remove_block(block.address, None);
         }
         cut(&mut self.blocks.freed, range.clone(), |(end, _)| end);
         cut(&mut self.blocks.totals.graph_pools, range, |end| end);

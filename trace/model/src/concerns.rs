@@ -19,6 +19,8 @@ pub struct Concerns {
     pub loads: bool,
     /// They launch kernels or a graph.
     pub launches: bool,
+    /// They launch a graph.
+    pub launches_graph: bool,
     /// They copy or set memory.
     pub transfers: bool,
     /// They wait for work, or mark it with an event.
@@ -33,6 +35,7 @@ impl Concerns {
         captures: false,
         loads: false,
         launches: false,
+        launches_graph: false,
         transfers: false,
         waits: false,
     };
@@ -104,6 +107,7 @@ impl Concerns {
                 )
             }),
             launches,
+            launches_graph: function.does(LaunchGraph),
             transfers,
             waits: any(|role| {
                 matches!(

@@ -135,7 +135,7 @@ impl<T> InFlight<T> {
             false => (self.take_detour(lane), self.copying.remove(&lane)),
         };
         self.thread_lanes[event.raw.thread as usize % THREADS] = lane;
-        self.graph_launches += u64::from(call.function.does(Role::LaunchGraph));
+        self.graph_launches += u64::from(event.concerns.launches_graph);
         // An entry of the map costs twice as much as a search.
         let queue = match self.queues.get_mut(&lane) {
             Some(queue) => queue,

@@ -11,7 +11,7 @@ use crate::signature::{Signature, Signatures};
 use crate::stacks::{self, Frame, python};
 use address::{locate, write_in_brackets};
 use cuda_api::text::plain;
-use cuda_api::{Call, CudaDisplay, Geometry, Role, Style};
+use cuda_api::{Call, CudaDisplay, Geometry, Style};
 use foldhash::HashMap;
 use kernel::KernelText;
 use palette::{Palette, coloured};
@@ -181,7 +181,7 @@ impl Describer {
         {
             self.blocks.write(event, call, model, out);
         }
-        if concerns.launches && call.function.does(Role::LaunchGraph) {
+        if concerns.launches_graph {
             match state.launched_graph(call) {
                 Some(graph) => self.graph(event, graph, state.model(), palette, out),
                 None => indented(out, "the trace does not show what this graph holds"),

@@ -7,7 +7,7 @@ use crate::describe::address::{Spot, is_freed, locate};
 use crate::describe::kernel::KernelText;
 use crate::stacks::python::Form;
 use cuda_api::text::{decimal, escape, hex, hex_bytes, quoted};
-use cuda_api::{Call, CudaDisplay, Geometry, Role, Style};
+use cuda_api::{Call, CudaDisplay, Geometry, Style};
 use serde_json::json;
 use trace_format::read::Process;
 use trace_model::{Allocation, Event, Model, Place, Region, State, Transfer, Visit};
@@ -222,7 +222,7 @@ fn details(
             out,
         );
     }
-    if concerns.launches && call.function.does(Role::LaunchGraph) {
+    if concerns.launches_graph {
         match state.launched_graph(call) {
             Some(graph) => list(out, ",\"kernels\":", graph.kernels(), |out, (id, _)| {
                 let known = describer.kernel(event.process, id);

@@ -239,7 +239,7 @@ impl Tally {
             self.loads.extend(call.module().zip(event.status));
         } else if concerns.transfers && runs() {
             self.traffic.add_copies(call, state);
-        } else if concerns.launches && call.function.does(Role::LaunchGraph) {
+        } else if concerns.launches_graph {
             if runs() {
                 self.traffic
                     .add_graph_launch(state.launched_graph(call), state);

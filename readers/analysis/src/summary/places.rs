@@ -122,6 +122,9 @@ impl Places {
         if id.is_known() {
             self.by_stack.entry(id).or_default().add(&activity);
         }
+        if state.ranges.changes == 0 {
+            return;
+        }
         let waiting = self
             .launchers
             .get(&id.entry())
