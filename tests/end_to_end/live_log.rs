@@ -114,7 +114,8 @@ fn notes(case: &Case, start: &str) -> Vec<String> {
 
 #[test]
 fn a_repeated_launch_shows_the_arguments_that_the_program_passed() {
-    let case = Case::new("repeats", "seeded_signatures").record_in(Mode::DropIn);
+    let case = Case::new("repeats", "seeded_signatures").driver("overtaken");
+    let case = case.record_in(Mode::DropIn);
     let shown = |hex: &str| match hex.len() / 2 {
         size @ (1 | 2 | 4 | 8) => {
             let swapped = u64::from_str_radix(hex, 16).unwrap().swap_bytes();
@@ -124,7 +125,11 @@ fn a_repeated_launch_shows_the_arguments_that_the_program_passed() {
     };
     let line = |passed: &str| Vec::from_iter(passed.split(' ').map(shown)).join(", ");
     let passed = Vec::from_iter(case.outcome.stdout.lines().map(line));
-    assert!(passed.len() == 3600 && notes(&case, "    arguments: ") == passed);
+    let logged = notes(&case, "    arguments: ");
+    assert_eq!((logged.len(), passed.len()), (3600, 3600));
+    for (logged, passed) in logged.iter().zip(&passed) {
+        assert_eq!(logged, passed);
+    }
 }
 
 #[test]

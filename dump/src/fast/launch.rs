@@ -5,7 +5,9 @@
 
 #![expect(unsafe_op_in_unsafe_fn, reason = "all have the one obligation above")]
 
-use crate::fast::path::{ONLY_RECORDED, Start, State, finish_bare, leave, take_with, with_words};
+use crate::fast::path::{
+    ONLY_RECORDED, Start, State, end, finish_bare, leave, take_with, with_words,
+};
 use crate::fast::recent_launches::{self, Arguments, Launches, Structs};
 use crate::fast::{glances, launch_config::Config, launch_lines, marks};
 use crate::os::{cpu::rare, hot::HOT, memory, pause};
@@ -77,14 +79,32 @@ unsafe fn take_marked<const N: usize>(
             glances::passing(id, words);
         }
     };
-    let finished = || {
-        if HOT.has_log.load(Relaxed) {
-            rare();
-            launch_lines::write(id, words);
+    if HOT.has_log.load(Relaxed) {
+        rare();
+        return take_logged(start, id, words, invoke, (begin, begun));
+    }
+    let end = |(), status| _ = end(id, words, status, finish_bare, None);
+    take_with(start, ONLY_RECORDED, id, words, invoke, (begin, begun), end)
+}
+
+#[inline(never)]
+unsafe fn take_logged(
+    start: impl Start,
+    id: u16,
+    words: &[u64],
+    invoke: impl Fn(usize) -> u32,
+    (begin, begun): (impl FnOnce(&mut State) -> Option<()>, impl FnOnce()),
+) -> u32 {
+    let begun = || {
+        begun();
+        launch_lines::prepare(id, words)
+    };
+    let end = |text, status| {
+        if let Some(text) = end(id, words, status, finish_bare, text) {
+            launch_lines::write(text);
         }
     };
-    let (begin, finish) = ((begin, begun), (finish_bare, finished));
-    take_with(start, ONLY_RECORDED, id, words, invoke, begin, finish)
+    take_with(start, ONLY_RECORDED, id, words, invoke, (begin, begun), end)
 }
 
 #[inline(always)]

@@ -21,12 +21,12 @@ fn number(bytes: &[u8], offset: usize, size: usize) -> u64 {
 
 impl Config<'_> {
     /// # Safety
-    /// The address must be the program's argument for a launch that is under way.
+    /// The address must be the program's argument for a launch that the driver is about to get.
     #[inline(always)]
     pub unsafe fn read(pages: &mut KnownPages, address: u64) -> Option<Self> {
         let mut view = |address: u64, length: usize| {
             pages.were_readable(address, length).then_some(())?;
-            // SAFETY: it was readable, and the driver reads it.
+            // SAFETY: it was readable, and the driver is about to read it.
             unsafe { memory::view(address, length) }
         };
         let mut config = Self {

@@ -8,7 +8,7 @@
 use crate::fast::{ledger, paused, pytorch, recent_launches::Launches};
 use crate::os::{cpu::rare, hot::HOT, pause};
 use crate::record::call::{Invoke, call_real, finish_begun, forward};
-use crate::record::{open_call::OpenCall, process::Process, thread};
+use crate::record::{lines::LaunchText, open_call::OpenCall, process::Process, thread};
 use std::sync::atomic::Ordering;
 use trace_format::record::SUCCESS;
 
@@ -62,27 +62,21 @@ pub unsafe fn take(
     begin: impl FnOnce(&mut State) -> Option<()>,
     finish: impl FnOnce(&mut State) -> Option<()>,
 ) -> u32 {
-    take_with(
-        start,
-        path,
-        id,
-        words,
-        invoke,
-        (begin, || ()),
-        (finish, || ()),
-    )
+    let end = |(), status| _ = end(id, words, status, finish, None);
+    take_with(start, path, id, words, invoke, (begin, || ()), end)
 }
 
-/// Like [`take`], with a step for when each half has written its record.
+/// Like [`take`], with a step for when the first half has written its record. `end` gets its result
+/// and the status, and must call [`end`].
 #[inline(always)]
-pub unsafe fn take_with(
+pub unsafe fn take_with<T>(
     start: impl Start,
     path: u8,
     id: u16,
     words: &[u64],
     invoke: impl Fn(usize) -> u32,
-    (begin, begun): (impl FnOnce(&mut State) -> Option<()>, impl FnOnce()),
-    (finish, finished): (impl FnOnce(&mut State) -> Option<()>, impl FnOnce()),
+    (begin, begun): (impl FnOnce(&mut State) -> Option<()>, impl FnOnce() -> T),
+    end: impl FnOnce(T, u32),
 ) -> u32 {
     if pause::skips(id) {
         return paused::skip(move || attach(start), id, words, &[], invoke);
@@ -95,15 +89,27 @@ pub unsafe fn take_with(
         rare();
         return leave(start, id, words, &{ invoke });
     }
-    begun();
+    let kept = begun();
     let status = call_real(id, invoke);
-    if status != 0 || guard.briefly(finish).is_none() {
-        rare();
-        finish_slowly(id, words, status);
-    } else {
-        finished();
-    }
+    end(kept, status);
     status
+}
+
+/// Records a return. Gives a launch's text back if that has yet to be written.
+#[inline(always)]
+pub unsafe fn end(
+    id: u16,
+    words: &[u64],
+    status: u32,
+    finish: impl FnOnce(&mut State) -> Option<()>,
+    text: Option<LaunchText>,
+) -> Option<LaunchText> {
+    if status != 0 || thread::current().briefly(finish).is_none() {
+        rare();
+        finish_slowly(id, words, status, text);
+        return None;
+    }
+    text
 }
 
 /// Like [`take`], for a function that has a path of its own. It takes only integers and pointers.
@@ -130,8 +136,10 @@ pub unsafe fn leave(start: impl Start, id: u16, words: &[u64], invoke: Invoke) -
 
 #[cold]
 #[inline(never)]
-unsafe fn finish_slowly(id: u16, words: &[u64], status: u32) {
-    finish_begun(&mut OpenCall::new(id, words, &[]), status);
+unsafe fn finish_slowly(id: u16, words: &[u64], status: u32, text: Option<LaunchText>) {
+    let mut open = OpenCall::new(id, words, &[]);
+    text.into_iter().for_each(|text| open.keep(text));
+    finish_begun(&mut open, status);
 }
 
 #[inline(always)]

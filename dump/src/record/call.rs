@@ -11,10 +11,10 @@ use crate::record::hook::{Hook, Interest, Visit};
 use crate::record::open_call::OpenCall;
 use crate::record::process::{self, Plan, Process};
 use crate::record::thread::{self, Thread};
-use crate::record::{lost, python, query, roles};
+use crate::record::{lines::LaunchText, lost, python, query, roles};
 use crate::store::{burst::Line, delta_bases::Topic, writer::Writer};
 use crate::track::driver;
-use cuda_api::{Call, Role};
+use cuda_api::{Call, Status};
 use trace_format::record::{CALL, QUERY, SUCCESS};
 
 /// Makes the real call, given the real function's address.
@@ -79,24 +79,13 @@ pub unsafe fn finish_begun(open: &mut OpenCall, status: u32) {
     let (function, store) = (open.function, process.tracker.store);
     let plan = &process.plans[usize::from(function.id)];
     (open.wanted, open.recorded) = (true, true);
-    // Besides launches, only queries get here with a log or with hooks for successes. Their inputs
-    // are all in their words.
-    let inputs = if store.has_log && function.does(Role::Launch) {
-        (process.with(|thread| inputs_again(thread, open).to_vec())).unwrap_or_default()
-    } else if store.has_log || plan.is_decoded {
-        only_words(process, open)
-    } else {
-        Vec::new()
+    // Only queries get here with hooks for successes, or with a log that lacks their text. Their
+    // inputs are all in their words.
+    let inputs = match store.has_log || plan.is_decoded {
+        true => only_words(process, open),
+        false => Vec::new(),
     };
     finish(process, &plan.hooks, open, (&inputs, 0), status);
-}
-
-/// Builds the body of a launch's beginning once more, and gives the call its notes for the log.
-#[cold]
-pub unsafe fn inputs_again<'t>(thread: &'t mut Thread, open: &mut OpenCall) -> &'t [u8] {
-    thread.body.start_call(open.function.id, open.words, 0);
-    encode::follow(thread, open, open.function.inputs, Pass::Inputs);
-    thread.body.bytes()
 }
 
 /// The body of a call's beginning, without the memory that its arguments point to.
@@ -273,10 +262,13 @@ fn write_return(thread: &mut Thread, open: &OpenCall, now: u64) {
 
 /// Writes the call's lines of the log, and remembers it if it is a query.
 #[inline(always)]
-unsafe fn conclude(thread: &mut Thread, open: &OpenCall, inputs: &[u8], status: u32) {
+unsafe fn conclude(thread: &mut Thread, open: &mut OpenCall, inputs: &[u8], status: u32) {
     let (has_log, outcome) = (thread.store.has_log, thread.body.bytes());
     if open.wanted && has_log {
-        let lines = thread.lines.of(inputs, outcome, &open.notes);
+        let lines = match open.take::<LaunchText>() {
+            Some(text) => thread.lines.amended(&text, Status(status), &open.notes),
+            None => thread.lines.of(inputs, outcome, &open.notes),
+        };
         thread
             .store
             .write_log(Line::of(open.function, status), lines);

@@ -97,7 +97,7 @@ pub struct Glance {
 
 impl Glance {
     /// # Safety
-    /// It may last only while a launch is under way that has these arguments, and a fast path.
+    /// It may last only while the driver is about to make a launch with these arguments.
     #[inline(always)]
     pub unsafe fn new(words: &[u64]) -> Self {
         let (kernel, sources) = match *words {

@@ -1,7 +1,7 @@
 //! Turns a thread's calls into the lines of `log.txt`. Most were made a moment ago too.
 
 use crate::store::words::mix;
-use cuda_api::{Call, CudaDisplay, Style, text};
+use cuda_api::{Call, CudaDisplay, Status, Style, text};
 use trace_format::catalog::Kernel;
 use trace_format::limits::WORDS;
 use trace_format::record::{self, PieceKind};
@@ -77,6 +77,27 @@ fn add_note(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     out.push(b'\n');
 }
 
+/// The lines of a launch that is under way, as they are if it succeeds.
+pub struct LaunchText(Vec<u8>);
+
+impl LaunchText {
+    /// `call` is the body of its beginning.
+    pub fn new(call: &[u8], notes: &Notes) -> Self {
+        let mut text = Vec::new();
+        format(&mut text, call, record::SUCCESS);
+        text.extend_from_slice(&notes.0);
+        Self(text)
+    }
+
+    pub fn of_success(&self) -> &[u8] {
+        &self.0
+    }
+
+    fn lines(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.split_inclusive(|byte| *byte == b'\n')
+    }
+}
+
 #[derive(Default)]
 pub struct Lines {
     /// Empty until the first line.
@@ -116,32 +137,55 @@ impl Lines {
         &self.queries[slot]
     }
 
-    /// Remembers the text that [`Self::of`] has just given for a launch.
-    pub fn keep_launch(&mut self, (function, parts): LaunchKey, kernel: &Kernel) {
-        let lines = self.whole.split_inclusive(|byte| *byte == b'\n');
-        let length = lines.take(2).map(<[u8]>::len).sum();
+    pub fn keep_launch(&mut self, key: LaunchKey, kernel: &Kernel, text: &LaunchText) {
+        let ((function, parts), length) = (key, text.lines().take(2).map(<[u8]>::len).sum());
         if length <= LONGEST_LAUNCH {
             self.launches.resize(LAUNCHES, LaunchLines::default());
             self.launches[hash(&parts) % LAUNCHES] = LaunchLines {
                 ids: (function, kernel.id),
                 key: parts.concat(),
-                text: self.whole[..length].to_vec(),
+                text: text.0[..length].to_vec(),
             };
         }
     }
 
     /// The text for a launch with these parameter bytes, if one like it is remembered.
     #[inline(always)]
-    pub fn of_launch(&mut self, key: LaunchKey, kernel: &Kernel, bytes: &[u8]) -> Option<&[u8]> {
+    pub fn of_launch(
+        &mut self,
+        key: LaunchKey,
+        kernel: &Kernel,
+        bytes: &[u8],
+    ) -> Option<LaunchText> {
         let (function, parts) = key;
         let known = self.launches.get(hash(&parts) % LAUNCHES)?;
         // Comparing no bytes at a dangling address takes some processors over 100 ns.
         let mut parts = parts.iter().filter(|part| !part.is_empty());
         let rest = parts.try_fold(&known.key[..], |rest, part| rest.strip_prefix(*part))?;
         (known.ids == (function, kernel.id) && rest.is_empty()).then_some(())?;
-        self.whole.clone_from(&known.text);
-        add_arguments(&mut self.whole, kernel, bytes);
-        Some(&self.whole)
+        let mut text = std::mem::take(&mut self.whole);
+        text.clone_from(&known.text);
+        add_arguments(&mut text, kernel, bytes);
+        Some(LaunchText(text))
+    }
+
+    /// Takes a text's memory for the next.
+    #[inline(always)]
+    pub fn give_back(&mut self, text: LaunchText) {
+        self.whole = text.0;
+    }
+
+    /// The text of a launch with the status that it got, and further notes.
+    pub fn amended(&mut self, text: &LaunchText, status: Status, notes: &Notes) -> &[u8] {
+        let (mut lines, out) = (text.lines(), &mut self.whole);
+        let own = lines.next().unwrap_or_default();
+        let end = own.iter().rposition(|byte| *byte == b' ').unwrap_or(0);
+        out.clear();
+        out.extend(own.iter().take(end + 1));
+        status.write(out, Style::TEXT);
+        out.push(b'\n');
+        out.extend(lines.flatten().chain(&notes.0));
+        out
     }
 
     /// Gives back the memory of a text that took more than so many bytes.

@@ -6,7 +6,7 @@ pub mod encode;
 pub mod export_table;
 pub mod hook;
 pub mod library;
-mod lines;
+pub mod lines;
 mod lost;
 pub mod open_call;
 pub mod process;
