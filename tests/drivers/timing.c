@@ -9,7 +9,7 @@
 
 enum { NOT_READY = 600, NOT_SUPPORTED = 801 };
 static int64_t busy_until;
-static int events, loaded;
+static int events, loaded, has_just_started;
 
 /* The program's takes its place. `cutape run` also loads the driver, and has none. */
 TestClock test_clock;
@@ -84,7 +84,7 @@ CUresult cuLaunchKernel(Handle function, unsigned gx, unsigned gy, unsigned gz, 
         int64_t nanoseconds = 1000 * *(int64_t *)params[0];
         enqueue(NULL, nanoseconds + (getenv("EVENTS_TAKE_TIME") ? 1000 : 0));
         /* No hold is left to time it by, so the recorder sees the call return as the kernel starts. */
-        if (is_first) test_clock.stopped_ns = busy_until - nanoseconds;
+        if (is_first) test_clock.stopped_ns = busy_until - nanoseconds, has_just_started = 1;
     }
     spend(50000);
     /* As under a debugger, which nothing announces. */
@@ -142,6 +142,7 @@ CUresult cuEventElapsedTime(float *milliseconds, Handle first, Handle second) {
 }
 
 CUresult cuStreamQuery(Handle stream) {
+    if (has_just_started) return has_just_started = 0, NOT_READY;
     return !go_on() || busy_until > real_ns() ? NOT_READY : SUCCESS;
 }
 

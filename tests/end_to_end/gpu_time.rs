@@ -75,7 +75,9 @@ fn nor_is_the_time_that_the_gpu_spends_on_an_event_or_on_starting_a_kernel() {
 
 #[test]
 fn launches_that_block_unannounced_go_through_and_are_soon_left_alone() {
-    let (_, held) = on_an_idle_gpu(Some("LAUNCHES_BLOCK"));
+    let (durations, held) = on_an_idle_gpu(Some("LAUNCHES_BLOCK"));
+    // The driver lets only the first seem to outlast its call.
+    assert!(durations.len() <= 1, "{durations:?}");
     // Eight in a row, and one more try.
     assert_eq!(held, 9);
 }
@@ -84,16 +86,22 @@ fn launches_that_block_unannounced_go_through_and_are_soon_left_alone() {
 fn launches_are_timed_without_a_hold_where_none_can_be_had() {
     for variable in ["CUDA_LAUNCH_BLOCKING", "REFUSES_WAITS"] {
         let (durations, held) = on_an_idle_gpu(Some(variable));
-        assert_eq!((durations.len(), held), (100, 0), "{variable}");
+        // On a busy machine, some kernels end before their calls do.
+        assert!(durations.len() > 10 && held == 0, "{variable}: {held}");
     }
 }
 
 #[test]
 fn a_kernel_that_cannot_be_told_from_its_launch_call_gets_no_time() {
     let case = Case::new("around", "callers").flags(&["--gpu-time", "--no-cupti"]);
-    let launches = case.record().calls_of("cuLaunchKernel");
-    let is_zero = |call: &Value| call["gpu"]["duration_ns"] == 0;
-    assert!(!launches.is_empty() && !launches.iter().any(is_zero));
+    let case = case.record();
+    let launches = case.calls_of("cuLaunchKernel");
+    assert_eq!(column(&launches, "gpu"), vec![Value::Null; 4]);
+    assert_has!(case.show(), "no GPU time: the kernel ended before");
+    assert_has!(
+        case.cutape(&["summary", "trace"]).stdout,
+        "no GPU time of their own: 4 of 4."
+    );
 }
 
 #[test]

@@ -32,6 +32,7 @@ fn a_call_reads_as_what_it_does_and_so_do_its_launches() {
 #[test]
 fn the_summary_has_a_checklist_and_time_by_operation() {
     let case = case("mixed 4096")
+        .driver("lasting")
         .flags(&["--gpu-time", "--no-cupti"])
         .record();
     let summary = case.summary();

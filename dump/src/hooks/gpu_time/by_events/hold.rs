@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 /// A hold that is this old is ended at the watchdog's next look.
-const PATIENCE_NS: i64 = 1_000_000;
+pub const PATIENCE_NS: i64 = 1_000_000;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(1);
 /// The watchdog ends after this long without a hold.
 const LINGER_NS: i64 = 1_000_000_000;

@@ -18,7 +18,7 @@ use clock::Seen;
 use cuda_api::{Argument, Call, Function, Place, Role, StreamOperand, id};
 use cuda_driver::DriverApi;
 use events::{Events, Timed};
-use hold::{Hold, Holds};
+use hold::{Hold, Holds, PATIENCE_NS};
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex};
 use trace_format::gpu_time::GpuTime;
@@ -218,14 +218,25 @@ impl Timer {
         let returned_ns = now_ns();
         let (events, pair, idle) = (started.events, started.pair, started.idle);
         let all = pair.into_iter().chain(started.blank);
-        let (captures, call, thread) = (self.captures, visit.call, &mut *visit.thread);
+        let (captures, call) = (self.captures, visit.call);
         let stream = StreamHandle::of(call);
-        let issue = |_permit| issue(pair[1], stream);
+        let was_held = started.hold.is_some() && returned_ns - started.issued_ns < PATIENCE_NS;
+        let mut has_ended = false;
+        let issue = |_permit| {
+            // SAFETY: the program's call uses the stream.
+            let is_idle = || unsafe { Real.cuStreamQuery(stream.raw()) }.is_ok();
+            has_ended = !(was_held || runs_before_return(call)) && is_idle();
+            !has_ended && issue(pair[1], stream)
+        };
         let is_timed = succeeded && captures.permit().is_some_and(issue);
         let release = started.hold.and_then(Hold::release);
+        if has_ended {
+            visit.remark("no GPU time: the kernel ended before this call returned");
+        }
         if !is_timed {
             return events.give_back(all);
         }
+        let thread = &mut *visit.thread;
         let is_graph = call.function.does(Role::LaunchGraph);
         let kernel = call.kernels().next().map(|one| one.kernel).or_else(|| {
             let (all, handle) = (&thread.tracker.kernels, call.named("f")?.number()?);

@@ -126,7 +126,7 @@ impl Graft {
         }
         // For each node, those of ours that all who need it must wait for too.
         let mut ends: Vec<Vec<CUgraphNode>> = vec![Vec::new(); outline.nodes.len()];
-        // For each node, the last of those that ran beside it or beside a node that it needs.
+        // For each node, ours that runs beside it, or else beside an earlier node of its path.
         let mut behind: Vec<Option<CUgraphNode>> = vec![None; outline.nodes.len()];
         for (index, around) in around {
             let node = &outline.nodes[index];
