@@ -84,11 +84,11 @@ fn launches_that_block_unannounced_go_through_and_are_soon_left_alone() {
 
 #[test]
 fn launches_are_timed_without_a_hold_where_none_can_be_had() {
-    for variable in ["CUDA_LAUNCH_BLOCKING", "REFUSES_WAITS"] {
-        let (durations, held) = on_an_idle_gpu(Some(variable));
-        // On a busy machine, some kernels end before their calls do.
-        assert!(durations.len() > 10 && held == 0, "{variable}: {held}");
-    }
+    let (durations, held) = on_an_idle_gpu(Some("CUDA_LAUNCH_BLOCKING"));
+    assert_eq!((durations.len(), held), (100, 0));
+    let (durations, held) = on_an_idle_gpu(Some("REFUSES_WAITS"));
+    // On a busy machine, some kernels end before their calls do.
+    assert!(durations.len() > 10 && held == 0, "{held}");
 }
 
 #[test]

@@ -5,9 +5,7 @@
 
 #![expect(unsafe_op_in_unsafe_fn, reason = "all have the one obligation above")]
 
-use crate::fast::path::{
-    ONLY_RECORDED, Start, State, end, finish_bare, leave, take_with, with_words,
-};
+use crate::fast::path::{ONLY_RECORDED, Start, State, finish_bare, leave, take_with, with_words};
 use crate::fast::recent_launches::{self, Arguments, Launches, Structs};
 use crate::fast::{glances, launch_config::Config, launch_lines, marks};
 use crate::os::{cpu::rare, hot::HOT, memory, pause};
@@ -83,10 +81,22 @@ unsafe fn take_marked<const N: usize>(
         rare();
         return take_logged(start, id, words, invoke, (begin, begun));
     }
-    let end = |(), status| _ = end(id, words, status, finish_bare, None);
-    take_with(start, ONLY_RECORDED, id, words, invoke, (begin, begun), end)
+    let begun = || {
+        begun();
+        None
+    };
+    take_with(
+        start,
+        ONLY_RECORDED,
+        id,
+        words,
+        invoke,
+        (begin, begun),
+        finish_bare,
+    )
 }
 
+/// A copy of its own, so that a launch without a log carries no text.
 #[inline(never)]
 unsafe fn take_logged(
     start: impl Start,
@@ -99,12 +109,15 @@ unsafe fn take_logged(
         begun();
         launch_lines::prepare(id, words)
     };
-    let end = |text, status| {
-        if let Some(text) = end(id, words, status, finish_bare, text) {
-            launch_lines::write(text);
-        }
-    };
-    take_with(start, ONLY_RECORDED, id, words, invoke, (begin, begun), end)
+    take_with(
+        start,
+        ONLY_RECORDED,
+        id,
+        words,
+        invoke,
+        (begin, begun),
+        finish_bare,
+    )
 }
 
 #[inline(always)]

@@ -13,7 +13,6 @@ use crate::record::lines::LaunchText;
 use crate::record::thread::{self, Thread};
 use crate::record::{hook::Glance, open_call::OpenCall};
 use crate::store::burst::Line;
-use trace_format::record::Spot;
 
 #[inline(never)]
 pub unsafe fn prepare(id: u16, words: &[u64]) -> Option<LaunchText> {
@@ -46,11 +45,10 @@ unsafe fn key<'a>(thread: &mut Thread, words: &'a [u64]) -> Option<[&'a [u8]; 3]
 #[inline(always)]
 unsafe fn repeat(thread: &mut Thread, id: u16, words: &[u64]) -> Option<LaunchText> {
     let (key, launch) = (key(thread, words)?, Glance::new(words));
-    let all = &thread.tracker.kernels;
+    let length = launch.arguments(thread)?.len();
+    let (all, body) = (&thread.tracker.kernels, thread.body.bytes());
     let kernel = thread.kernels.get(all, launch.kernel, false)?;
-    let (body, pages, spot) = (&mut thread.body, &mut thread.pages, Spot::default());
-    body.start_return(0);
-    let bytes = encode::arguments(body, pages, spot, &kernel.layout, launch.sources);
+    let bytes = &body[body.len() - length..];
     thread.lines.of_launch((id, key), &kernel.entry, bytes)
 }
 

@@ -5,14 +5,14 @@
 
 #![expect(unsafe_op_in_unsafe_fn, reason = "all have the one obligation above")]
 
-use crate::fast::{ledger, paused, pytorch, recent_launches::Launches};
+use crate::fast::{launch_lines, ledger, paused, pytorch, recent_launches::Launches};
 use crate::os::{cpu::rare, hot::HOT, pause};
 use crate::record::call::{Invoke, call_real, finish_begun, forward};
 use crate::record::{lines::LaunchText, open_call::OpenCall, process::Process, thread};
 use std::sync::atomic::Ordering;
 use trace_format::record::SUCCESS;
 
-/// No option needs more of a function's calls than their record, and of a launch its lines in the log.
+/// A function's calls need only their records. A launch may also need its lines in the log.
 pub const ONLY_RECORDED: u8 = 1;
 /// And that record is only the arguments and the status.
 pub const PLAIN: u8 = 2;
@@ -62,21 +62,23 @@ pub unsafe fn take(
     begin: impl FnOnce(&mut State) -> Option<()>,
     finish: impl FnOnce(&mut State) -> Option<()>,
 ) -> u32 {
-    let end = |(), status| _ = end(id, words, status, finish, None);
-    take_with(start, path, id, words, invoke, (begin, || ()), end)
+    take_with(start, path, id, words, invoke, (begin, || None), finish)
 }
 
-/// Like [`take`], with a step for when the first half has written its record. `end` gets its result
-/// and the status, and must call [`end`].
+/// Like [`take`], with a step for when the first half has written its record. That step gives a
+/// launch's lines, if there is a log.
 #[inline(always)]
-pub unsafe fn take_with<T>(
+pub unsafe fn take_with(
     start: impl Start,
     path: u8,
     id: u16,
     words: &[u64],
     invoke: impl Fn(usize) -> u32,
-    (begin, begun): (impl FnOnce(&mut State) -> Option<()>, impl FnOnce() -> T),
-    end: impl FnOnce(T, u32),
+    (begin, begun): (
+        impl FnOnce(&mut State) -> Option<()>,
+        impl FnOnce() -> Option<LaunchText>,
+    ),
+    finish: impl FnOnce(&mut State) -> Option<()>,
 ) -> u32 {
     if pause::skips(id) {
         return paused::skip(move || attach(start), id, words, &[], invoke);
@@ -89,27 +91,15 @@ pub unsafe fn take_with<T>(
         rare();
         return leave(start, id, words, &{ invoke });
     }
-    let kept = begun();
+    let text = begun();
     let status = call_real(id, invoke);
-    end(kept, status);
-    status
-}
-
-/// Records a return. Gives a launch's text back if that has yet to be written.
-#[inline(always)]
-pub unsafe fn end(
-    id: u16,
-    words: &[u64],
-    status: u32,
-    finish: impl FnOnce(&mut State) -> Option<()>,
-    text: Option<LaunchText>,
-) -> Option<LaunchText> {
-    if status != 0 || thread::current().briefly(finish).is_none() {
+    if status != 0 || guard.briefly(finish).is_none() {
         rare();
         finish_slowly(id, words, status, text);
-        return None;
+    } else if let Some(text) = text {
+        launch_lines::write(text);
     }
-    text
+    status
 }
 
 /// Like [`take`], for a function that has a path of its own. It takes only integers and pointers.

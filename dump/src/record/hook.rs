@@ -92,7 +92,7 @@ impl Visit<'_, '_> {
 pub struct Glance {
     pub kernel: u64,
     /// `kernelParams` and `extra`.
-    pub sources: [u64; 2],
+    sources: [u64; 2],
 }
 
 impl Glance {
@@ -107,7 +107,7 @@ impl Glance {
         Self { kernel, sources }
     }
 
-    /// The parameter bytes, if the thread has met the kernel.
+    /// The parameter bytes, if the thread has met the kernel. They end the thread's body.
     pub fn arguments<'t>(&self, thread: &'t mut Thread) -> Option<&'t [u8]> {
         let (layout, body) = (thread.kernels.layout(self.kernel)?, &mut thread.body);
         body.start_return(0);

@@ -21,7 +21,7 @@ pub struct Plan {
     pub usual: Option<Usual>,
     /// A hook or the model reads its decoded calls, also if they succeed.
     pub is_decoded: bool,
-    /// Its calls need nothing but their records, and launches their lines in the log.
+    /// Its calls need only their records. A launch may also need its lines in the log.
     pub is_only_recorded: bool,
     /// And a successful return needs only a record of its status.
     pub has_bare_return: bool,

@@ -43,6 +43,7 @@ impl GpuTime {
     /// The fields in order, each a varint. A later writer may add more.
     pub fn encode<'a>(&self, body: &'a mut Vec<u8>) -> &'a [u8] {
         body.clear();
+        body.reserve(9 * varint::MAX_BYTES);
         let mut bytes = [0; varint::MAX_BYTES];
         for field in [
             self.thread.into(),

@@ -38,6 +38,12 @@ impl StreamHandle {
         Some(state.0 != 0)
     }
 
+    /// Whether all its work has ended.
+    pub fn is_idle(self) -> bool {
+        // SAFETY: the program's call uses the stream.
+        unsafe { Real.cuStreamQuery(self.raw()) }.is_ok()
+    }
+
     /// Its context, which need not be the current one. A default stream has none of its own.
     pub fn context(self) -> Option<u64> {
         // SAFETY: the program's call uses the stream, and the only pointer is the output.

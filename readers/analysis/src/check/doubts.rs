@@ -5,7 +5,7 @@
 
 use super::finding::{Findings, Innocence, Problem, Subject};
 use crate::limits::{FINDINGS, HANDLES};
-use cuda_api::{Call, Role};
+use cuda_api::Call;
 use foldhash::{HashMap, HashSet};
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -151,7 +151,7 @@ impl Doubts {
                 id: event.id(),
             })
         });
-        let kernel = if call.function.does(Role::LaunchGraph) {
+        let kernel = if event.concerns.launches_graph {
             let graph = state.launched_graph(call).filter(|_| doubted.is_some());
             graph.and_then(|graph| the_same(graph.kernels().map(|(kernel, _)| kernel)))
         } else {

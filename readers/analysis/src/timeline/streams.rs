@@ -5,7 +5,7 @@ use super::{Canvas, given_name};
 use crate::describe::Describer;
 use crate::stacks::python::Form;
 use cuda_api::text::{clipped, escape};
-use cuda_api::{Call, LEGACY_STREAM, PER_THREAD_STREAM, Role};
+use cuda_api::{Call, LEGACY_STREAM, PER_THREAD_STREAM};
 use foldhash::HashMap;
 use std::io::Write;
 use trace_format::gpu_time::{GpuTime, Timed};
@@ -82,7 +82,7 @@ impl StreamTracks {
         let details = details
             .into_iter()
             .filter_map(|(key, line)| Some((key, line?)));
-        let is_graph = call.function.does(Role::LaunchGraph);
+        let is_graph = event.concerns.launches_graph;
         canvas.writer.slice(&Slice {
             name: match event.concerns.launches {
                 true if is_graph => "graph",

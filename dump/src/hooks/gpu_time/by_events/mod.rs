@@ -189,8 +189,7 @@ impl Timer {
         let events = self.events_for(stream)?;
         let explain = |why| visit.remark(&format!("no GPU time: {why}"));
         let pair = events.take_pair().map_err(explain).ok()?;
-        // SAFETY: the program's call uses the stream.
-        let idle = unsafe { Real.cuStreamQuery(stream.raw()) }.is_ok();
+        let idle = stream.is_idle();
         let hold = (!runs_before_return(visit.call))
             .then(|| self.holds.begin(events.words()?, stream))
             .flatten();
@@ -223,9 +222,7 @@ impl Timer {
         let was_held = started.hold.is_some() && returned_ns - started.issued_ns < PATIENCE_NS;
         let mut has_ended = false;
         let issue = |_permit| {
-            // SAFETY: the program's call uses the stream.
-            let is_idle = || unsafe { Real.cuStreamQuery(stream.raw()) }.is_ok();
-            has_ended = !(was_held || runs_before_return(call)) && is_idle();
+            has_ended = !(was_held || runs_before_return(call)) && stream.is_idle();
             !has_ended && issue(pair[1], stream)
         };
         let is_timed = succeeded && captures.permit().is_some_and(issue);
