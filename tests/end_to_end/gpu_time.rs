@@ -118,6 +118,7 @@ fn a_capture_is_left_alone_and_its_graph_is_timed_as_a_whole() {
     let launches = case.calls_of("cuLaunchKernel");
     assert!(launches[0]["gpu"].is_object() && launches[1]["gpu"].is_null());
     assert!(gpu(&case.call("cuGraphLaunch"), "duration_ns") >= 150_000_000);
+    assert_lacks!(case.cutape(&["summary", "trace"]).stdout, "no GPU time");
 }
 
 /// The loader finds that driver as CUPTI too.
@@ -161,6 +162,7 @@ fn cupti_times_kernels_copies_and_each_node_of_a_graph() {
     );
     let text = case.cutape(&["summary", "trace"]).stdout;
     assert_has!(text, "45.5%", "(copies and memsets)");
+    assert_lacks!(text, "no GPU time");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use crate::table::{Table, grouped};
 use crate::terminal::Terminal;
 use analysis::gpu_times::GpuTotal;
-use analysis::summary::{Activity, FunctionRow, KernelRow, Summary};
+use analysis::summary::{Activity, FunctionRow, Summary};
 use cuda_api::text::clipped;
 use std::io::{self, Write};
 use trace_format::{duration, size};
@@ -114,13 +114,8 @@ pub fn print(summary: &Summary, all: bool, terminal: &mut Terminal) -> io::Resul
             "Without CUPTI, events timed {count} of these. Each may be a microsecond or two off."
         )?;
     }
-    let timed = |row: &KernelRow| row.gpu.map_or(0, |gpu| gpu.launches);
-    let rows = summary.kernels.iter();
-    let untimed: u64 = rows
-        .map(|row| row.launches.saturating_sub(timed(row)))
-        .sum();
-    if summary.options.gpu_time && untimed > 0 {
-        let (untimed, all) = (grouped(untimed), grouped(summary.launches));
+    if summary.options.gpu_time && summary.gpu.untimed > 0 {
+        let (untimed, all) = (grouped(summary.gpu.untimed), grouped(summary.launches));
         writeln!(
             terminal,
             "Launches with no GPU time of their own: {untimed} of {all}."

@@ -37,6 +37,9 @@ pub struct GpuTotals {
     pub copies_gpu: Option<GpuTotal>,
     /// How many launches were timed with events, and not by CUPTI.
     pub timed_by_events: u64,
+    /// How many launches of kernels ran, outside graphs, and have no time.
+    #[serde(skip)]
+    pub untimed: u64,
 }
 
 /// Adds up a process's times.
@@ -47,6 +50,12 @@ pub(crate) struct GpuTally {
 }
 
 impl GpuTally {
+    /// Takes a launch of a kernel that is not captured. [`Self::finish`] finds those that have a time.
+    #[inline]
+    pub fn add_launch(&mut self) {
+        self.others.untimed += 1;
+    }
+
     /// Takes what [`nodes`] gives for one launch.
     pub fn add_graph(&mut self, nodes: &[GpuTime]) {
         if let Some(whole) = span(nodes) {
@@ -80,6 +89,8 @@ impl GpuTally {
         process.gpu_times(|time| {
             if time.node == 0 {
                 self.add(&time);
+                let is_kernel = time.timed != Timed::Transfer && time.kernel != 0;
+                self.others.untimed = self.others.untimed.saturating_sub(is_kernel.into());
             }
         });
         (self.kernels, self.others)

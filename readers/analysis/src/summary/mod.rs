@@ -247,6 +247,9 @@ impl Tally {
                     .add_graph(&self.describer.node_times(event, call, state));
             }
         } else if concerns.launches && !event.failed() {
+            if runs() {
+                self.gpu.add_launch();
+            }
             let mut kernels = call.kernels().map(|launch| launch.kernel);
             let first = kernels.next();
             match self.launches.get_mut(&first) {
