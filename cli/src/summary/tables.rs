@@ -111,7 +111,7 @@ pub fn print(summary: &Summary, all: bool, terminal: &mut Terminal) -> io::Resul
         let count = grouped(summary.gpu.timed_by_events);
         writeln!(
             terminal,
-            "Without CUPTI, events timed {count} of these. Each may be a microsecond or two off."
+            "Without CUPTI, events timed {count} of these. Each may be a microsecond or two off, and some by as long as their launch call took."
         )?;
     }
     if summary.options.gpu_time && summary.gpu.untimed > 0 {

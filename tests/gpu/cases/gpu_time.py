@@ -115,43 +115,51 @@ def kernel_totals(summary):
     return runs, totals
 
 
+def count_misses(case, what, found, profiled, names):
+    """How many of these kernels' totals are over 5% off the profiler's."""
+    theirs, runs = profiled["totals"], profiled["runs"]
+    shares = sorted(found[name] / theirs[name] - 1 for name in names)
+    within = sum(abs(share) <= 0.05 for share in shares)
+    whole = sum(found[name] for name in names) / sum(theirs[name] for name in names)
+    spread = f"{shares[0]:+.1%} to {shares[-1]:+.1%}"
+    case.notes.append(f"{what}: {within} of {len(names)} within 5%, {spread}, sum {whole:.3f}")
+    case.log.append(str([(theirs[n] // runs[n], found[n] // runs[n]) for n in names]))
+    return len(names) - within
+
+
 @case_named("gpu-time-totals")
 def totals_equal_the_profilers(case):
-    """Each run has its own process. A second one under the profiler is the control."""
+    """A short kernel's time depends on where its data lies, so the limit is for one process."""
     command = python_program(case, "timed_steps", "transformers")
-    traces = Trace(case, "cupti"), Trace(case, "events")
+    traces = Trace(case, "twice"), Trace(case, "cupti"), Trace(case, "events")
     processes = [case.start(*command, "profile") for _ in range(2)]
     processes += [
-        traces[0].start(command, "--gpu-time"),
-        traces[1].start(command, "--gpu-time", "--no-cupti"),
+        traces[0].start([*command, "twice"], "--gpu-time", "--from-profiler"),
+        traces[1].start(command, "--gpu-time"),
+        traces[2].start(command, "--gpu-time", "--no-cupti"),
     ]
-    first, second, *_ = [process.wait().stdout for process in processes]
-    first, second = json.loads(first), json.loads(second)
-    ours, by_events = (trace.summary()[0] for trace in traces)
-    theirs, (runs, totals) = first["totals"], kernel_totals(ours)
+    first, second, own = map(json.loads, [process.wait().stdout for process in processes][:3])
+    in_window, ours, by_events = (trace.summary()[0] for trace in traces)
+    theirs = first["totals"]
     frequent = [name for name in theirs if first["runs"][name] >= 20]
 
-    def errors(what, found, names):
-        shares = sorted(found[name] / theirs[name] - 1 for name in names)
-        within = sum(abs(share) <= 0.05 for share in shares)
-        whole = sum(found[name] for name in names) / sum(theirs[name] for name in names)
-        spread = f"{shares[0]:+.1%} to {shares[-1]:+.1%}"
-        case.notes.append(f"{what}: {within} of {len(names)} within 5%, {spread}, sum {whole:.3f}")
-        case.log.append(
-            str([(theirs[n] // first["runs"][n], found[n] // first["runs"][n]) for n in names])
-        )
-        return len(names) - within
-
-    errors("control", second["totals"], frequent)
-    with case.step("CUPTI"):
-        same("kernels that are over 5% off", errors("CUPTI", totals, frequent), 0)
+    with case.step("CUPTI, in the same process"):
+        runs, totals = kernel_totals(in_window)
+        same("runs of each kernel", dict(runs), own["runs"])
+        same("timed by events", in_window["timed_by_events"], 0)
+        misses = count_misses(case, "CUPTI, same process", totals, own, own["runs"])
+        same("kernels that are over 5% off", misses, 0)
+    with case.step("CUPTI, in another process"):
+        runs, totals = kernel_totals(ours)
+        count_misses(case, "control", second["totals"], first, frequent)
+        count_misses(case, "CUPTI", totals, first, frequent)
         same("runs of each kernel", dict(runs), first["runs"])
         same("copies", ours["copies_gpu"]["launches"], first["copies"])
     with case.step("events"):
         runs, totals = kernel_totals(by_events)
         # A kernel's first launch may have no time.
         eager = [name for name in frequent if first["runs"][name] - runs[name] in (0, 1)]
-        errors("events", totals, eager)
+        count_misses(case, "events", totals, first, eager)
         ranks = [sorted(eager, key=found.get, reverse=True)[:5] for found in (totals, theirs)]
         order = sorted(eager, key=totals.get, reverse=True)
         case.notes.append(f"their first five: {[order.index(name) + 1 for name in ranks[1]]}")
