@@ -11,14 +11,14 @@ from training import PROGRAM, batch_sums, need_torch
 DEFAULTS = "the defaults"
 # The flags of `run`, how the step is taken, and the pairs of turns.
 VARIANTS = {
-    "the control, past the recorder in all turns": ("", "bare", 72),
+    "the control, past the recorder in all turns": ("", "bare", 144),
     "calls alone": ("--marks off --no-python --no-nvtx", "recorded-without-blocks", 72),
-    "--lean": ("--lean", "recorded", 72),
+    "--lean": ("--lean", "recorded", 144),
     "--marks off": ("--marks off", "recorded", 72),
-    DEFAULTS: ("", "recorded", 72),
+    DEFAULTS: ("", "recorded", 144),
     "--marks all": ("--marks all", "recorded", 48),
     "paused": ("--from-profiler", "recorded", 72),
-    "--backtrace": ("--backtrace Launch", "recorded", 36),
+    "--backtrace": ("--backtrace Launch", "recorded", 72),
     "--checksums": ("--checksums", "recorded", 24),
     "--replayable": ("--replayable", "recorded", 36),
 }
@@ -63,11 +63,13 @@ def features(bench: Bench) -> None:
         bare, recorded = take_turns(rounds, *turns)
         slowdowns[name] = ratios(*(batch_sums(times, TURNS_A_SAMPLE) for times in (recorded, bare)))
         bench.figures.add(f"the step, {name}", slowdowns[name], "x", at_most=SLOWDOWNS.get(name))
+        bench.figures.add_typical(f"the step, {name}", ratios(recorded, bare))
         bench.figures.remark(f"past the recorder it took {statistics.mean(bare) / 1e6:.2f} ms")
     finish_all(list(players.values()))
     bench.torch_is_cached = True
     added = bytes_a_launch(bench, traces["--checksums"]) - bytes_a_launch(bench, traces[DEFAULTS])
     bench.figures.add("--checksums adds to the trace", [added], "bytes a launch", at_most=100)
     for what, one, other, most in ADDITIONS:
-        extra = differences(slowdowns[one], slowdowns[other][: len(slowdowns[one])])
+        count = min(len(slowdowns[one]), len(slowdowns[other]))
+        extra = differences(slowdowns[one][:count], slowdowns[other][:count])
         bench.figures.add(f"{what} add", scaled(extra, 0.01), "%", at_most=most)

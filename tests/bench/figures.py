@@ -56,6 +56,13 @@ def against_the_others(samples: Sequence[float]) -> list[float]:
     ]
 
 
+def median_interval(samples: Sequence[float]) -> tuple[float, float]:
+    """The 95% confidence interval of the median, whatever the samples' distribution."""
+    ordered = sorted(samples)
+    outside = max(0, math.floor(len(ordered) / 2 - 0.98 * math.sqrt(len(ordered))))
+    return ordered[outside], ordered[-1 - outside]
+
+
 class Figures:
     """Prints each row as it comes, and appends it with its samples to a file."""
 
@@ -84,6 +91,12 @@ class Figures:
         row = Row(name, unit, median, list(samples), target, met)
         self.keep(row, f"{number(median)} {unit}{spread(samples)}{aim}")
         return median
+
+    def add_typical(self, name: str, samples: Sequence[float]) -> None:
+        """Ratios of single turns. Their median ignores disturbed turns, but also rare costs."""
+        median, (low, high) = statistics.median(samples), median_interval(samples)
+        row = Row(f"{name}, in a typical turn", "x", median, list(samples), "", None)
+        self.keep(row, f"{median:.4f} x (95% interval {low:.4f} to {high:.4f}, n={len(samples)})")
 
     def compare(
         self, name: str, ours: Sequence[float], baseline: Sequence[float], unit: str

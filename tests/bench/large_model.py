@@ -57,8 +57,13 @@ def switched(bench: Bench) -> None:
         return player.ask(kind, 3)
 
     turns = (partial(turn, kind) for kind in ("bare-steps", "steps", "bare-steps"))
-    first, recorded, second = (batch_sums(times, 10) for times in take_turns(60, *turns))
+    first, recorded, second = take_turns(60, *turns)
     player.finish()
-    both, figures = [(a + b) / 2 for a, b in zip(first, second, strict=True)], bench.figures
-    figures.add("GPU-bound step, past the recorder against the same", ratios(second, first), "x")
-    figures.add("GPU-bound step, through the recorder", ratios(recorded, both), "x", at_most=1.005)
+    both = [(a + b) / 2 for a, b in zip(first, second, strict=True)]
+    for how, times, most in (
+        ("past the recorder against the same", (second, first), None),
+        ("through the recorder", (recorded, both), 1.005),
+    ):
+        name = f"GPU-bound step, {how}"
+        bench.figures.add(name, ratios(*(batch_sums(one, 10) for one in times)), "x", at_most=most)
+        bench.figures.add_typical(name, ratios(*times))

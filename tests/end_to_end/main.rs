@@ -64,6 +64,7 @@ mod report;
 mod report_page;
 mod run;
 mod sharing;
+mod shortcuts;
 mod side_by_side;
 mod signals;
 mod simulated_driver;

@@ -1,7 +1,8 @@
 //! Knows a native stack again by the words that a walk over it has read.
 //!
 //! Each step of a walk waits for the one before. These words are compared side by side, which takes
-//! a fraction of the time.
+//! a fraction of the time. Most stacks share their outer frames, so trails share those words, which
+//! then stay in the cache.
 
 use foldhash::HashMap;
 
@@ -9,6 +10,8 @@ use foldhash::HashMap;
 const WORDS: usize = 1 << 18;
 /// The most trails that one start keeps.
 const RIVALS: usize = 8;
+/// The words of a piece.
+const PIECE: usize = 4;
 
 /// The stack pointer at which a walk began, and a hint.
 pub type Start = (usize, u64);
@@ -39,23 +42,44 @@ impl Trail {
     }
 }
 
+/// Some of a trail's addresses and words, in one cache line.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[repr(align(64))]
+struct Piece([(usize, usize); PIECE]);
+
+/// A trail, as the places of its pieces, and the id of its stack.
+struct Kept {
+    frame: Option<usize>,
+    pieces: Box<[u32]>,
+    id: u32,
+}
+
 #[derive(Default)]
 pub struct Trails {
-    /// Each with the id of its stack, the newest first.
-    by_start: HashMap<Start, Vec<(Trail, u32)>>,
+    /// The newest first.
+    by_start: HashMap<Start, Vec<Kept>>,
+    pieces: Vec<Piece>,
+    places: HashMap<Piece, u32>,
     words: usize,
 }
 
 impl Trails {
-    pub fn add(&mut self, start: Start, mut trail: Trail, id: u32) {
+    pub fn add(&mut self, start: Start, Trail { frame, words }: Trail, id: u32) {
         if self.words > WORDS {
             *self = Self::default();
         }
-        trail.words.shrink_to_fit();
-        self.words += trail.words.len();
+        self.words += words.len();
+        let place = |words: &[(usize, usize)]| {
+            let piece = Piece(std::array::from_fn(|index| words[index % words.len()]));
+            *self.places.entry(piece).or_insert_with(|| {
+                self.pieces.push(piece);
+                self.pieces.len() as u32 - 1
+            })
+        };
+        let pieces = words.rchunks(PIECE).rev().map(place).collect();
         let rivals = self.by_start.entry(start).or_default();
         rivals.truncate(RIVALS - 1);
-        rivals.insert(0, (trail, id));
+        rivals.insert(0, Kept { frame, pieces, id });
     }
 
     /// The id of the calling thread's stack, if a walk would follow one of the trails.
@@ -68,10 +92,11 @@ impl Trails {
         // SAFETY: all earlier words are equal, so a walk would read this one too.
         let is_there =
             |&(at, word): &(usize, usize)| unsafe { (at as *const usize).read_volatile() == word };
+        let are_there = |&place: &u32| self.pieces[place as usize].0.iter().all(is_there);
         let mut rivals = self.by_start.get(&start)?.iter();
-        let found = rivals.find(|(trail, _)| {
-            trail.frame.is_none_or(|own| own == frame) && trail.words.iter().all(is_there)
+        let found = rivals.find(|trail| {
+            trail.frame.is_none_or(|own| own == frame) && trail.pieces.iter().all(are_there)
         });
-        found.map(|(_, id)| *id)
+        found.map(|trail| trail.id)
     }
 }

@@ -4,7 +4,7 @@ use crate::describe::Describer;
 use crate::launch_numbers::LaunchNumbers;
 use crate::notable::Notable;
 use crate::suspects::{Launch, Suspects};
-use cuda_api::Call;
+use cuda_api::{Call, Launched};
 use serde::Serialize;
 use trace_format::note::Note;
 use trace_format::read::Process;
@@ -84,13 +84,31 @@ impl FaultWatch {
             return;
         }
         let launch = Launch::count(&mut self.numbers, event, call, state);
+        self.keep(event, call.stream(), state, || launch);
+    }
+
+    /// Like [`Self::add`], for a launch that is not decoded.
+    #[inline(always)]
+    pub fn add_launched(&mut self, event: &Event, launched: Launched, state: &State) {
+        let number = self.numbers.kernel(event.process, launched.kernel);
+        self.keep(
+            event,
+            launched.stream,
+            state,
+            #[inline(always)]
+            || Launch::of_kernel(event, state, launched.kernel, number),
+        );
+    }
+
+    #[inline(always)]
+    fn keep(&mut self, event: &Event, stream: u64, state: &State, launch: impl FnOnce() -> Launch) {
         match &self.fault {
             Some(fault) if fault.pinned && fault.call.key == event.key() => {
-                self.pinned = Some(launch);
+                self.pinned = Some(launch());
             }
             Some(_) if event.raw.at_ns > self.shown_ns => {}
             _ if event.failed() => {}
-            _ => self.in_flight.push(event, call, state, launch),
+            _ => self.in_flight.push(event, stream, state, launch),
         }
     }
 

@@ -3,6 +3,7 @@
 //! A graph launch counts each kernel that is turned on, in the order of their making. Kernels in
 //! conditional nodes have no number, since nobody knows how often they run.
 
+use crate::by_kernel::ByKernel;
 use foldhash::HashMap;
 use std::num::NonZeroU64;
 use std::sync::Arc;
@@ -23,22 +24,24 @@ pub(crate) struct LaunchNumbers {
 /// Kernels of one name share a place, and so a count.
 #[derive(Default)]
 struct Names {
-    places_by_id: HashMap<u32, usize>,
+    places_by_id: ByKernel<Option<usize>>,
     places_by_name: HashMap<String, usize>,
     counts: Vec<u64>,
 }
 
 impl Names {
-    #[inline]
+    #[inline(always)]
     fn place(&mut self, process: &Process, id: u32) -> Option<usize> {
-        if let Some(place) = self.places_by_id.get(&id) {
-            return Some(*place);
-        }
+        (*self.places_by_id.entry(id)).or_else(|| self.add(process, id))
+    }
+
+    #[cold]
+    fn add(&mut self, process: &Process, id: u32) -> Option<usize> {
         let name = process.catalog.kernels.get(&id)?.name.clone();
         let fresh = self.places_by_name.len();
         let place = *self.places_by_name.entry(name).or_insert(fresh);
         self.counts.resize(self.places_by_name.len(), 0);
-        Some(*self.places_by_id.entry(id).or_insert(place))
+        Some(*self.places_by_id.entry(id).insert(place))
     }
 }
 
@@ -131,11 +134,12 @@ impl GraphLaunch {
 
 impl LaunchNumbers {
     /// Takes a launch of a kernel that is not captured into a graph, and gives its number.
-    #[inline]
+    #[inline(always)]
     pub fn kernel(&mut self, process: &Process, id: u32) -> Option<NonZeroU64> {
         let place = self.names.place(process, id)?;
-        self.names.counts[place] += 1;
-        NonZeroU64::new(self.names.counts[place]).filter(|_| !self.is_in_doubt)
+        let count = &mut self.names.counts[place];
+        *count += 1;
+        NonZeroU64::new(*count).filter(|_| !self.is_in_doubt)
     }
 
     /// Takes a launch of a graph.

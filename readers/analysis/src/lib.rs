@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod by_kernel;
 pub mod caveats;
 pub mod check;
 pub mod checksums;

@@ -98,10 +98,12 @@ impl Launch {
     /// Numbers a launch of a kernel or a graph that is not captured.
     #[inline(always)]
     pub fn count(numbers: &mut LaunchNumbers, event: &Event, call: &Call, state: &State) -> Self {
-        let work = if !event.concerns.launches_graph {
-            let number = |id| Work::Kernel(id, numbers.kernel(event.process, id));
-            call.kernels().next().map(|one| one.kernel).map(number)
-        } else if event.is_injected() {
+        let is_graph = event.concerns.launches_graph;
+        if !is_graph && let Some(first) = call.kernels().next() {
+            let number = numbers.kernel(event.process, first.kernel);
+            return Self::of_kernel(event, state, first.kernel, number);
+        }
+        let work = if !is_graph || event.is_injected() {
             None
         } else if let Some(graph) = state.launched_graph(call) {
             let launch = numbers.graph(event.process, graph);
@@ -113,11 +115,22 @@ impl Launch {
             }
             None
         };
+        Self::new(event, state, work.unwrap_or(Work::Unknown))
+    }
+
+    /// A launch of the kernel with this id, which has been numbered.
+    #[inline(always)]
+    pub fn of_kernel(event: &Event, state: &State, id: u32, number: Option<NonZeroU64>) -> Self {
+        Self::new(event, state, Work::Kernel(id, number))
+    }
+
+    #[inline(always)]
+    fn new(event: &Event, state: &State, work: Work) -> Self {
         Self {
             key: event.key(),
             python: event.raw.python,
             parent: state.libraries.parent(event).cloned(),
-            work: work.unwrap_or(Work::Unknown),
+            work,
         }
     }
 

@@ -115,6 +115,12 @@ def kernel_totals(summary):
     return runs, totals
 
 
+def expect_same_runs(runs, profiled):
+    theirs = Counter(profiled["runs"])
+    pairs = [(runs[name], theirs[name], name[:80]) for name in runs | theirs]
+    same("kernels whose runs differ", [pair for pair in pairs if pair[0] != pair[1]], [])
+
+
 def count_misses(case, what, found, profiled, names):
     """How many of these kernels' totals are over 5% off the profiler's."""
     theirs, runs = profiled["totals"], profiled["runs"]
@@ -145,15 +151,15 @@ def totals_equal_the_profilers(case):
 
     with case.step("CUPTI, in the same process"):
         runs, totals = kernel_totals(in_window)
-        same("runs of each kernel", dict(runs), own["runs"])
-        same("timed by events", in_window["timed_by_events"], 0)
         misses = count_misses(case, "CUPTI, same process", totals, own, own["runs"])
+        expect_same_runs(runs, own)
+        same("timed by events", in_window["timed_by_events"], 0)
         same("kernels that are over 5% off", misses, 0)
     with case.step("CUPTI, in another process"):
         runs, totals = kernel_totals(ours)
         count_misses(case, "control", second["totals"], first, frequent)
         count_misses(case, "CUPTI", totals, first, frequent)
-        same("runs of each kernel", dict(runs), first["runs"])
+        expect_same_runs(runs, first)
         same("copies", ours["copies_gpu"]["launches"], first["copies"])
     with case.step("events"):
         runs, totals = kernel_totals(by_events)

@@ -197,6 +197,8 @@ pub struct Catalog {
     pub modules: BTreeMap<u32, Module>,
     /// The kernels, by id.
     pub kernels: BTreeMap<u32, Kernel>,
+    /// All kernels up to this id are known to be there, which spares a search.
+    pub unbroken: u32,
     /// The objects, by id.
     pub objects: BTreeMap<u32, Object>,
     /// The stacks, by id.
@@ -222,7 +224,7 @@ impl Catalog {
     /// Notes that the trace refers to a kernel.
     #[inline]
     pub fn expect_kernel(&self, id: u32) {
-        if !self.kernels.contains_key(&id) {
+        if id.wrapping_sub(1) >= self.unbroken && !self.kernels.contains_key(&id) {
             self.lacks.get_or_init(|| ("kernel", id));
         }
     }
@@ -261,7 +263,12 @@ impl Catalog {
             }
             match serde_json::from_slice(&line) {
                 Ok(Entry::Module(module)) => drop(catalog.modules.insert(module.number, module)),
-                Ok(Entry::Kernel(kernel)) => drop(catalog.kernels.insert(kernel.id, kernel)),
+                Ok(Entry::Kernel(kernel)) => {
+                    catalog.kernels.insert(kernel.id, kernel);
+                    while catalog.kernels.contains_key(&(catalog.unbroken + 1)) {
+                        catalog.unbroken += 1;
+                    }
+                }
                 Ok(Entry::Object(object)) => drop(catalog.objects.insert(object.id, object)),
                 Ok(Entry::Stack(stack)) => drop(catalog.stacks.insert(stack.id, stack)),
                 Ok(Entry::PythonFunction(one)) => {

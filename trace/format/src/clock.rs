@@ -44,11 +44,15 @@ impl Jump {
     }
 }
 
+/// This allows a tick of 4 µs, and errs by under a nanosecond in two weeks at 3 GHz.
+const FRACTION_BITS: u32 = 52;
+
 /// One rate for all threads, so that they keep the order of the counter.
 #[derive(Clone, Copy, Debug)]
 struct Stretch {
     start: Anchor,
-    ns_per_tick: f64,
+    /// With [`FRACTION_BITS`] after the point.
+    ns_per_tick: u64,
     /// Where the next stretch begins. No time in this one is later.
     end_ns: u64,
 }
@@ -59,8 +63,11 @@ impl Stretch {
         Self {
             start,
             ns_per_tick: match latest.ticks.saturating_sub(start.ticks) {
-                0 => 0.0,
-                ticks => ns as f64 / ticks as f64,
+                0 => 0,
+                ticks => (u128::from(ns) << FRACTION_BITS)
+                    .div_ceil(ticks.into())
+                    .try_into()
+                    .unwrap_or(u64::MAX),
             },
             end_ns: u64::MAX,
         }
@@ -69,9 +76,8 @@ impl Stretch {
     #[inline]
     fn wall_ns(&self, ticks: u64) -> u64 {
         let elapsed = ticks.saturating_sub(self.start.ticks);
-        // Through signed numbers, which the processor converts in one step.
-        let ns = elapsed.min(i64::MAX as u64) as i64 as f64 * self.ns_per_tick;
-        (self.start.wall_ns.saturating_add(ns as i64 as u64)).min(self.end_ns)
+        let ns = (u128::from(elapsed) * u128::from(self.ns_per_tick)) >> FRACTION_BITS;
+        (u128::from(self.start.wall_ns) + ns).min(self.end_ns.into()) as u64
     }
 }
 

@@ -204,17 +204,21 @@ fn differing(old: &[u8; LINE], new: &[u8; LINE]) -> u16 {
     (0..LINE / 4).map(bit).sum::<u32>() as u16
 }
 
-/// Puts the whole body of a record, whose own body lies at `record` in `block`, into `whole`.
-/// Gives nothing if the record is damaged.
+/// Takes a record whose own body lies at `record` in `block`. Gives where its base lies, and its
+/// changes. Gives nothing if the record is damaged.
 #[inline(always)]
-pub fn read(block: &[u8], record: Range<usize>, whole: &mut Vec<u8>) -> Option<()> {
-    let (before, mut changes) = block.get(..record.end)?.split_at_checked(record.start)?;
+pub fn split(block: &[u8], record: Range<usize>) -> Option<(Range<usize>, &[u8])> {
+    let start = record.start;
+    let mut changes = block.get(record)?;
     let offset = varint::take(&mut changes)? as usize;
     let length = varint::take(&mut changes)? as usize;
-    let base = before.get(offset..)?.get(..length)?;
-    if length > LONGEST_BODY {
-        return None;
-    }
+    let end = offset.checked_add(length)?;
+    (end <= start && length <= LONGEST_BODY).then_some((offset..end, changes))
+}
+
+/// Puts the base with those changes into `whole`. Gives nothing if they are damaged.
+#[inline(always)]
+pub fn apply(base: &[u8], mut changes: &[u8], whole: &mut Vec<u8>) -> Option<()> {
     whole.clear();
     whole.extend_from_slice(base);
     while !changes.is_empty() {
@@ -239,6 +243,11 @@ mod tests {
     use super::*;
 
     const MOST_TICKS: u64 = (1 << 28) - 1;
+
+    fn read(block: &[u8], record: Range<usize>, whole: &mut Vec<u8>) -> Option<()> {
+        let (base, changes) = split(block, record)?;
+        apply(&block[base], changes, whole)
+    }
 
     fn numbers(mut seed: u64) -> impl FnMut() -> usize {
         move || {

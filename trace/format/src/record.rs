@@ -83,6 +83,13 @@ impl ShortTicks {
     pub fn write<const N: usize>(self, record: &mut [u8; N]) {
         record[1..Self::END].copy_from_slice(&self.0);
     }
+
+    /// Gives nothing if these bytes start an integer of another width.
+    #[inline(always)]
+    fn read(self) -> Option<u64> {
+        let word = u32::from_le_bytes(self.0);
+        (word & 0xf == 8).then_some(u64::from(word >> 4))
+    }
 }
 
 /// Like [`write_untagged`], for a body of under 128 bytes.
@@ -367,10 +374,32 @@ impl<'a> Piece<'a> {
     }
 }
 
+/// Takes the ticks and the length that follow a record's tag.
+#[inline(always)]
+pub(crate) fn take_head(bytes: &mut &[u8]) -> Option<(u64, u64)> {
+    // Branches on the usual widths let the processor read on before these bytes have arrived.
+    if let Some((ticks, rest)) = bytes.split_first_chunk()
+        && let Some(ticks) = ShortTicks(*ticks).read()
+    {
+        *bytes = rest;
+        return Some((ticks, varint::take_short(bytes)?));
+    }
+    Some((varint::take(bytes)?, varint::take(bytes)?))
+}
+
+/// A return's ticks and what follows its record, if it is a [`SUCCESS`] with [`ShortTicks`].
+#[inline(always)]
+pub(crate) fn bare_success(bytes: &[u8]) -> Option<(u64, &[u8])> {
+    match *bytes {
+        [RETURN, a, b, c, d, 3, 1, ref rest @ ..] => Some((ShortTicks([a, b, c, d]).read()?, rest)),
+        _ => None,
+    }
+}
+
 /// The function id at the start of a call's body.
 #[inline(always)]
 pub fn function_id(mut body: &[u8]) -> Option<u16> {
-    varint::take(&mut body)?.try_into().ok()
+    varint::take_short(&mut body)?.try_into().ok()
 }
 
 /// Reads a call's body: its words go into `words`. Returns their count, and the pieces.
@@ -382,6 +411,18 @@ pub fn read_call<'a>(mut body: &'a [u8], words: &mut [[u8; 8]]) -> Option<(usize
         *word = varint::take(&mut rest)?.to_le_bytes();
     }
     Some((count.into(), Pieces(rest)))
+}
+
+/// Like [`read_call`] for one word of a call that must have `count` of them.
+#[inline(always)]
+pub fn read_word(mut body: &[u8], index: usize, count: usize) -> Option<(u64, Pieces<'_>)> {
+    varint::take_short(&mut body)?;
+    let (&found, rest) = body.split_first()?;
+    (usize::from(found) == count).then_some(())?;
+    let mut rest = varint::skip(rest, index)?;
+    let word = varint::take(&mut rest)?;
+    let after = varint::skip(rest, count.checked_sub(index + 1)?)?;
+    Some((word, Pieces(after)))
 }
 
 /// Reads a return's body: its status and pieces.

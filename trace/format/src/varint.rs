@@ -60,6 +60,34 @@ pub fn take(bytes: &mut &[u8]) -> Option<u64> {
     Some(value)
 }
 
+/// Like [`take`], and faster for an integer of two bytes.
+#[inline(always)]
+pub fn take_short(bytes: &mut &[u8]) -> Option<u64> {
+    match bytes.split_first_chunk() {
+        Some((pair @ [first, _], rest)) if first & 3 == 2 => {
+            *bytes = rest;
+            Some(u64::from(u16::from_le_bytes(*pair) >> 2))
+        }
+        _ => take(bytes),
+    }
+}
+
+/// What follows so many integers.
+#[inline(always)]
+pub fn skip(bytes: &[u8], count: usize) -> Option<&[u8]> {
+    let mut at = 0;
+    for _ in 0..count {
+        let first = *bytes.get(at)?;
+        at += 1;
+        // A branch that the processor foresees lets it read on before this byte has arrived.
+        if first & 1 == 0 {
+            rare();
+            at += first.trailing_zeros() as usize;
+        }
+    }
+    bytes.get(at..)
+}
+
 #[inline(never)]
 fn near_the_end(bytes: &[u8]) -> u64 {
     little_endian(bytes)

@@ -7,6 +7,7 @@ use crate::lane::Lane;
 use crate::launch_events::launch_events;
 use crate::limits::{HANDLES, LAUNCHES_IN_FLIGHT};
 use crate::progress::{Detour, Entry, Gate, Progress, Span, holding_gates, passed_gates};
+use crate::state::Era;
 use crate::{Concerns, Direction, Event, Place, State, Transfer, transfers};
 use cuda_api::{Argument, Call, LEGACY_STREAM, Role, StreamOperand};
 use foldhash::HashMap;
@@ -54,6 +55,21 @@ struct Queue<T> {
     forgotten: u64,
 }
 
+impl<T> Queue<T> {
+    /// The entry is made where it belongs, since reading a fresh copy stalls the processor.
+    #[inline(always)]
+    fn add(&mut self, replaces_oldest: bool, entry: impl FnOnce() -> Entry<T>) {
+        match self.launches.front_mut().filter(|_| replaces_oldest) {
+            Some(oldest) => {
+                *oldest = entry();
+                self.launches.rotate_left(1);
+                self.forgotten += 1;
+            }
+            None => self.launches.push_back(entry()),
+        }
+    }
+}
+
 /// Something about each launch that no wait has yet shown to be done.
 pub struct InFlight<T> {
     queues: BTreeMap<Lane, Queue<T>>,
@@ -67,6 +83,9 @@ pub struct InFlight<T> {
     /// The lane of the last launch, and that of each thread's, by its number.
     last_lane: Lane,
     thread_lanes: [Lane; THREADS],
+    /// All that decided the last lane: the function, the thread, the stream and the state's era.
+    /// Nothing once a queue has been removed.
+    last_key: Option<(u16, u32, u64, Era)>,
     graph_launches: u64,
     count: usize,
     /// The launches of queues that there was no room for.
@@ -83,6 +102,7 @@ impl<T> Default for InFlight<T> {
             resumed: None,
             last_lane: Lane::default(),
             thread_lanes: [Lane::default(); THREADS],
+            last_key: None,
             graph_launches: 0,
             count: 0,
             forgotten: 0,
@@ -112,55 +132,74 @@ impl<T> InFlight<T> {
         launches.map(|entry| &entry.launch)
     }
 
-    /// Adds the launch that a call makes.
+    /// Adds the launch that a call makes. `stream` is as [`Call::stream`] gives it.
     #[inline(always)]
-    pub fn push(&mut self, event: &Event, call: &Call, state: &State, launch: T) {
+    pub fn push(&mut self, event: &Event, stream: u64, state: &State, launch: impl FnOnce() -> T) {
         if self.queues.len() >= LAUNCHES_IN_FLIGHT {
             // Only a program that never waits, and makes ever new streams, gets here.
             let (launches, forgotten) = self.take();
             self.forgotten = forgotten + launches.len() as u64;
         }
         if !self.events.is_empty() {
-            for handle in launch_events(call) {
-                self.events.remove(&handle);
-            }
+            self.forget_events(event);
         }
-        let lane = Lane::of(event, call, state);
-        let goes_straight_on = self.last_lane == lane
+        let function = event.function.map_or(0, |function| function.id);
+        let key = Some((function, event.raw.thread, stream, state.era()));
+        let goes_straight_on = self.last_key == key
             && self.detours.is_empty()
             && self.copying.is_empty()
             && self.resumed.is_none();
         let (detour, follows_copy) = match goes_straight_on {
             true => (None, false),
-            false => (self.take_detour(lane), self.copying.remove(&lane)),
+            false => {
+                self.last_key = key;
+                self.enter_lane(Lane::of(event, stream, state), event.raw.thread)
+            }
         };
-        self.thread_lanes[event.raw.thread as usize % THREADS] = lane;
         self.graph_launches += u64::from(event.concerns.launches_graph);
-        // An entry of the map costs twice as much as a search.
-        let queue = match self.queues.get_mut(&lane) {
-            Some(queue) => queue,
-            None => self.queues.entry(lane).or_insert(Queue {
-                launches: VecDeque::new(),
-                forgotten: 0,
-            }),
+        let queue = match self.queues.len() {
+            1 => self.queues.first_entry().map(|only| only.into_mut()),
+            _ => self.queues.get_mut(&self.last_lane),
         };
-        if self.count >= LAUNCHES_IN_FLIGHT && queue.launches.pop_front().is_some() {
-            queue.forgotten += 1;
-        } else {
-            self.count += 1;
-        }
-        queue.launches.push_back(Entry {
-            span: span_of(event),
-            before: None,
-            after: None,
-            detour,
-            follows_copy,
-            launch,
-        });
+        let Some(queue) = queue else { return };
+        let is_full = self.count >= LAUNCHES_IN_FLIGHT && !queue.launches.is_empty();
+        self.count += usize::from(!is_full);
+        queue.add(
+            is_full,
+            #[inline(always)]
+            || Entry {
+                span: span_of(event),
+                before: None,
+                after: None,
+                detour,
+                follows_copy,
+                launch: launch(),
+            },
+        );
     }
 
-    /// What lies before the launch that is being made in a lane.
+    /// Forgets the events that a launch records through its attributes.
     #[inline(never)]
+    fn forget_events(&mut self, launch: &Event) {
+        let operand = launch.function.map(|function| function.stream_operand());
+        if let Some(StreamOperand::InStruct(..)) = operand
+            && let Some(call) = launch.call()
+        {
+            launch_events(&call).for_each(|handle| _ = self.events.remove(&handle));
+        }
+    }
+
+    /// Makes a lane the last, with a queue. Gives what lies before its next launch, and whether a copy does.
+    #[inline(never)]
+    fn enter_lane(&mut self, lane: Lane, thread: u32) -> (Option<Box<Detour>>, bool) {
+        self.thread_lanes[thread as usize % THREADS] = lane;
+        self.queues.entry(lane).or_insert(Queue {
+            launches: VecDeque::new(),
+            forgotten: 0,
+        });
+        (self.take_detour(lane), self.copying.remove(&lane))
+    }
+
     fn take_detour(&mut self, lane: Lane) -> Option<Box<Detour>> {
         let mut detour = self.detours.remove(&lane);
         let last = std::mem::replace(&mut self.last_lane, lane);
@@ -307,7 +346,7 @@ impl<T> InFlight<T> {
         // A call that names no stream is never part of a capture.
         let has_stream = call.function.stream_operand() != StreamOperand::Default;
         let is_captured = has_stream && state.is_captured(event, call);
-        let (lane, now) = (|| Lane::of(event, call, state), event.raw.at_ns);
+        let (lane, now) = (|| Lane::of(event, call.stream(), state), event.raw.at_ns);
         for role in call.function.roles {
             match *role {
                 Role::Enqueue if !is_captured => self.add_detour(lane(), span_of(event), None),
@@ -396,6 +435,7 @@ impl<T> InFlight<T> {
                 }
                 if queue.launches.is_empty() {
                     self.queues.remove(&lane);
+                    self.last_key = None;
                 }
             }
             next = gates.pop().map(|gate| (gate.lane, gate.recorded_ns));

@@ -1,7 +1,7 @@
 //! Tells streams apart, although their handles are reused and default streams share theirs.
 
 use crate::{Event, State, Stream};
-use cuda_api::{Call, StreamOperand};
+use cuda_api::StreamOperand;
 
 /// A stream in one of its lives. The lanes of a context sort together.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,12 +29,13 @@ impl Lane {
 
     /// Work runs in its stream's context. Only a default stream belongs to the current one.
     #[inline(always)]
-    pub fn of(event: &Event, call: &Call, state: &State) -> Self {
-        if let StreamOperand::InEachItem(..) = call.function.stream_operand() {
+    pub fn of(event: &Event, handle: u64, state: &State) -> Self {
+        let operand = event.function.map(|function| function.stream_operand());
+        if let Some(StreamOperand::InEachItem(..)) = operand {
             // It runs on several devices, and no wait covers them all.
             return Self::default();
         }
-        let stream = state.stream(event, call);
+        let stream = state.named_stream(event, handle);
         let created = state.contexts().stream(stream.handle);
         let created = created.filter(|_| state.coverage.allocations.is_none());
         let (context, number) = created.unwrap_or((stream.context, 0));

@@ -1,10 +1,10 @@
 //! The one pass over a trace: decodes each call, advances the state, and feeds consumers.
 
 use crate::{Allocation, Event, State};
-use cuda_api::Call;
+use cuda_api::{Call, Launched};
 use trace_format::note::Note;
 use trace_format::polling::Loop;
-use trace_format::read::{Calls, Entry, Process, start_ns};
+use trace_format::read::{Calls, Entry, Process, Streak, start_ns};
 
 /// A call, and what is known around it.
 #[derive(Clone, Copy)]
@@ -29,6 +29,8 @@ pub trait Consumer {
     /// Whether it prints as it reads. It cannot take anything back, so damage puts the state in
     /// doubt as soon as it shows, and not only at the end.
     const PRINTS_AT_ONCE: bool = false;
+    /// Whether the kernel and the stream are all that it needs of a usual launch's arguments.
+    const GLANCES_AT_LAUNCHES: bool = false;
 
     /// Whether this call is to be decoded. It may be anyway, for the state or another consumer.
     fn wants_arguments(&self, event: &Event) -> bool {
@@ -41,6 +43,11 @@ pub trait Consumer {
     /// Takes the same call again, with the allocation that it made and the state that it leaves.
     #[inline(always)]
     fn after(&mut self, visit: Visit) {}
+
+    /// Takes a launch that is not captured and changes no state, in place of [`Self::before`] and
+    /// [`Self::after`]. Only with [`Self::GLANCES_AT_LAUNCHES`].
+    #[inline(always)]
+    fn launched(&mut self, event: &Event, launch: Launched, state: &State) {}
 
     /// Takes a note, with the state that it leaves.
     #[inline(always)]
@@ -147,48 +154,92 @@ fn feed_all<C: Consumer>(
     mut admit: impl FnMut(&Entry) -> bool,
 ) {
     while !consumer.is_done()
-        && let Some(ref entry) = calls.next_entry()
+        && let Some(mut streak) = calls.next_streak()
     {
-        match entry {
-            _ if !admit(entry) => {}
-            Entry::Call(raw) => feed(
-                &Event::new(processes, raw),
-                &mut states[raw.process - first],
-                consumer,
-            ),
-            Entry::Note(note) => feed_note(
-                note,
-                &processes[note.process],
-                &mut states[note.process - first],
-                consumer,
-            ),
-        }
-        calls.take_repeats(|process, function| {
-            let skips = consumer.skips_repeats(process, function);
-            if skips {
-                consumer.count_skipped(process, function);
+        loop {
+            streak.with_entry(
+                #[inline(always)]
+                |entry| match entry {
+                    _ if !admit(entry) => {}
+                    Entry::Call(raw) => feed(
+                        &Event::new(processes, raw),
+                        &mut states[raw.process - first],
+                        consumer,
+                    ),
+                    Entry::Note(note) => feed_note(
+                        note,
+                        &processes[note.process],
+                        &mut states[note.process - first],
+                        consumer,
+                    ),
+                },
+            );
+            skip_queries(processes, &mut streak, consumer);
+            while C::GLANCES_AT_LAUNCHES
+                && !consumer.is_done()
+                && let Some(raw) = streak.usual_call()
+            {
+                if admit(&Entry::Call(raw)) {
+                    let state = &mut states[raw.process - first];
+                    feed_usual(&Event::new(processes, &raw), state, consumer);
+                }
+                skip_queries(processes, &mut streak, consumer);
             }
-            skips
-        });
-        if let Some(ahead) = calls.loop_ahead() {
-            skip_loop(processes, &mut calls, ahead, consumer);
+            if consumer.is_done() {
+                return;
+            }
+            let Some(rest) = streak.advance() else { break };
+            streak = rest;
         }
+    }
+}
+
+/// Like [`feed`], and spares a launch its decoding.
+#[inline(always)]
+fn feed_usual(event: &Event, state: &mut State, consumer: &mut impl Consumer) {
+    match event.launched() {
+        Some(launch) if !state.follows(event.concerns) => {
+            state.enter(event);
+            event.process.catalog.expect_kernel(launch.kernel);
+            consumer.launched(event, launch, state);
+        }
+        _ => feed(event, state, consumer),
+    }
+}
+
+/// Counts the repeats and polls that come next, if the consumer can do without them.
+#[inline(always)]
+fn skip_queries(processes: &[Process], streak: &mut Streak, consumer: &mut impl Consumer) {
+    streak.take_repeats(|process, function| {
+        let skips = consumer.skips_repeats(process, function);
+        if skips {
+            consumer.count_skipped(process, function);
+        }
+        skips
+    });
+    if let Some(ahead) = streak.loop_ahead() {
+        skip_loop(processes, streak, ahead, consumer);
     }
 }
 
 /// Counts the rest of a polling loop in one step, if the consumer can do without its calls.
 #[inline(never)]
-fn skip_loop(processes: &[Process], calls: &mut Calls, ahead: Loop, consumer: &mut impl Consumer) {
+fn skip_loop(
+    processes: &[Process],
+    streak: &mut Streak,
+    ahead: Loop,
+    consumer: &mut impl Consumer,
+) {
     let polls = || {
         let round = (0..ahead.round).take(ahead.count as usize);
-        round.map(|index| calls.poll(index))
+        round.map(|index| streak.poll(index))
     };
     if polls()
         .all(|poll| poll.is_some_and(|(raw, _)| consumer.skips_polls(&Event::new(processes, &raw))))
     {
         (polls().flatten())
             .for_each(|(raw, count)| consumer.count_polls(&Event::new(processes, &raw), count));
-        calls.skip_loop();
+        streak.skip_loop();
     }
 }
 

@@ -13,6 +13,10 @@ use std::sync::Arc;
 use trace_format::note::Note;
 use trace_format::read::Process;
 
+/// While this stays the same, a handle means the same stream in the same context to a thread.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Era(u64, bool, bool);
+
 /// The state of one process. Only [`crate::feed`] and [`crate::feed_note`] advance it.
 pub struct State {
     /// What the trace leaves out, and so what must not be concluded from it.
@@ -26,6 +30,8 @@ pub struct State {
     model: Model,
     /// Whether the call being read is one that the model's starting point already holds.
     is_before_model: bool,
+    /// How many calls have been applied to the model.
+    applied: u64,
     graphs: Graphs,
     captures: Captures,
 }
@@ -41,6 +47,7 @@ impl State {
             ranges: Ranges::default(),
             libraries: Libraries::default(),
             is_before_model: false,
+            applied: 0,
             graphs: Graphs::default(),
             captures: Captures::default(),
         }
@@ -117,6 +124,7 @@ impl State {
             start: event.raw.at_ns,
             end: event.end_ns(),
         };
+        self.applied += 1;
         self.model.stack = event.raw.python.0;
         let made = self.model.apply_at_start(call, moment);
         made.filter(|_| self.coverage.allocations.is_none())
@@ -140,10 +148,21 @@ impl State {
         &self.model.contexts
     }
 
+    #[inline]
+    pub(crate) fn era(&self) -> Era {
+        let is_whole = self.coverage.allocations.is_none();
+        Era(self.applied, self.is_before_model, is_whole)
+    }
+
     /// The stream that a call works on.
     #[inline(always)]
     pub fn stream(&self, event: &Event, call: &Call) -> Stream {
-        let handle = call.stream();
+        self.named_stream(event, call.stream())
+    }
+
+    /// The stream that a handle means in a call. The handle is not null.
+    #[inline(always)]
+    pub(crate) fn named_stream(&self, event: &Event, handle: u64) -> Stream {
         let is_default = matches!(handle, LEGACY_STREAM | PER_THREAD_STREAM);
         Stream {
             handle,

@@ -111,7 +111,7 @@ impl Doubts {
         if concerns.launches && !event.failed() && !state.is_captured(event, call) {
             let launch = self.launch(event, call, state);
             if !event.process.meta.options.sync {
-                self.in_flight.push(event, call, state, launch);
+                self.in_flight.push(event, call.stream(), state, || launch);
             } else if let Some(fault) = event.pinned_error() {
                 // The recorder waited for this launch, and for each one before it.
                 self.weigh(fault, &[&launch], false, event, findings);

@@ -127,7 +127,7 @@ impl FailureWatch {
     }
 
     /// Takes a call that did not fail.
-    #[inline]
+    #[inline(always)]
     pub fn add_success(&mut self, event: &Event, call: Option<&Call>, state: &State) {
         let (purpose, is_decoded) = self.row(event);
         if let Some(call) = call.filter(|_| is_decoded) {

@@ -16,6 +16,7 @@ pub use libraries::{LibraryRow, OperationRow};
 pub use places::{Activity, LineRow, RangeRow};
 pub use rows::{ErrorRow, KernelRow, ModuleRow, SideBySide, Summary};
 
+use crate::by_kernel::ByKernel;
 use crate::core_fault::CoreFault;
 use crate::describe::Describer;
 use crate::ending::{self, Endings};
@@ -23,7 +24,7 @@ use crate::fault::FaultWatch;
 use crate::notable::Notable;
 use crate::traffic::Traffic;
 use crate::{gpu_times::GpuTally, stacks};
-use cuda_api::{Call, FUNCTION_COUNT, FUNCTIONS, Function, Role, Status};
+use cuda_api::{Call, FUNCTION_COUNT, FUNCTIONS, Function, Launched, Role, Status};
 use failures::FailureWatch;
 use foldhash::HashMap;
 use places::Places;
@@ -55,7 +56,8 @@ pub(crate) struct Tally {
     library_errors: BTreeMap<(String, String, bool, bool), u64>,
     libraries: libraries::LibraryTally,
     collectives: collectives::Collectives,
-    launches: HashMap<Option<u32>, u64>,
+    launches: ByKernel<u64>,
+    launches_of_no_kernel: u64,
     launches_by_stack: HashMap<u32, u64>,
     places: Places,
     loads: BTreeMap<u32, Status>,
@@ -73,6 +75,8 @@ pub(crate) struct Tally {
 }
 
 impl Consumer for Tally {
+    const GLANCES_AT_LAUNCHES: bool = true;
+
     #[inline]
     fn note(&mut self, note: &trace_format::note::Note, process: &Process, state: &State) {
         self.faults.note(note);
@@ -134,16 +138,8 @@ impl Consumer for Tally {
                 }
             }
         };
-        row.calls += 1;
-        row.failed += u64::from(event.failed());
-        let duration = event.raw.duration_ns.unwrap_or(0);
-        row.timed += u64::from(event.raw.duration_ns.is_some());
-        row.total_ns = row.total_ns.saturating_add(duration);
-        row.max_ns = row.max_ns.max(duration);
-        self.last_ns = self.last_ns.max(event.raw.at_ns.saturating_add(duration));
-        if self.last_thread.replace(event.raw.thread) != Some(event.raw.thread) {
-            self.threads.insert(event.raw.thread);
-        }
+        row.add(event);
+        self.add_to_span(event);
         if event.status != Some(Status::SUCCESS) || !event.raw.remarks.is_empty() {
             self.add_unusual(event, state);
         }
@@ -155,7 +151,26 @@ impl Consumer for Tally {
         }
     }
 
-    #[inline]
+    #[inline(always)]
+    fn launched(&mut self, event: &Event, launch: Launched, state: &State) {
+        if let Some(function) = event.function {
+            self.known[usize::from(function.id)].add(event);
+        }
+        self.add_to_span(event);
+        self.failures.add_success(event, None, state);
+        self.faults.add_launched(event, launch, state);
+        self.add_caller(event);
+        self.gpu.add_launch();
+        *self.launches.entry(launch.kernel) += 1;
+        self.after(Visit {
+            event,
+            call: None,
+            state,
+            made: None,
+        });
+    }
+
+    #[inline(always)]
     fn after(&mut self, visit: Visit) {
         let Visit { event, state, .. } = visit;
         self.places.add_call(visit, &mut self.describer);
@@ -180,6 +195,22 @@ impl Tally {
             is_plain_query: FUNCTIONS.iter().map(is_plain).collect(),
             failures: FailureWatch::new(),
             ..Self::default()
+        }
+    }
+
+    #[inline(always)]
+    fn add_to_span(&mut self, event: &Event) {
+        self.last_ns = self.last_ns.max(event.end_ns());
+        if self.last_thread != Some(event.raw.thread) {
+            self.last_thread = Some(event.raw.thread);
+            self.threads.insert(event.raw.thread);
+        }
+    }
+
+    #[inline(always)]
+    fn add_caller(&mut self, launch: &Event) {
+        if let Some(stack) = launch.raw.stack {
+            *self.launches_by_stack.entry(stack).or_default() += 1;
         }
     }
 
@@ -228,12 +259,8 @@ impl Tally {
         let concerns = event.concerns;
         self.faults.add(event, call, state);
         let runs = || !event.failed() && !state.is_captured(event, call);
-        if let Some(stack) = event
-            .raw
-            .stack
-            .filter(|_| concerns.launches && !event.failed())
-        {
-            *self.launches_by_stack.entry(stack).or_default() += 1;
+        if concerns.launches && !event.failed() {
+            self.add_caller(event);
         }
         if concerns.loads {
             self.loads.extend(call.module().zip(event.status));
@@ -250,15 +277,8 @@ impl Tally {
             if runs() {
                 self.gpu.add_launch();
             }
-            let mut kernels = call.kernels().map(|launch| launch.kernel);
-            let first = kernels.next();
-            match self.launches.get_mut(&first) {
-                Some(count) => *count += 1,
-                None => _ = self.launches.insert(first, 1),
-            }
-            for kernel in kernels {
-                *self.launches.entry(Some(kernel)).or_default() += 1;
-            }
+            self.launches_of_no_kernel += u64::from(call.kernels().next().is_none());
+            (call.kernels()).for_each(|launch| *self.launches.entry(launch.kernel) += 1);
         }
     }
 
@@ -310,7 +330,7 @@ impl Tally {
                 module: kernel.module,
                 registers: kernel.registers,
                 gpu: gpu.get(&kernel.id).copied(),
-                launches: self.launches.get(&Some(kernel.id)).copied().unwrap_or(0),
+                launches: *self.launches.entry(kernel.id),
                 graph_launches: *self.traffic.graph_kernels.get(&kernel.id).unwrap_or(&0),
             })
             .collect();
@@ -360,7 +380,7 @@ impl Tally {
             threads: self.threads.len(),
             calls: functions.iter().map(|row| row.calls).sum(),
             failed: functions.iter().map(|row| row.failed).sum(),
-            launches: self.launches.values().sum(),
+            launches: self.launches.values().sum::<u64>() + self.launches_of_no_kernel,
             graph_launches: self.traffic.graph_launches,
             graph_kernel_launches: self.traffic.graph_kernels.values().sum(),
             memory,

@@ -79,14 +79,19 @@ pub(super) struct Places {
 
 impl Places {
     /// Takes a call after it has changed the state.
-    #[inline]
+    #[inline(always)]
     pub fn add_call(&mut self, visit: Visit, describer: &mut Describer) {
         let Visit { event, state, .. } = visit;
         let launches = event.concerns.launches && !event.failed();
-        let (id, thread) = (event.raw.python, event.raw.thread);
-        if !(launches || visit.made.is_some()) || (!id.is_known() && state.ranges.changes == 0) {
-            return;
+        let has_place = event.raw.python.is_known() || state.ranges.changes > 0;
+        if has_place && (launches || visit.made.is_some()) {
+            self.add_placed(visit, launches, describer);
         }
+    }
+
+    fn add_placed(&mut self, visit: Visit, launches: bool, describer: &mut Describer) {
+        let Visit { event, state, .. } = visit;
+        let (id, thread) = (event.raw.python, event.raw.thread);
         if launches && id.is_frameless() {
             let launcher = self.launchers.get(&id.entry());
             self.waiting

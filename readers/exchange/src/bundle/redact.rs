@@ -236,11 +236,10 @@ fn copy_calls(process: &Process, writer: &mut Writer) -> io::Result<()> {
             ..NewCall::in_place_of(&raw, what)
         })?;
         let thread = raw.thread;
-        if calls
-            .loop_ahead()
-            .is_some_and(|ahead| writer.add_loop(thread, ahead))
+        if let Some(mut streak) = calls.streak()
+            && (streak.loop_ahead()).is_some_and(|ahead| writer.add_loop(thread, ahead))
         {
-            calls.skip_loop();
+            streak.skip_loop();
         }
     }
     Ok(())

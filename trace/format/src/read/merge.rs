@@ -1,10 +1,9 @@
 //! Merges the calls and notes of all threads and processes by time.
 
-use super::Process;
 use super::index::Block;
 use super::thread::Thread;
+use super::{Process, Streak};
 use crate::note::Note;
-use crate::polling::Loop;
 use crate::python::StackId;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
@@ -102,6 +101,8 @@ pub struct Calls<'a> {
     cursors: Vec<Cursor<'a>>,
     waiting: BinaryHeap<Reverse<(u64, usize)>>,
     current: Option<usize>,
+    /// See [`Streak`].
+    moved_on: Option<bool>,
 }
 
 impl<'a> Calls<'a> {
@@ -126,6 +127,7 @@ impl<'a> Calls<'a> {
             cursors: Vec::new(),
             waiting: BinaryHeap::new(),
             current: None,
+            moved_on: None,
         };
         for index in indexes {
             let process = &processes[index];
@@ -149,17 +151,17 @@ impl<'a> Calls<'a> {
         calls
     }
 
-    /// The next call or note. It borrows the reader's buffers, so this is no `Iterator`. A note that
-    /// was written during a call comes after that call.
+    /// Moves to the next call or note. It borrows the reader's buffers, so this is no `Iterator`.
+    #[inline(always)]
+    pub fn next_streak(&mut self) -> Option<Streak<'_, 'a>> {
+        self.current = self.next_cursor();
+        self.streak()
+    }
+
+    /// The next call or note.
     #[inline(always)]
     pub fn next_entry(&mut self) -> Option<Entry<'_>> {
-        self.current = self.next_cursor();
-        let cursor = &self.cursors[self.current?];
-        let thread = cursor.thread.as_ref()?;
-        Some(match thread.notes {
-            0 => Entry::Call(thread.call(cursor.process)),
-            _ => Entry::Note(thread.note(cursor.process)),
-        })
+        Some(self.next_streak()?.into_entry())
     }
 
     /// The next call, past any notes.
@@ -169,44 +171,16 @@ impl<'a> Calls<'a> {
         Some(cursor.thread.as_ref()?.call(cursor.process))
     }
 
-    /// Passes over the successful repeated queries that follow the last call in its thread, for
-    /// as long as `take` accepts their process and function. They are most of a program's calls,
-    /// and this is many times faster than reading each. It ignores what other threads did meanwhile.
+    /// The thread of the last entry that [`Self::next_entry`] gave.
     #[inline(always)]
-    pub fn take_repeats(&mut self, mut take: impl FnMut(usize, u16) -> bool) {
-        if let Some(index) = self.current
-            && let Cursor {
-                process,
-                thread: Some(thread),
-                ..
-            } = &mut self.cursors[index]
-        {
-            thread.take_repeats(|function| take(*process, function));
-        }
-    }
-
-    /// What is left of a polling loop, if one follows the last call in its thread. The calls of a
-    /// whole round have come just before.
-    #[inline(always)]
-    pub fn loop_ahead(&self) -> Option<Loop> {
-        self.cursors[self.current?].thread.as_ref()?.loop_ahead()
-    }
-
-    /// A call of that loop's next round, and how often the loop makes it at that place in the round.
-    /// Gives nothing past the loop's end, and for a damaged loop.
-    pub fn poll(&self, index: u8) -> Option<(RawCall<'_>, u64)> {
-        let cursor = &self.cursors[self.current?];
-        cursor.thread.as_ref()?.poll(cursor.process, index)
-    }
-
-    /// Passes over that loop.
-    pub fn skip_loop(&mut self) {
-        if let Some(thread) = self
-            .current
-            .and_then(|index| self.cursors[index].thread.as_mut())
-        {
-            thread.skip_polls(u64::MAX);
-        }
+    pub fn streak(&mut self) -> Option<Streak<'_, 'a>> {
+        let cursor = &mut self.cursors[self.current?];
+        Some(Streak {
+            thread: cursor.thread.as_mut()?,
+            process: cursor.process,
+            until_ns: self.waiting.peek().map_or(u64::MAX, |first| first.0.0),
+            moved_on: &mut self.moved_on,
+        })
     }
 
     /// The cursor whose thread holds the next call or note.
@@ -229,7 +203,7 @@ impl<'a> Calls<'a> {
             };
             let cursor = &mut self.cursors[index];
             let thread = cursor.thread.as_mut()?;
-            if thread.advance().is_none() {
+            if !(self.moved_on.take()).unwrap_or_else(|| thread.advance().is_some()) {
                 cursor.thread = None;
             } else if cursor.done != (0, 0) && (thread.number, thread.notes) <= cursor.done {
                 thread.skip_polls(cursor.done.0 - thread.number);

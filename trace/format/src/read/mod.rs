@@ -14,7 +14,9 @@ mod process;
 mod records;
 mod runs;
 mod saved_buffers;
+mod streak;
 mod thread;
+mod usual;
 mod zeroed;
 
 pub use merge::{Calls, Entry, Position, RawCall, What};
@@ -23,6 +25,7 @@ pub use process::Process;
 pub(crate) use process::open_plain;
 pub use runs::{Runs, Trace, is_trace, start_ns};
 pub use saved_buffers::SavedBuffer;
+pub use streak::Streak;
 
 use std::path::PathBuf;
 

@@ -2,11 +2,12 @@
 
 use super::index::Block;
 use super::process::open_plain;
+use super::usual::UsualCall;
 use super::{Process, growing};
 use crate::block::{self, CallsHeader};
 use crate::polling::Loop;
 use crate::record::{
-    CALL, CALL_DELTA, END, LOOP, NAME_ONLY, QUERY, REPEAT, REPEAT_BEGUN, RETURN_DELTA,
+    self, CALL, CALL_DELTA, END, LOOP, NAME_ONLY, QUERY, REPEAT, REPEAT_BEGUN, RETURN_DELTA,
 };
 use crate::{CALLS_FILE, delta, varint};
 use std::ops::Range;
@@ -78,8 +79,14 @@ impl<'a> Records<'a> {
     #[inline(always)]
     pub fn whole_body(&self, record: &Record, whole: &mut WholeBody) -> bool {
         let is_delta = matches!(record.tag, CALL_DELTA | RETURN_DELTA);
-        whole.in_block = (!is_delta).then(|| record.body.clone());
-        !is_delta || delta::read(&self.bytes, record.body.clone(), &mut whole.own).is_some()
+        let (base, changes) = match is_delta.then(|| delta::split(&self.bytes, record.body.clone()))
+        {
+            Some(Some(parts)) => parts,
+            Some(None) => return false,
+            None => (record.body.clone(), &[][..]),
+        };
+        whole.in_block = changes.is_empty().then(|| base.clone());
+        changes.is_empty() || delta::apply(&self.bytes[base], changes, &mut whole.own).is_some()
     }
 
     /// The bytes of a body that was read in this block, or [detached](Self::detach).
@@ -192,8 +199,7 @@ impl<'a> Records<'a> {
             return self.next_poll().map(|tag| Record { tag, body: 0..0 });
         }
         let mut rest = &self.bytes[self.at + 1..];
-        if let Some(ticks) = varint::take(&mut rest)
-            && let Some(length) = varint::take(&mut rest)
+        if let Some((ticks, length)) = record::take_head(&mut rest)
             && length <= rest.len() as u64
         {
             let start = self.bytes.len() - rest.len();
@@ -204,6 +210,22 @@ impl<'a> Records<'a> {
         }
         self.give_up_block();
         None
+    }
+
+    /// Moves past the next call, if it is a [`UsualCall`] and is accepted. Gives it with its whole
+    /// body, which may lie in `room`.
+    #[inline(always)]
+    pub fn take_usual<'b>(
+        &'b mut self,
+        room: &'b mut Vec<u8>,
+        accept: impl FnOnce(&UsualCall) -> bool,
+    ) -> Option<(UsualCall, &'b [u8])> {
+        let call = UsualCall::at(&self.bytes, self.at, self.ticks).filter(accept)?;
+        let body = call.whole_body(&self.bytes, room)?;
+        record::function_id(body)?;
+        (self.at, self.ticks) = call.next;
+        self.calls = self.calls.wrapping_add(1);
+        Some((call, body))
     }
 
     /// Reports damage at the current place, and leaves out the rest of the block.

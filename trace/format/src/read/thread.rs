@@ -2,6 +2,7 @@
 
 use super::index::Block;
 use super::records::{Record, Records, WholeBody};
+use super::usual::python_stack;
 use super::{Process, RawCall, What};
 use crate::note::{self, Note};
 use crate::polling::Loop;
@@ -40,6 +41,8 @@ pub struct Thread<'a> {
     /// The query slots, made when first needed, after one for all other calls.
     bodies: Vec<Bodies>,
     current: usize,
+    /// For the body of a usual call.
+    room: Vec<u8>,
     tag: u8,
     thread: u32,
     tid: u32,
@@ -64,11 +67,6 @@ pub struct Thread<'a> {
     starts_late: bool,
 }
 
-#[inline(always)]
-fn python_stack(mut body: &[u8]) -> StackId {
-    StackId(varint::take(&mut body).unwrap_or(0) as u32)
-}
-
 impl<'a> Thread<'a> {
     pub fn new(process: &'a Process, blocks: &'a [Block]) -> Self {
         Self {
@@ -76,6 +74,7 @@ impl<'a> Thread<'a> {
             records: Records::new(process, blocks),
             bodies: vec![Bodies::default()],
             current: 0,
+            room: Vec::new(),
             tag: 0,
             thread: 0,
             tid: 0,
@@ -155,6 +154,39 @@ impl<'a> Thread<'a> {
         }
     }
 
+    /// See [`super::Streak::usual_call`].
+    #[inline(always)]
+    pub fn usual_call(&mut self, process: usize, until_ns: u64) -> Option<RawCall<'_>> {
+        let follows_gap = self.starts_late || self.records.gaps > 0;
+        let (number, mut at_ns) = (self.records.calls.wrapping_add(1), 0);
+        let (usual, call) = self.records.take_usual(&mut self.room, |usual| {
+            at_ns = self.process.wall_ns(usual.began);
+            at_ns <= until_ns && !self.process.meta.from_log
+        })?;
+        (self.at_ticks, self.at_ns) = (usual.began, at_ns);
+        Some(RawCall {
+            process,
+            thread: self.thread,
+            tid: self.tid,
+            number,
+            last_inner: number,
+            at_ns,
+            timed: true,
+            duration_ns: Some(self.process.wall_ns(usual.ended).saturating_sub(at_ns)),
+            what: What::Known {
+                call,
+                outcome: Some(record::SUCCESS),
+            },
+            slot: None,
+            repeat: false,
+            follows_gap,
+            remarks: &[],
+            attachment: &[],
+            stack: None,
+            python: usual.python,
+        })
+    }
+
     #[inline(always)]
     fn move_to(&mut self, ticks: u64) {
         if ticks != self.at_ticks {
@@ -166,7 +198,7 @@ impl<'a> Thread<'a> {
         let header = &self.records.block?.header;
         self.note = note::decode(self.records.body(record))?;
         (self.thread, self.tid) = (header.thread, header.tid);
-        // Repeats may have been passed over since the last stop.
+        // Repeats and usual calls may have been passed over since the last stop.
         if self.number != self.records.calls {
             (self.number, self.notes) = (self.records.calls, 0);
         }
@@ -190,7 +222,7 @@ impl<'a> Thread<'a> {
         }
     }
 
-    /// See [`super::Calls::take_repeats`].
+    /// See [`super::Streak::take_repeats`].
     #[inline(always)]
     pub fn take_repeats(&mut self, mut take: impl FnMut(u16) -> bool) {
         let block = self.records.block.map(|block| block.offset);
@@ -202,13 +234,13 @@ impl<'a> Thread<'a> {
         });
     }
 
-    /// See [`super::Calls::loop_ahead`].
+    /// See [`super::Streak::loop_ahead`].
     #[inline(always)]
     pub fn loop_ahead(&self) -> Option<Loop> {
         self.records.loop_ahead()
     }
 
-    /// See [`super::Calls::poll`].
+    /// See [`super::Streak::poll`].
     pub fn poll(&self, process: usize, index: u8) -> Option<(RawCall<'_>, u64)> {
         let ahead = self.loop_ahead()?;
         let rounds = ahead

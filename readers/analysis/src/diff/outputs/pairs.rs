@@ -42,10 +42,9 @@ impl<'a> Works<'a> {
                 Entry::Note(note) => self.assembler.take(&note),
                 Entry::Call(_) => None,
             };
-            self.calls.take_repeats(|_, _| true);
-            if self.calls.loop_ahead().is_some() {
-                self.calls.skip_loop();
-            }
+            let mut streak = self.calls.streak()?;
+            streak.take_repeats(|_, _| true);
+            streak.skip_loop();
             self.lacks += u64::from(work.as_ref().is_some_and(|work| work.lack.is_some()));
             if let Some(work) = work.filter(|work| work.lack != Some(Lack::Results)) {
                 break work;
