@@ -31,6 +31,23 @@ fn its_closing_lines_give_the_trace_and_the_first_failure() {
 }
 
 #[test]
+fn a_long_trace_is_read_only_if_something_failed() {
+    let (driver, program) = (build::driver("simulated"), build::program("calls"));
+    let closing = |flags: &str, code: i32| {
+        let job = format!("{program:?} axpy; truncate -s 1100M trace/calls/calls.bin; exit {code}");
+        let run =
+            format!("\"$CUTAPE\" run --out trace --driver {driver:?} {flags} -- sh -c '{job}'");
+        Case::empty().shell(&run).exits(code).stderr
+    };
+    let unread = closing("", 0);
+    assert_has!(unread, "the trace is in trace: 1.1 GiB", "`cutape why`");
+    assert_lacks!(unread, "CUDA_ERROR_INVALID_VALUE");
+    for read in [closing("", 3), closing("--inject cuInit:UNKNOWN@9", 0)] {
+        assert_has!(read, "15 calls", "CUDA_ERROR_INVALID_VALUE");
+    }
+}
+
+#[test]
 fn stdin_and_arguments_reach_the_program() {
     let case = Case::new("processes", "echo")
         .arg("--out")

@@ -13,7 +13,11 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::process::ExitStatus;
-use trace_format::read::{Error, Runs, Trace};
+use trace_format::read::{Error, Process, Runs, Trace};
+use trace_format::{CALLS_FILE, size};
+
+/// This takes a few seconds. The trace of a day's training would keep a finished job's GPUs for many minutes.
+const READ_ANYWAY_BYTES: u64 = 1 << 30;
 
 pub fn report(
     recorded: &Recorded,
@@ -34,10 +38,16 @@ pub fn report(
         Err(error) => return terminal.note(format_args!("the trace cannot be read: {error}")),
     };
     terminal.name_kernels(&mut trace.processes);
-    let summaries = traces::summarise(&trace, terminal);
-    let sum = |count: fn(&Summary) -> u64| summaries.iter().map(count).sum::<u64>();
-    let totals = totals(&summaries);
-    let processes = match summaries.len() {
+    let size = unread_size(&trace, ending);
+    let summaries = match size {
+        Some(_) => Vec::new(),
+        None => traces::summarise(&trace, terminal),
+    };
+    let totals = size.map_or_else(
+        || totals(&summaries),
+        |size| format!("{} of calls", size::format(size)),
+    );
+    let processes = match trace.processes.len() {
         1 => String::new(),
         count => format!(" from {count} processes"),
     };
@@ -45,7 +55,7 @@ pub fn report(
     if let Some(note) = recorded.left_running() {
         terminal.note(note);
     }
-    if let lost @ 1.. = sum(|one| one.lost) {
+    if let lost @ 1.. = trace.processes.iter().map(|one| one.header.lost).sum() {
         terminal.note(format_args!("{} more could not be recorded", grouped(lost)));
     }
     let left_out: BTreeSet<_> = trace.processes.iter().flat_map(caveats::left_out).collect();
@@ -53,10 +63,13 @@ pub fn report(
         terminal.note(format_args!("the trace is {sentence}"));
     }
     let picks_functions = |one: &Summary| one.options.functions.is_some();
-    if sum(|one| one.calls) == 0 && summaries.iter().any(picks_functions) {
+    if summaries.iter().all(|one| one.calls == 0) && summaries.iter().any(picks_functions) {
         terminal.note("no call passed the filter. It sees the driver's real names, many of which end in _v2 or _ptsz, such as cuMemAlloc_v2");
     }
     super::kept::report(&trace, &recorded.out, terminal);
+    if size.is_some() {
+        return terminal.note(format_args!("the program {ending}, so this long trace was not read; `cutape why` on it says whether anything went wrong"));
+    }
     super::injections::report(&summaries, terminal);
     verdict(
         &Verdict::of(&trace, &summaries),
@@ -66,11 +79,29 @@ pub fn report(
     );
 }
 
+/// The size of the calls, if nothing suggests that they are worth a long wait.
+fn unread_size(trace: &Trace, ending: Ending) -> Option<u64> {
+    let is_wanted = |process: &Process| {
+        let options = &process.meta.options;
+        Ending::read(&process.folder).is_some_and(|own| own.is_failure())
+            || options.checksums.is_some()
+            || options.inject.is_some()
+    };
+    (!ending.is_failure() && !trace.processes.iter().any(is_wanted)).then_some(())?;
+    let files = trace
+        .processes
+        .iter()
+        .map(|one| one.folder.join(CALLS_FILE));
+    let sizes = files
+        .flat_map(|file| file.metadata())
+        .map(|about| about.len());
+    Some(sizes.sum()).filter(|size| *size > READ_ANYWAY_BYTES)
+}
+
 /// Whether the driver wrote a core dump of some process.
 pub fn has_core_dump(recorded: &Recorded) -> bool {
     let trace = Trace::open(&recorded.out, Runs::Id(&recorded.run_id));
-    let has_one =
-        |one: &trace_format::read::Process| one.folder.join(trace_format::core_dump::FILE).exists();
+    let has_one = |one: &Process| one.folder.join(trace_format::core_dump::FILE).exists();
     trace.is_ok_and(|trace| trace.processes.iter().any(has_one))
 }
 
