@@ -1,7 +1,7 @@
-//! Finds which kernel a launch put in which stream, at a fraction of the cost of decoding it.
+//! Finds which kernel a launch put in which stream, without decoding it again.
 
-use crate::{Argument, Function, Role, StreamOperand};
-use trace_format::record::{self, PieceKind, Spot};
+use crate::{Call, Function, KernelArguments, Role};
+use trace_format::record;
 
 /// What a successful launch of one kernel did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,32 +12,53 @@ pub struct Launched {
     pub stream: u64,
 }
 
-impl Launched {
-    /// Takes the bodies of a call and its return. The function must have [`Role::Launch`]. Gives
-    /// nothing for an unusual launch, such as one that failed or whose kernel was named late.
+/// A training step launches from a hundred or two places.
+const SLOTS: usize = 512;
+
+/// A launch's body up to its parameter bytes, the length of the whole, and what it did.
+#[derive(Clone)]
+struct Known {
+    head: Vec<u8>,
+    length: usize,
+    launched: Launched,
+}
+
+/// Remembers recent launches. Most differ from an earlier one only in their parameter bytes.
+#[derive(Default)]
+pub struct KnownLaunches(Vec<Option<Known>>);
+
+impl KnownLaunches {
+    /// Takes the body of a call that succeeded without outputs. Its function must have
+    /// [`Role::Launch`]. Gives nothing unless it launches exactly one known kernel.
     #[inline(always)]
-    pub fn of(function: &Function, call: &[u8], outcome: &[u8]) -> Option<Self> {
-        debug_assert!(function.does(Role::Launch));
-        (outcome == record::SUCCESS).then_some(())?;
-        let count = function.parameters.len();
-        let (handle, mut pieces) = match function.stream_operand() {
-            StreamOperand::Argument(Argument(index)) => record::read_word(call, index, count)?,
-            StreamOperand::InStruct(Argument(index), offset) => {
-                let (_, mut pieces) = record::read_word(call, index, count)?;
-                let config = pieces.next().filter(|first| {
-                    (first.kind, first.spot) == (PieceKind::Memory, Spot::argument(index))
-                })?;
-                let handle = config.bytes.get(offset..)?.first_chunk()?;
-                (u64::from_le_bytes(*handle), pieces)
+    pub fn get(&mut self, function: &'static Function, body: &[u8]) -> Option<Launched> {
+        // These bytes hold the kernel's handle.
+        let start = u128::from_le_bytes(*body.first_chunk()?);
+        let hash = (start as u64 ^ (start >> 63) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let slot = (hash >> (64 - SLOTS.ilog2())) as usize;
+        match self.0.get(slot) {
+            Some(Some(known)) if known.length == body.len() && body.starts_with(&known.head) => {
+                Some(known.launched)
             }
-            _ => return None,
-        };
-        loop {
-            let piece = pieces.next()?;
-            if piece.kind == PieceKind::Kernel {
-                let (kernel, stream) = (piece.numbered()?.0, function.explicit_stream(handle));
-                return pieces.0.is_empty().then_some(Self { kernel, stream });
-            }
+            _ => self.learn(slot, function, body),
         }
+    }
+
+    #[inline(never)]
+    fn learn(&mut self, slot: usize, function: &'static Function, body: &[u8]) -> Option<Launched> {
+        debug_assert!(function.does(Role::Launch));
+        let call = Call::of(function, body, Some(record::SUCCESS))?;
+        let KernelArguments { kernel, bytes, .. } = call.kernels().next()?;
+        // Then nothing but the parameter bytes follows the head.
+        (bytes.as_ptr_range().end == body.as_ptr_range().end).then_some(())?;
+        let stream = call.stream();
+        let launched = Launched { kernel, stream };
+        self.0.resize(SLOTS, None);
+        self.0[slot] = Some(Known {
+            head: body[..body.len() - bytes.len()].to_vec(),
+            length: body.len(),
+            launched,
+        });
+        Some(launched)
     }
 }

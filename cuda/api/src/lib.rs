@@ -26,7 +26,7 @@ pub use call::{Call, KernelArguments, Status};
 pub use demangle::demangle;
 pub use display::{CudaDisplay, Style};
 pub use launch::Geometry;
-pub use launched::Launched;
+pub use launched::{KnownLaunches, Launched};
 pub use role::{Argument, HandleKind, MemoryKind, NodeKind, Place, Role};
 pub use schema::Function;
 pub use stream::{LEGACY_STREAM, PER_THREAD_STREAM, StreamOperand};

@@ -413,18 +413,6 @@ pub fn read_call<'a>(mut body: &'a [u8], words: &mut [[u8; 8]]) -> Option<(usize
     Some((count.into(), Pieces(rest)))
 }
 
-/// Like [`read_call`] for one word of a call that must have `count` of them.
-#[inline(always)]
-pub fn read_word(mut body: &[u8], index: usize, count: usize) -> Option<(u64, Pieces<'_>)> {
-    varint::take_short(&mut body)?;
-    let (&found, rest) = body.split_first()?;
-    (usize::from(found) == count).then_some(())?;
-    let mut rest = varint::skip(rest, index)?;
-    let word = varint::take(&mut rest)?;
-    let after = varint::skip(rest, count.checked_sub(index + 1)?)?;
-    Some((word, Pieces(after)))
-}
-
 /// Reads a return's body: its status and pieces.
 #[inline(always)]
 pub fn read_return(mut body: &[u8]) -> Option<(u32, Pieces<'_>)> {

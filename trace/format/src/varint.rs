@@ -72,22 +72,6 @@ pub fn take_short(bytes: &mut &[u8]) -> Option<u64> {
     }
 }
 
-/// What follows so many integers.
-#[inline(always)]
-pub fn skip(bytes: &[u8], count: usize) -> Option<&[u8]> {
-    let mut at = 0;
-    for _ in 0..count {
-        let first = *bytes.get(at)?;
-        at += 1;
-        // A branch that the processor foresees lets it read on before this byte has arrived.
-        if first & 1 == 0 {
-            rare();
-            at += first.trailing_zeros() as usize;
-        }
-    }
-    bytes.get(at..)
-}
-
 #[inline(never)]
 fn near_the_end(bytes: &[u8]) -> u64 {
     little_endian(bytes)

@@ -2,7 +2,7 @@
 
 use crate::status::{is_fault, is_routine};
 use crate::{Concerns, PythonStack, Site};
-use cuda_api::{Call, FUNCTIONS, Function, Launched, Status, library};
+use cuda_api::{Call, FUNCTIONS, Function, Status, library};
 use std::borrow::Cow;
 use trace_format::read::{Process, RawCall, What};
 use trace_format::record;
@@ -146,18 +146,6 @@ impl<'a> Event<'a> {
         match self.raw.what {
             What::Known { call, outcome } => Call::decode(call, outcome),
             What::NameOnly { .. } => None,
-        }
-    }
-
-    /// Its kernel and stream, if it is a launch of one kernel that went as usual.
-    #[inline(always)]
-    pub fn launched(&self) -> Option<Launched> {
-        let is_plain = self.concerns.launches && !self.concerns.launches_graph;
-        match self.raw.what {
-            What::Known { call, outcome } if is_plain && self.raw.remarks.is_empty() => {
-                Launched::of(self.function?, call, outcome?)
-            }
-            _ => None,
         }
     }
 

@@ -1,10 +1,10 @@
 //! The one pass over a trace: decodes each call, advances the state, and feeds consumers.
 
 use crate::{Allocation, Event, State};
-use cuda_api::{Call, Launched};
+use cuda_api::{Call, KnownLaunches, Launched};
 use trace_format::note::Note;
 use trace_format::polling::Loop;
-use trace_format::read::{Calls, Entry, Process, Streak, start_ns};
+use trace_format::read::{Calls, Entry, Process, Streak, What, start_ns};
 
 /// A call, and what is known around it.
 #[derive(Clone, Copy)]
@@ -153,6 +153,7 @@ fn feed_all<C: Consumer>(
     consumer: &mut C,
     mut admit: impl FnMut(&Entry) -> bool,
 ) {
+    let mut known = KnownLaunches::default();
     while !consumer.is_done()
         && let Some(mut streak) = calls.next_streak()
     {
@@ -181,7 +182,7 @@ fn feed_all<C: Consumer>(
             {
                 if admit(&Entry::Call(raw)) {
                     let state = &mut states[raw.process - first];
-                    feed_usual(&Event::new(processes, &raw), state, consumer);
+                    feed_usual(&Event::new(processes, &raw), &mut known, state, consumer);
                 }
                 skip_queries(processes, &mut streak, consumer);
             }
@@ -196,14 +197,22 @@ fn feed_all<C: Consumer>(
 
 /// Like [`feed`], and spares a launch its decoding.
 #[inline(always)]
-fn feed_usual(event: &Event, state: &mut State, consumer: &mut impl Consumer) {
-    match event.launched() {
-        Some(launch) if !state.follows(event.concerns) => {
-            state.enter(event);
-            event.process.catalog.expect_kernel(launch.kernel);
-            consumer.launched(event, launch, state);
-        }
-        _ => feed(event, state, consumer),
+fn feed_usual(
+    event: &Event,
+    known: &mut KnownLaunches,
+    state: &mut State,
+    consumer: &mut impl Consumer,
+) {
+    let concerns = event.concerns;
+    if (concerns.launches && !concerns.launches_graph && !state.follows(concerns))
+        && let (Some(function), What::Known { call, .. }) = (event.function, event.raw.what)
+        && let Some(launch) = known.get(function, call)
+    {
+        state.enter(event);
+        event.process.catalog.expect_kernel(launch.kernel);
+        consumer.launched(event, launch, state);
+    } else {
+        feed(event, state, consumer);
     }
 }
 
