@@ -107,7 +107,7 @@ CUresult cuGraphLaunch(Handle graph, Handle stream) {
     enter(3);
     ran("number", first, 0, 30);
     ran("number", first + 1, 10, 50);
-    ran(NULL, first + 2, 60, 65);
+    ran(getenv("COPYING_KERNEL"), first + 2, 60, 65);
     return SIMULATED(cuGraphLaunch)(graph, stream);
 }
 

@@ -166,6 +166,14 @@ fn cupti_times_kernels_copies_and_each_node_of_a_graph() {
 }
 
 #[test]
+fn a_graphs_copy_counts_also_if_it_shows_as_a_kernel_of_the_drivers() {
+    for (kernel, copies) in [("memcpy128", 2), ("unknown", 1)] {
+        let case = with_cupti("kernels_copies_and_graphs").env("COPYING_KERNEL", kernel);
+        assert_eq!(case.record().summary()["copies_gpu"]["launches"], copies);
+    }
+}
+
+#[test]
 fn a_program_that_wants_cupti_gets_it_and_events_take_over() {
     let case = with_cupti("own_profiler").arg("libcupti.so.13").record();
     assert_eq!(case.outcome.stdout, "subscribing gave 0\n");

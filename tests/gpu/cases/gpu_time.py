@@ -121,21 +121,22 @@ def expect_same_runs(runs, profiled):
     same("kernels whose runs differ", [pair for pair in pairs if pair[0] != pair[1]], [])
 
 
-def count_misses(case, what, found, profiled, names):
-    """How many of these kernels' totals are over 5% off the profiler's."""
+def find_misses(case, what, found, profiled, names):
+    """Those of these kernels whose totals are over 5% off the profiler's."""
     theirs, runs = profiled["totals"], profiled["runs"]
     shares = sorted(found[name] / theirs[name] - 1 for name in names)
-    within = sum(abs(share) <= 0.05 for share in shares)
+    misses = {name for name in names if abs(found[name] / theirs[name] - 1) > 0.05}
+    within = len(names) - len(misses)
     whole = sum(found[name] for name in names) / sum(theirs[name] for name in names)
     spread = f"{shares[0]:+.1%} to {shares[-1]:+.1%}"
     case.notes.append(f"{what}: {within} of {len(names)} within 5%, {spread}, sum {whole:.3f}")
     case.log.append(str([(theirs[n] // runs[n], found[n] // runs[n]) for n in names]))
-    return len(names) - within
+    return misses
 
 
 @case_named("gpu-time-totals")
 def totals_equal_the_profilers(case):
-    """A short kernel's time depends on where its data lies, so the limit is for one process."""
+    """The profiler's own totals can move by over 5%, so a miss must show in both comparisons."""
     command = python_program(case, "timed_steps", "transformers")
     traces = Trace(case, "twice"), Trace(case, "cupti"), Trace(case, "events")
     processes = [case.start(*command, "profile") for _ in range(2)]
@@ -147,25 +148,23 @@ def totals_equal_the_profilers(case):
     first, second, own = map(json.loads, [process.wait().stdout for process in processes][:3])
     in_window, ours, by_events = (trace.summary()[0] for trace in traces)
     theirs = first["totals"]
-    frequent = [name for name in theirs if first["runs"][name] >= 20]
+    frequent = [name for name in theirs if first["runs"][name] >= 20 and name in own["runs"]]
 
-    with case.step("CUPTI, in the same process"):
-        runs, totals = kernel_totals(in_window)
-        misses = count_misses(case, "CUPTI, same process", totals, own, own["runs"])
-        expect_same_runs(runs, own)
-        same("timed by events", in_window["timed_by_events"], 0)
-        same("kernels that are over 5% off", misses, 0)
-    with case.step("CUPTI, in another process"):
-        runs, totals = kernel_totals(ours)
-        count_misses(case, "control", second["totals"], first, frequent)
-        count_misses(case, "CUPTI", totals, first, frequent)
-        expect_same_runs(runs, first)
-        same("copies", ours["copies_gpu"]["launches"], first["copies"])
+    find_misses(case, "control", second["totals"], first, frequent)
+    with case.step("CUPTI"):
+        misses = []
+        for what, summary, profiled in (("one process", in_window, own), ("two", ours, first)):
+            runs, totals = kernel_totals(summary)
+            misses.append(find_misses(case, what, totals, profiled, frequent))
+            expect_same_runs(runs, profiled)
+            same("copies", summary["copies_gpu"]["launches"], profiled["copies"])
+            same("timed by events", summary["timed_by_events"], 0)
+        same("kernels that are over 5% off in both", misses[0] & misses[1], set())
     with case.step("events"):
         runs, totals = kernel_totals(by_events)
         # A kernel's first launch may have no time.
         eager = [name for name in frequent if first["runs"][name] - runs[name] in (0, 1)]
-        count_misses(case, "events", totals, first, eager)
+        find_misses(case, "events", totals, first, eager)
         ranks = [sorted(eager, key=found.get, reverse=True)[:5] for found in (totals, theirs)]
         order = sorted(eager, key=totals.get, reverse=True)
         case.notes.append(f"their first five: {[order.index(name) + 1 for name in ranks[1]]}")

@@ -4,7 +4,7 @@ import os
 import signal
 
 from case import case_named, require, same
-from toolchain import with_kernels
+from toolchain import python_program, with_kernels
 from traces import Trace, kernel_name, parameter_number, pointers, record
 
 KILLED = 128 + signal.SIGKILL
@@ -112,3 +112,15 @@ def filters(case):
             else:
                 same("filtered", trace.summary()[0]["filtered"], True)
             trace.expect_no_findings()
+
+
+@case_named("lean")
+def lean_still_shows_a_fault(case):
+    """The queries that bypass the recorder must not be able to report one."""
+    trace, process = record(case, python_program(case, "queries_after_fault", "torch"), "--lean")
+    wait, *queries = process.stdout.splitlines()[-1].split()
+    require(wait != "0", "the program did not fault")
+    same("the queries' statuses", set(queries), {"0"})
+    suspects = [one["demangled"] for one in trace.verdict("gpu-fault")["suspects"]]
+    require(any("index_elementwise_kernel" in name for name in suspects), f"suspects: {suspects}")
+    same("recorded queries", trace.calls("^cuCtxGetDevice"), [])

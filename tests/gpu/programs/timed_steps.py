@@ -46,7 +46,8 @@ def profile(work):
     for event in profiler.profiler.kineto_results.events():
         if event.device_type() != torch.autograd.DeviceType.CUDA:
             continue
-        if event.name().startswith(("Memcpy", "Memset")):
+        # In a graph that is older than the profile, copies show as kernels such as `memcpy128`.
+        if event.name().lower().startswith(("memcpy", "memset")):
             copies += 1
         else:
             runs[event.name()] += 1

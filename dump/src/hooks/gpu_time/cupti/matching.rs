@@ -21,6 +21,11 @@ pub struct Matching {
     pub times: Vec<GpuTime>,
 }
 
+/// In a graph that is older than CUPTI's start, copies and memsets show as the driver's own kernels.
+fn is_drivers_copy(kernel: &[u8]) -> bool {
+    kernel.starts_with(b"memcpy") || kernel.starts_with(b"memset")
+}
+
 impl Matching {
     pub fn add_call(&mut self, correlation: u32, call: GpuTime) {
         self.batch.push((correlation, call));
@@ -55,16 +60,20 @@ impl Matching {
                     true => calls.remove(key),
                     false => calls.get(key).copied(),
                 })?;
-        let kernel = match call.kernel {
-            0 if is_kernel => self.kernel(activity.name()?, all)?,
-            known => known,
+        let (kernel, timed) = match call.kernel {
+            0 if is_kernel => match (activity.name()?, self.kernel(activity.name()?, all)) {
+                (_, Some(kernel)) => (kernel, Timed::Kernel),
+                (name, None) if is_drivers_copy(name) => (0, Timed::Transfer),
+                _ => return None,
+            },
+            known => (known, activity.timed),
         };
         self.times.push(GpuTime {
             kernel,
             device: activity.device,
             start_ns: activity.start_ns.wrapping_add(offset_ns),
             duration_ns: activity.duration_ns,
-            timed: activity.timed,
+            timed,
             node: activity.node,
             ..call
         });
