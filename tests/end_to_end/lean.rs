@@ -33,6 +33,9 @@ fn a_look_up_leads_the_most_frequent_queries_straight_to_the_driver() {
         [1, 1]
     );
     assert_eq!(recorded(case(), "1 1"), [0, 1]);
+    let quiet = lean("calls", "marks").arg("1").record();
+    let verdict = quiet.cutape(&["why", "trace"]).all();
+    assert_has!(verdict, "No recorded CUDA call failed", "failed queries");
     let injected = case().flags(&["--inject", "cuCtxGetDevice:INVALID_CONTEXT"]);
     assert_eq!(recorded(injected, "201 1"), [1, 1]);
 }

@@ -30,20 +30,33 @@ fn its_closing_lines_give_the_trace_and_the_first_failure() {
     );
 }
 
+/// The closing lines of a job whose trace is then made long.
+fn closing_of_long_trace(flags: &str, (name, words): (&str, &str), code: i32) -> String {
+    let (driver, program) = (build::driver("simulated"), build::program(name));
+    let job = format!("{program:?} {words}; truncate -s 1100M trace/*/calls.bin; exit {code}");
+    let run = format!("\"$CUTAPE\" run --out trace --driver {driver:?} {flags} -- sh -c '{job}'");
+    Case::empty().shell(&run).exits(code).stderr
+}
+
 #[test]
-fn a_long_trace_is_read_only_if_something_failed() {
-    let (driver, program) = (build::driver("simulated"), build::program("calls"));
-    let closing = |flags: &str, code: i32| {
-        let job = format!("{program:?} axpy; truncate -s 1100M trace/calls/calls.bin; exit {code}");
-        let run =
-            format!("\"$CUTAPE\" run --out trace --driver {driver:?} {flags} -- sh -c '{job}'");
-        Case::empty().shell(&run).exits(code).stderr
-    };
-    let unread = closing("", 0);
-    assert_has!(unread, "the trace is in trace: 1.1 GiB", "`cutape why`");
-    assert_lacks!(unread, "CUDA_ERROR_INVALID_VALUE");
-    for read in [closing("", 3), closing("--inject cuInit:UNKNOWN@9", 0)] {
-        assert_has!(read, "15 calls", "CUDA_ERROR_INVALID_VALUE");
+fn a_long_trace_is_not_read_after_a_good_end() {
+    let closing = closing_of_long_trace("", ("calls", "axpy"), 0);
+    assert_has!(closing, "in trace: 1.1 GiB", "`cutape why trace`");
+    assert_lacks!(closing, "CUDA_ERROR_INVALID_VALUE");
+}
+
+#[test]
+fn a_long_trace_is_read_if_something_failed_or_an_option_asks() {
+    let axpy = ("calls", "axpy");
+    for (flags, program, code) in [
+        ("", axpy, 3),
+        ("--inject cuInit:UNKNOWN@9", axpy, 0),
+        ("--checksums", axpy, 0),
+        ("", ("marks", r#"script "a illegal wait""#), 0),
+    ] {
+        let closing = closing_of_long_trace(flags, program, code);
+        assert_has!(closing, "CUDA_ERROR_");
+        assert_lacks!(closing, "was not read");
     }
 }
 

@@ -14,7 +14,7 @@ use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::process::ExitStatus;
 use trace_format::read::{Error, Process, Runs, Trace};
-use trace_format::{CALLS_FILE, size};
+use trace_format::size;
 
 /// This takes a few seconds. The trace of a day's training would keep a finished job's GPUs for many minutes.
 const READ_ANYWAY_BYTES: u64 = 1 << 30;
@@ -67,13 +67,17 @@ pub fn report(
         terminal.note("no call passed the filter. It sees the driver's real names, many of which end in _v2 or _ptsz, such as cuMemAlloc_v2");
     }
     super::kept::report(&trace, &recorded.out, terminal);
+    let typed_trace = why::trace_words(&recorded.out, false);
     if size.is_some() {
-        return terminal.note(format_args!("the program {ending}, so this long trace was not read; `cutape why` on it says whether anything went wrong"));
+        let why = audience(&typed_trace, &[]).reading("why", &[""; 0]);
+        return terminal.note(format_args!(
+            "the program {ending}, so this long trace was not read; `{why}` says whether anything went wrong"
+        ));
     }
     super::injections::report(&summaries, terminal);
     verdict(
         &Verdict::of(&trace, &summaries),
-        recorded,
+        &typed_trace,
         program,
         terminal,
     );
@@ -84,38 +88,42 @@ fn unread_size(trace: &Trace, ending: Ending) -> Option<u64> {
     let is_wanted = |process: &Process| {
         let options = &process.meta.options;
         Ending::read(&process.folder).is_some_and(|own| own.is_failure())
+            || process.marks().is_some_and(|marks| marks.are_after_fault())
+            || is_dumped(process)
             || options.checksums.is_some()
             || options.inject.is_some()
     };
     (!ending.is_failure() && !trace.processes.iter().any(is_wanted)).then_some(())?;
-    let files = trace
-        .processes
-        .iter()
-        .map(|one| one.folder.join(CALLS_FILE));
-    let sizes = files
-        .flat_map(|file| file.metadata())
-        .map(|about| about.len());
-    Some(sizes.sum()).filter(|size| *size > READ_ANYWAY_BYTES)
+    let size = trace.processes.iter().map(Process::calls_bytes).sum();
+    (size > READ_ANYWAY_BYTES).then_some(size)
+}
+
+fn is_dumped(process: &Process) -> bool {
+    process.folder.join(trace_format::core_dump::FILE).exists()
 }
 
 /// Whether the driver wrote a core dump of some process.
 pub fn has_core_dump(recorded: &Recorded) -> bool {
     let trace = Trace::open(&recorded.out, Runs::Id(&recorded.run_id));
-    let has_one = |one: &Process| one.folder.join(trace_format::core_dump::FILE).exists();
-    trace.is_ok_and(|trace| trace.processes.iter().any(has_one))
+    trace.is_ok_and(|trace| trace.processes.iter().any(is_dumped))
 }
 
-fn verdict(verdict: &Verdict, recorded: &Recorded, program: &[OsString], terminal: &mut Terminal) {
+fn audience<'a>(trace: &'a [String], program: &'a [String]) -> Audience<'a> {
+    Audience {
+        trace,
+        program,
+        all: false,
+    }
+}
+
+fn verdict(verdict: &Verdict, trace: &[String], program: &[OsString], terminal: &mut Terminal) {
     let words = program.iter().map(|word| Some(word.to_str()?.to_owned()));
     // Arguments may be secrets, and these lines go into a job's log unasked.
     let may_show = |words: &Vec<String>| {
         std::io::stderr().is_terminal() || exchange::sharing::name_and_script(words) == *words
     };
-    let audience = Audience {
-        trace: &why::trace_words(&recorded.out, false),
-        program: &(words.collect::<Option<_>>().filter(may_show)).unwrap_or_default(),
-        all: false,
-    };
+    let shown = (words.collect::<Option<_>>().filter(may_show)).unwrap_or_default();
+    let audience = audience(trace, &shown);
     // A run that went well ends quietly.
     let lines = match verdict.kind {
         Kind::Ok => verdict.survived_lines(false),

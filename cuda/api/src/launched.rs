@@ -1,6 +1,6 @@
 //! Finds which kernel a launch put in which stream, without decoding it again.
 
-use crate::{Call, Function, KernelArguments, Role};
+use crate::{Call, Function, KernelArguments, Role, id};
 use trace_format::record;
 
 /// What a successful launch of one kernel did.
@@ -14,6 +14,15 @@ pub struct Launched {
 
 /// A training step launches from a hundred or two places.
 const SLOTS: usize = 512;
+
+/// So many words at the start of a body hold the kernel's handle and the grid, and no parameter bytes.
+#[inline(always)]
+fn hashed_words(function: &Function) -> usize {
+    match function.id {
+        id::cuLaunchKernelEx | id::cuLaunchKernelEx_ptsz => 6,
+        _ => 3,
+    }
+}
 
 /// A launch's body up to its parameter bytes, the length of the whole, and what it did.
 #[derive(Clone)]
@@ -32,9 +41,11 @@ impl KnownLaunches {
     /// [`Role::Launch`]. Gives nothing unless it launches exactly one known kernel.
     #[inline(always)]
     pub fn get(&mut self, function: &'static Function, body: &[u8]) -> Option<Launched> {
-        // These bytes hold the kernel's handle.
-        let start = u128::from_le_bytes(*body.first_chunk()?);
-        let hash = (start as u64 ^ (start >> 63) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let words = body.as_chunks().0.iter().take(hashed_words(function));
+        let mix = |hash: u64, word: &[u8; 8]| {
+            (hash.rotate_left(23) ^ u64::from_le_bytes(*word)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        };
+        let hash = words.fold(0, mix);
         let slot = (hash >> (64 - SLOTS.ilog2())) as usize;
         match self.0.get(slot) {
             Some(Some(known)) if known.length == body.len() && body.starts_with(&known.head) => {

@@ -100,3 +100,35 @@ impl Trails {
         found.map(|trail| trail.id)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::cell::Cell;
+
+    #[test]
+    fn any_changed_word_is_noticed_before_the_next_is_read() {
+        const START: Start = (0, 0);
+        for length in 0..=2 * PIECE + 1 {
+            let stack = Vec::from_iter((0..length).map(Cell::new));
+            let kept = |unmapped_from: usize| {
+                let address = |index: usize| match index < unmapped_from {
+                    true => stack[index].as_ptr() as usize,
+                    false => 8,
+                };
+                let words = (0..length).map(|index| (address(index), index)).collect();
+                let mut trails = Trails::default();
+                trails.add(START, Trail { frame: None, words }, 7);
+                trails
+            };
+            // SAFETY: all its addresses are the vector's.
+            assert_eq!(unsafe { kept(length).find(START, 0) }, Some(7));
+            for (index, word) in stack.iter().enumerate() {
+                word.set(usize::MAX);
+                // SAFETY: the addresses up to the changed word are the vector's.
+                assert_eq!(unsafe { kept(index + 1).find(START, 0) }, None);
+                word.set(index);
+            }
+        }
+    }
+}

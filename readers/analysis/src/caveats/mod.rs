@@ -48,7 +48,8 @@ pub fn lean(options: &Options) -> Option<String> {
         _ => "progress marks, ",
     };
     let rest = "Python lines, ranges and pure queries";
-    (options.lean).then(|| format!("recorded with --lean; {marks}{rest} are left out"))
+    let failures = "as are failed queries of the current context";
+    (options.lean).then(|| format!("recorded with --lean; {marks}{rest} are left out, {failures}"))
 }
 
 /// All that a process's trace lacks by the user's choice.

@@ -405,3 +405,35 @@ impl Tally {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use trace_format::read::{Runs, Trace};
+
+    #[test]
+    fn glancing_at_launches_changes_no_summary() {
+        for sample in [
+            "trace-v1",
+            "trace-v1-changes",
+            "trace-v1-options",
+            "trace-v2-libraries",
+        ] {
+            let path = format!(
+                "{}/../../tests/samples/{sample}",
+                env!("CARGO_MANIFEST_DIR")
+            );
+            let processes = &Trace::open(path.as_ref(), Runs::All).unwrap().processes;
+            // A `Vec` of consumers has each launch decoded.
+            let mut tallies = Vec::from_iter(processes.iter().map(|_| Tally::new()));
+            let states = trace_model::read(processes, &mut tallies, |_| {});
+            let decoded = trace_model::results(tallies, processes, &states, Tally::finish);
+            let glanced = summarise(processes, |_| {});
+            assert_eq!(
+                serde_json::json!(glanced),
+                serde_json::json!(decoded),
+                "{sample}"
+            );
+        }
+    }
+}

@@ -47,7 +47,7 @@ impl<'a> Audience<'a> {
     }
 
     /// Such as `cutape why TRACE --all`.
-    pub(super) fn reading(&self, command: &str, arguments: &[impl AsRef<str>]) -> String {
+    pub fn reading(&self, command: &str, arguments: &[impl AsRef<str>]) -> String {
         let trace = typed(self.trace).filter(|typed| !typed.is_empty());
         let words = ["cutape", command, trace.as_deref().unwrap_or("TRACE")].join(" ");
         let whole = format!("{words} {}", typed(arguments).unwrap_or_default());

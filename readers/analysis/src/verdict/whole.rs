@@ -344,10 +344,15 @@ fn all_clear(summaries: &[Summary], shortfalls: &[Shortfall]) -> (Kind, String, 
             .map(|row| row.calls)
             .sum()
     };
+    let lacks_failures = (summaries.iter()).any(|one| one.options.lean || one.lacks_calls());
+    let call = match lacks_failures {
+        true => "recorded CUDA call",
+        false => "CUDA call",
+    };
     let mut cause = match (count(false), count(true)) {
-        (0, 0) => "No CUDA call failed.".to_owned(),
+        (0, 0) => format!("No {call} failed."),
         (0, routine) => format!(
-            "No CUDA call failed, apart from {} that working programs get too, from polling, probing or exiting.",
+            "No {call} failed, apart from {} that working programs get too, from polling, probing or exiting.",
             counted(routine, "routine error")
         ),
         (real, _) => format!(

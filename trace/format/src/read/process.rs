@@ -79,6 +79,14 @@ impl Process {
         self.header.horizon != 0
     }
 
+    /// About how many bytes its calls take. Each thread's last block is left out, since it may be nearly empty.
+    pub fn calls_bytes(&self) -> u64 {
+        let last_blocks = self.threads.iter().filter_map(|blocks| blocks.last());
+        let unfilled = last_blocks.map(|block| block.length as u64).sum();
+        let file = self.folder.join(CALLS_FILE).metadata();
+        file.map_or(0, |about| about.len()).saturating_sub(unfilled)
+    }
+
     /// Whether the process is running on this host now.
     pub fn is_running(&self) -> bool {
         let now = ProcessId::running(self.meta.pid).map(|(id, _)| id);
