@@ -21,26 +21,6 @@ fn of_the_pure_queries_only_failures_are_recorded() {
 }
 
 #[test]
-fn a_look_up_leads_the_most_frequent_queries_straight_to_the_driver() {
-    let recorded = |case: Case, output: &str| {
-        let case = case.record();
-        assert_eq!(case.outcome.stdout, output);
-        ["cuCtxGetDevice", "cuDeviceGetCount"].map(|name| count_in(&case.summary(), name))
-    };
-    let case = || lean("lookups", "failing_queries");
-    assert_eq!(
-        recorded(Case::new("lookups", "failing_queries"), "1 1"),
-        [1, 1]
-    );
-    assert_eq!(recorded(case(), "1 1"), [0, 1]);
-    let quiet = lean("calls", "marks").arg("1").record();
-    let verdict = quiet.cutape(&["why", "trace"]).all();
-    assert_has!(verdict, "No recorded CUDA call failed", "failed queries");
-    let injected = case().flags(&["--inject", "cuCtxGetDevice:INVALID_CONTEXT"]);
-    assert_eq!(recorded(injected, "201 1"), [1, 1]);
-}
-
-#[test]
 fn readers_say_so_also_of_a_redacted_bundle() {
     let case = lean("calls", "axpy").record();
     let note = "recorded with --lean; progress marks, Python lines";

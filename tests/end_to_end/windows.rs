@@ -49,6 +49,7 @@ fn modules_and_allocations_from_before_a_window_are_known_in_it() {
     let check = case.cutape(&["check", "trace", "--leaks"]).exits(0);
     assert_has!(check.all(), "recording was paused");
     assert_has!(verdict(&case, 0)["title"], "calls that were kept");
+    assert_has!(verdict(&case, 0)["cause"], "No recorded CUDA call failed");
 }
 
 #[test]

@@ -25,15 +25,6 @@ SCENARIO(like_the_runtime) {
     OK(count(&devices));
 }
 
-/* Prints the status of a frequent and of another query, each without a place for its answer. */
-SCENARIO(failing_queries) {
-    start();
-    CUresult (*frequent)(int *) = look_up("cuCtxGetDevice", 12000, 0);
-    CUresult (*other)(int *) = look_up("cuDeviceGetCount", 12000, 0);
-    printf("%d ", frequent(NULL));
-    printf("%d", other(NULL));
-}
-
 SCENARIO(variants) {
     CUdeviceptr address;
     start();

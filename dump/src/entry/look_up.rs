@@ -1,7 +1,6 @@
 //! Turns the real driver's answer to `cuGetProcAddress` into the address of our stub.
 
 use crate::entry::stand_ins::StandIns;
-use crate::hooks::lean;
 use crate::os::memory;
 use crate::record::hook::{Hook, Interest, Visit};
 use crate::track::driver;
@@ -37,9 +36,7 @@ impl Hook for LookUp {
         }
         let name = memory::text(open.word(name), MAX_NAME_BYTES).unwrap_or_default();
         let name = String::from_utf8_lossy(&name);
-        let options = &visit.thread.tracker.settings.options;
         let ours = match exported_at(real, &name) {
-            Some(known) if lean::needs_no_stub(options, known) => return,
             Some(known) => self.0.stub(known),
             None => self.0.thunk(visit.thread.tracker, &name, real),
         };

@@ -11,7 +11,7 @@ mod gpu_time;
 mod graphs;
 mod inject;
 mod keep;
-pub mod lean;
+mod lean;
 mod marks;
 mod replayable;
 mod replayed;

@@ -116,11 +116,9 @@ def filters(case):
 
 @case_named("lean")
 def lean_still_shows_a_fault(case):
-    """The queries that bypass the recorder must not be able to report one."""
-    trace, process = record(case, python_program(case, "queries_after_fault", "torch"), "--lean")
-    wait, *queries = process.stdout.splitlines()[-1].split()
-    require(wait != "0", "the program did not fault")
-    same("the queries' statuses", set(queries), {"0"})
+    command = [*python_program(case, "torch_windows", "torch"), "profiler", "fault"]
+    trace, _ = record(case, command, "--lean", status=None)
     suspects = [one["demangled"] for one in trace.verdict("gpu-fault")["suspects"]]
     require(any("index_elementwise_kernel" in name for name in suspects), f"suspects: {suspects}")
-    same("recorded queries", trace.calls("^cuCtxGetDevice"), [])
+    queries = trace.calls("^cuCtxGetDevice")
+    same("successful queries", [call for call in queries if call["status"] == "CUDA_SUCCESS"], [])

@@ -50,7 +50,7 @@ options! {
     Some("Recording less") => {
         /// Record as cheaply as possible: no marks, Python stacks, ranges, tensors or pure queries
         ///
-        /// A query that fails is still recorded, unless it only asks for the current context or its state.
+        /// A query that fails is still recorded.
         lean: bool, stored bool;
 
         /// Keep only the newest calls, SIZE a process, such as 64M; very many live threads take more

@@ -48,8 +48,7 @@ pub fn lean(options: &Options) -> Option<String> {
         _ => "progress marks, ",
     };
     let rest = "Python lines, ranges and pure queries";
-    let failures = "as are failed queries of the current context";
-    (options.lean).then(|| format!("recorded with --lean; {marks}{rest} are left out, {failures}"))
+    (options.lean).then(|| format!("recorded with --lean; {marks}{rest} are left out"))
 }
 
 /// All that a process's trace lacks by the user's choice.

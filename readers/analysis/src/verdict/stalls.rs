@@ -311,7 +311,7 @@ pub fn bad_ending<'a>(witness: Witness<'a>, subject: &str, ending: Ending) -> Tr
             Weight::Stopped,
             "That code usually means that a time limit or a signal stopped it.",
         ),
-        Ending::ExitCode(_) if witness.summary.options.lean || witness.summary.lacks_calls() => (
+        Ending::ExitCode(_) if witness.summary.lacks_calls() => (
             Kind::ExitCode,
             Weight::Fatal,
             "No recorded failure explains that, so look in the program's own output.",

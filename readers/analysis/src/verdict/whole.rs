@@ -344,8 +344,8 @@ fn all_clear(summaries: &[Summary], shortfalls: &[Shortfall]) -> (Kind, String, 
             .map(|row| row.calls)
             .sum()
     };
-    let lacks_failures = (summaries.iter()).any(|one| one.options.lean || one.lacks_calls());
-    let call = match lacks_failures {
+    let lacks_calls = summaries.iter().any(Summary::lacks_calls);
+    let call = match lacks_calls {
         true => "recorded CUDA call",
         false => "CUDA call",
     };
@@ -364,7 +364,7 @@ fn all_clear(summaries: &[Summary], shortfalls: &[Shortfall]) -> (Kind, String, 
     let has_ended = summaries
         .iter()
         .all(|one| one.endings.program.or(one.ending).is_some());
-    let title = if summaries.iter().any(Summary::lacks_calls) {
+    let title = if lacks_calls {
         "Nothing went wrong in the CUDA calls that were kept"
     } else if is_running {
         "Nothing went wrong so far"
