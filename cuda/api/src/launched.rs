@@ -42,10 +42,8 @@ impl KnownLaunches {
     #[inline(always)]
     pub fn get(&mut self, function: &'static Function, body: &[u8]) -> Option<Launched> {
         let words = body.as_chunks().0.iter().take(hashed_words(function));
-        let mix = |hash: u64, word: &[u8; 8]| {
-            (hash.rotate_left(23) ^ u64::from_le_bytes(*word)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-        };
-        let hash = words.fold(0, mix);
+        let mix = |hash: u64, word: &[u8; 8]| hash.rotate_left(19) ^ u64::from_le_bytes(*word);
+        let hash = words.fold(0, mix).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let slot = (hash >> (64 - SLOTS.ilog2())) as usize;
         match self.0.get(slot) {
             Some(Some(known)) if known.length == body.len() && body.starts_with(&known.head) => {

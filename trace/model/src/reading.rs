@@ -178,11 +178,11 @@ fn feed_all<C: Consumer>(
             skip_queries(processes, &mut streak, consumer);
             while C::GLANCES_AT_LAUNCHES
                 && !consumer.is_done()
-                && let Some(raw) = streak.usual_call()
+                && let Some(ref entry @ Entry::Call(ref raw)) = streak.usual_call().map(Entry::Call)
             {
-                if admit(&Entry::Call(raw)) {
+                if admit(entry) {
                     let state = &mut states[raw.process - first];
-                    feed_usual(&Event::new(processes, &raw), &mut known, state, consumer);
+                    feed_usual(&Event::new(processes, raw), &mut known, state, consumer);
                 }
                 skip_queries(processes, &mut streak, consumer);
             }
