@@ -16,7 +16,7 @@ use std::process::ExitStatus;
 use trace_format::read::{Error, Process, Runs, Trace};
 use trace_format::size;
 
-/// This takes a few seconds. The trace of a day's training would keep a finished job's GPUs for many minutes.
+/// Reading this much takes a few seconds. Reading a day's training would take many minutes.
 const READ_ANYWAY_BYTES: u64 = 1 << 30;
 
 pub fn report(
@@ -93,9 +93,9 @@ fn unread_size(trace: &Trace, ending: Ending) -> Option<u64> {
             || options.checksums.is_some()
             || options.inject.is_some()
     };
-    (!ending.is_failure() && !trace.processes.iter().any(is_wanted)).then_some(())?;
     let size = trace.processes.iter().map(Process::calls_bytes).sum();
-    (size > READ_ANYWAY_BYTES).then_some(size)
+    let is_long = size > READ_ANYWAY_BYTES;
+    (is_long && !ending.is_failure() && !trace.processes.iter().any(is_wanted)).then_some(size)
 }
 
 fn is_dumped(process: &Process) -> bool {

@@ -34,6 +34,7 @@ def prepare():
         for _ in range(times):
             graph.replay()
         torch.cuda.synchronize()
+        # Naming it keeps the tensor alive, which the graph does not.
         return values
 
     return work

@@ -74,6 +74,7 @@ impl Ranges {
             nvtx::BEGIN => self.begin(note),
             nvtx::END => self.end(note.thread, note.words[0]),
             nvtx::MARK => Some(RangeChange::Marked(self.read(note))),
+            // Most notes come here, and dropping the last change is a call even if there is none.
             _ if self.last_change.is_none() => return,
             _ => None,
         };

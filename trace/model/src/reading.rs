@@ -44,8 +44,8 @@ pub trait Consumer {
     #[inline(always)]
     fn after(&mut self, visit: Visit) {}
 
-    /// Takes a launch that is not captured and changes no state, in place of [`Self::before`] and
-    /// [`Self::after`]. Only with [`Self::GLANCES_AT_LAUNCHES`].
+    /// With [`Self::GLANCES_AT_LAUNCHES`], takes a launch in place of [`Self::before`] and
+    /// [`Self::after`]. It succeeded, is not captured, and has no remarks and no native stack.
     #[inline(always)]
     fn launched(&mut self, event: &Event, launch: Launched, state: &State) {}
 

@@ -159,7 +159,6 @@ impl Consumer for Tally {
         self.add_to_span(event);
         self.failures.add_success(event, None, state);
         self.faults.add_launched(event, launch, state);
-        self.add_caller(event);
         self.gpu.add_launch();
         *self.launches.entry(launch.kernel) += 1;
         self.after(Visit {
@@ -204,13 +203,6 @@ impl Tally {
         if self.last_thread != Some(event.raw.thread) {
             self.last_thread = Some(event.raw.thread);
             self.threads.insert(event.raw.thread);
-        }
-    }
-
-    #[inline(always)]
-    fn add_caller(&mut self, launch: &Event) {
-        if let Some(stack) = launch.raw.stack {
-            *self.launches_by_stack.entry(stack).or_default() += 1;
         }
     }
 
@@ -259,8 +251,8 @@ impl Tally {
         let concerns = event.concerns;
         self.faults.add(event, call, state);
         let runs = || !event.failed() && !state.is_captured(event, call);
-        if concerns.launches && !event.failed() {
-            self.add_caller(event);
+        if let Some(stack) = (event.raw.stack).filter(|_| concerns.launches && !event.failed()) {
+            *self.launches_by_stack.entry(stack).or_default() += 1;
         }
         if concerns.loads {
             self.loads.extend(call.module().zip(event.status));
@@ -277,8 +269,9 @@ impl Tally {
             if runs() {
                 self.gpu.add_launch();
             }
-            self.launches_of_no_kernel += u64::from(call.kernels().next().is_none());
-            (call.kernels()).for_each(|launch| *self.launches.entry(launch.kernel) += 1);
+            let mut kernels = call.kernels().peekable();
+            self.launches_of_no_kernel += u64::from(kernels.peek().is_none());
+            kernels.for_each(|launch| *self.launches.entry(launch.kernel) += 1);
         }
     }
 

@@ -78,12 +78,12 @@ impl<'a> Records<'a> {
     /// Replaces `whole` with the body of a call or a return. Gives false if it is damaged.
     #[inline(always)]
     pub fn whole_body(&self, record: &Record, whole: &mut WholeBody) -> bool {
-        let is_delta = matches!(record.tag, CALL_DELTA | RETURN_DELTA);
-        let (base, changes) = match is_delta.then(|| delta::split(&self.bytes, record.body.clone()))
-        {
-            Some(Some(parts)) => parts,
-            Some(None) => return false,
-            None => (record.body.clone(), &[][..]),
+        if !matches!(record.tag, CALL_DELTA | RETURN_DELTA) {
+            whole.in_block = Some(record.body.clone());
+            return true;
+        }
+        let Some((base, changes)) = delta::split(&self.bytes, record.body.clone()) else {
+            return false;
         };
         whole.in_block = changes.is_empty().then(|| base.clone());
         changes.is_empty() || delta::apply(&self.bytes[base], changes, &mut whole.own).is_some()
@@ -212,20 +212,21 @@ impl<'a> Records<'a> {
         None
     }
 
-    /// Moves past the next call, if it is a [`UsualCall`] and is accepted. Gives it with its whole
-    /// body, which may lie in `room`.
+    /// Moves past the next call, if it is a [`UsualCall`] and is accepted. `whole` gets its body.
     #[inline(always)]
-    pub fn take_usual<'b>(
-        &'b mut self,
-        room: &'b mut Vec<u8>,
+    pub fn take_usual(
+        &mut self,
+        whole: &mut WholeBody,
         accept: impl FnOnce(&UsualCall) -> bool,
-    ) -> Option<(UsualCall, &'b [u8])> {
+    ) -> Option<UsualCall> {
         let call = UsualCall::at(&self.bytes, self.at, self.ticks).filter(accept)?;
-        let body = call.whole_body(&self.bytes, room)?;
-        record::function_id(body)?;
+        let (tag, body) = (call.tag, call.body.clone());
+        self.whole_body(&Record { tag, body }, whole)
+            .then_some(())?;
+        record::function_id(self.bytes_of(whole))?;
         (self.at, self.ticks) = call.next;
         self.calls = self.calls.wrapping_add(1);
-        Some((call, body))
+        Some(call)
     }
 
     /// Reports damage at the current place, and leaves out the rest of the block.

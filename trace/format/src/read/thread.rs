@@ -41,8 +41,6 @@ pub struct Thread<'a> {
     /// The query slots, made when first needed, after one for all other calls.
     bodies: Vec<Bodies>,
     current: usize,
-    /// For the body of a usual call.
-    room: Vec<u8>,
     tag: u8,
     thread: u32,
     tid: u32,
@@ -74,7 +72,6 @@ impl<'a> Thread<'a> {
             records: Records::new(process, blocks),
             bodies: vec![Bodies::default()],
             current: 0,
-            room: Vec::new(),
             tag: 0,
             thread: 0,
             tid: 0,
@@ -159,7 +156,8 @@ impl<'a> Thread<'a> {
     pub fn usual_call(&mut self, process: usize, until_ns: u64) -> Option<RawCall<'_>> {
         let follows_gap = self.starts_late || self.records.gaps > 0;
         let (number, mut at_ns) = (self.records.calls.wrapping_add(1), 0);
-        let (usual, call) = self.records.take_usual(&mut self.room, |usual| {
+        let body = &mut self.bodies[0].call;
+        let usual = self.records.take_usual(body, |usual| {
             at_ns = self.process.wall_ns(usual.began);
             at_ns <= until_ns && !self.process.meta.from_log
         })?;
@@ -174,7 +172,7 @@ impl<'a> Thread<'a> {
             timed: true,
             duration_ns: Some(self.process.wall_ns(usual.ended).saturating_sub(at_ns)),
             what: What::Known {
-                call,
+                call: self.records.bytes_of(body),
                 outcome: Some(record::SUCCESS),
             },
             slot: None,

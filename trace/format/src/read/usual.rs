@@ -2,13 +2,13 @@
 
 use crate::python::StackId;
 use crate::record::{self, CALL, CALL_DELTA, NOTE, PYTHON};
-use crate::{delta, varint};
+use crate::varint;
 use std::ops::Range;
 
 /// Such a call. Only its Python stack and notes lie before its return, and all are in one block.
 pub struct UsualCall {
-    is_delta: bool,
-    body: Range<usize>,
+    pub tag: u8,
+    pub body: Range<usize>,
     pub python: StackId,
     /// In ticks.
     pub began: u64,
@@ -57,8 +57,10 @@ impl UsualCall {
         let offset = |place: Place| block.len() - place.rest.len();
         // The return of the last call, if that had notes.
         place.take_success();
-        let is_delta = place.rest.first() == Some(&CALL_DELTA);
-        let length = place.take(if is_delta { CALL_DELTA } else { CALL })?.len();
+        let tag @ (CALL | CALL_DELTA) = *place.rest.first()? else {
+            return None;
+        };
+        let length = place.take(tag)?.len();
         let (body, began) = (offset(place) - length..offset(place), place.ticks);
         let python = place.take(PYTHON).map_or(StackId::NONE, python_stack);
         let mut next = place;
@@ -69,24 +71,12 @@ impl UsualCall {
             place.take_success()?;
         }
         Some(Self {
-            is_delta,
+            tag,
             body,
             python,
             began,
             ended: place.ticks,
             next: (offset(next), next.ticks),
         })
-    }
-
-    /// Gives nothing if it is damaged.
-    #[inline(always)]
-    pub fn whole_body<'b>(&self, block: &'b [u8], room: &'b mut Vec<u8>) -> Option<&'b [u8]> {
-        if !self.is_delta {
-            return block.get(self.body.clone());
-        }
-        match delta::split(block, self.body.clone())? {
-            (base, []) => block.get(base),
-            (base, changes) => delta::apply(block.get(base)?, changes, room).map(|()| &room[..]),
-        }
     }
 }

@@ -61,11 +61,14 @@ impl Matching {
                     false => calls.get(key).copied(),
                 })?;
         let (kernel, timed) = match call.kernel {
-            0 if is_kernel => match (activity.name()?, self.kernel(activity.name()?, all)) {
-                (_, Some(kernel)) => (kernel, Timed::Kernel),
-                (name, None) if is_drivers_copy(name) => (0, Timed::Transfer),
-                _ => return None,
-            },
+            0 if is_kernel => {
+                let name = activity.name()?;
+                match self.kernel(name, all) {
+                    Some(kernel) => (kernel, Timed::Kernel),
+                    None if is_drivers_copy(name) => (0, Timed::Transfer),
+                    None => return None,
+                }
+            }
             known => (known, activity.timed),
         };
         self.times.push(GpuTime {
