@@ -1,10 +1,10 @@
 //! The blocks into which a caching allocator cuts the driver's allocations. A tensor lies in one.
 
 use crate::allocation::Division;
-use crate::limits::FREED_BLOCKS;
+use crate::block_map::{BlockMap, cut};
 use crate::{BlockChange, BlockSource, MemoryKind, Model, NodeBlock, Usage};
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, btree_map::Entry};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// On which thread and when an allocator did something.
@@ -57,31 +57,10 @@ pub struct BlockTotals {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Blocks {
     pub totals: BlockTotals,
-    pub live: BTreeMap<u64, Block>,
-    /// The parts of freed blocks that have not been given out again: each one's end, by its start.
-    freed: BTreeMap<u64, (u64, Block)>,
+    pub map: BlockMap,
     usage: Usage,
     /// By kernel and pointer.
     pub of_nodes: BTreeMap<(u32, u64), NodeBlock>,
-}
-
-/// Takes a range out of a map of ranges that do not overlap. `end` finds where an entry ends.
-fn cut<T: Copy>(map: &mut BTreeMap<u64, T>, range: Range<u64>, end: fn(&mut T) -> &mut u64) {
-    while let Some((&start, entry)) = map.range_mut(..range.end).next_back()
-        && *end(entry) > range.start
-    {
-        let (whole, has_tail) = (*entry, *end(entry) > range.end);
-        *end(entry) = range.start;
-        if start >= range.start {
-            map.remove(&start);
-        }
-        if has_tail {
-            map.insert(range.end, whole);
-        }
-        if start <= range.start {
-            break;
-        }
-    }
 }
 
 impl BlockTotals {
@@ -106,34 +85,12 @@ impl BlockTotals {
     }
 }
 
-impl Blocks {
-    /// Takes a range off the start of a freed part, as most new blocks do. No live block lies there.
-    fn reuse(&mut self, range: &Range<u64>) -> bool {
-        let Entry::Occupied(part) = self.freed.entry(range.start) else {
-            return false;
-        };
-        let (end, _) = *part.get();
-        if end >= range.end {
-            let whole = part.remove();
-            if end > range.end {
-                self.freed.insert(range.end, whole);
-            }
-        }
-        end >= range.end
-    }
-
-    fn last_overlap(&self, range: &Range<u64>) -> Option<Block> {
-        let (_, block) = self.live.range(..range.end).next_back()?;
-        (block.end() > range.start).then_some(*block)
-    }
-}
-
 impl Model {
     /// The live block that holds an address, and the address's offset in it.
     #[inline]
     pub fn block(&self, address: u64) -> Option<(&Block, u64)> {
-        let (start, block) = self.blocks.live.range(..=address).next_back()?;
-        (address < block.end()).then_some((block, address - start))
+        let block = self.blocks.map.at(address)?;
+        (block.freed.is_none()).then(|| (block, address - block.address))
     }
 
     /// Like [`Self::block`], but between captures nothing in a [graph's pool](Self::graph_pool):
@@ -146,8 +103,8 @@ impl Model {
     /// The freed block that last held an address, if none has held it since and no graph can use it.
     #[inline]
     pub fn freed_block(&self, address: u64) -> Option<(&Block, u64)> {
-        let (_, (end, block)) = self.blocks.freed.range(..=address).next_back()?;
-        (address < *end && self.graph_pool(address).is_none())
+        let block = self.blocks.map.at(address)?;
+        (block.freed.is_some() && self.graph_pool(address).is_none())
             .then(|| (block, address - block.address))
     }
 
@@ -192,14 +149,15 @@ impl Model {
         })
     }
 
-    /// The first live block that does not start before an address.
-    pub fn block_from(&self, address: u64) -> Option<&Block> {
-        Some(self.blocks.live.range(address..).next()?.1)
+    /// Where the first live block starts in a range, or else the range's end.
+    pub fn next_block_start(&self, range: Range<u64>) -> u64 {
+        let first = self.blocks.map.live_in(range.clone()).next();
+        first.map_or(range.end, |block| block.address)
     }
 
     /// The live blocks, in the order of their addresses.
     pub fn live_blocks(&self) -> impl Iterator<Item = &Block> {
-        self.blocks.live.values()
+        self.blocks.map.live_in(0..u64::MAX)
     }
 
     /// How many blocks were made.
@@ -225,18 +183,15 @@ impl Model {
             }
             BlockChange::Freed { address, source } => self.free_block(address, source, stamp),
             BlockChange::Cleared { address, size } => {
-                let inside = (self.blocks.live).range(address..address.saturating_add(size));
-                for address in Vec::from_iter(inside.map(|(address, _)| *address)) {
+                let inside = (self.blocks.map).live_in(address..address.saturating_add(size));
+                for address in Vec::from_iter(inside.map(|block| block.address)) {
                     self.free_block(address, BlockSource::Nvtx, stamp);
                 }
             }
             BlockChange::Forgot { address, size } => {
                 self.change_blocks(BlockChange::Cleared { address, size }, stack, stamp);
-                let inside = (self.blocks.freed).range(address..address.saturating_add(size));
-                let own = inside.filter(|(_, (_, block))| block.source == BlockSource::Nvtx);
-                for address in Vec::from_iter(own.map(|(address, _)| *address)) {
-                    self.blocks.freed.remove(&address);
-                }
+                let is_own = |block: &Block| block.source == BlockSource::Nvtx;
+                (self.blocks.map).forget_some_freed(address..address.saturating_add(size), is_own);
             }
             BlockChange::RanOut { .. } => {}
         }
@@ -268,21 +223,20 @@ impl Model {
     pub(crate) fn insert_block(&mut self, mut block: Block) -> Option<()> {
         let range = Some(block.address..block.end()).filter(|range| !range.is_empty())?;
         block.on_host = self.divide_for(&block)?;
-        if !self.blocks.reuse(&range) {
-            while let Some(old) = self.blocks.last_overlap(&range) {
+        if self.blocks.map.reuse(&block).is_none() {
+            for old in self.blocks.map.overlaps(&range) {
                 let is_inside = old.address <= range.start && range.end <= old.end();
                 if old.source != block.source && is_inside {
                     return None;
                 }
-                self.remove_block(old.address, None);
+                self.remove_block(&old);
             }
-            cut(&mut self.blocks.freed, range, |(end, _)| end);
+            self.blocks.map.insert(block);
         }
         if !block.on_host {
             self.blocks.usage.change(u64::saturating_add, block.size);
             (self.holders).change(block.stack, block.size, u64::saturating_add);
         }
-        self.blocks.live.insert(block.address, block);
         Some(())
     }
 
@@ -313,43 +267,39 @@ impl Model {
         }
     }
 
-    /// With a source, it leaves the blocks of others alone.
-    fn remove_block(&mut self, address: u64, source: Option<BlockSource>) -> Option<Block> {
-        let block = match self.blocks.live.entry(address) {
-            Entry::Occupied(live) if source.is_none_or(|own| own == live.get().source) => {
-                live.remove()
-            }
-            _ => return None,
-        };
+    fn remove_block(&mut self, block: &Block) {
+        self.blocks.map.remove(block);
+        self.count_end(block);
+    }
+
+    #[inline]
+    fn count_end(&mut self, block: &Block) {
         self.settle_peak();
         if !block.on_host {
             self.blocks.usage.change(u64::saturating_sub, block.size);
             (self.holders).change(block.stack, block.size, u64::saturating_sub);
         }
-        self.indexes.note_change(address..block.end());
-        Some(block)
+        self.indexes.note_change(block.address..block.end());
     }
 
+    /// Leaves the blocks of other sources alone.
     pub(crate) fn free_block(&mut self, address: u64, source: BlockSource, stamp: Stamp) {
-        if let Some(mut block) = self.remove_block(address, Some(source)) {
-            if self.blocks.freed.len() >= FREED_BLOCKS {
-                self.blocks.freed.clear();
-            }
+        let is_own = |block: &Block| block.source == source;
+        if let Some(block) = self.blocks.map.free(address, stamp, is_own) {
+            self.count_end(&block);
             // `torch.compile` puts a graph's inputs in its pool beforehand, and frees them as it captures.
             if self.captures > 0 {
                 self.blocks.totals.add_to_pools(address..block.end());
             }
-            block.freed = Some(stamp);
-            self.blocks.freed.insert(address, (block.end(), block));
         }
     }
 
     /// Forgets all about the blocks in memory that has gone back to the driver.
     pub(crate) fn drop_blocks(&mut self, range: Range<u64>) {
-        while let Some(block) = self.blocks.last_overlap(&range) {
-            self.remove_block(block.address, None);
+        for block in self.blocks.map.overlaps(&range) {
+            self.remove_block(&block);
         }
-        cut(&mut self.blocks.freed, range.clone(), |(end, _)| end);
+        self.blocks.map.forget_freed(range.clone());
         cut(&mut self.blocks.totals.graph_pools, range, |end| end);
     }
 }

@@ -62,6 +62,16 @@ impl<'a> Event<'a> {
         }
     }
 
+    /// Gives `work` a copy. A call whose address goes nowhere else can stay in registers, and the
+    /// compiler can use what it knows of its fields.
+    #[inline(always)]
+    pub fn aside<R>(&self, work: impl FnOnce(&Event) -> R) -> R {
+        work(&Event {
+            raw: &{ *self.raw },
+            ..*self
+        })
+    }
+
     /// The function's name. A name that the program gave is not escaped.
     #[inline]
     pub fn name(&self) -> Cow<'a, str> {
@@ -150,7 +160,7 @@ impl<'a> Event<'a> {
     }
 
     /// When it returned. If that is unknown, when it began.
-    #[inline]
+    #[inline(always)]
     pub fn end_ns(&self) -> u64 {
         self.raw
             .at_ns
@@ -171,6 +181,7 @@ impl<'a> Event<'a> {
     }
 
     /// Its key.
+    #[inline(always)]
     pub fn key(&self) -> CallKey {
         (self.raw.process, self.raw.thread, self.raw.number)
     }
@@ -190,11 +201,11 @@ impl<'a> Event<'a> {
     }
 
     /// Whether it returned an error.
-    #[inline]
+    #[inline(always)]
     pub fn failed(&self) -> bool {
         match self.status {
             Some(status) => status != Status::SUCCESS,
-            None => self.named_failure().is_some(),
+            None => self.aside(|event| event.named_failure().is_some()),
         }
     }
 

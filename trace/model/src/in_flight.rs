@@ -141,7 +141,7 @@ impl<T> InFlight<T> {
             self.forgotten = forgotten + launches.len() as u64;
         }
         if !self.events.is_empty() {
-            self.forget_events(event);
+            event.aside(|event| self.forget_events(event));
         }
         let function = event.function.map_or(0, |function| function.id);
         let key = Some((function, event.raw.thread, stream, state.era()));
@@ -153,7 +153,8 @@ impl<T> InFlight<T> {
             true => (None, false),
             false => {
                 self.last_key = key;
-                self.enter_lane(Lane::of(event, stream, state), event.raw.thread)
+                let lane = event.aside(|event| Lane::of(event, stream, state));
+                self.enter_lane(lane, event.raw.thread)
             }
         };
         self.graph_launches += u64::from(event.concerns.launches_graph);

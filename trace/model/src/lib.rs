@@ -8,6 +8,7 @@
 
 mod allocation;
 mod arrays;
+mod block_map;
 mod blocks;
 mod checkpoint;
 mod concerns;

@@ -212,7 +212,10 @@ fn feed_usual(
         event.process.catalog.expect_kernel(launch.kernel);
         consumer.launched(event, launch, state);
     } else {
-        feed(event, state, consumer);
+        event.aside(
+            #[inline(always)]
+            |event| feed(event, state, consumer),
+        );
     }
 }
 

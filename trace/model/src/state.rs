@@ -70,12 +70,12 @@ impl State {
     }
 
     /// Moves on to the start of a call.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn enter(&mut self, event: &Event) {
         self.model.advance(event.raw.at_ns);
         self.is_before_model = event.end_ns() < self.coverage.model_from_ns;
         if event.library.is_some() {
-            self.libraries.enter(event, &self.coverage);
+            event.aside(|event| self.libraries.enter(event, &self.coverage));
         }
     }
 

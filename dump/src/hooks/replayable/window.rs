@@ -48,7 +48,7 @@ fn parts(model: &Model, globals: &Globals) -> Result<Vec<Part>, Gap> {
         while at < end {
             let next = match model.block(at) {
                 Some((block, _)) => block.end(),
-                None => model.block_from(at).map_or(end, |block| block.address),
+                None => model.next_block_start(at..end),
             };
             let next = next.clamp(at + 1, end);
             match parts.last_mut() {

@@ -73,10 +73,8 @@ impl Clue {
         // Other blocks may have taken some of it since.
         let is_its = |at: &u64| (model.freed_block(*at)).is_some_and(|found| found.0 == block);
         let start = Some(block.address).filter(is_its)?;
-        let next = model
-            .block_from(start)
-            .map_or(u64::MAX, |next| next.address);
-        let part = Some(start..block.end().min(next)).filter(|part| part.contains(&address))?;
+        let end = model.next_block_start(start..block.end());
+        let part = Some(start..end).filter(|part| part.contains(&address))?;
         Some(Self::of_part(
             model,
             address,

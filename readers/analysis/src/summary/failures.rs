@@ -111,7 +111,7 @@ impl FailureWatch {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn row(&self, event: &Event) -> (Purpose, bool) {
         match (event.function, event.library) {
             (Some(function), _) => self.functions[usize::from(function.id)],
@@ -155,7 +155,7 @@ impl FailureWatch {
                 .parent(event)
                 .is_some_and(|parent| parent.has_failed)
         {
-            self.settle(event, purpose);
+            event.aside(|event| self.settle(event, purpose));
         }
     }
 

@@ -176,7 +176,8 @@ impl Consumer for Tally {
         if event.concerns.launches
             && let Some(parent) = state.libraries.parent(event).filter(|_| !event.failed())
         {
-            let gpu_ns = self.describer.gpu_time(event).map(|time| time.duration_ns);
+            let time = event.aside(|event| self.describer.gpu_time(event));
+            let gpu_ns = time.map(|time| time.duration_ns);
             self.libraries.add_launch(parent, gpu_ns);
         }
         if let Some((made, stack)) = visit.made.zip(visit.event.raw.stack) {

@@ -85,7 +85,7 @@ impl Places {
         let launches = event.concerns.launches && !event.failed();
         let has_place = event.raw.python.is_known() || state.ranges.changes > 0;
         if has_place && (launches || visit.made.is_some()) {
-            self.add_placed(visit, launches, describer);
+            event.aside(|event| self.add_placed(Visit { event, ..visit }, launches, describer));
         }
     }
 

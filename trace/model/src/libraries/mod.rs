@@ -85,7 +85,8 @@ impl Libraries {
     #[inline(always)]
     pub fn parent(&self, event: &Event) -> Option<&Arc<LibraryCall>> {
         let number = Some(event.raw.number).filter(|_| !self.open.is_empty())?;
-        (self.of_thread(event)).find(|one| one.key.2 < number && number <= one.last_inner)
+        let holds = |one: &&Arc<LibraryCall>| one.key.2 < number && number <= one.last_inner;
+        event.aside(|event| self.of_thread(event).find(holds))
     }
 
     /// Before a pause, in which descriptors change unseen.
