@@ -21,6 +21,7 @@ unsafe fn show(
 }
 
 #[inline(never)]
+#[unsafe(link_section = "cutape_glances")]
 pub unsafe fn let_pass(id: u16, words: &[u64]) -> bool {
     // SAFETY: the caller's obligation.
     unsafe {
@@ -31,6 +32,7 @@ pub unsafe fn let_pass(id: u16, words: &[u64]) -> bool {
 }
 
 #[inline(never)]
+#[unsafe(link_section = "cutape_glances")]
 pub unsafe fn passing(id: u16, words: &[u64]) {
     let step = |hook: &dyn Hook, thread: &mut Thread, launch: &Glance| {
         hook.passing(thread, launch);

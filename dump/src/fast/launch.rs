@@ -9,7 +9,7 @@ use crate::fast::path::{ONLY_RECORDED, Start, State, finish_bare, leave, take_wi
 use crate::fast::recent_launches::{self, Arguments, Launches, Structs};
 use crate::fast::{glances, launch_config::Config, launch_lines, marks};
 use crate::os::{cpu::rare, hot::HOT, memory, pause};
-use crate::record::{encode, thread::Thread};
+use crate::record::{encode, hook::Glances, thread::Thread};
 use crate::store::delta_bases::Topic;
 use cuda_types::CUlaunchConfig;
 use std::mem::offset_of;
@@ -66,13 +66,13 @@ unsafe fn take_marked<const N: usize>(
     begin: impl FnOnce(&mut State) -> Option<()>,
 ) -> u32 {
     let invoke = move |real| marks::around(id, words, || with_words(words)(real));
-    let has_glances = HOT.has_glances.load(Relaxed);
-    if has_glances && !pause::skips(id) && !glances::let_pass(id, words) {
+    let most = HOT.glances.load(Relaxed);
+    if most == Glances::Decides as u8 && !pause::skips(id) && !glances::let_pass(id, words) {
         rare();
         return leave(start, id, words, &invoke);
     }
     let begun = || {
-        if has_glances {
+        if most != Glances::Never as u8 {
             rare();
             glances::passing(id, words);
         }

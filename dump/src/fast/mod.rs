@@ -8,7 +8,6 @@ mod glances;
 mod launch;
 mod launch_config;
 mod launch_lines;
-mod launch_order;
 mod launch_parts;
 mod ledger;
 pub mod marks;

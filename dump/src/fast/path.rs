@@ -32,8 +32,11 @@ pub fn attach(start: impl Start) {
 
 /// Opens the paths that the process's options allow.
 pub fn open(process: &Process) {
-    let has_glances = process.hooks.iter().any(|hook| hook.glances_at_launches());
-    HOT.has_glances.store(has_glances, Ordering::Relaxed);
+    let glances = process.hooks.iter().map(|hook| hook.glances_at_launches());
+    (HOT.glances).store(
+        glances.max().map_or(0, |most| most as u8),
+        Ordering::Relaxed,
+    );
     (HOT.has_log).store(process.tracker.store.has_log, Ordering::Relaxed);
     for (plan, path) in process.plans.iter().zip(&HOT.fast_paths) {
         if plan.is_only_recorded {

@@ -3,10 +3,10 @@
 //! Only the bytes behind its pointers can differ. They are compared where they lie with the earlier
 //! record's. That record left the caches a training step ago, so it is fetched one launch ahead.
 
-use crate::fast::launch_order::{LaunchOrder, Turn};
 use crate::fast::launch_parts::{self, Part, compare_bytes};
 use crate::os::cpu::{self, LINE, rare};
 use crate::os::memory;
+use crate::os::order::{Order, Turn};
 use crate::record::encode;
 use crate::store::words::{WordMap, mix, same};
 use crate::store::writer::Writer;
@@ -124,7 +124,7 @@ impl Launch {
 pub struct Launches {
     /// The [`era`] in which all that is remembered was recorded.
     era: u64,
-    order: LaunchOrder,
+    order: Order,
     known: Vec<Launch>,
     parts: Vec<Part>,
     /// By the key of their arguments.

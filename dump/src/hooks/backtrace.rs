@@ -3,7 +3,7 @@
 use crate::hooks::shared::Shared;
 use crate::os::loader::{self, Loaded};
 use crate::os::{self, lock, unwind::Walker};
-use crate::record::hook::{Glance, Hook, Interest, Visit};
+use crate::record::hook::{Glance, Glances, Hook, Interest, Visit};
 use crate::record::thread::Thread;
 use crate::store::Store;
 use cuda_api::{Function, Role};
@@ -58,10 +58,11 @@ impl Hook for Backtrace {
         }
     }
 
-    fn glances_at_launches(&self) -> bool {
-        true
+    fn glances_at_launches(&self) -> Glances {
+        Glances::Watches
     }
 
+    #[unsafe(link_section = "cutape_glances")]
     fn passing(&self, thread: &mut Thread, launch: &Glance) {
         // It takes a lock of the loader's.
         let _exclusive = os::threads::Exclusive::begin();
@@ -87,6 +88,7 @@ impl Hook for Backtrace {
 
 impl Backtrace {
     /// Records who made the call. `kernel` is the handle that it names, or 0.
+    #[inline(always)]
     fn record(&self, thread: &mut Thread, kernel: u64) {
         // The loader is asked only while our locks are free: its callers may be waiting for those.
         let changes = loader::changes();

@@ -2,7 +2,8 @@
 //!
 //! Between two calls the program pushes our pages out of the processor's address caches, and in a
 //! virtual machine each costs more to find again than a query's whole record. For that reason the
-//! code of frequent calls lies together too, in the section `cutape_hot`.
+//! code of frequent calls lies together too, in the section `cutape_hot`. What options add to each
+//! launch lies in `cutape_glances`.
 
 use cuda_api::FUNCTION_COUNT;
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU8, AtomicU64, AtomicUsize};
@@ -18,8 +19,8 @@ pub struct Hot {
     /// See `os::pause`.
     pub is_paused: AtomicBool,
     pub may_skip: AtomicBool,
-    /// A hook glances at launches.
-    pub has_glances: AtomicBool,
+    /// The most that a hook does with a launch on the fast path, as a `record::hook::Glances`.
+    pub glances: AtomicU8,
     /// Each call gets a line of text.
     pub has_log: AtomicBool,
     /// A bit for each function, by id: outside a pause, and in one.
@@ -36,7 +37,7 @@ pub static HOT: Hot = Hot {
     tick_offset: AtomicU64::new(0),
     is_paused: AtomicBool::new(false),
     may_skip: AtomicBool::new(false),
-    has_glances: AtomicBool::new(false),
+    glances: AtomicU8::new(0),
     has_log: AtomicBool::new(false),
     skipped: [const { [const { AtomicU64::new(0) }; FUNCTION_COUNT.div_ceil(64)] }; 2],
     fast_paths: [const { AtomicU8::new(0) }; FUNCTION_COUNT],

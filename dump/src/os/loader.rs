@@ -40,6 +40,7 @@ pub(super) fn each(mut visit: Visitor) {
 
 /// The loader's counts of loads and unloads. When either changes, an address may mean something else:
 /// a `dlmopen` makes glibc miscount the unloads.
+#[unsafe(link_section = "cutape_glances")]
 pub fn changes() -> [u64; 2] {
     let mut counts = [0; 2];
     each(&mut |info| {

@@ -14,6 +14,7 @@ pub mod known_pages;
 pub mod loader;
 pub mod mapping;
 pub mod memory;
+pub mod order;
 pub mod pages;
 pub mod pause;
 pub mod process;

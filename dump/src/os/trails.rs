@@ -2,12 +2,17 @@
 //!
 //! Each step of a walk waits for the one before. These words are compared side by side, which takes
 //! a fraction of the time. Most stacks share their outer frames, so trails share those words, which
-//! then stay in the cache.
+//! then stay in the cache. The rest of a trail is fetched ahead.
 
+use crate::os::cpu::{self, rare};
+use crate::os::order::{Order, Turn};
 use foldhash::HashMap;
+use std::ops::Range;
 
 /// With more words than this in all trails, they are learned again.
 const WORDS: usize = 1 << 18;
+/// The same for the trails themselves.
+const TRAILS: usize = 1 << 16;
 /// The most trails that one start keeps.
 const RIVALS: usize = 8;
 /// The words of a piece.
@@ -47,39 +52,54 @@ impl Trail {
 #[repr(align(64))]
 struct Piece([(usize, usize); PIECE]);
 
-/// A trail, as the places of its pieces, and the id of its stack.
+/// A trail, and the id of its stack.
+#[repr(align(64))]
 struct Kept {
+    start: Start,
     frame: Option<usize>,
-    pieces: Box<[u32]>,
+    /// Its part of [`Trails::lists`].
+    list: Range<usize>,
     id: u32,
+    turn: Turn,
 }
 
 #[derive(Default)]
 pub struct Trails {
-    /// The newest first.
-    by_start: HashMap<Start, Vec<Kept>>,
+    order: Order,
+    kept: Vec<Kept>,
+    /// The places of each trail's pieces.
+    lists: Vec<u32>,
     pieces: Vec<Piece>,
+    /// The places of the trails, the newest first.
+    by_start: HashMap<Start, Vec<u16>>,
     places: HashMap<Piece, u32>,
-    words: usize,
 }
 
 impl Trails {
     pub fn add(&mut self, start: Start, Trail { frame, words }: Trail, id: u32) {
-        if self.words > WORDS {
+        if self.lists.len() * PIECE > WORDS || self.kept.len() == TRAILS {
             *self = Self::default();
         }
-        self.words += words.len();
-        let place = |words: &[(usize, usize)]| {
+        let place_of = |words: &[(usize, usize)]| {
             let piece = Piece(std::array::from_fn(|index| words[index % words.len()]));
             *self.places.entry(piece).or_insert_with(|| {
                 self.pieces.push(piece);
                 self.pieces.len() as u32 - 1
             })
         };
-        let pieces = words.rchunks(PIECE).rev().map(place).collect();
+        let (first, place) = (self.lists.len(), self.kept.len());
+        self.lists.extend(words.rchunks(PIECE).rev().map(place_of));
         let rivals = self.by_start.entry(start).or_default();
         rivals.truncate(RIVALS - 1);
-        rivals.insert(0, Kept { frame, pieces, id });
+        rivals.insert(0, place as u16);
+        self.kept.push(Kept {
+            start,
+            frame,
+            list: first..self.lists.len(),
+            id,
+            turn: Turn::default(),
+        });
+        self.prepare_next(place);
     }
 
     /// The id of the calling thread's stack, if a walk would follow one of the trails.
@@ -88,16 +108,42 @@ impl Trails {
     /// `start` and `frame` must be those of a live frame, at the place in the code where every trail
     /// began. The unwind rules must be as they were then.
     #[inline(always)]
-    pub unsafe fn find(&self, start: Start, frame: usize) -> Option<u32> {
+    pub unsafe fn find(&mut self, start: Start, frame: usize) -> Option<u32> {
         // SAFETY: all earlier words are equal, so a walk would read this one too.
         let is_there =
             |&(at, word): &(usize, usize)| unsafe { (at as *const usize).read_volatile() == word };
         let are_there = |&place: &u32| self.pieces[place as usize].0.iter().all(is_there);
-        let mut rivals = self.by_start.get(&start)?.iter();
-        let found = rivals.find(|trail| {
-            trail.frame.is_none_or(|own| own == frame) && trail.pieces.iter().all(are_there)
-        });
-        found.map(|trail| trail.id)
+        let fits = |place: &usize| {
+            self.kept.get(*place).is_some_and(|trail| {
+                trail.start == start
+                    && trail.frame.is_none_or(|own| own == frame)
+                    && self.lists[trail.list.clone()].iter().all(are_there)
+            })
+        };
+        let place = Some(self.order.expected(0)).filter(fits).or_else(|| {
+            rare();
+            let rivals = self.by_start.get(&start)?.iter();
+            rivals.map(|place| usize::from(*place)).find(fits)
+        })?;
+        self.prepare_next(place);
+        Some(self.kept[place].id)
+    }
+
+    /// Each of the next three trails comes one step nearer: its entry, its list, its innermost pieces.
+    #[inline(always)]
+    fn prepare_next(&mut self, place: usize) {
+        const OWN_PIECES: usize = 8;
+        self.order.add(place, &mut self.kept[place].turn);
+        let [next, later, last] = [0, 1, 2].map(|after| self.order.expected(after));
+        cpu::prefetch(self.kept.as_ptr().wrapping_add(last), 1);
+        if let Some(later) = self.kept.get(later) {
+            cpu::prefetch(self.lists.as_ptr().wrapping_add(later.list.start), 3);
+        }
+        if let Some(next) = self.kept.get(next) {
+            for &piece in self.lists[next.list.clone()].iter().take(OWN_PIECES) {
+                cpu::prefetch(self.pieces.as_ptr().wrapping_add(piece as usize), 1);
+            }
+        }
     }
 }
 

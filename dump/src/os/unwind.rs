@@ -90,6 +90,7 @@ impl Walker {
     ///
     /// `changes` are the loader's counts. Calls with the same `hint` should often have the same stack.
     #[inline(never)]
+    #[unsafe(link_section = "cutape_glances")]
     pub fn id(
         &self,
         (changes, hint): ([u64; 2], u64),

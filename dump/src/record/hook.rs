@@ -16,6 +16,17 @@ pub enum Interest {
     Calls,
 }
 
+/// Which steps a hook takes for a launch on the fast path. Each includes those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Glances {
+    /// It needs the usual steps.
+    Never,
+    /// [`Hook::passing`].
+    Watches,
+    /// [`Hook::lets_pass`].
+    Decides,
+}
+
 /// One option's work. It is made at start-up, once for each process.
 ///
 /// Each step runs on a stack of ours: `errno` is kept, its driver calls are not recorded, and a
@@ -34,8 +45,8 @@ pub trait Hook: Send + Sync {
 
     /// Whether most launches of kernels need only the next two steps, and so keep their fast path.
     /// Both run on the program's stack. If such a launch fails, the steps after the real call follow.
-    fn glances_at_launches(&self) -> bool {
-        false
+    fn glances_at_launches(&self) -> Glances {
+        Glances::Never
     }
 
     /// Runs before anything is recorded. With false, the launch takes the usual steps.

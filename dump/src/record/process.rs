@@ -1,7 +1,7 @@
 //! What start-up decided for the process: its hooks, and what each function's calls need.
 
 use crate::os::NoWaitOnce;
-use crate::record::hook::{Hook, Interest};
+use crate::record::hook::{Glances, Hook, Interest};
 use crate::record::thread::{self, Thread};
 use crate::record::{ranges, roles};
 use crate::track::Tracker;
@@ -46,7 +46,7 @@ impl Plan {
         let is_idle = |&(hook, interest): &(&dyn Hook, Interest)| {
             interest == Interest::Failures
                 || hook.sleeps_in(function)
-                || (function.does(Role::Launch) && hook.glances_at_launches())
+                || (function.does(Role::Launch) && hook.glances_at_launches() != Glances::Never)
         };
         let has_log = tracker.store.has_log;
         let is_only_recorded = wanted

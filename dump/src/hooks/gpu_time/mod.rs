@@ -8,7 +8,7 @@ mod cupti;
 use crate::hooks::core_dump;
 use crate::hooks::shared::{Shared, exit::request_at_exit};
 use crate::record::export_table;
-use crate::record::hook::{Glance, Hook, Interest, Visit};
+use crate::record::hook::{Glance, Glances, Hook, Interest, Visit};
 use crate::record::thread::Thread;
 use cuda_api::{Function, Status};
 use cupti::Cupti;
@@ -61,14 +61,16 @@ impl Hook for GpuTimer {
         (matters.then_some(Interest::Calls)).or(self.events.interest(function))
     }
 
-    fn glances_at_launches(&self) -> bool {
-        true
+    fn glances_at_launches(&self) -> Glances {
+        Glances::Decides
     }
 
+    #[unsafe(link_section = "cutape_glances")]
     fn lets_pass(&self, _: &mut Thread, _: &Glance) -> bool {
         self.cupti().is_some()
     }
 
+    #[unsafe(link_section = "cutape_glances")]
     fn passing(&self, thread: &mut Thread, launch: &Glance) {
         if let Some(cupti) = self.cupti() {
             let layout = thread.kernels.layout(launch.kernel);

@@ -15,7 +15,7 @@ use crate::hooks::shared::span::read_rows;
 use crate::hooks::shared::{Shared, exit, stream_handle::StreamHandle};
 use crate::hooks::windows;
 use crate::os::lock;
-use crate::record::hook::{Glance, Hook, Interest, Visit};
+use crate::record::hook::{Glance, Glances, Hook, Interest, Visit};
 use crate::record::thread::Thread;
 use crate::track::driver::Real;
 use cuda_api::{Call, Function, Role, Status};
@@ -221,8 +221,8 @@ impl Hook for Replayable {
         matters.then_some(Interest::Calls)
     }
 
-    fn glances_at_launches(&self) -> bool {
-        true
+    fn glances_at_launches(&self) -> Glances {
+        Glances::Decides
     }
 
     fn lets_pass(&self, thread: &mut Thread, launch: &Glance) -> bool {

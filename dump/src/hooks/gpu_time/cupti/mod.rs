@@ -153,6 +153,7 @@ impl Cupti {
     }
 
     /// Has the work of the call that the thread has just begun timed. `kernel` is its id, or 0.
+    #[inline(always)]
     pub fn time(&self, thread: &mut Thread, kernel: u32) {
         let (number, call) = thread.writer.last_call();
         thread.timed = Some(GpuTime {
@@ -206,6 +207,7 @@ impl Cupti {
 }
 
 /// Runs inside the real call. In one of our own, the thread's state is taken.
+#[unsafe(link_section = "cutape_glances")]
 unsafe extern "C" fn numbered(_: *mut c_void, _: u32, _: u32, data: &CallbackData) {
     if let Some(cupti) = CUPTI.get().filter(|_| data.site == 0) {
         thread::current().with(|thread| {

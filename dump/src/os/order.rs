@@ -1,4 +1,6 @@
-//! Foresees a thread's next launches from the order of its earlier ones. A wrong guess costs only time.
+//! Foresees which entries of a table the next launches will need, so that they can be fetched ahead.
+//!
+//! It goes by the order of earlier launches. A wrong guess costs only time.
 
 /// A training step of up to this many launches is foreseen whole, and a longer one layer by layer.
 const LENGTH: usize = 4096;
@@ -8,14 +10,14 @@ const LENGTH: usize = 4096;
 pub struct Turn(u16);
 
 /// The places of the recent launches, in a ring.
-pub struct LaunchOrder {
+pub struct Order {
     places: Box<[u16; LENGTH]>,
     now: usize,
     /// The earlier turn that the next launch is expected to repeat.
     echo: usize,
 }
 
-impl Default for LaunchOrder {
+impl Default for Order {
     fn default() -> Self {
         Self {
             places: Box::new([0; LENGTH]),
@@ -25,7 +27,7 @@ impl Default for LaunchOrder {
     }
 }
 
-impl LaunchOrder {
+impl Order {
     /// The place of the launch that is expected after so many others.
     #[inline(always)]
     pub fn expected(&self, after: usize) -> usize {
@@ -57,7 +59,7 @@ mod tests {
     #[test]
     fn a_repeated_step_is_foreseen_though_a_kernel_has_several_successors() {
         let step = [1, 2, 3, 2, 4, 2, 3, 2, 5, 5, 5, 6];
-        let (mut order, mut turns) = (LaunchOrder::default(), [Turn::default(); 7]);
+        let (mut order, mut turns) = (Order::default(), [Turn::default(); 7]);
         for (count, &place) in step.iter().cycle().take(3 * LENGTH).enumerate() {
             if count >= 3 * step.len() {
                 let next = step[(count + 1) % step.len()];
@@ -71,7 +73,7 @@ mod tests {
 
     #[test]
     fn a_loop_of_one_launch_adds_nothing() {
-        let (mut order, mut turn) = (LaunchOrder::default(), Turn::default());
+        let (mut order, mut turn) = (Order::default(), Turn::default());
         (0..3).for_each(|_| order.add(5, &mut turn));
         assert!(order.stays_at(5) && !order.stays_at(4));
     }
