@@ -7,7 +7,7 @@ use cuda_audit::{protocol, stand_in};
 use cuda_driver::SONAME;
 use std::ffi::CString;
 use std::fs::{self, DirBuilder, Permissions};
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -200,10 +200,21 @@ fn prepare(cache: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Each run asks this of megabytes, so they are read in pieces that stay in the processor's cache.
+fn holds(path: &Path, contents: &[u8]) -> std::io::Result<bool> {
+    const PIECE: usize = 128 << 10;
+    let (mut file, mut room) = (fs::File::open(path)?, vec![0; PIECE]);
+    let mut is_next = |piece: &[u8]| {
+        let found = &mut room[..piece.len()];
+        file.read_exact(found).is_ok() && found == piece
+    };
+    Ok(contents.chunks(PIECE).all(&mut is_next) && file.read(&mut [0])? == 0)
+}
+
 /// Replaces a missing or damaged file in one step: other processes may be using it or doing the same.
 fn place(folder: &Path, name: &str, contents: &[u8]) -> Result<()> {
     let path = folder.join(name);
-    if fs::read(&path).is_ok_and(|found| found == contents) {
+    if holds(&path, contents).unwrap_or(false) {
         return Ok(());
     }
     make_private(folder)?;
