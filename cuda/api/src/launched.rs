@@ -17,11 +17,10 @@ const SLOTS: usize = 512;
 
 /// So many words at the start of a body hold the kernel's handle and the grid, and no parameter bytes.
 #[inline(always)]
-fn hashed_words(function: &Function) -> usize {
-    match function.id {
-        id::cuLaunchKernelEx | id::cuLaunchKernelEx_ptsz => 6,
-        _ => 3,
-    }
+fn hash<const WORDS: usize>(body: &[u8]) -> u64 {
+    let words = body.as_chunks().0.first_chunk::<WORDS>();
+    let mix = |hash: u64, word: &[u8; 8]| hash.rotate_left(19) ^ u64::from_le_bytes(*word);
+    (words.map_or(0, |words| words.iter().fold(0, mix))).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
 /// A launch's body up to its parameter bytes, the length of the whole, and what it did.
@@ -41,9 +40,10 @@ impl KnownLaunches {
     /// [`Role::Launch`]. Gives nothing unless it launches exactly one known kernel.
     #[inline(always)]
     pub fn get(&mut self, function: &'static Function, body: &[u8]) -> Option<Launched> {
-        let words = body.as_chunks().0.iter().take(hashed_words(function));
-        let mix = |hash: u64, word: &[u8; 8]| hash.rotate_left(19) ^ u64::from_le_bytes(*word);
-        let hash = words.fold(0, mix).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let hash = match function.id {
+            id::cuLaunchKernelEx | id::cuLaunchKernelEx_ptsz => hash::<6>(body),
+            _ => hash::<2>(body),
+        };
         let slot = (hash >> (64 - SLOTS.ilog2())) as usize;
         match self.0.get(slot) {
             Some(Some(known)) if known.length == body.len() && body.starts_with(&known.head) => {

@@ -222,6 +222,9 @@ fn feed_usual(
 /// Counts the repeats and polls that come next, if the consumer can do without them.
 #[inline(always)]
 fn skip_queries(processes: &[Process], streak: &mut Streak, consumer: &mut impl Consumer) {
+    if !streak.has_repeats_ahead() {
+        return;
+    }
     streak.take_repeats(|process, function| {
         let skips = consumer.skips_repeats(process, function);
         if skips {

@@ -133,6 +133,17 @@ impl FailureWatch {
         if let Some(call) = call.filter(|_| is_decoded) {
             self.learn(event.process, call);
         }
+        self.add_success_for(purpose, event, state);
+    }
+
+    /// Like [`Self::add_success`], for a launch of a kernel.
+    #[inline(always)]
+    pub fn add_launch(&mut self, event: &Event, state: &State) {
+        self.add_success_for(Purpose::Launch, event, state);
+    }
+
+    #[inline(always)]
+    fn add_success_for(&mut self, purpose: Purpose, event: &Event, state: &State) {
         let course = &mut self.course;
         match purpose {
             Purpose::Passive => return,

@@ -157,7 +157,7 @@ impl Consumer for Tally {
             self.known[usize::from(function.id)].add(event);
         }
         self.add_to_span(event);
-        self.failures.add_success(event, None, state);
+        self.failures.add_launch(event, state);
         self.faults.add_launched(event, launch, state);
         self.gpu.add_launch();
         *self.launches.entry(launch.kernel) += 1;

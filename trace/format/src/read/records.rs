@@ -47,6 +47,16 @@ pub struct WholeBody {
     own: Vec<u8>,
 }
 
+impl WholeBody {
+    #[inline(always)]
+    fn bytes<'b>(&'b self, block: &'b [u8]) -> &'b [u8] {
+        match &self.in_block {
+            Some(range) => block.get(range.clone()).unwrap_or_default(),
+            None => &self.own,
+        }
+    }
+}
+
 impl Record {
     #[inline]
     pub fn begins_call(&self) -> bool {
@@ -92,10 +102,7 @@ impl<'a> Records<'a> {
     /// The bytes of a body that was read in this block, or [detached](Self::detach).
     #[inline(always)]
     pub fn bytes_of<'b>(&'b self, whole: &'b WholeBody) -> &'b [u8] {
-        match &whole.in_block {
-            Some(range) => self.bytes.get(range.clone()).unwrap_or_default(),
-            None => &whole.own,
-        }
+        whole.bytes(&self.bytes)
     }
 
     /// Makes a body that was read in this block outlast it.
@@ -125,6 +132,12 @@ impl<'a> Records<'a> {
             }
             self.load_next_block()?;
         }
+    }
+
+    /// Whether a repeated query or a polling loop comes next.
+    #[inline(always)]
+    pub fn is_at_repeat(&self) -> bool {
+        matches!(self.peek(), LOOP | REPEAT..)
     }
 
     /// Passes over the one-byte records that come next, for as long as `take` accepts their tags.
@@ -212,21 +225,22 @@ impl<'a> Records<'a> {
         None
     }
 
-    /// Moves past the next call, if it is a [`UsualCall`] and is accepted. `whole` gets its body.
+    /// Moves past the next call, if it is a [`UsualCall`] and is accepted, and gives its body too.
     #[inline(always)]
-    pub fn take_usual(
-        &mut self,
-        whole: &mut WholeBody,
+    pub fn take_usual<'b>(
+        &'b mut self,
+        whole: &'b mut WholeBody,
         accept: impl FnOnce(&UsualCall) -> bool,
-    ) -> Option<UsualCall> {
+    ) -> Option<(UsualCall, &'b [u8])> {
         let call = UsualCall::at(&self.bytes, self.at, self.ticks).filter(accept)?;
         let (tag, body) = (call.tag, call.body.clone());
         self.whole_body(&Record { tag, body }, whole)
             .then_some(())?;
-        record::function_id(self.bytes_of(whole))?;
+        let body = whole.bytes(&self.bytes);
+        record::function_id(body)?;
         (self.at, self.ticks) = call.next;
         self.calls = self.calls.wrapping_add(1);
-        Some(call)
+        Some((call, body))
     }
 
     /// Reports damage at the current place, and leaves out the rest of the block.

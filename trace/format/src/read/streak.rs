@@ -51,6 +51,12 @@ impl<'s> Streak<'s, '_> {
         self.thread.usual_call(self.process, self.until_ns)
     }
 
+    /// Whether the next two functions can find anything.
+    #[inline(always)]
+    pub fn has_repeats_ahead(&self) -> bool {
+        self.thread.has_repeats_ahead()
+    }
+
     /// Passes over the successful repeated queries that follow, for as long as `take` accepts their
     /// process and function. They are most of a program's calls, and this is many times faster than
     /// reading each. It ignores what other threads did meanwhile.

@@ -157,7 +157,7 @@ impl<'a> Thread<'a> {
         let follows_gap = self.starts_late || self.records.gaps > 0;
         let (number, mut at_ns) = (self.records.calls.wrapping_add(1), 0);
         let body = &mut self.bodies[0].call;
-        let usual = self.records.take_usual(body, |usual| {
+        let (usual, call) = self.records.take_usual(body, |usual| {
             at_ns = self.process.wall_ns(usual.began);
             at_ns <= until_ns && !self.process.meta.from_log
         })?;
@@ -172,7 +172,7 @@ impl<'a> Thread<'a> {
             timed: true,
             duration_ns: Some(self.process.wall_ns(usual.ended).saturating_sub(at_ns)),
             what: What::Known {
-                call: self.records.bytes_of(body),
+                call,
                 outcome: Some(record::SUCCESS),
             },
             slot: None,
@@ -230,6 +230,12 @@ impl<'a> Thread<'a> {
                 Some(slot.block) == block && slot.returned && slot.succeeded && take(slot.function)
             })
         });
+    }
+
+    /// See [`super::Streak::has_repeats_ahead`].
+    #[inline(always)]
+    pub fn has_repeats_ahead(&self) -> bool {
+        self.records.is_at_repeat()
     }
 
     /// See [`super::Streak::loop_ahead`].
