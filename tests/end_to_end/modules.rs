@@ -152,6 +152,20 @@ fn an_image_loaded_twice_is_stored_once() {
 }
 
 #[test]
+fn large_images_of_one_size_are_each_stored_once_under_their_hashes() {
+    let [a, b] = ["a", "b"].map(|name| terminated(&(ptx(name) + &"\n".repeat(3 << 20))));
+    let case = Case::new("modules", "try_each").file("a", a).file("b", b);
+    let case = case.arg("a").record();
+    let stored = files_under(&case.path("trace/modules/images"));
+    assert_eq!(stored.len(), 2);
+    for path in stored {
+        let image = std::fs::read(&path).unwrap();
+        assert!(image.len() > 3 << 20);
+        assert!(path.ends_with(trace_format::catalog::image_name(&[&image], "ptx")));
+    }
+}
+
+#[test]
 fn a_member_of_100_mib_is_dumped() {
     let text = ptx("large");
     let case = Case::new("modules", "try_each").file("image", fatbin(&[zstd(&text, 800)]));

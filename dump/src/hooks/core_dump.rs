@@ -5,8 +5,8 @@
 use crate::hooks::shared::{Shared, exit};
 use crate::record::hook::{Hook, Interest, Visit};
 use crate::record::thread::Thread;
-use crate::store::folder::{Folder, write_whole};
 use crate::store::space::on_disk;
+use crate::store::{files::write_whole, folder::Folder};
 use crate::track::driver::Real;
 use cuda_api::{Function, id};
 use cuda_driver::{CallError, DriverApi};

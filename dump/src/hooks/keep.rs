@@ -3,7 +3,7 @@
 use crate::hooks::shared::Shared;
 use crate::os::{self, descriptors::to_high_number, lock, pages};
 use crate::record::hook::{Hook, Interest};
-use crate::store::folder::{Folder, write_whole};
+use crate::store::{files::write_whole, folder::Folder};
 use crate::track::Tracker;
 use cuda_api::Function;
 use std::fs::File;

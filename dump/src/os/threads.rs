@@ -154,3 +154,39 @@ pub fn spawn<T: Background>(work: &'static T) -> bool {
         started
     }
 }
+
+/// Does `own`, and meanwhile `other` on a new thread if one can be had. The caller must have turned
+/// cancellation off.
+///
+/// `other` must not allocate or use thread-local variables. That may take the loader's lock, which
+/// the calling thread has if it is in a library's constructor.
+pub fn both<A: Send, B>(other: impl Fn() -> A + Sync, own: impl FnOnce() -> B) -> (A, B) {
+    const STACK_BYTES: usize = 1 << 20;
+    type Job<'a> = &'a mut (dyn FnMut() + Send);
+    extern "C" fn run(job: *mut c_void) -> *mut c_void {
+        // SAFETY: it is the `Job` below, which outlasts the thread.
+        unsafe { (*job.cast::<Job>())() };
+        std::ptr::null_mut()
+    }
+    struct Joined(libc::pthread_t);
+    impl Drop for Joined {
+        fn drop(&mut self) {
+            // SAFETY: the thread was started, and is joined only here.
+            unsafe { libc::pthread_join(self.0, std::ptr::null_mut()) };
+        }
+    }
+    let mut result = None;
+    let mut job: Job = &mut || result = Some(other());
+    // SAFETY: the pointers are to locals, and the thread is joined before `job` ends, also in a panic.
+    let thread = unsafe {
+        let (_blocked, mut wishes, mut thread) = (BlockedSignals::all(), std::mem::zeroed(), 0);
+        libc::pthread_attr_init(&mut wishes);
+        libc::pthread_attr_setstacksize(&mut wishes, STACK_BYTES);
+        let status = libc::pthread_create(&mut thread, &wishes, run, (&raw mut job).cast());
+        libc::pthread_attr_destroy(&mut wishes);
+        (status == 0).then(|| Joined(thread))
+    };
+    let own = own();
+    drop(thread);
+    (result.unwrap_or_else(&other), own)
+}

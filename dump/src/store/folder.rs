@@ -1,22 +1,21 @@
 //! Makes a process's folder, and writes the files in it that are not on the hot path.
 
-use crate::os::descriptors::{Mark, to_high_number};
-use crate::os::{self, disk};
+use crate::os::{self, descriptors::Mark};
 use crate::store::calls_file::CallsFile;
+use crate::store::files::{append_whole, make_private, write_whole};
 use crate::store::folder_name::{make_numbered, program_name};
+use crate::store::images::Images;
 use crate::store::kept_file::KeptFile;
 use crate::store::settings::Settings;
 use crate::store::space::{Claim, Space, on_disk};
-use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use trace_format::block::{Anchor, PAGE};
-use trace_format::catalog::{Entry, image_name};
+use trace_format::catalog::Entry;
 use trace_format::meta::Meta;
-use trace_format::{CALLS_FILE, CATALOG_FILE, IMAGES_FOLDER, META_FILE, atomic_file, late_images};
+use trace_format::{CALLS_FILE, CATALOG_FILE, IMAGES_FOLDER, META_FILE};
 
 /// The folder, that of its images, the header of its calls, and the first page of its catalog.
 const FIRST_BYTES: u64 = 4 * PAGE as u64;
@@ -29,24 +28,7 @@ pub struct Folder {
     catalog: KeptFile,
     /// Open until it is complete.
     meta: KeptFile,
-    images: PathBuf,
-    /// Where images go when their path is out of reach.
-    late_images: Option<KeptFile>,
-    /// Those that it holds.
-    late_names: Mutex<BTreeSet<String>>,
-    /// The images of the first process of the same name, which can often be linked to.
-    earlier_images: PathBuf,
-}
-
-/// Makes a folder and its missing parents, all private to their owner.
-pub fn make_private(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
-
-/// Makes the file to which a process can add images as any user and under any root.
-fn open_late_images(path: PathBuf) -> io::Result<KeptFile> {
-    File::create_new(&path)?;
-    KeptFile::open(path, File::options().append(true), Mark::Images)
+    images: Images,
 }
 
 impl Folder {
@@ -56,22 +38,16 @@ impl Folder {
         let space = space.for_folder(FIRST_BYTES + on_disk(json.len() as u64))?;
         let name = program_name();
         let path = make_numbered(out, &name)?;
-        let may_lose_path = !meta.options.no_modules && disk::is_privileged();
         let open = |name, options: &_, mark| KeptFile::open(path.join(name), options, mark);
         File::create_new(path.join(CATALOG_FILE))?;
         write_whole(&path.join(META_FILE), &[&json])?;
         Ok(Self {
             catalog: open(CATALOG_FILE, File::options().append(true), Mark::Catalog)?,
             meta: open(META_FILE, File::options().write(true), Mark::Meta)?,
-            late_names: Mutex::default(),
-            late_images: (may_lose_path
-                .then(|| open_late_images(path.join(late_images::FILE)).ok()))
-            .flatten(),
+            images: Images::new([out, &path, &out.join(name)], meta, space),
             // Readers know a process's folder by its file of calls, so that comes last.
             calls: CallsFile::create(path.join(CALLS_FILE), start, meta.options.keep, space)?,
             space,
-            images: if meta.rank.is_some() { out } else { &path }.join(IMAGES_FOLDER),
-            earlier_images: out.join(name).join(IMAGES_FOLDER),
             path,
         })
     }
@@ -79,7 +55,7 @@ impl Folder {
     /// Takes no lock, so a forked child may call it.
     pub fn close(&self) {
         let files = [&self.calls.file, &self.catalog, &self.meta];
-        (files.into_iter().chain(&self.late_images)).for_each(|file| file.descriptor.close());
+        (files.into_iter().chain(&self.images.late)).for_each(|file| file.descriptor.close());
     }
 
     /// Whether the folder's path still leads to it.
@@ -144,49 +120,12 @@ impl Folder {
 
     /// Saves an image under the hash of its contents, unless it is there already.
     pub fn store_image(&self, parts: &[&[u8]], extension: &str) -> io::Result<PathBuf> {
-        let name = image_name(parts, extension);
-        let length = parts.iter().map(|part| part.len() as u64).sum();
-        let within_bound = |write: &dyn Fn() -> io::Result<()>| {
-            let claim = self.space.claim_bulk(on_disk(length))?;
-            write().map(|()| claim.keep())
-        };
-        if let Some(images) = self.late_images.as_ref().filter(|_| !self.is_in_reach()) {
-            let mut names = os::lock(&self.late_names);
-            if !names.contains(&name) {
-                let head = late_images::head(&name, length);
-                let parts = [&[head.as_bytes()], parts].concat();
-                within_bound(&|| images.with(|file| append_whole(file, &parts)))?;
-                names.insert(name.clone());
-            }
-            return Ok(self.path.join(IMAGES_FOLDER).join(name));
+        match self.images.late.as_ref().filter(|_| !self.is_in_reach()) {
+            Some(late) => (self.images.append(late, parts, extension))
+                .map(|name| self.path.join(IMAGES_FOLDER).join(name)),
+            None => self.write(|_| self.images.store(parts, extension)),
         }
-        let path = self.images.join(&name);
-        self.write(|_| {
-            if !path.exists() {
-                make_private(&self.images)?;
-                fs::hard_link(self.earlier_images.join(&name), &path)
-                    .or_else(|_| within_bound(&|| write_whole(&path, parts)))?;
-            }
-            Ok(path)
-        })
     }
-}
-
-/// Writes a file that is seen either whole or not at all.
-pub fn write_whole(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
-    atomic_file::write(path, atomic_file::ORDINARY, |file| fill(file, parts))
-}
-
-/// Appends all of the parts, or none.
-fn append_whole(mut file: &File, parts: &[&[u8]]) -> io::Result<()> {
-    let length = file.metadata()?.len();
-    let written = parts.iter().try_for_each(|part| file.write_all(part));
-    written.inspect_err(|_| _ = file.set_len(length))
-}
-
-fn fill(file: File, parts: &[&[u8]]) -> io::Result<()> {
-    let mut file = to_high_number(file);
-    parts.iter().try_for_each(|part| file.write_all(part))
 }
 
 fn meta_json(meta: &Meta) -> io::Result<Vec<u8>> {

@@ -13,13 +13,22 @@ pub const ORDINARY: u32 = 0o666;
 ///
 /// The recorder calls this while threads end, so it uses no thread-local state with a destructor.
 pub fn write<R>(path: &Path, mode: u32, fill: impl FnOnce(File) -> io::Result<R>) -> io::Result<R> {
+    write_and_name(path, mode, |file| Ok((path, fill(file)?)))
+}
+
+/// Like [`write`], but `fill` also gives the path. The temporary file is named after `path`.
+pub fn write_and_name<P: AsRef<Path>, R>(
+    path: &Path,
+    mode: u32,
+    fill: impl FnOnce(File) -> io::Result<(P, R)>,
+) -> io::Result<R> {
     // Ranks on other hosts may write the same file at once, and may have the same process id.
     let unique = RandomState::new().hash_one(std::process::id());
     let draft = path.with_extension(format!("{unique:016x}.part"));
     let mut options = File::options();
     options.read(true).write(true).create_new(true).mode(mode);
     fill(options.open(&draft)?)
-        .and_then(|result| fs::rename(&draft, path).map(|()| result))
+        .and_then(|(path, result)| fs::rename(&draft, path).map(|()| result))
         .inspect_err(|_| _ = fs::remove_file(&draft))
 }
 

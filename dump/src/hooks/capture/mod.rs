@@ -17,7 +17,7 @@ use crate::hooks::shared::stream::{Halt, Stream};
 use crate::hooks::shared::{Shared, graph_captures::GraphCaptures};
 use crate::os::{self, cpu, descriptors::to_high_number};
 use crate::record::hook::{Hook, Interest, Visit};
-use crate::store::folder::make_private;
+use crate::store::files::make_private;
 use crate::store::space::{Claim, on_disk};
 use cuda_api::{Function, Role};
 use history::History;
