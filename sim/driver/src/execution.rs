@@ -1,94 +1,22 @@
-//! Acts out what kernels do to their streams: most end at once, some never, and some fault.
+//! Does the work of streams, and waits for it.
 //!
-//! A kernel's name decides. Work behind a kernel that hangs, or after a fault, is accepted and
-//! never done. Only waits report the fault.
+//! Work behind a kernel that hangs, or after a fault, is accepted and never done. Only waits report
+//! the fault.
 
-use crate::entry_point::{Status, require};
-use crate::errors::{ASSERT, ILLEGAL_ADDRESS, NOT_READY};
+use crate::entry_point::Status;
+use crate::errors::NOT_READY;
 use crate::handles::Handle;
+use crate::stalls::Outcome;
 use crate::state::state;
-use cuda_types::CUresult;
-use std::collections::BTreeSet;
-
-/// What becomes of some work.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Outcome {
-    Done,
-    Hung,
-    Fault(CUresult),
-}
-
-impl Outcome {
-    pub fn of_kernel(name: &str) -> Self {
-        match () {
-            _ if name.contains("spin_for_ever") => Self::Hung,
-            _ if name.contains("illegal") => Self::Fault(ILLEGAL_ADDRESS),
-            _ if name.contains("asserting") => Self::Fault(ASSERT),
-            _ => Self::Done,
-        }
-    }
-}
-
-/// What has stopped on the device.
-pub struct Stalls {
-    /// The streams that hang, and the events that were recorded on them since.
-    hung: BTreeSet<Handle>,
-    fault: Option<CUresult>,
-}
-
-/// The null stream is `CU_STREAM_LEGACY`.
-fn named(stream_or_event: Handle) -> Handle {
-    stream_or_event.max(1)
-}
-
-impl Stalls {
-    pub const fn new() -> Self {
-        Self {
-            hung: BTreeSet::new(),
-            fault: None,
-        }
-    }
-
-    /// Fails unless the work of a stream or an event is done.
-    pub fn query(&self, stream_or_event: Handle) -> Status {
-        self.fault.map_or(Ok(()), Err)?;
-        require(!self.hung.contains(&named(stream_or_event)), NOT_READY)
-    }
-
-    /// Fails unless all work is done.
-    pub fn query_all(&self) -> Status {
-        self.fault.map_or(Ok(()), Err)?;
-        require(self.hung.is_empty(), NOT_READY)
-    }
-
-    /// Makes a stream or an event hang if another does.
-    pub fn follow(&mut self, follower: Handle, leader: Handle) {
-        if self.hung.contains(&named(leader)) {
-            self.hung.insert(named(follower));
-        }
-    }
-
-    /// Makes an event hang if any stream does.
-    pub fn follow_all(&mut self, event: Handle) {
-        if !self.hung.is_empty() {
-            self.hung.insert(event);
-        }
-    }
-
-    pub fn forget(&mut self, stream_or_event: Handle) {
-        self.hung.remove(&stream_or_event);
-    }
-}
 
 /// Does work now, outside the lock, unless its stream has stopped.
 pub fn perform(stream: Handle, work: impl FnOnce() -> Status<Outcome>) -> Status {
     if state()?.stalls.query(stream).is_err() {
         return Ok(());
     }
-    match work()? {
-        Outcome::Done => {}
-        Outcome::Hung => _ = state()?.stalls.hung.insert(named(stream)),
-        Outcome::Fault(status) => state()?.stalls.fault = Some(status),
+    let outcome = work()?;
+    if outcome != Outcome::Done {
+        state()?.stalls.add(stream, outcome);
     }
     Ok(())
 }

@@ -7,7 +7,8 @@ use crate::execution::perform;
 use crate::graph_executable::{Executable, Step};
 use crate::graph_nodes::{Content, Graph, Node, PLAIN_EDGE, Work, change_node, node, remove_node};
 use crate::handles::Handle;
-use crate::launch::{Launch, Prepared};
+use crate::launch::Launch;
+use crate::prepared::Prepared;
 use crate::state::{state, state_in_context};
 use crate::stream::enqueue;
 use cuda_types::{

@@ -2,9 +2,9 @@
 
 use crate::entry_point::{Status, require};
 use crate::errors::INVALID_VALUE;
-use crate::execution::Outcome;
 use crate::graph_nodes::{Content, Node, node};
 use crate::handles::Handle;
+use crate::stalls::Outcome;
 use cuda_types::CUgraphExecUpdateResult as Verdict;
 use std::collections::{HashMap, HashSet};
 

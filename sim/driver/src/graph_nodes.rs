@@ -3,7 +3,7 @@
 use crate::entry_point::Status;
 use crate::errors::INVALID_VALUE;
 use crate::handles::Handle;
-use crate::launch::Prepared;
+use crate::prepared::Prepared;
 use cuda_types::{CUgraphEdgeData, CUgraphNodeType as Kind};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};

@@ -1,13 +1,11 @@
-//! Keeps a launch's arguments, and acts out the few kernels that tests need to have an effect.
+//! Keeps a launch's arguments.
 
 use crate::entry_point::Status;
 use crate::errors::INVALID_VALUE;
-use crate::state::state;
-use std::sync::atomic::{AtomicU8, Ordering};
 
 #[derive(Default)]
 pub struct KernelArguments {
-    values: Vec<Vec<u8>>,
+    pub values: Vec<Vec<u8>>,
     /// The address of each value, as `kernelParams` has them.
     pub pointers: Vec<usize>,
 }
@@ -47,7 +45,7 @@ impl KernelArguments {
     }
 
     /// The arguments of a kernel that takes an address and a 32-bit number.
-    fn address_and_number(&self) -> Status<(usize, u32)> {
+    pub fn address_and_number(&self) -> Status<(usize, u32)> {
         let [address, number] = &self.values[..] else {
             return Err(INVALID_VALUE);
         };
@@ -55,41 +53,4 @@ impl KernelArguments {
         let (address, number) = both.ok_or(INVALID_VALUE)?;
         Ok((usize::from_le_bytes(*address), u32::from_le_bytes(*number)))
     }
-}
-
-/// What a kernel does with its arguments and the threads of its block.
-pub type Effect = fn(&KernelArguments, usize) -> Status;
-
-pub fn effect_of(name: &str) -> Option<Effect> {
-    match name {
-        "cutape_graph_mark" => Some(set_flags),
-        "cutape_scan" => Some(|given, _| crate::scan::scan(&given.values)),
-        _ if name.contains("arithmetic") => Some(|given, _| crate::arithmetic::run(&given.values)),
-        _ if name.ends_with("fold_in") => Some(fold_in),
-        _ => None,
-    }
-}
-
-/// Each thread writes one byte.
-fn set_flags(arguments: &KernelArguments, threads: usize) -> Status {
-    let ((address, value), state) = (arguments.address_and_number()?, state()?);
-    for (host, length) in state.memory.pieces(address, threads)? {
-        for byte in host..host + length {
-            // SAFETY: the lock keeps the memory from being freed.
-            unsafe { AtomicU8::from_ptr(byte as _) }.store(value as u8, Ordering::Release);
-        }
-    }
-    Ok(())
-}
-
-/// Triples a word and adds the number, so that the word shows what ran and in which order.
-fn fold_in(arguments: &KernelArguments, _: usize) -> Status {
-    let ((address, number), state) = (arguments.address_and_number()?, state()?);
-    let [(host, _)] = state.memory.pieces(address, 4)?[..] else {
-        return Err(INVALID_VALUE);
-    };
-    let word = host as *mut u32;
-    // SAFETY: the lock keeps the memory from being freed.
-    unsafe { word.write_unaligned(word.read_unaligned().wrapping_mul(3).wrapping_add(number)) };
-    Ok(())
 }

@@ -2,11 +2,13 @@
 
 use crate::arguments::In;
 use crate::device::MAX_THREADS_PER_BLOCK;
+use crate::effects::effect_of;
 use crate::entry_point::{Status, require};
-use crate::errors::{ILLEGAL_ADDRESS, INVALID_VALUE};
-use crate::execution::Outcome;
+use crate::errors::INVALID_VALUE;
 use crate::handles::Handle;
-use crate::kernel_arguments::{Effect, KernelArguments, effect_of};
+use crate::kernel_arguments::KernelArguments;
+use crate::prepared::Prepared;
+use crate::stalls::Outcome;
 use crate::state::state;
 use crate::stream::{enqueue, enqueue_kernel};
 use cuda_types::{CUDA_LAUNCH_PARAMS, CUlaunchConfig};
@@ -65,26 +67,6 @@ impl Launch {
     fn start(&self, stream: Handle) -> Status {
         let is_captured = matches!(state()?.capture(stream), Ok(Some(_)));
         enqueue_kernel(stream, self.prepare(is_captured)?)
-    }
-}
-
-/// A launch that has been accepted, and no longer points to the caller's memory.
-#[derive(Clone)]
-pub struct Prepared {
-    pub function: Handle,
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub arguments: Arc<KernelArguments>,
-    effect: Option<Effect>,
-    outcome: Outcome,
-}
-
-impl Prepared {
-    pub fn run(&self) -> Outcome {
-        match (self.effect).map(|effect| effect(&self.arguments, self.block[0] as usize)) {
-            Some(Err(_)) => Outcome::Fault(ILLEGAL_ADDRESS),
-            _ => self.outcome,
-        }
     }
 }
 

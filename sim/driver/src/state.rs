@@ -2,11 +2,11 @@
 
 use crate::address_space::{AddressSpace, Block};
 use crate::entry_point::Status;
-use crate::execution::Stalls;
 use crate::graph_executable::Executable;
 use crate::graph_nodes::Graph;
 use crate::handles::{Handle, Handles};
 use crate::objects::{Capture, Event, Function, Link, Module};
+use crate::stalls::Stalls;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub struct State {

@@ -3,11 +3,12 @@
 use crate::arguments::Out;
 use crate::entry_point::{Status, require};
 use crate::errors::*;
-use crate::execution::{Outcome, perform, wait};
+use crate::execution::{perform, wait};
 use crate::graph_nodes::Content;
 use crate::handles::Handle;
-use crate::launch::Prepared;
 use crate::objects::Capture;
+use crate::prepared::Prepared;
+use crate::stalls::Outcome;
 use crate::state::{State, state, state_in_context};
 use cuda_types::{CUresult, CUstreamCaptureStatus as CaptureStatus};
 use std::sync::Arc;
