@@ -4,8 +4,9 @@
 
 use crate::limits::FREED_BLOCKS;
 use crate::{Block, Stamp};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::OnceLock;
 
 /// A whole live block, or a part of a freed one.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,12 +23,21 @@ impl Piece {
 }
 
 /// Its pieces never overlap.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct BlockMap {
     /// By their starts.
     pieces: BTreeMap<u64, Piece>,
     /// How many of them are live.
     live: usize,
+    /// The starts of those, so that listing them need not pass the others. Most readings list
+    /// them only at their end, so this is kept from the first time on.
+    live_starts: OnceLock<BTreeSet<u64>>,
+}
+
+impl PartialEq for BlockMap {
+    fn eq(&self, other: &Self) -> bool {
+        self.pieces == other.pieces
+    }
 }
 
 /// Takes a range out of a map of ranges that do not overlap. `end` finds where an entry ends.
@@ -50,6 +60,18 @@ pub fn cut<T: Copy>(map: &mut BTreeMap<u64, T>, range: Range<u64>, end: fn(&mut 
 }
 
 impl BlockMap {
+    #[inline]
+    fn count_in(&mut self, start: u64) {
+        self.live += 1;
+        self.live_starts.get_mut().map(|all| all.insert(start));
+    }
+
+    #[inline]
+    fn count_out(&mut self, start: u64) {
+        self.live -= 1;
+        self.live_starts.get_mut().map(|all| all.remove(&start));
+    }
+
     /// The live or freed block that last held an address.
     #[inline]
     pub fn at(&self, address: u64) -> Option<&Block> {
@@ -59,8 +81,12 @@ impl BlockMap {
 
     /// The live blocks that start in a range.
     pub fn live_in(&self, range: Range<u64>) -> impl Iterator<Item = &Block> {
-        let pieces = self.pieces.range(range.start..range.end.max(range.start));
-        pieces.filter_map(|(_, piece)| piece.live())
+        let starts = self.live_starts.get_or_init(|| {
+            let live = self.pieces.values().filter_map(Piece::live);
+            live.map(|block| block.address).collect()
+        });
+        let starts = starts.range(range.start..range.end.max(range.start));
+        starts.map(|start| &self.pieces[start].block)
     }
 
     /// The live blocks that share an address with a range, the last first.
@@ -91,7 +117,7 @@ impl BlockMap {
         } else if covers_others {
             self.cover(old.end..end);
         }
-        self.live += 1;
+        self.count_in(block.address);
         Some(())
     }
 
@@ -115,7 +141,7 @@ impl BlockMap {
         let end = block.end();
         self.forget_freed(block.address..end);
         self.pieces.insert(block.address, Piece { end, block });
-        self.live += 1;
+        self.count_in(block.address);
     }
 
     /// Frees the live block that starts at an address, if `is_meant` holds for it.
@@ -132,14 +158,14 @@ impl BlockMap {
         let piece = self.pieces.get_mut(&address)?;
         let block = *piece.live().filter(|block| is_meant(block))?;
         piece.block.freed = Some(stamp);
-        self.live -= 1;
+        self.count_out(address);
         Some(block)
     }
 
     /// Forgets a live block, without freeing it.
     pub fn remove(&mut self, block: &Block) {
         self.pieces.remove(&block.address);
-        self.live -= 1;
+        self.count_out(block.address);
     }
 
     /// Forgets what was freed in a range where no live block lies.
