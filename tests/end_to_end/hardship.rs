@@ -147,3 +147,16 @@ fn the_command_copes_where_no_thread_can_be_started() {
         assert_has!(without_threads(command).exits(2).stderr, "thread");
     }
 }
+
+#[test]
+fn our_threads_have_a_stack_however_large_the_programs_thread_local_variables_are() {
+    for flags in WAYS
+        .into_iter()
+        .chain([&["--gpu-time"][..], &["--checksums"]])
+    {
+        let case = Case::new("locals", "work").flags(flags).record();
+        let summary = case.summary();
+        assert_eq!(summary["launches"], 3, "{flags:?}");
+        assert_eq!(summary["modules"][0]["bytes"], 3 << 20, "{flags:?}");
+    }
+}

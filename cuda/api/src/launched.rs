@@ -15,7 +15,7 @@ pub struct Launched {
 /// A training step launches from a hundred or two places.
 const SLOTS: usize = 512;
 
-/// So many words at the start of a body hold the kernel's handle and the grid, and no parameter bytes.
+/// Hashes the first words of a body. They should hold the kernel's handle, and no parameter bytes.
 #[inline(always)]
 fn hash<const WORDS: usize>(body: &[u8]) -> u64 {
     let words = body.as_chunks().0.first_chunk::<WORDS>();

@@ -25,6 +25,7 @@ pub fn process(own_hooks: fn() -> Vec<&'static dyn Hook>) -> &'static Process {
     let settings = os::uninterrupted(settings::get);
     let named = settings.options.driver.as_ref().map(|path| &*path.0);
     let driver = os::uninterrupted(|| driver::load(named));
+    os::uninterrupted(os::helpers::prepare);
     if !settings.options.no_nvtx {
         nvtx::offer();
     }

@@ -8,6 +8,7 @@ pub mod disk;
 pub mod environment;
 pub mod exports;
 mod heap;
+pub mod helpers;
 pub mod hot;
 pub mod imports;
 pub mod known_pages;

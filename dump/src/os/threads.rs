@@ -1,8 +1,8 @@
-//! A thread's own storage, identity and end, and the start of a thread of ours.
+//! A thread's own storage, identity and end.
 
 use crate::os::hot::HOT;
 use crate::os::processor;
-use crate::os::signals::{BlockedSignals, Signals};
+use crate::os::signals::Signals;
 use std::arch::global_asm;
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -126,67 +126,4 @@ pub fn is_real_time() -> bool {
     // SAFETY: it takes no pointer.
     let policy = unsafe { libc::sched_getscheduler(0) } & !libc::SCHED_RESET_ON_FORK;
     matches!(policy, libc::SCHED_FIFO | libc::SCHED_RR)
-}
-
-/// Work for a thread of ours.
-pub trait Background: Sync + 'static {
-    fn run(&self);
-}
-
-/// Starts a thread that gets none of the program's signals, and says whether that worked.
-///
-/// Not `std::thread`: its threads start by taking the loader's lock, which a launch made from a
-/// library's constructor has.
-pub fn spawn<T: Background>(work: &'static T) -> bool {
-    extern "C" fn run<T: Background>(work: *mut c_void) -> *mut c_void {
-        // SAFETY: it is the `&'static T` below.
-        unsafe { &*work.cast::<T>() }.run();
-        std::ptr::null_mut()
-    }
-    let _blocked = BlockedSignals::all();
-    let (work, mut thread) = (std::ptr::from_ref(work).cast_mut().cast(), 0);
-    // SAFETY: the pointers are to a local, null where that is allowed, and static.
-    unsafe {
-        let started = libc::pthread_create(&mut thread, std::ptr::null(), run::<T>, work) == 0;
-        if started {
-            libc::pthread_detach(thread);
-        }
-        started
-    }
-}
-
-/// Does `own`, and meanwhile `other` on a new thread if one can be had. The caller must have turned
-/// cancellation off.
-///
-/// `other` must not allocate or use thread-local variables. That may take the loader's lock, which
-/// the calling thread has if it is in a library's constructor.
-pub fn both<A: Send, B>(other: impl Fn() -> A + Sync, own: impl FnOnce() -> B) -> (A, B) {
-    const STACK_BYTES: usize = 1 << 20;
-    type Job<'a> = &'a mut (dyn FnMut() + Send);
-    extern "C" fn run(job: *mut c_void) -> *mut c_void {
-        // SAFETY: it is the `Job` below, which outlasts the thread.
-        unsafe { (*job.cast::<Job>())() };
-        std::ptr::null_mut()
-    }
-    struct Joined(libc::pthread_t);
-    impl Drop for Joined {
-        fn drop(&mut self) {
-            // SAFETY: the thread was started, and is joined only here.
-            unsafe { libc::pthread_join(self.0, std::ptr::null_mut()) };
-        }
-    }
-    let mut result = None;
-    let mut job: Job = &mut || result = Some(other());
-    // SAFETY: the pointers are to locals, and the thread is joined before `job` ends, also in a panic.
-    let thread = unsafe {
-        let (_blocked, mut wishes, mut thread) = (BlockedSignals::all(), std::mem::zeroed(), 0);
-        libc::pthread_attr_init(&mut wishes);
-        libc::pthread_attr_setstacksize(&mut wishes, STACK_BYTES);
-        let status = libc::pthread_create(&mut thread, &wishes, run, (&raw mut job).cast());
-        libc::pthread_attr_destroy(&mut wishes);
-        (status == 0).then(|| Joined(thread))
-    };
-    let own = own();
-    drop(thread);
-    (result.unwrap_or_else(&other), own)
 }

@@ -1,7 +1,7 @@
 //! Saves images under the hashes of their contents, each only once.
 
 use crate::os::descriptors::Mark;
-use crate::os::{self, disk, threads};
+use crate::os::{self, disk, helpers};
 use crate::store::files::{append_whole, fill, make_private, write_whole};
 use crate::store::kept_file::KeptFile;
 use crate::store::space::{Space, on_disk};
@@ -67,7 +67,7 @@ impl Images {
         if size >= LARGE_BYTES && is_only_folder && os::lock(&self.sizes).insert(size) {
             // It cannot be there already, so writing need not wait for its name.
             let write = |file| {
-                let (hash, filled) = threads::both(|| ImageHash::of(parts), || fill(file, parts));
+                let (hash, filled) = helpers::both(|| ImageHash::of(parts), || fill(file, parts));
                 let path = self.folder.join(hash.name(extension));
                 filled.map(|()| (path.clone(), path))
             };

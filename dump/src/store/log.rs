@@ -1,7 +1,7 @@
 //! Appends to `log.txt`, and at the run's bound drops the lines in its middle.
 
-use crate::os::threads::{Background, Exclusive};
 use crate::os::{self, descriptors::Mark, lock};
+use crate::os::{helpers::Background, threads::Exclusive};
 use crate::store::burst::{self, Burst};
 use crate::store::kept_file::KeptFile;
 use crate::store::space::{Space, on_disk};

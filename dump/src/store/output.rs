@@ -1,7 +1,7 @@
 //! Decides where a process's output goes, and reports what cannot be written.
 
 use crate::os::descriptors::Stderr;
-use crate::os::{self, clock, lock, threads};
+use crate::os::{self, clock, helpers, lock};
 use crate::store::burst::{Burst, Line};
 use crate::store::calls_file::CallsFile;
 use crate::store::folder::Folder;
@@ -104,7 +104,7 @@ impl Store {
 
     #[cold]
     fn start_releasing(&'static self) -> bool {
-        (self.log.as_ref()).is_some_and(|log| os::uninterrupted(|| threads::spawn(log)))
+        (self.log.as_ref()).is_some_and(|log| os::uninterrupted(|| helpers::spawn(log)))
     }
 
     /// Writes the lines that wait, and all later ones at once.

@@ -152,13 +152,13 @@ impl BlockMap {
         stamp: Stamp,
         is_meant: impl FnOnce(&Block) -> bool,
     ) -> Option<Block> {
-        if self.pieces.len() - self.live >= FREED_BLOCKS {
-            self.pieces.retain(|_, piece| piece.live().is_some());
-        }
         let piece = self.pieces.get_mut(&address)?;
         let block = *piece.live().filter(|block| is_meant(block))?;
         piece.block.freed = Some(stamp);
         self.count_out(address);
+        if self.pieces.len() - self.live > FREED_BLOCKS {
+            (self.pieces).retain(|start, piece| piece.live().is_some() || *start == address);
+        }
         Some(block)
     }
 

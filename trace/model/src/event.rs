@@ -62,8 +62,8 @@ impl<'a> Event<'a> {
         }
     }
 
-    /// Gives `work` a copy. A call whose address goes nowhere else can stay in registers, and the
-    /// compiler can use what it knows of its fields.
+    /// Gives `work` a copy. If only copies reach rare paths, the [`RawCall`] can stay in registers,
+    /// and the compiler can use what it knows of its fields.
     #[inline(always)]
     pub fn aside<R>(&self, work: impl FnOnce(&Event) -> R) -> R {
         work(&Event {

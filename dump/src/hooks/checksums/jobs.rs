@@ -7,7 +7,7 @@ use super::scanner::{self, Scanner};
 use crate::hooks::shared::exit::request_at_exit;
 use crate::hooks::shared::graph_captures::GraphCaptures;
 use crate::hooks::shared::stream_handle::{StreamHandle, StreamId};
-use crate::os::threads::{self, Background};
+use crate::os::helpers::{self, Background};
 use crate::os::{Locked, clock, lock, pause};
 use crate::record::{process, thread::Thread};
 use crate::track::Tracker;
@@ -132,7 +132,7 @@ impl Jobs {
             {
                 Ok(begun) => {
                     let mut books = self.books();
-                    books.is_watched = books.is_watched || threads::spawn(self);
+                    books.is_watched = books.is_watched || helpers::spawn(self);
                     return Some(begun);
                 }
                 Err(Need::Answers(allocations)) => {

@@ -1,6 +1,6 @@
 //! Copies inputs aside, and has threads of ours hash, compress and write them.
 
-use crate::os::threads::{self, Background};
+use crate::os::helpers::{self, Background};
 use crate::os::{descriptors::to_high_number, lock, pages};
 use crate::store::Store;
 use std::collections::VecDeque;
@@ -88,7 +88,7 @@ impl Saver {
 
     fn add(&'static self, number: u64, chunk: Vec<u8>) {
         let mut queue = lock(&self.queue);
-        if queue.workers <= queue.unwritten && queue.workers < WORKERS && threads::spawn(self) {
+        if queue.workers <= queue.unwritten && queue.workers < WORKERS && helpers::spawn(self) {
             queue.workers += 1;
         }
         if queue.workers == 0 {

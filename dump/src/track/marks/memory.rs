@@ -3,7 +3,7 @@
 //! The GPU cannot write to the file itself: Linux does not let a device keep the pages of a file
 //! on disk. So a thread of ours copies the words, and a call that reports a fault does so at once.
 
-use crate::os::threads::{self, Background};
+use crate::os::helpers::{self, Background};
 use crate::os::{self, clock, lock};
 use crate::store::calls_file::Member;
 use crate::store::marks_file::{self, PAGE_ENTRIES};
@@ -168,7 +168,7 @@ impl MarkMemory {
                 tables.start = clock::anchor();
                 pages[0].entries[START_ENTRY].store(tables.start.wall_ns, Ordering::Release);
                 // Without the thread, the file says how old its values are.
-                tables.is_copied = threads::spawn(self);
+                tables.is_copied = helpers::spawn(self);
             }
         }
         let page = &mut pages[number];
@@ -249,7 +249,7 @@ impl MarkMemory {
     /// Starts the thread that copies, if there are words and it has ended.
     pub fn keep_copying(&'static self) {
         let tables = &mut *lock(&self.tables);
-        tables.is_copied = tables.is_copied || (!tables.pages.is_empty() && threads::spawn(self));
+        tables.is_copied = tables.is_copied || (!tables.pages.is_empty() && helpers::spawn(self));
     }
 }
 

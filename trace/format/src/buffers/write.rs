@@ -57,6 +57,7 @@ pub struct Store(Mutex<State>);
 
 struct State {
     place: fn(File) -> File,
+    stack_bytes: usize,
     /// What is left of the budget, until something does not fit.
     room: Option<u64>,
     /// The length of the file of chunks.
@@ -78,13 +79,15 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Store {
     /// A store whose files may take `budget` bytes together.
     pub fn new(budget: u64) -> Self {
-        Self::placing(budget, |file| file)
+        Self::placing(budget, |file| file, 2 << 20)
     }
 
-    /// Like [`Self::new`]. `place` moves each file that it opens to another descriptor.
-    pub fn placing(budget: u64, place: fn(File) -> File) -> Self {
+    /// Like [`Self::new`]. `place` moves each file that it opens to another descriptor, and its
+    /// threads ask for `stack_bytes`.
+    pub fn placing(budget: u64, place: fn(File) -> File, stack_bytes: usize) -> Self {
         Self(Mutex::new(State {
             place,
+            stack_bytes,
             room: Some(budget),
             end: 0,
             known: HashMap::new(),
@@ -147,6 +150,7 @@ impl Store {
                     }
                 };
                 let builder = thread::Builder::new().name("cutape".to_owned());
+                let builder = builder.stack_size(lock(&self.0).stack_bytes);
                 builder.spawn_scoped(scope, work).ok()?;
                 Some((to_worker, results))
             };

@@ -51,7 +51,7 @@ impl<'s> Streak<'s, '_> {
         self.thread.usual_call(self.process, self.until_ns)
     }
 
-    /// Whether the next two functions can find anything.
+    /// Whether [`Self::take_repeats`] or [`Self::loop_ahead`] can find anything.
     #[inline(always)]
     pub fn has_repeats_ahead(&self) -> bool {
         self.thread.has_repeats_ahead()

@@ -8,7 +8,8 @@
 //! or for a lock of the driver's that a waiting thread has. So a watchdog ends every overdue hold.
 
 use crate::hooks::shared::stream_handle::StreamHandle;
-use crate::os::threads::{self, Background};
+use crate::os::helpers::{self, Background};
+use crate::os::threads;
 use crate::os::{clock::now_ns, lock, mapping::Mapping};
 use crate::track::driver::Real;
 use cuda_api::id;
@@ -112,7 +113,7 @@ impl Holds {
             return None;
         }
         // A watchdog would inherit a real-time priority, and never get a core from a launch that spins.
-        state.is_watched = state.is_watched || (!threads::is_real_time() && threads::spawn(self));
+        state.is_watched = state.is_watched || (!threads::is_real_time() && helpers::spawn(self));
         let is_free = |word| !state.taken.iter().any(|one| std::ptr::eq(one.word, word));
         let index = (words.host.iter()).position(|word| state.is_watched && is_free(word))?;
         let word = &words.host[index];

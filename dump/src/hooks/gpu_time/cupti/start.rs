@@ -4,8 +4,8 @@
 //! thread's `dlerror`, and starts threads that must get none of the program's signals.
 
 use super::{Cupti, of_this_process, take};
+use crate::os::helpers::{self, Background};
 use crate::os::lock;
-use crate::os::threads::{self, Background};
 use crate::record::thread;
 use crate::track::{Tracker, driver::unrecorded};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -41,7 +41,7 @@ pub fn start(tracker: &'static Tracker) -> Option<&'static Cupti> {
         is_awaited: Mutex::new(true),
         ended: Condvar::new(),
     }));
-    threads::spawn(start).then_some(())?;
+    helpers::spawn(start).then_some(())?;
     lock(&start.is_awaited).wait_while(&start.ended, PATIENCE, |is_awaited| *is_awaited);
     *lock(&start.is_awaited) = false;
     of_this_process()
