@@ -160,3 +160,15 @@ fn our_threads_have_a_stack_however_large_the_programs_thread_local_variables_ar
         assert_eq!(summary["modules"][0]["bytes"], 3 << 20, "{flags:?}");
     }
 }
+
+#[test]
+fn a_large_buffer_is_saved_while_a_constructor_has_the_loaders_lock() {
+    let case = Case::new("constructed", "open").arg(build::program_as_library("constructed"));
+    let case = case.flags(&["--snapshot=."]).record();
+    assert_has!(case.outcome.stderr, "saved 2 buffers");
+}
+
+#[test]
+fn a_forked_childs_first_call_leaves_the_loader_alone() {
+    Case::new("constructed", "child_keeps_its_error").record_unchanged(Mode::Run);
+}

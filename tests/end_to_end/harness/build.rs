@@ -119,6 +119,14 @@ pub fn program(name: &str) -> PathBuf {
     })
 }
 
+/// `programs/NAME.c` with `AS_LIBRARY` defined, for that program to open.
+pub fn program_as_library(name: &str) -> PathBuf {
+    let output = WORK.join(format!("{name}.so"));
+    compile(format!("./programs/{name}.c"), output, |cc| {
+        cc.args(["-shared", "-fPIC", "-DAS_LIBRARY", "-Wl,-Bsymbolic"]);
+    })
+}
+
 /// The simulated driver, or `drivers/NAME.c`, as a `libcuda.so.1` in a folder of its own.
 pub fn driver(name: &str) -> PathBuf {
     if name == "simulated" {

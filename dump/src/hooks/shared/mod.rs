@@ -39,7 +39,7 @@ impl Shared {
             buffers: trace_format::buffers::Store::placing(
                 options.snapshot_budget.0,
                 to_high_number,
-                crate::os::helpers::stack_bytes(),
+                crate::os::helpers::crew,
             ),
             graph_captures: Default::default(),
             graphs: Default::default(),

@@ -1,7 +1,7 @@
 //! Puts a buffer in the process's folder, for `--snapshot` and `--copy-data`, or says why not.
 
 use crate::hooks::shared::span::ReadError;
-use crate::os::{BlockedSignals, pages};
+use crate::os::pages;
 use crate::record::hook::Visit;
 use crate::store::folder::Folder;
 use trace_format::buffers::{Buffer, CHUNKS_FILE, Contents, INDEX_FILE, SaveError, Store};
@@ -54,12 +54,8 @@ impl Saving {
     ) -> Result<Contents, SaveError> {
         let claim = self.folder.space.claim_bulk(buffer.bytes)?;
         let mut save = |path: &std::path::Path| {
-            let mut blocked = Some(BlockedSignals::all());
-            let contents = self.store.save(path, buffer.bytes, |offset, chunk| {
-                // The threads have started. Ctrl+C need not wait for the whole buffer.
-                blocked.take();
-                Ok(fill(offset, chunk)?)
-            })?;
+            let read = |offset, chunk: &mut [u8]| Ok(fill(offset, chunk)?);
+            let contents = self.store.save(path, buffer.bytes, read)?;
             buffer.chunks = contents.frames();
             buffer.changed = earlier.map(|earlier| contents.differs_from(earlier));
             self.store.list(path, buffer).map(|()| contents)

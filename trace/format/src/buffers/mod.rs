@@ -5,6 +5,7 @@
 pub mod limits;
 pub mod npy;
 pub mod numbers;
+mod parallel;
 mod read;
 mod write;
 

@@ -1,13 +1,14 @@
 //! Saves buffers chunk by chunk: deduplicated, compressed, and within a budget.
 
 use crate::buffers::limits::{CHUNK_BYTES, REMEMBERED_CHUNKS, WORKERS};
+use crate::buffers::parallel::{self, Crew};
 use crate::buffers::{Buffer, CHUNKS_FILE, Frame, INDEX_FILE};
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use zstd::bulk::Compressor;
 
@@ -57,7 +58,7 @@ pub struct Store(Mutex<State>);
 
 struct State {
     place: fn(File) -> File,
-    stack_bytes: usize,
+    crew: Crew,
     /// What is left of the budget, until something does not fit.
     room: Option<u64>,
     /// The length of the file of chunks.
@@ -79,15 +80,15 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Store {
     /// A store whose files may take `budget` bytes together.
     pub fn new(budget: u64) -> Self {
-        Self::placing(budget, |file| file, 2 << 20)
+        Self::placing(budget, |file| file, parallel::ordinary_crew)
     }
 
-    /// Like [`Self::new`]. `place` moves each file that it opens to another descriptor, and its
-    /// threads ask for `stack_bytes`.
-    pub fn placing(budget: u64, place: fn(File) -> File, stack_bytes: usize) -> Self {
+    /// Like [`Self::new`]. `place` moves each file that it opens to another descriptor, and
+    /// `crew` starts its threads.
+    pub fn placing(budget: u64, place: fn(File) -> File, crew: Crew) -> Self {
         Self(Mutex::new(State {
             place,
-            stack_bytes,
+            crew,
             room: Some(budget),
             end: 0,
             known: HashMap::new(),
@@ -100,7 +101,7 @@ impl Store {
     }
 
     /// Saves `bytes` bytes. `fill` is given each chunk's offset in turn, on the calling thread, with
-    /// no lock held. Any threads are started before its first call.
+    /// no lock held.
     pub fn save(
         &self,
         folder: &Path,
@@ -117,10 +118,13 @@ impl Store {
             chunk.resize((bytes - offset).min(CHUNK_BYTES as u64) as usize, 0);
             fill(offset, chunk).map_err(SaveError::Source)
         };
-        if count >= CHUNKS_FOR_THREADS
-            && let Some(result) = self.save_in_parallel(&file, count, &mut read)
-        {
-            return result;
+        if count >= CHUNKS_FOR_THREADS {
+            let cores = thread::available_parallelism().map_or(1, usize::from);
+            let crew = (lock(&self.0).crew, cores.min(WORKERS));
+            let put = |chunk: &[u8], compressor: &mut _| self.put(&file, chunk, compressor);
+            if let Some(result) = parallel::each_chunk(crew, count, &mut read, put) {
+                return result.map(Contents);
+            }
         }
         let (mut chunk, mut compressor) = (Vec::new(), None);
         let chunks = (0..count).map(|index| {
@@ -128,53 +132,6 @@ impl Store {
             self.put(&file, &chunk, &mut compressor)
         });
         chunks.collect::<Result<_, _>>().map(Contents)
-    }
-
-    /// Gives nothing if no thread can be started.
-    fn save_in_parallel(
-        &self,
-        file: &File,
-        count: u64,
-        read: &mut impl FnMut(u64, &mut Vec<u8>) -> Result<(), SaveError>,
-    ) -> Option<Result<Contents, SaveError>> {
-        let wished = thread::available_parallelism().map_or(1, |cores| cores.get().min(WORKERS));
-        thread::scope(|scope| {
-            let start = |_| {
-                let (to_worker, jobs) = mpsc::channel::<Vec<u8>>();
-                let (to_caller, results) = mpsc::channel();
-                let work = move || {
-                    let mut compressor = None;
-                    for chunk in jobs {
-                        let result = self.put(file, &chunk, &mut compressor);
-                        let _ = to_caller.send((chunk, result));
-                    }
-                };
-                let builder = thread::Builder::new().name("cutape".to_owned());
-                let builder = builder.stack_size(lock(&self.0).stack_bytes);
-                builder.spawn_scoped(scope, work).ok()?;
-                Some((to_worker, results))
-            };
-            let workers: Vec<_> = (0..wished).map_while(start).collect();
-            // Chunks go round the workers in turn, two in flight at each, and so come back in order.
-            let in_flight = 2 * workers.len() as u64;
-            let mut go_round = || {
-                let mut chunks = Vec::new();
-                for (index, (jobs, results)) in (0..count + in_flight).zip(workers.iter().cycle()) {
-                    let mut chunk = Vec::new();
-                    if index >= in_flight {
-                        let (used, result) = results.recv().map_err(io::Error::other)?;
-                        chunks.push(result?);
-                        chunk = used;
-                    }
-                    if index < count {
-                        read(index, &mut chunk)?;
-                        jobs.send(chunk).map_err(io::Error::other)?;
-                    }
-                }
-                Ok(Contents(chunks))
-            };
-            (in_flight > 0).then(&mut go_round)
-        })
     }
 
     pub(crate) fn put(
