@@ -10,7 +10,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use trace_format::catalog::{ImageHash, image_name};
+use trace_format::catalog::image_name;
 use trace_format::meta::Meta;
 use trace_format::{IMAGES_FOLDER, atomic_file, late_images};
 
@@ -63,12 +63,13 @@ impl Images {
     /// Gives the image's path.
     pub fn store(&self, parts: &[&[u8]], extension: &str) -> io::Result<PathBuf> {
         let (size, is_only_folder) = (size(parts), self.folder == self.earlier);
+        let name = || image_name(parts, extension);
         make_private(&self.folder)?;
         if size >= LARGE_BYTES && is_only_folder && os::lock(&self.sizes).insert(size) {
             // It cannot be there already, so writing need not wait for its name.
             let write = |file| {
-                let (hash, filled) = helpers::both(|| ImageHash::of(parts), || fill(file, parts));
-                let path = self.folder.join(hash.name(extension));
+                let (name, filled) = helpers::both(name, || fill(file, parts));
+                let path = self.folder.join(name);
                 filled.map(|()| (path.clone(), path))
             };
             let draft = self.folder.join("new");
@@ -76,7 +77,7 @@ impl Images {
                 atomic_file::write_and_name(&draft, atomic_file::ORDINARY, write)
             });
         }
-        let name = image_name(parts, extension);
+        let name = name();
         let path = self.folder.join(&name);
         if !path.exists() {
             fs::hard_link(self.earlier.join(name), &path)

@@ -17,24 +17,9 @@ const HASH_DIGITS: usize = 32;
 
 /// The name of the file for an image that is made of these parts.
 pub fn image_name(parts: &[&[u8]], kind: &str) -> String {
-    ImageHash::of(parts).name(kind)
-}
-
-/// The two steps of [`image_name`].
-pub struct ImageHash(blake3::Hash);
-
-impl ImageHash {
-    /// Takes nearly all the time, and allocates nothing.
-    pub fn of(parts: &[&[u8]]) -> Self {
-        let mut hasher = blake3::Hasher::new();
-        parts.iter().for_each(|part| _ = hasher.update(part));
-        Self(hasher.finalize())
-    }
-
-    /// The image's name.
-    pub fn name(&self, kind: &str) -> String {
-        format!("{}.{kind}", &self.0.to_hex()[..HASH_DIGITS])
-    }
+    let mut hasher = blake3::Hasher::new();
+    parts.iter().for_each(|part| _ = hasher.update(part));
+    format!("{}.{kind}", &hasher.finalize().to_hex()[..HASH_DIGITS])
 }
 
 /// One line of the catalog.

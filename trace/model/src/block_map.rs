@@ -96,8 +96,9 @@ impl BlockMap {
         inside.filter_map(Piece::live).copied().collect()
     }
 
-    pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Block> {
-        self.pieces.values_mut().map(|piece| &mut piece.block)
+    pub fn live_mut(&mut self) -> impl Iterator<Item = &mut Block> {
+        let blocks = self.pieces.values_mut().map(|piece| &mut piece.block);
+        blocks.filter(|block| block.freed.is_none())
     }
 
     /// Adds a block that starts where a freed part does, as most do, unless a live one is in its way.
@@ -121,7 +122,7 @@ impl BlockMap {
         Some(())
     }
 
-    /// Forgets the freed parts in a range into which none reaches from below.
+    /// Forgets the freed parts that start in the rest of a new block. [`cut`] would shorten that block too.
     fn cover(&mut self, mut range: Range<u64>) {
         while !range.is_empty() {
             let Some(piece) = self.pieces.remove(&range.start) else {

@@ -66,7 +66,7 @@ impl Checkpoint {
                 end.site.at = convert(end.site.at);
             }
         }
-        for block in model.blocks.map.all_mut().filter(|one| one.freed.is_none()) {
+        for block in model.blocks.map.live_mut() {
             block.made.at = convert(block.made.at);
         }
         model.physical.convert_times(convert);
