@@ -50,22 +50,46 @@ fn survives_without_memory(scenario: &str) {
 
 test_each!(survives_without_memory: no_addresses, few_addresses, no_data);
 
+/// Only the work that is under way when a signal first interrupts us may cost its handler's calls.
+/// The signal can come any number of times before that work ends. Gives how many runs it cost.
+#[track_caller]
+fn runs_missed_in_one_launch(case: &Case) -> u64 {
+    let (launches, met): (u64, Vec<u64>) = serde_json::from_str(&case.outcome.stdout).unwrap();
+    let allocations = case.json(&["show", "trace", "--only=cuMemAlloc"]);
+    let is_recorded = |run: u64| {
+        allocations
+            .iter()
+            .any(|call| call["args"]["bytesize"] == run)
+    };
+    let missed: Vec<_> = (1..).zip(&met).filter(|run| !is_recorded(run.0)).collect();
+    let is_one_launch = missed.iter().all(|run| run.1 == missed[0].1);
+    assert!(is_one_launch, "runs, and the launches they met: {missed:?}");
+
+    let (summary, missed) = (case.summary(), missed.len() as u64);
+    let [asked, allocated, freed] =
+        ["cuDeviceGet", "cuMemAlloc_v2", "cuMemFree_v2"].map(|name| count_in(&summary, name));
+    let recorded = met.len() as u64 - missed;
+    assert_eq!([asked, allocated - 1, freed], [recorded; 3]);
+    assert!(recorded > 0);
+    assert_eq!(count_in(&summary, "cuLaunchKernel"), launches);
+    assert_eq!(summary["unfinished"], json!([]));
+    // A missed run's query is not counted as lost.
+    assert_eq!(summary["lost"], 2 * missed);
+    missed
+}
+
 #[test]
 fn calls_from_a_signal_handler_are_recorded() {
     for flags in [&[][..], &["--text"], &["--keep=256M"]] {
-        let case = lean("handler").flags(flags).record();
-        let [launches, handled]: [u64; 2] = serde_json::from_str(&case.outcome.stdout).unwrap();
-        let summary = case.summary();
-        let [asked, allocated, freed] =
-            ["cuDeviceGet", "cuMemAlloc_v2", "cuMemFree_v2"].map(|name| count_in(&summary, name));
-        assert_eq!(count_in(&summary, "cuLaunchKernel"), launches);
-        assert_eq!(summary["unfinished"], json!([]));
-        // Only the first interruption can meet a lock. Its query is then not counted as lost.
-        let missed = handled - asked;
-        assert!(missed <= 1, "{flags:?}: {missed} of {handled}");
-        assert_eq!([allocated - 1, freed], [asked; 2], "{flags:?}");
-        assert_eq!(summary["lost"], 2 * missed);
+        runs_missed_in_one_launch(&lean("handler").flags(flags).record());
     }
+}
+
+#[test]
+fn a_signal_that_has_met_a_lock_waits_for_those_of_the_fast_paths() {
+    let case = lean("handler_at_the_clock").env("LD_PRELOAD", build::driver("interrupting"));
+    let missed = runs_missed_in_one_launch(&case.record_in(Mode::DropInBinary));
+    assert!(missed > 0, "the signal met no lock");
 }
 
 #[test]

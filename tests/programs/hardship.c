@@ -142,32 +142,45 @@ SCENARIO(few_addresses) { without_memory(RLIMIT_AS, 12 << 20); }
 
 SCENARIO(no_data) { without_memory(RLIMIT_DATA, 0); }
 
-static volatile long handled;
+enum { MOST_HANDLED = 1000 };
+static volatile long handled, launches, launches_met;
+/* For each run of the handler, how many launches had returned before it. */
+static long met[MOST_HANDLED];
 
+/* The size says which run this is. */
 static void ask_and_allocate(int signal) {
     int device;
+    if (handled == MOST_HANDLED) return;
+    launches_met += !handled || met[handled - 1] != launches;
+    met[handled++] = launches;
     OK(cuDeviceGet(&device, 0));
-    OK(cuMemFree_v2(allocate(64)));
-    handled++;
+    OK(cuMemFree_v2(allocate(handled)));
 }
 
-/* The handler lands in `malloc`, in the driver and in the recorder. Prints the launches, and how
- * often it ran. */
-SCENARIO(handler) {
-    long launches = 1;
+/* Launches until the handler has met so many. Prints the launches, and what each run met. With no
+ * period, the `interrupting` shim sends the signals. */
+static void launch_with_handler(int period, long to_meet) {
     start();
     Handle function = kernel("touch");
-    CUdeviceptr buffer = allocate(256);
-    /* A kernel's first launch is long work under locks, which the timer could meet many times. */
-    OK(launch(function, (void *[]){&buffer}));
-    every_microseconds(700, ask_and_allocate, SA_RESTART);
-    for (; handled < 150; launches++) {
+    CUdeviceptr buffer = allocate(2 * MOST_HANDLED);
+    for (; launches_met < to_meet && handled < MOST_HANDLED; launches++) {
         OK(launch(function, (void *[]){&buffer}));
         free(memset(malloc(2000 + launches % 999), 0, 2000));
+        /* A kernel's first launch is long work under locks, which could take up all of the runs. */
+        if (launches > 0) continue;
+        every_microseconds(period, ask_and_allocate, SA_RESTART);
+        if (!period) setenv("INTERRUPT_CLOCK", "1", 1);
     }
     every_microseconds(0, SIG_IGN, 0);
-    printf("[%ld, %ld]\n", launches, handled);
+    printf("[%ld, [%ld", launches, met[0]);
+    for (long run = 1; run < handled; run++) printf(", %ld", met[run]);
+    puts("]]");
 }
+
+/* The handler lands in `malloc`, in the driver and in the recorder. */
+SCENARIO(handler) { launch_with_handler(700, 150); }
+
+SCENARIO(handler_at_the_clock) { launch_with_handler(0, 8); }
 
 static void only_ask(int signal) {
     int device;

@@ -58,6 +58,8 @@ pub fn is_on_signal_stack() -> bool {
 }
 
 /// Blocks signals while it lasts. Threads that start meanwhile inherit that.
+///
+/// It holds those that were not blocked before, so that several may end in any order.
 pub struct BlockedSignals(Signals);
 
 impl BlockedSignals {
@@ -67,13 +69,15 @@ impl BlockedSignals {
     }
 
     pub fn these(signals: Signals) -> Self {
-        Self(change_mask(libc::SIG_BLOCK, signals))
+        Self(signals & !change_mask(libc::SIG_BLOCK, signals))
     }
 }
 
 impl Drop for BlockedSignals {
     fn drop(&mut self) {
-        change_mask(libc::SIG_SETMASK, self.0);
+        if self.0 != 0 {
+            change_mask(libc::SIG_UNBLOCK, self.0);
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::os::hot::HOT;
 use crate::os::processor;
-use crate::os::signals::Signals;
+use crate::os::signals::{BlockedSignals, Signals};
 use std::arch::global_asm;
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -30,24 +30,35 @@ impl Local {
     pub fn is_reentrant(&self) -> bool {
         self.exclusive.get() == 0
     }
+
+    /// Makes the [interrupting](Self::interrupting) signals wait.
+    #[inline(always)]
+    pub fn hold_back(&self) -> Option<BlockedSignals> {
+        let interrupting = self.interrupting.get();
+        (interrupting != 0).then(|| BlockedSignals::these(interrupting))
+    }
 }
 
 /// Marks work that the same thread must not start a second time, such as what holds a lock.
-pub struct Exclusive(&'static Local);
+pub struct Exclusive {
+    local: &'static Local,
+    _held_back: Option<BlockedSignals>,
+}
 
 impl Exclusive {
     pub fn begin() -> Self {
         let local = local();
+        let _held_back = local.hold_back();
         local.exclusive.set(local.exclusive.get() + 1);
         compiler_fence(Ordering::SeqCst);
-        Self(local)
+        Self { local, _held_back }
     }
 }
 
 impl Drop for Exclusive {
     fn drop(&mut self) {
         compiler_fence(Ordering::SeqCst);
-        self.0.exclusive.set(self.0.exclusive.get() - 1);
+        self.local.exclusive.set(self.local.exclusive.get() - 1);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::os::cpu::rare;
 use crate::os::threads::{self, Local};
-use crate::os::{self, BlockedSignals, known_pages::KnownPages, pages, signals};
+use crate::os::{self, known_pages::KnownPages, pages, signals};
 use crate::record::{lines::Lines, range::Pushed};
 use crate::store::{Store, writer::Writer};
 use crate::track::known_kernels::{KnownFunctions, KnownKernels};
@@ -145,8 +145,8 @@ impl Guard {
         self.0.state.get() == BUSY && !self.0.in_own_call.get()
     }
 
-    /// Lets such a call be recorded, unless the interrupted work holds a lock. So that the next one
-    /// cannot meet that, its signal waits from now on for all work that may take one.
+    /// Lets such a call be recorded, unless the interrupted work holds a lock. Its signal waits
+    /// for all such work that begins later.
     #[cold]
     pub fn switch_to_spare(self) -> Option<Interruption> {
         let local = self.0;
@@ -174,8 +174,7 @@ impl Guard {
     /// and a panic in it stops here.
     #[inline(always)]
     pub fn with<R>(self, work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
-        let interrupting = self.0.interrupting.get();
-        let _blocked = (interrupting != 0).then(|| BlockedSignals::these(interrupting));
+        let _held_back = self.0.hold_back();
         let state = self.acquire()?;
         // SAFETY: the state is a box that only this thread knows, and `BUSY` keeps a second use away.
         let thread = unsafe { &mut *state.cast::<Thread>() };
