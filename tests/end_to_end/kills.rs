@@ -40,6 +40,40 @@ fn dies_while_loading(how: &str, signal: i32) {
 
 test_each!(dies_while_loading: crash(libc::SIGSEGV), kill(libc::SIGKILL));
 
+/// The recorder saves an image, or asks about a kernel, before it can write the call's whole record.
+fn killed_in_our_work(variable: &str, scenario: &str, function: &str) {
+    // Under a driver's name, `run` would put the recorder in its place.
+    let shim = std::fs::read(build::driver("interrupting")).unwrap();
+    for (mode, code) in [
+        (Mode::Run, 128 + libc::SIGKILL),
+        (Mode::DropIn, -libc::SIGKILL),
+    ] {
+        let case = Case::new("launches", scenario).driver("faulty");
+        let case = case.file("shim.so", &shim).env("LD_PRELOAD", "./shim.so");
+        let case = case.env(variable, "1");
+        case.play(mode).exits(code);
+        let unfinished = only(list(&case.summary()["unfinished"])).clone();
+        assert_eq!(unfinished["function"], function);
+        assert_eq!(case.call(function)["status"], Value::Null);
+        let said = case.cutape(&["why", "trace"]).stdout;
+        assert_has!(said, function);
+        assert_lacks!(said, "No CUDA call");
+        case.cutape(&["extract", "trace", "--out", "out"]).exits(0);
+    }
+}
+
+#[test]
+fn a_load_is_under_way_while_its_image_is_saved() {
+    killed_in_our_work("KILL_WHILE_SAVING", "plain", "cuModuleLoadData");
+}
+
+#[test]
+fn a_call_is_under_way_while_its_kernel_is_asked_about() {
+    killed_in_our_work("KILL_WHEN_ASKED", "plain", "cuLaunchKernel");
+    killed_in_our_work("KILL_WHEN_ASKED", "ex", "cuLaunchKernelEx");
+    killed_in_our_work("KILL_WHEN_ASKED", "node_v2", "cuGraphAddKernelNode_v2");
+}
+
 #[test]
 fn a_stuck_call_blocks_no_other_and_shows_in_a_live_or_killed_job() {
     let case = Case::new("processes", "stuck").arg("100").driver("faulty");

@@ -321,3 +321,15 @@ fn a_launch_without_frames_names_the_last_one_from_python_on_its_stream() {
         launches[8]["python_waiting"]
     );
 }
+
+#[test]
+fn a_launch_that_dies_while_its_kernel_is_asked_about_has_its_stack() {
+    let Some(case) = scenario("python3", "other_calls") else {
+        return;
+    };
+    let case = case.driver("faulty");
+    let first = json_lines(&case.play(Mode::Untraced).stdout).remove(0);
+    let case = case.env("KILL_WHEN_ASKED", "1");
+    case.play(Mode::Run).exits(128 + libc::SIGKILL);
+    assert_eq!(case.call("cuLaunchKernel")["python"], first["python"]);
+}

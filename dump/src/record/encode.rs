@@ -8,7 +8,7 @@
 
 use crate::os::known_pages::KnownPages;
 use crate::os::memory::{self, MAX_TEXT_BYTES};
-use crate::record::{open_call::OpenCall, thread::Thread};
+use crate::record::{open_call::OpenCall, stand_in, thread::Thread};
 use crate::track::kernels::Layout;
 use cuda_api::Role;
 use cuda_api::schema::{Choice, Count, KernelUse, Pointer, Shape, Sibling};
@@ -201,8 +201,14 @@ impl Encoder<'_, '_> {
         if !self.fits(PARAMETER_BYTES) {
             return None;
         }
-        let thread = &mut *self.thread;
-        let (kernels, body, tracker) = (&mut thread.kernels, &mut thread.body, thread.tracker);
+        let (tracker, thread) = (self.thread.tracker, &mut *self.thread);
+        if self.pass == Pass::Inputs && !thread.kernels.has(handle) {
+            // The driver may load or compile the kernel to answer.
+            stand_in::during(thread, self.open, || {
+                tracker.kernels.describe(handle, false)
+            });
+        }
+        let (kernels, body) = (&mut thread.kernels, &mut thread.body);
         let Some(kernel) = kernels.get(&tracker.kernels, handle, self.pass == Pass::Again) else {
             self.open.unknown_kernel = true;
             return None;

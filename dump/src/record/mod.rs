@@ -15,4 +15,5 @@ pub mod query;
 pub mod range;
 pub mod ranges;
 mod roles;
+mod stand_in;
 pub mod thread;

@@ -1,7 +1,7 @@
 //! Tells the tracker what a call does, by the role that it has.
 
 use crate::os::{self, memory, memory::MAX_TEXT_BYTES};
-use crate::record::{open_call::OpenCall, thread::Thread};
+use crate::record::{open_call::OpenCall, stand_in, thread::Thread};
 use crate::track::{Tracker, driver, kernels::Withdrawn, links::Link, modules::Source};
 use cuda_api::{Argument, Role};
 use trace_format::limits::PARAMETER_BYTES;
@@ -32,7 +32,8 @@ fn add_module(
     address: u64,
     source: Source,
 ) {
-    let (number, notes) = thread.tracker.modules.add(address, source);
+    let modules = thread.tracker.modules;
+    let (number, notes) = stand_in::during(thread, open, || modules.add(address, source));
     open.module = Some(number);
     let spot = Spot::argument(argument.0);
     (thread.body).numbered_piece(PieceKind::Module, spot, number, 0);

@@ -26,6 +26,12 @@ impl KnownKernels {
         })
     }
 
+    /// Whether [`Self::get`] has it at hand.
+    #[inline]
+    pub fn has(&self, handle: u64) -> bool {
+        generation() == self.generation && self.by_handle.contains_key(&handle)
+    }
+
     /// Whether it is one of the program's own kernels, and the thread has met it.
     #[inline]
     pub fn is_own(&self, handle: u64) -> bool {

@@ -1,4 +1,4 @@
-//! Takes back the beginning of a launch whose kernel turns out to be filtered out.
+//! Takes back a call's beginning: its kernel is filtered out, or a fuller record replaces it.
 
 use crate::os::cpu;
 use crate::store::writer::Writer;
@@ -31,6 +31,12 @@ impl Writer {
                 ticks_before,
             }
         })
+    }
+
+    /// Adds the records that have followed it. They must begin neither a call nor a block.
+    pub fn widen(&self, call: Tentative) -> Tentative {
+        let length = self.cursor as usize - call.start as usize;
+        Tentative { length, ..call }
     }
 
     /// Gives false if another record has followed it.
