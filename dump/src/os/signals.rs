@@ -24,6 +24,8 @@ const DEFERRABLE: Signals =
 const RAISED: Signals = set_of(&[libc::SIGXFSZ, libc::SIGPIPE]);
 
 /// Gives the mask as it was.
+#[cold]
+#[inline(never)]
 fn change_mask(how: i32, signals: Signals) -> Signals {
     let mut old: Signals = 0;
     let (new_at, old_at) = (&raw const signals as usize, &raw mut old as usize);
@@ -68,12 +70,17 @@ impl BlockedSignals {
         Self::these(BLOCKABLE)
     }
 
+    #[inline(always)]
     pub fn these(signals: Signals) -> Self {
-        Self(signals & !change_mask(libc::SIG_BLOCK, signals))
+        match signals {
+            0 => Self(0),
+            _ => Self(signals & !change_mask(libc::SIG_BLOCK, signals)),
+        }
     }
 }
 
 impl Drop for BlockedSignals {
+    #[inline(always)]
     fn drop(&mut self) {
         if self.0 != 0 {
             change_mask(libc::SIG_UNBLOCK, self.0);

@@ -49,6 +49,7 @@ pub struct Locked<'a, T> {
 }
 
 /// Locks a mutex, even one that a caught panic has poisoned.
+#[inline(always)]
 pub fn lock<T>(mutex: &Mutex<T>) -> Locked<'_, T> {
     Locked {
         _exclusive: Exclusive::begin(),

@@ -33,19 +33,19 @@ impl Local {
 
     /// Makes the [interrupting](Self::interrupting) signals wait.
     #[inline(always)]
-    pub fn hold_back(&self) -> Option<BlockedSignals> {
-        let interrupting = self.interrupting.get();
-        (interrupting != 0).then(|| BlockedSignals::these(interrupting))
+    pub fn hold_back(&self) -> BlockedSignals {
+        BlockedSignals::these(self.interrupting.get())
     }
 }
 
 /// Marks work that the same thread must not start a second time, such as what holds a lock.
 pub struct Exclusive {
     local: &'static Local,
-    _held_back: Option<BlockedSignals>,
+    _held_back: BlockedSignals,
 }
 
 impl Exclusive {
+    #[inline(always)]
     pub fn begin() -> Self {
         let local = local();
         let _held_back = local.hold_back();
@@ -56,6 +56,7 @@ impl Exclusive {
 }
 
 impl Drop for Exclusive {
+    #[inline(always)]
     fn drop(&mut self) {
         compiler_fence(Ordering::SeqCst);
         self.local.exclusive.set(self.local.exclusive.get() - 1);
