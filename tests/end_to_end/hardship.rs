@@ -51,9 +51,9 @@ fn survives_without_memory(scenario: &str) {
 test_each!(survives_without_memory: no_addresses, few_addresses, no_data);
 
 /// Only the work that is under way when a signal first interrupts us may cost its handler's calls.
-/// The signal can come any number of times before that work ends. Gives how many runs it cost.
+/// The signal can come any number of times before that work ends.
 #[track_caller]
-fn runs_missed_in_one_launch(case: &Case) -> u64 {
+fn assert_misses_lie_in_one_launch(case: &Case) {
     let (launches, met): (u64, Vec<u64>) = serde_json::from_str(&case.outcome.stdout).unwrap();
     let allocations = case.json(&["show", "trace", "--only=cuMemAlloc"]);
     let is_recorded = |run: u64| {
@@ -75,21 +75,19 @@ fn runs_missed_in_one_launch(case: &Case) -> u64 {
     assert_eq!(summary["unfinished"], json!([]));
     // A missed run's query is not counted as lost.
     assert_eq!(summary["lost"], 2 * missed);
-    missed
 }
 
 #[test]
 fn calls_from_a_signal_handler_are_recorded() {
     for flags in [&[][..], &["--text"], &["--keep=256M"]] {
-        runs_missed_in_one_launch(&lean("handler").flags(flags).record());
+        assert_misses_lie_in_one_launch(&lean("handler").flags(flags).record());
     }
 }
 
 #[test]
-fn a_signal_that_has_met_a_lock_waits_for_those_of_the_fast_paths() {
+fn a_signal_that_has_interrupted_us_waits_for_the_locks_of_the_fast_paths() {
     let case = lean("handler_at_the_clock").env("LD_PRELOAD", build::driver("interrupting"));
-    let missed = runs_missed_in_one_launch(&case.record_in(Mode::DropInBinary));
-    assert!(missed > 0, "the signal met no lock");
+    assert_misses_lie_in_one_launch(&case.record_in(Mode::DropInBinary));
 }
 
 #[test]

@@ -55,9 +55,12 @@ fn killed_in_our_work(variable: &str, scenario: &str, function: &str) {
         let unfinished = only(list(&case.summary()["unfinished"])).clone();
         assert_eq!(unfinished["function"], function);
         assert_eq!(case.call(function)["status"], Value::Null);
-        let said = case.cutape(&["why", "trace"]).stdout;
-        assert_has!(said, function);
-        assert_lacks!(said, "No CUDA call");
+        (case.cutape(&["bundle", "trace", "--redact", "--out", "b.zip"])).exits(0);
+        for trace in ["trace", "b.zip"] {
+            let said = case.cutape(&["why", trace]).stdout;
+            assert_has!(said, function, "not yet passed to the driver");
+            assert_lacks!(said, "No CUDA call", "Suspects");
+        }
         case.cutape(&["extract", "trace", "--out", "out"]).exits(0);
     }
 }

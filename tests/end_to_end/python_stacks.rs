@@ -333,3 +333,12 @@ fn a_launch_that_dies_while_its_kernel_is_asked_about_has_its_stack() {
     case.play(Mode::Run).exits(128 + libc::SIGKILL);
     assert_eq!(case.call("cuLaunchKernel")["python"], first["python"]);
 }
+
+#[test]
+fn a_signal_handler_may_make_calls_while_code_is_freed() {
+    let Some(case) = scenario("python3", "handler_while_code_is_freed") else {
+        return;
+    };
+    let summary = case.driver("lean").record().summary();
+    assert!(count_in(&summary, "cuCtxSynchronize") > 1);
+}

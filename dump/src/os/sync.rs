@@ -52,7 +52,7 @@ pub struct Locked<'a, T> {
 #[inline(always)]
 pub fn lock<T>(mutex: &Mutex<T>) -> Locked<'_, T> {
     Locked {
-        _exclusive: Exclusive::begin(),
+        _exclusive: Exclusive::begin_busy(),
         guard: mutex.lock().unwrap_or_else(PoisonError::into_inner),
     }
 }

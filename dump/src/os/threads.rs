@@ -8,6 +8,10 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering, compiler_fence};
 
+/// Stands for a thread's state while it is in use. A call that arrives meanwhile comes from inside
+/// one of our own driver calls, or from a signal handler.
+pub const BUSY: *mut () = std::ptr::without_provenance_mut(1);
+
 /// A thread's own variables. They start as zeros.
 #[repr(C)]
 pub struct Local {
@@ -41,6 +45,8 @@ impl Local {
 /// Marks work that the same thread must not start a second time, such as what holds a lock.
 pub struct Exclusive {
     local: &'static Local,
+    /// What is to be put back as the thread's state, or [`BUSY`] for nothing.
+    taken: *mut (),
     _held_back: BlockedSignals,
 }
 
@@ -51,7 +57,21 @@ impl Exclusive {
         let _held_back = local.hold_back();
         local.exclusive.set(local.exclusive.get() + 1);
         compiler_fence(Ordering::SeqCst);
-        Self { local, _held_back }
+        Self {
+            local,
+            taken: BUSY,
+            _held_back,
+        }
+    }
+
+    /// Also takes the thread's state, unless it is in use. So a signal handler's call knows that it
+    /// has interrupted us even outside a call, as in a callback from Python or CUPTI.
+    #[inline(always)]
+    pub fn begin_busy() -> Self {
+        let mut exclusive = Self::begin();
+        exclusive.taken = exclusive.local.state.replace(BUSY);
+        compiler_fence(Ordering::SeqCst);
+        exclusive
     }
 }
 
@@ -59,6 +79,9 @@ impl Drop for Exclusive {
     #[inline(always)]
     fn drop(&mut self) {
         compiler_fence(Ordering::SeqCst);
+        if self.taken != BUSY {
+            self.local.state.set(self.taken);
+        }
         self.local.exclusive.set(self.local.exclusive.get() - 1);
     }
 }

@@ -160,7 +160,7 @@ fn write_beginning(thread: &mut Thread, plan: &Plan, open: &mut OpenCall) {
         open.recorded = writer.begin(QUERY | slot as u8, body);
         open.query = open.recorded.then(|| writer.open_query(slot));
     } else if open.unknown_kernel && !thread.tracker.settings.options.kernel_filter().is_empty() {
-        open.tentative = writer.begin_tentatively(body);
+        open.tentative = writer.begin_tentatively(body, "");
         open.recorded = open.tentative.is_some() || writer.begin(CALL, body);
     } else {
         // Only calls that carry memory are long enough, and alike enough, to be worth the search.

@@ -203,8 +203,8 @@ impl Encoder<'_, '_> {
         }
         let (tracker, thread) = (self.thread.tracker, &mut *self.thread);
         if self.pass == Pass::Inputs && !thread.kernels.has(handle) {
-            // The driver may load or compile the kernel to answer.
-            stand_in::during(thread, self.open, || {
+            let doing = "asking the driver about the kernel, which may load or compile it";
+            stand_in::during(thread, self.open, doing, || {
                 tracker.kernels.describe(handle, false)
             });
         }

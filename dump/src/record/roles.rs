@@ -10,7 +10,12 @@ use trace_format::varint::little_endian;
 
 #[inline(never)]
 pub fn before(thread: &mut Thread, open: &mut OpenCall, role: &Role) {
-    let Tracker { kernels, links, .. } = thread.tracker;
+    let Tracker {
+        kernels,
+        links,
+        modules,
+        ..
+    } = thread.tracker;
     let (argument, source) = match *role {
         Role::LoadImage(image, _) => (image, Source::Memory),
         Role::LoadFile(path, _) | Role::LinkFile(_, path) => (path, Source::File),
@@ -21,19 +26,20 @@ pub fn before(thread: &mut Thread, open: &mut OpenCall, role: &Role) {
         Role::EndContext => return open.keep(kernels.withdraw(0)),
         _ => return,
     };
-    add_module(thread, open, argument, open.word(argument), source);
+    let address = open.word(argument);
+    let saved = stand_in::during(thread, open, "saving the image", || {
+        modules.add(address, source)
+    });
+    name_module(thread, open, argument, saved);
 }
 
-/// Saves the image behind an argument, and names it in the record being built.
-fn add_module(
+/// Names the saved image behind an argument in the record being built.
+fn name_module(
     thread: &mut Thread,
     open: &mut OpenCall,
     argument: Argument,
-    address: u64,
-    source: Source,
+    (number, notes): (u32, Vec<String>),
 ) {
-    let modules = thread.tracker.modules;
-    let (number, notes) = stand_in::during(thread, open, || modules.add(address, source));
     open.module = Some(number);
     let spot = Spot::argument(argument.0);
     (thread.body).numbered_piece(PieceKind::Module, spot, number, 0);
@@ -105,7 +111,7 @@ pub unsafe fn after_success(thread: &mut Thread, open: &mut OpenCall, role: &Rol
                 0 => (output(image), Source::Memory),
                 _ => (output(image), Source::Sized(output(size))),
             };
-            add_module(thread, open, image, address, source);
+            name_module(thread, open, image, modules.add(address, source));
             modules.forget(open.module);
         }
         Role::LinkImage(..) | Role::LinkFile(..) => modules.forget(open.module),

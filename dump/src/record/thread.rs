@@ -1,7 +1,7 @@
 //! Each thread's state, and the guard through which all of our work runs.
 
 use crate::os::cpu::rare;
-use crate::os::threads::{self, Local};
+use crate::os::threads::{self, BUSY, Local};
 use crate::os::{self, known_pages::KnownPages, pages, signals};
 use crate::record::{lines::Lines, range::Pushed};
 use crate::store::{Store, writer::Writer};
@@ -86,10 +86,6 @@ impl Thread {
         result.map_err(|panic| report(self.store, panic)).ok()
     }
 }
-
-/// Stands for the state while it is in use. A call that arrives meanwhile comes from inside one of
-/// our own driver calls, or from a signal handler.
-const BUSY: *mut () = std::ptr::without_provenance_mut(1);
 
 /// Gives out the calling thread's state, to one user at a time.
 #[derive(Clone, Copy)]

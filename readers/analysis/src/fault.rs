@@ -80,7 +80,7 @@ impl FaultWatch {
             }
             return;
         }
-        if state.is_captured(event, call) {
+        if state.is_captured(event, call) || event.is_not_yet_made() {
             return;
         }
         let launch = Launch::count(&mut self.numbers, event, call, state);

@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import ctypes
 import os
+import signal
 import struct
 import sys
 import threading
@@ -204,6 +205,16 @@ def valued():
     launch()
     launch(value=int(os.environ["VALUE"]))
     call("cuCtxSynchronize")
+
+
+def handler_while_code_is_freed():
+    """The driver's function is the handler, so it runs at any instruction."""
+    cuda.cuCtxSynchronize()
+    ctypes.CDLL(None).signal(signal.SIGALRM, cuda.cuCtxSynchronize)
+    signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+    for _ in range(2000):
+        exec("for _ in range(50): valued.__code__.replace(co_firstlineno=1)")
+    signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 globals()[sys.argv[1]]()

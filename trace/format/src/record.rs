@@ -14,6 +14,8 @@ pub const CALL: u8 = 1;
 pub const RETURN: u8 = 2;
 /// A sentence about the innermost open call.
 pub const REMARK: u8 = 3;
+/// How the remark starts on a call whose record is a stand-in for one that is still being built.
+pub const NOT_YET_MADE: &str = "not yet passed to the driver";
 /// A call whose signature is unknown, and whose return is not seen. The body is its name.
 pub const NAME_ONLY: u8 = 4;
 /// Who made the innermost open call. The body is the id of a stack in the catalog.

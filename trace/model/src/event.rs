@@ -214,6 +214,12 @@ impl<'a> Event<'a> {
         (self.raw.remarks.iter()).any(|remark| *remark == cuda_api::injection::REMARK)
     }
 
+    /// Whether the trace ends in the recorder's own work for it, before the driver was called.
+    #[inline]
+    pub fn is_not_yet_made(&self) -> bool {
+        self.is_unfinished() && self.remarks_after(record::NOT_YET_MADE).next().is_some()
+    }
+
     /// Whether the driver returned an error that programs that work get too.
     pub fn failed_routinely(&self) -> bool {
         if self.named_failure().is_some() {

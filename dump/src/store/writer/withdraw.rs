@@ -3,7 +3,7 @@
 use crate::os::cpu;
 use crate::store::writer::Writer;
 use std::sync::atomic::{AtomicU8, Ordering, fence};
-use trace_format::record::{self, CALL, END};
+use trace_format::record::{self, CALL, END, REMARK};
 
 /// A call's beginning, which can be taken back as long as it is the last record.
 #[derive(Clone, Copy)]
@@ -15,22 +15,24 @@ pub struct Tentative {
 }
 
 impl Writer {
-    /// Like [`Self::begin`], but no later record will refer to this one. If it gives nothing, it has
-    /// written nothing.
-    pub fn begin_tentatively(&mut self, body: &[u8]) -> Option<Tentative> {
+    /// Like [`Self::begin`], with a remark unless that is empty. No later record will refer to
+    /// these. If it gives nothing, it has written nothing.
+    pub fn begin_tentatively(&mut self, body: &[u8], remark: &str) -> Option<Tentative> {
         let now = self.anchored(cpu::ticks());
-        (self.room >= body.len() + record::OVERHEAD || self.start_block(now, body.len()))
-            .then_some(())?;
-        let (start, ticks_before) = (self.cursor, self.last_ticks);
-        self.append(CALL, now, body).then(|| {
-            self.calls += 1;
-            Tentative {
-                start,
-                length: self.cursor as usize - start as usize,
-                blocks: self.blocks,
-                ticks_before,
-            }
-        })
+        let bytes = body.len() + record::OVERHEAD + remark.len();
+        (self.room >= bytes + record::OVERHEAD || self.start_block(now, bytes)).then_some(())?;
+        let call = Tentative {
+            start: self.cursor,
+            length: 0,
+            blocks: self.blocks,
+            ticks_before: self.last_ticks,
+        };
+        self.append(CALL, now, body).then_some(())?;
+        self.calls += 1;
+        if !remark.is_empty() {
+            self.append(REMARK, 0, remark.as_bytes());
+        }
+        Some(self.widen(call))
     }
 
     /// Adds the records that have followed it. They must begin neither a call nor a block.

@@ -225,6 +225,7 @@ fn copy_calls(process: &Process, writer: &mut Writer) -> io::Result<()> {
         let marks = [
             // Without it, an injected error would pass for the driver's own.
             event.is_injected().then_some(cuda_api::injection::REMARK),
+            (event.is_not_yet_made()).then_some(trace_format::record::NOT_YET_MADE),
             event.differs_side_by_side().then_some(DIFFERS),
         ];
         let mut remarks: Vec<_> = marks.into_iter().flatten().map(str::to_owned).collect();
