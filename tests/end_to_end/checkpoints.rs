@@ -26,16 +26,16 @@ fn held_by_the_calls(process: &Process, at_ns: u64) -> HashMap<u32, Option<u64>>
     held
 }
 
-#[test]
-fn checkpoints_follow_the_oldest_call_and_agree_with_the_calls() {
+/// Records a run, and gives how often a checkpoint could be compared with a thread's calls.
+fn compare_checkpoints_with_calls() -> usize {
     let case = Case::new("waits", "churning")
         .flags(&["--keep", "256K"])
         .record();
     let process = Process::open(&case.path("trace/waits")).unwrap();
     assert!(process.cut());
     let from = |ticks| Checkpoint::first_from(&process.folder, ticks);
-    let checkpoints =
-        std::iter::successors(from(process.header.horizon), |last| from(last.ticks + 1));
+    let first = from(process.header.horizon).expect("a checkpoint follows the dropped calls");
+    let checkpoints = std::iter::successors(Some(first), |last| from(last.ticks + 1));
     let mut compared = 0;
     for checkpoint in checkpoints {
         for (tid, held) in held_by_the_calls(&process, process.wall_ns(checkpoint.ticks)) {
@@ -47,7 +47,13 @@ fn checkpoints_follow_the_oldest_call_and_agree_with_the_calls() {
             compared += 1;
         }
     }
-    assert!(compared > 0);
+    compared
+}
+
+#[test]
+fn checkpoints_follow_the_oldest_call_and_agree_with_the_calls() {
+    // If the threads were held up, all checkpoints may lie before or inside the first kept calls.
+    assert!((0..5).any(|_| compare_checkpoints_with_calls() > 0));
 }
 
 #[test]

@@ -212,7 +212,8 @@ def handler_while_code_is_freed():
     cuda.cuCtxSynchronize()
     ctypes.CDLL(None).signal(signal.SIGALRM, cuda.cuCtxSynchronize)
     signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
-    for _ in range(2000):
+    end = time.monotonic() + 0.5
+    while time.monotonic() < end:
         exec("for _ in range(50): valued.__code__.replace(co_firstlineno=1)")
     signal.setitimer(signal.ITIMER_REAL, 0)
 
