@@ -52,8 +52,9 @@ fn killed_in_our_work(variable: &str, scenario: &str, function: &str) {
         let case = case.file("shim.so", &shim).env("LD_PRELOAD", "./shim.so");
         let case = case.env(variable, "1");
         case.play(mode).exits(code);
-        let unfinished = only(list(&case.summary()["unfinished"])).clone();
-        assert_eq!(unfinished["function"], function);
+        let summary = case.summary();
+        assert_eq!(only(list(&summary["unfinished"]))["function"], function);
+        assert_eq!(summary["launches"], 0);
         assert_eq!(case.call(function)["status"], Value::Null);
         (case.cutape(&["bundle", "trace", "--redact", "--out", "b.zip"])).exits(0);
         for trace in ["trace", "b.zip"] {
@@ -75,6 +76,25 @@ fn a_call_is_under_way_while_its_kernel_is_asked_about() {
     killed_in_our_work("KILL_WHEN_ASKED", "plain", "cuLaunchKernel");
     killed_in_our_work("KILL_WHEN_ASKED", "ex", "cuLaunchKernelEx");
     killed_in_our_work("KILL_WHEN_ASKED", "node_v2", "cuGraphAddKernelNode_v2");
+}
+
+#[test]
+fn a_replay_leaves_out_a_launch_that_the_driver_never_got() {
+    let case = Case::new("launches", "killed_at_the_second_kernel");
+    let case = case.driver("faulty").flags(&["--replayable"]);
+    case.play(Mode::Run).exits(128 + libc::SIGKILL);
+    let driver = build::driver("simulated");
+    let said = case.cutape(&["replay", "trace", "--driver", driver.to_str().unwrap()]);
+    assert_has!(said.all(), "kernel launches: 1");
+    assert_lacks!(said.all(), "differs", "cuLaunchKernel");
+}
+
+#[test]
+fn a_launch_that_has_failed_in_a_pause_is_not_said_to_await_the_driver() {
+    let case = Case::new("launches", "refused").driver("faulty");
+    let case = case.flags(&["--from-profiler"]).env("KILL_WHEN_ASKED", "1");
+    case.play(Mode::Run).exits(128 + libc::SIGKILL);
+    assert_lacks!(case.show(), "not yet passed");
 }
 
 #[test]

@@ -225,3 +225,12 @@ fn regions_that_limit_nothing_give_no_finding() {
         );
     }
 }
+
+#[test]
+fn a_signal_handler_may_make_the_first_call_in_the_middle_of_a_range() {
+    let Some(case) = scenario("first_call_in_handler") else {
+        return;
+    };
+    let calls = case.driver("lean").record().calls_of("cuInit");
+    assert_eq!(column(&calls, "status"), ["CUDA_SUCCESS"; 40]);
+}

@@ -40,6 +40,18 @@ ROUTE(ex_extra, cuLaunchKernelEx(&CONFIG, axpy, NULL, extra))
 ROUTE(cooperative, cuLaunchCooperativeKernel(axpy, SHAPE, params))
 ROUTE(cooperative_per_thread, cuLaunchCooperativeKernel_ptsz(axpy, SHAPE, params))
 
+SCENARIO(refused) {
+    Handle axpy = prepare();
+    FAILS(cuLaunchKernel(axpy, 0, 1, 1, 256, 1, 1, 0, NULL, params, NULL));
+}
+
+SCENARIO(killed_at_the_second_kernel) {
+    Handle axpy = prepare();
+    touch(packed.y);
+    setenv("KILL_WHEN_ASKED", "1", 1);
+    OK(cuLaunchKernel(axpy, SHAPE, params, NULL));
+}
+
 static Handle axpy_from_library(void) {
     Handle library, axpy;
     OK(cuLibraryLoadData(&library, KERNELS, NULL, NULL, 0, NULL, NULL, 0));

@@ -169,3 +169,22 @@ SCENARIO(legal_heaps) {
     nvtxMemHeapReset(NULL, NVTX_MEM_HEAP_HANDLE_PROCESS_WIDE);
     OK(cuMemsetD8_v2((CUdeviceptr)plain + 512, 0, 4096));
 }
+
+static volatile int answer = -1;
+
+static void make_first_call(int signal) { answer = cuInit(0); }
+
+/* Each child is busy with ranges when a signal's handler makes its first call. */
+SCENARIO(first_call_in_handler) {
+    signal(SIGALRM, make_first_call);
+    for (int i = 0; i < 40; i++) {
+        pid_t child = fork();
+        if (child == 0) {
+            nvtxRangePushA("loads the tool");
+            ualarm(1000, 0);
+            while (answer < 0) nvtxRangePushA("step"), nvtxRangePop();
+            _exit(answer);
+        }
+        reap(child);
+    }
+}

@@ -47,6 +47,8 @@ unsafe fn record_failure(attach: impl FnOnce(), id: u16, words: &[u64], sizes: &
 #[cold]
 #[inline(never)]
 pub unsafe fn record_late(id: u16, words: &[u64], sizes: &[u8], status: u32) {
+    let mut open = OpenCall::new(id, words, sizes);
+    open.is_late = true;
     // SAFETY: the call has not yet returned to the program, so its pointers are still valid.
-    unsafe { forward(&mut OpenCall::new(id, words, sizes), &|_| status) };
+    unsafe { forward(&mut open, &|_| status) };
 }

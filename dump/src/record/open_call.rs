@@ -27,6 +27,8 @@ pub struct OpenCall<'a> {
     pub wanted: bool,
     /// Its beginning is in the file.
     pub recorded: bool,
+    /// It is recorded only after the driver has answered it.
+    pub is_late: bool,
     /// A hook has chosen this status, so the driver is not called.
     pub injected: Option<u32>,
     /// What hooks and roles keep from one step to the next.
@@ -54,6 +56,7 @@ impl<'a> OpenCall<'a> {
             tentative: None,
             wanted: false,
             recorded: false,
+            is_late: false,
             injected: None,
             kept: Vec::new(),
             notes: Notes::default(),

@@ -13,7 +13,7 @@ pub fn during<R>(
     doing: &str,
     work: impl FnOnce() -> R,
 ) -> R {
-    let stand_in = open.wanted.then(|| {
+    let stand_in = (open.wanted && !open.is_late).then(|| {
         let remark = format!("{NOT_YET_MADE}: cutape was {doing}");
         (thread.writer).begin_tentatively(thread.body.bytes(), &remark)
     });

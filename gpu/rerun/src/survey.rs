@@ -218,7 +218,8 @@ impl Survey<'_> {
         if treatment::drains(call.function) && call.succeeded() {
             plan.last_wait = plan.end;
         }
-        if event.is_unfinished() && (is_wait || event.concerns.works()) {
+        if event.is_unfinished() && !event.is_not_yet_made() && (is_wait || event.concerns.works())
+        {
             plan.unfinished.get_or_insert(Place::of(event));
         }
         plan.fault = event

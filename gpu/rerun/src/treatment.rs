@@ -106,6 +106,7 @@ pub fn of(event: &Event, call: Option<&Call>, state: &State) -> Treatment {
     let (function, traits) = (call.function, traits(call.function));
     let is_paused = state.windows.is_paused;
     if traits.is_needless
+        || event.is_not_yet_made()
         || (is_paused && (is_work(event, call, state) || is_wait(function) || event.failed()))
     {
         return Treatment::Skip;

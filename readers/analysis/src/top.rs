@@ -129,7 +129,7 @@ impl Consumer for Activity {
         }
         let Some(call) = visit.call else { return };
         self.faults.add(event, call, state);
-        if event.concerns.launches && !event.failed() && !state.is_captured(event, call) {
+        if event.launches() && !state.is_captured(event, call) {
             let graph = state.launched_graph(call);
             self.count(at_ns, graph.map_or(1, |it| it.kernels().count() as u64));
         }

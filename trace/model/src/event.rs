@@ -220,6 +220,14 @@ impl<'a> Event<'a> {
         self.is_unfinished() && self.remarks_after(record::NOT_YET_MADE).next().is_some()
     }
 
+    /// Whether it is a launch that the driver got, and did not refuse.
+    #[inline(always)]
+    pub fn launches(&self) -> bool {
+        self.concerns.launches
+            && !self.failed()
+            && (self.status.is_some() || !self.aside(|event| event.is_not_yet_made()))
+    }
+
     /// Whether the driver returned an error that programs that work get too.
     pub fn failed_routinely(&self) -> bool {
         if self.named_failure().is_some() {

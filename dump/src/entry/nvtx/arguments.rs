@@ -4,7 +4,7 @@
 
 use crate::fast;
 use crate::os::known_pages::KnownPages;
-use crate::os::{NoWaitOnce, lock, memory, pages, threads};
+use crate::os::{BlockedSignals, NoWaitOnce, lock, memory, pages, threads};
 use crate::record::{process, ranges::Caller};
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -115,6 +115,8 @@ pub fn serve<A, R>(
     work: impl FnOnce(Caller, A) -> R,
 ) -> Option<R> {
     let Some(process) = process::started() else {
+        // A handler's call would have to start the recorder, which it cannot do under our locks.
+        let _blocked = BlockedSignals::all();
         let saved = threads::errno().get();
         let result = catch_unwind(AssertUnwindSafe(|| {
             work(None, read(&mut Reader(&mut KnownPages::default())))

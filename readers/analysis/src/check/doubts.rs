@@ -108,8 +108,7 @@ impl Doubts {
     #[inline]
     pub fn add(&mut self, event: &Event, call: &Call, state: &State, findings: &mut Findings) {
         let concerns = event.concerns;
-        let is_queued = || !event.failed() && !event.is_not_yet_made();
-        if concerns.launches && is_queued() && !state.is_captured(event, call) {
+        if event.launches() && !state.is_captured(event, call) {
             let launch = self.launch(event, call, state);
             if !event.process.meta.options.sync {
                 self.in_flight.push(event, call.stream(), state, || launch);

@@ -65,7 +65,7 @@ impl Consumer for Flow {
     fn before(&mut self, Visit { event, .. }: Visit) {
         if event.concerns.works() {
             self.last_work_ns = event.raw.at_ns;
-            self.has_launched |= event.concerns.launches && !event.failed();
+            self.has_launched |= event.launches();
         }
     }
 

@@ -252,7 +252,7 @@ impl Tally {
         let concerns = event.concerns;
         self.faults.add(event, call, state);
         let runs = || !event.failed() && !state.is_captured(event, call);
-        if let Some(stack) = (event.raw.stack).filter(|_| concerns.launches && !event.failed()) {
+        if let Some(stack) = (event.raw.stack).filter(|_| event.launches()) {
             *self.launches_by_stack.entry(stack).or_default() += 1;
         }
         if concerns.loads {
@@ -266,7 +266,7 @@ impl Tally {
                 self.gpu
                     .add_graph(&self.describer.node_times(event, call, state));
             }
-        } else if concerns.launches && !event.failed() {
+        } else if event.launches() {
             if runs() {
                 self.gpu.add_launch();
             }

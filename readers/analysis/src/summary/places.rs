@@ -82,7 +82,7 @@ impl Places {
     #[inline(always)]
     pub fn add_call(&mut self, visit: Visit, describer: &mut Describer) {
         let Visit { event, state, .. } = visit;
-        let launches = event.concerns.launches && !event.failed();
+        let launches = event.launches();
         let has_place = event.raw.python.is_known() || state.ranges.changes > 0;
         if has_place && (launches || visit.made.is_some()) {
             event.aside(|event| self.add_placed(Visit { event, ..visit }, launches, describer));
