@@ -163,13 +163,14 @@ static void launch_with_handler(int period, long to_meet) {
     start();
     Handle function = kernel("touch");
     CUdeviceptr buffer = allocate(2 * MOST_HANDLED);
+    /* A kernel's first launch is long work under locks, which could take up all of the runs. */
+    OK(launch(function, (void *[]){&buffer}));
+    launches = 1;
+    every_microseconds(period, ask_and_allocate, SA_RESTART);
+    if (!period) setenv("INTERRUPT_CLOCK", "1", 1);
     for (; launches_met < to_meet && handled < MOST_HANDLED; launches++) {
         OK(launch(function, (void *[]){&buffer}));
         free(memset(malloc(2000 + launches % 999), 0, 2000));
-        /* A kernel's first launch is long work under locks, which could take up all of the runs. */
-        if (launches > 0) continue;
-        every_microseconds(period, ask_and_allocate, SA_RESTART);
-        if (!period) setenv("INTERRUPT_CLOCK", "1", 1);
     }
     every_microseconds(0, SIG_IGN, 0);
     printf("[%ld, [%ld", launches, met[0]);

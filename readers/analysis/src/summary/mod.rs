@@ -173,8 +173,8 @@ impl Consumer for Tally {
     fn after(&mut self, visit: Visit) {
         let Visit { event, state, .. } = visit;
         self.places.add_call(visit, &mut self.describer);
-        if event.concerns.launches
-            && let Some(parent) = state.libraries.parent(event).filter(|_| !event.failed())
+        if event.launches()
+            && let Some(parent) = state.libraries.parent(event)
         {
             let time = event.aside(|event| self.describer.gpu_time(event));
             let gpu_ns = time.map(|time| time.duration_ns);
